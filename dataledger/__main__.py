@@ -1,0 +1,3 @@
+from dataledger.cli import main
+
+main(prog_name="dataledger")

@@ -1,0 +1,197 @@
+"""The commands that describe revisions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dataledger.cli.base import command, parallel
+from dataledger.cli.output import cell, clipped, heading, percent, safe, say, table
+from dataledger.ledger import Ledger
+from dataledger.quantities import short
+from dataledger.store.revisions import SHORT_ID
+
+if TYPE_CHECKING:
+    from dataledger.query import Row
+    from dataledger.summary import Summary
+
+_MOST_CLUSTERS, _MOST_SLICES, _MOST_CHANGES = 5, 10, 12
+_UNKNOWN = "(unknown)"
+
+
+def _print_funnel(summary: Summary) -> None:
+    raw = summary.stages["raw"]["tokens"]
+
+    def row(name: str, counts: dict[str, Any]) -> list[Any]:
+        share = counts["tokens"] / raw if raw and counts["tokens"] is not None else None
+        return [name, counts["documents"], counts["tokens"], percent(share)]
+
+    rows = []
+    for stage, counts in summary.stages.items():
+        rows.append(row(stage, counts))
+        for lost in summary.removed:
+            if stage == ("filtered" if lost["reason"].endswith("_duplicate") else "raw"):
+                rows.append(row(f"  - {lost['reason']} {lost['rule'] or ''}".rstrip(), lost))
+    table(["stage", "documents", "tokens", "of raw"], rows)
+    caveat = "unique" if summary.unique_tokens_kind == "measured" else "not deduplicated"
+    heading(
+        f"D = {summary.unique_tokens:,} train tokens ({short(summary.unique_tokens)}, {caveat})"
+    )
+    say(f"tokenizer {summary.tokenizer}, revision {summary.tokenizer_revision[:SHORT_ID]}")
+
+
+def _print_findings(summary: Summary) -> None:
+    if summary.clusters:
+        heading("Largest duplicate clusters")
+        largest = summary.clusters[:_MOST_CLUSTERS]
+        table(["removed", "kept document"], ([c["removed"], c["kept_source_id"]] for c in largest))
+    if summary.depleted_sources:
+        heading("Sources that lost most of themselves")
+        rows = (
+            [
+                s["source"] or _UNKNOWN,
+                percent(s["lost_documents"]),
+                percent(s["lost_tokens"]),
+                s["main_reason"],
+            ]
+            for s in summary.depleted_sources[:_MOST_SLICES]
+        )
+        table(["source", "documents lost", "tokens lost", "mostly as"], rows)
+
+
+def _print_identity(summary: Summary) -> None:
+    heading(f"{summary.name}@{summary.revision[:SHORT_ID]}")
+    say(f"revision {summary.revision}")
+    if summary.parent:
+        say(f"parent   {summary.parent}")
+
+
+def print_outcome(summary: Summary) -> None:
+    """The closing summary of a command that makes a revision."""
+    _print_funnel(summary)
+    _print_findings(summary)
+    _print_identity(summary)
+    if not summary.added:
+        say("The ledger already held this; nothing was added.")
+
+
+def _print_summary(summary: Summary) -> None:
+    _print_funnel(summary)
+    total = summary.stages["deduplicated"]["tokens"] or 1
+    for facet, slices in summary.composition.items():
+        if facet == "license" or any(each["value"] for each in slices):
+            more = f" (the {_MOST_SLICES} largest of {len(slices)})" * (len(slices) > _MOST_SLICES)
+            heading(f"By {facet}{more}")
+            unknown = [each for each in slices[_MOST_SLICES:] if not each["value"]]
+            rows = (
+                [
+                    s["value"] or _UNKNOWN,
+                    s["documents"],
+                    s["tokens"],
+                    percent(s["tokens"] / total),
+                    f"{s['bytes_per_token'] or 0:.2f}",
+                ]
+                for s in slices[:_MOST_SLICES] + unknown
+            )
+            table([facet, "documents", "tokens", "share", "bytes a token"], rows)
+    _print_findings(summary)
+    _print_identity(summary)
+    manifest = summary.manifest
+    say(f"created  {manifest['created_at'][:19]} UTC, from {len(manifest['inputs']):,} files")
+    say(f"text in  {'; '.join(manifest['text_fields'])}")
+
+
+def _print_datasets(rows: list[Row]) -> None:
+    table(
+        ["name", "revision", "state", "documents", "D", "tokenizer", "duplicates", "created (UTC)"],
+        (
+            [
+                row["name"],
+                row["revision"][:SHORT_ID],
+                "retired" if row["retired"] else "latest" if row["is_latest"] else "",
+                row["documents"],
+                row["unique_tokens"],
+                row["tokenizer"],
+                percent(row["duplicate_rate"]) or "not checked",
+                row["created_at"],
+            ]
+            for row in rows
+        ),
+    )
+
+
+def _print_why(rows: list[Row]) -> None:
+    for row in rows:
+        if row["fate"] == "kept":
+            say(f"{row['source_id']} is kept, in {row['split']}.", bold=True)
+        else:
+            detail = f" ({row['detail']})" if row["detail"] else ""
+            say(f"{row['source_id']} was removed: {row['fate']}{detail}.", bold=True)
+        if row["text"]:
+            say(f"  doc_id {row['doc_id']}: {clipped(row['text'], 240)}")
+        if row["kept_doc_id"]:
+            say(f"Kept instead, at similarity {cell(row['similarity'])}: {row['kept_source_id']}")
+            say(f"  doc_id {row['kept_doc_id']}: {clipped(row['kept_text'] or '', 240)}")
+        if changes := row["difference"]:
+            say(f"Differences: {len(changes)}, as [-only in this one-] and {{+only in the kept+}}")
+        for change in (changes or [])[:_MOST_CHANGES]:
+            lost = click.style(safe(f"[-{change['removed'][:200]}-]"), fg="red") * bool(
+                change["removed"]
+            )
+            kept = click.style(safe(f"{{+{change['kept'][:200]}+}}"), fg="green") * bool(
+                change["kept"]
+            )
+            click.echo(f"  {safe(change['before'])}{lost}{kept}{safe(change['after'])}")
+        click.echo()
+
+
+@command(_print_datasets)
+def datasets(ledger: Ledger) -> Any:
+    """List every named revision.
+
+    Example:
+      dataledger datasets
+    """
+    return ledger.datasets()
+
+
+@command(_print_summary)
+@click.argument("ref")
+@click.option("--tokenizer", metavar="T", help="Show the counts under this tokenizer.")
+def show(ledger: Ledger, ref: str, tokenizer: str | None) -> Any:
+    """Show a revision's funnel, composition and duplicates.
+
+    REF is a name, name@idprefix or an id prefix. --json includes the whole manifest.
+
+    Example:
+      dataledger show web
+    """
+    return ledger.show(ref, tokenizer)
+
+
+@command(_print_why)
+@click.argument("ref")
+@click.argument("doc")
+def why(ledger: Ledger, ref: str, doc: str) -> Any:
+    """Say what became of a record, and how it differs from the one that was kept.
+
+    DOC is a source_id, or at least 8 digits of a doc_id.
+
+    Example:
+      dataledger why web page-1042
+    """
+    return ledger.why(ref, doc)
+
+
+@command(_print_funnel)
+@click.argument("ref")
+@click.option("--tokenizer", required=True, metavar="REPO[@REV]|FILE|bytes", help="The tokenizer.")
+@parallel
+def count(ledger: Ledger, ref: str, tokenizer: str) -> Any:
+    """Count a revision's tokens under another tokenizer.
+
+    Example:
+      dataledger count web --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct
+    """
+    return ledger.count(ref, tokenizer)

@@ -1,0 +1,139 @@
+"""Printing. Users' text stays text: no markup is read in it, and no control character gets out."""
+
+import dataclasses
+import json
+import math
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+import click
+
+from dataledger.execution import Progress
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNLIMITED = 10_000
+_NUMERIC = re.compile(r"[-+±]?[\d,.]+(e[-+]?\d+)?[%kMBTx]?|")
+
+
+def safe(text: str, *, lines: bool = False) -> str:
+    """The text with its control characters, and those that stdout cannot encode, as escapes."""
+    spared = "\n" if lines else ""
+    shown = _CONTROL.sub(lambda c: c[0] if c[0] in spared else ascii(c[0])[1:-1], text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: str = "", **style: Any) -> None:
+    click.secho(safe(text), **style)
+
+
+def heading(text: str) -> None:
+    click.echo()
+    say(text, bold=True)
+
+
+def clipped(text: str, most: int) -> str:
+    """Text on one line, cut to `most` characters."""
+    line = " ".join(text[: 4 * most].split())
+    return line if len(line) <= most and len(text) <= 4 * most else f"{line[: most - 3]}..."
+
+
+def plain(value: Any) -> Any:
+    """A result as JSON's own types. NaN and the infinities, which JSON lacks, become strings."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    if dataclasses.is_dataclass(value):
+        return plain(vars(value))
+    if isinstance(value, Mapping):
+        return {str(key): plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(inner) for inner in value]
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+    text = json.dumps(plain(value), indent=indent, ensure_ascii=not unicode)
+    return _CONTROL.sub(lambda c: c[0] if c[0] == "\n" else f"\\u{ord(c[0]):04x}", text)
+
+
+def print_json(value: Any) -> None:
+    click.echo(to_json(value, indent=2))
+
+
+def cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, date):
+        return str(value)[:19]
+    return to_json(value) if isinstance(value, list | dict) else str(value)
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Numbers go to the right and are never cut. Long text wraps, but only on a terminal."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = [[safe(cell(value)) for value in row] for row in rows]
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for place, name in enumerate(columns):
+        numeric = all(_NUMERIC.fullmatch(row[place]) for row in cells)
+        justify: Any = "right" if numeric else "left"
+        drawn.add_column(Text(safe(name)), justify=justify, no_wrap=numeric, overflow="fold")
+    for row in cells:
+        drawn.add_row(*map(Text, row))
+    console = Console(
+        width=shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNLIMITED
+    )
+    with console.capture() as captured:
+        console.print(drawn)
+    click.echo("\n".join(line.rstrip() for line in captured.get().split("\n")[:-1]))
+
+
+def progress(stack: ExitStack) -> Progress | None:
+    """A bar on stderr, if that is a terminal, from the first report until the stack closes."""
+    if not sys.stderr.isatty():
+        return None
+    bars: list[Any] = []
+
+    def report(stage: str, done: float, total: float) -> None:
+        if not bars:
+            from rich import progress as rich
+            from rich.console import Console
+
+            columns = (*rich.Progress.get_default_columns(), rich.TimeElapsedColumn())
+            bar = rich.Progress(
+                *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+            )
+            bars.append(stack.enter_context(bar))
+            bar.add_task("")
+        [task] = bars[0].tasks
+        if task.description != stage:
+            bars[0].reset(task.id, description=stage)
+        bars[0].update(task.id, completed=done, total=total)
+
+    return report

@@ -1,0 +1,100 @@
+"""The sql command and its three formats."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dataledger.cli import output
+from dataledger.cli.base import command, pairs
+from dataledger.ledger import Ledger
+
+if TYPE_CHECKING:
+    from dataledger.query import Result
+
+_MOST_ROWS, _MOST_CHARACTERS = 1000, 200
+
+
+def _table(result: Result) -> None:
+    def shown(value: Any) -> Any:
+        if isinstance(value, float):
+            return f"{value:.10g}"
+        if isinstance(value, str) and len(value) > _MOST_CHARACTERS:
+            return f"{value[:_MOST_CHARACTERS]}..."
+        return "NULL" if value is None else value
+
+    output.table(
+        result.columns, ([*map(shown, r)] for r in itertools.islice(result.rows, _MOST_ROWS))
+    )
+    if next(result.rows, None):
+        click.echo(
+            f"The first {_MOST_ROWS:,} rows; --format csv or json prints them all.", err=True
+        )
+
+
+def _csv(result: Result) -> None:
+    def shown(value: Any) -> Any:
+        if isinstance(value, str):
+            return output.safe(value, lines=True) if terminal else value
+        if isinstance(value, list | dict | bool):
+            return output.to_json(value)
+        return value.hex() if isinstance(value, bytes) else value
+
+    terminal = sys.stdout.isatty()
+    writer = csv.writer(_Lines())
+    writer.writerows(map(shown, row) for row in itertools.chain([result.columns], result.rows))
+
+
+class _Lines:
+    """Ends rows with \\n. The csv module quotes a lone \\r only while it ends them with \\r\\n."""
+
+    def write(self, row: str) -> None:
+        sys.stdout.write(row[:-2] + "\n")
+
+
+def _json(result: Result) -> None:
+    nested = [
+        name for name, kind in zip(result.columns, result.types, strict=True) if kind == "JSON"
+    ]
+    sys.stdout.write("[")
+    for number, row in enumerate(result.rows):
+        record = dict(zip(result.columns, row, strict=True))
+        record |= {name: json.loads(record[name] or "null") for name in nested}
+        sys.stdout.write((",\n " if number else "") + output.to_json(record))
+    sys.stdout.write("]\n")
+
+
+_FORMATS = {"table": _table, "csv": _csv, "json": _json}
+
+
+@command(None)
+@click.argument("query", required=False)
+@click.option("--format", "form", type=click.Choice(list(_FORMATS), False), default="table")
+@click.option("--param", "params", multiple=True, metavar="KEY=VALUE", help="A value for $KEY.")
+def sql(
+    ledger: Ledger, query: str | None, form: str, params: tuple[str, ...], as_json: bool
+) -> None:
+    """Run read-only SQL, or a named query, on the ledger.
+
+    With no QUERY, list the named queries; `relations` and `columns` describe the schema. With -,
+    read it from standard input.
+
+    Example:
+      dataledger sql "SELECT reason, count(*) FROM removed GROUP BY 1"
+      dataledger sql duplicate_clusters --param dataset=web
+    """
+    from dataledger.query import Result, named_queries
+
+    show = _FORMATS["json" if as_json else form]
+    if query is None:
+        listed = named_queries()
+        show(Result(list(listed[0]), ["TEXT"] * 3, (tuple(row.values()) for row in listed)))
+        return
+    text = sys.stdin.read() if query == "-" else query
+    with ledger.stream(text, pairs(params, "--param")) as result:
+        show(result)

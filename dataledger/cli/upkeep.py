@@ -1,0 +1,56 @@
+"""The commands that check and maintain the ledger."""
+
+from typing import Any
+
+import click
+
+from dataledger.cli.base import command
+from dataledger.cli.output import say, table
+from dataledger.ledger import Ledger
+
+
+def _print_verification(result: Any) -> None:
+    for problem in result.problems:
+        say(problem, fg="red")
+    checked = (
+        f"{result.records:,} journal records and {result.files:,} files ({result.bytes:,} bytes)"
+    )
+    say(f"Checked {checked}. Problems: {len(result.problems) or 'none'}.")
+
+
+@command(_print_verification, found=lambda result: not result.ok)
+@click.argument("ref", required=False)
+def verify(ledger: Ledger, ref: str | None) -> Any:
+    """Check the journal's chain and the hash of every stored file.
+
+    Exits with 3 if anything is damaged or missing.
+
+    Example:
+      dataledger verify web
+    """
+    return ledger.verify(ref)
+
+
+def _print_log(rows: list[dict[str, Any]]) -> None:
+    columns = ["number", "time", "user", "kind", "summary"]
+    table(columns, ([row[name] for name in columns] for row in rows))
+
+
+@command(_print_log)
+def log(ledger: Ledger) -> Any:
+    """List the journal's events, oldest first.
+
+    Example:
+      dataledger log
+    """
+    return ledger.log()
+
+
+@command(lambda result: say(f"Rebuilt {result['catalogue']} from the journal."))
+def rebuild(ledger: Ledger) -> Any:
+    """Make ledger.duckdb again from the journal.
+
+    Example:
+      dataledger rebuild
+    """
+    return {"catalogue": ledger.rebuild()}

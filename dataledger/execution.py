@@ -1,0 +1,56 @@
+"""How work is run. Nothing here changes a result."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dataledger import quantities
+from dataledger.errors import UsageError
+
+Progress = Callable[[str, float, float], None]
+"""Called with a stage's name, the work done and the work in all."""
+
+_DRIVER_BYTES = 600_000_000
+_WORKER_BYTES = 600_000_000
+_LEAST_BYTES = 1_000_000_000
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Execution:
+    """By default every core works, within 2 GB or 600 MB a worker, whichever is more."""
+
+    workers: int | None = None
+    memory_limit: quantities.Quantity | None = None
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise UsageError("--workers must be at least 1.")
+        if self.memory < _LEAST_BYTES:
+            raise UsageError(f"--memory-limit must be at least 1GB, not {self.memory_limit}.")
+
+    @property
+    def memory(self) -> int:
+        """Bytes for all processes together."""
+        if self.memory_limit is not None:
+            return quantities.byte_size(self.memory_limit, "--memory-limit")
+        return max(2 * _LEAST_BYTES, _DRIVER_BYTES + _WORKER_BYTES * (self.workers or _cores()))
+
+    @property
+    def processes(self) -> int:
+        """The workers that fit in the memory limit."""
+        return max(1, min(self.workers or _cores(), (self.memory - _DRIVER_BYTES) // _WORKER_BYTES))
+
+    @property
+    def task_memory(self) -> int:
+        """What one task may hold, beside the libraries that its process has loaded."""
+        return self.memory // (5 * self.processes)
+
+    @property
+    def sql_memory(self) -> int:
+        """What DuckDB may hold on the driver before it spills."""
+        return self.memory // 5

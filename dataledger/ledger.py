@@ -1,0 +1,152 @@
+"""The library's front door. Each method is a command, and imports only what it needs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dataledger import quantities
+from dataledger.errors import LedgerError
+from dataledger.execution import Execution
+from dataledger.recipe import DEFAULT_TOKENIZER, Recipe
+from dataledger.store import revisions, tokenizers
+from dataledger.store.folder import Store
+
+if TYPE_CHECKING:
+    import duckdb
+
+    from dataledger.query import Result, Row, Session
+    from dataledger.store.integrity import Verification
+    from dataledger.summary import Summary
+
+PathLike = str | os.PathLike[str]
+Values = Sequence[Any] | Mapping[str, Any] | None
+
+
+def _paths(given: PathLike | Iterable[PathLike]) -> list[str]:
+    return [os.fspath(p) for p in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+class Ledger:
+    """A ledger folder: `path`, else $DATALEDGER_HOME, else ./.dataledger.
+
+    `execution` says how its passes over a corpus are run; it never changes their results.
+    """
+
+    def __init__(self, path: PathLike | None = None, execution: Execution | None = None) -> None:
+        self._store = Store(Path(path or os.environ.get("DATALEDGER_HOME") or ".dataledger"))
+        self.execution = execution or Execution()
+
+    @property
+    def path(self) -> Path:
+        return self._store.root
+
+    def __repr__(self) -> str:
+        return f"Ledger({str(self.path)!r})"
+
+    @contextmanager
+    def _session(self) -> Iterator[Session]:
+        from dataledger.query import session
+
+        with session(self._store) as opened:
+            yield opened
+
+    def _summary(self, ref: revisions.Ref, tokenizer_revision: str | None = None) -> Summary:
+        from dataledger.summary import summarise
+
+        if not (count := revisions.counted(self._store, ref.revision, tokenizer_revision)):
+            raise LedgerError(f"{ref} has no count under that tokenizer. Run `dataledger count`.")
+        with self._session() as sql:
+            return summarise(self._store, sql, ref, count)
+
+    def ingest(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        name: str,
+        *,
+        tokenizer: PathLike = DEFAULT_TOKENIZER,
+        recipe: Recipe | None = None,
+        collected_at: str | date | None = None,
+        **settings: Any,
+    ) -> Summary:
+        """Make a revision of files, folders and globs. `settings` are fields of Recipe."""
+        from dataledger.pipeline.ingest import Request, ingest
+        from dataledger.pipeline.inputs import Input
+        from dataledger.readers.discovery import discover
+
+        recipe = replace(recipe or Recipe(), **settings)
+        when = quantities.moment(collected_at, "--collected-at") if collected_at else None
+        found = discover(_paths(paths))
+        inputs = [Input(file, recipe.source, recipe.license, when) for file in found.sources]
+        request = Request(name, inputs, found.skipped, recipe, os.fspath(tokenizer), self.execution)
+        done = ingest(self._store, request)
+        summary = self._summary(done.ref, done.tokenizer.revision)
+        return replace(summary, added=done.added, seconds=done.seconds)
+
+    def datasets(self) -> list[Row]:
+        """Every named revision."""
+        with self._session() as sql:
+            return sql.ask("summary.datasets")
+
+    def show(self, ref: str, tokenizer: PathLike | None = None) -> Summary:
+        """A revision's funnel, composition and manifest."""
+        found = revisions.resolve(self._store, ref)
+        pin = tokenizers.pin(self._store, os.fspath(tokenizer)) if tokenizer else None
+        return self._summary(found, pin.revision if pin else None)
+
+    def why(self, ref: str, document: str) -> list[Row]:
+        """What became of a record, by source_id or doc_id; a duplicate shows its difference."""
+        from dataledger.summary import why
+
+        found = revisions.resolve(self._store, ref)
+        with self._session() as sql:
+            return why(self._store, sql, found, document)
+
+    def count(self, ref: str, tokenizer: PathLike) -> Summary:
+        """Count a revision under another tokenizer. The revision stays as it is."""
+        from dataledger.pipeline.counting import ensure_count
+
+        found = revisions.resolve(self._store, ref)
+        with self._store.writing():
+            pin = tokenizers.pin(self._store, os.fspath(tokenizer))
+            ensure_count(self._store, found, pin, self.execution)
+        return self._summary(found, pin.revision)
+
+    def verify(self, ref: str | None = None) -> Verification:
+        """Check the journal's chain and the hash of every stored file, or of one revision's."""
+        from dataledger.store.integrity import verify
+
+        return verify(self._store, revisions.resolve(self._store, ref).revision if ref else None)
+
+    def log(self) -> list[Row]:
+        """The journal's events, oldest first."""
+        return self.sql("FROM journal ORDER BY rowid")
+
+    def rebuild(self) -> Path:
+        """Make the catalogue again from the journal. Returns the path of ledger.duckdb."""
+        from dataledger.store import catalogue
+
+        catalogue.refresh(self._store, anew=True)
+        return self.path / catalogue.PUBLIC
+
+    def sql(self, query: str, params: Values = None) -> list[Row]:
+        """The rows of a read-only query, or of a named one, as dictionaries."""
+        with self._session() as sql:
+            return sql.rows(query, params)
+
+    @contextmanager
+    def stream(self, query: str, params: Values = None) -> Iterator[Result]:
+        """Like `sql`, for a result too large to hold."""
+        with self._session() as sql:
+            yield sql.stream(query, params)
+
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        """A read-only DuckDB connection to the ledger as it is now, for `.df()` and the like."""
+        from dataledger.store import catalogue
+
+        return catalogue.connect(self._store)

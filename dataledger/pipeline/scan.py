@@ -1,0 +1,170 @@
+"""Scan: read each input once, and stage its records as parts.
+
+A part is one block of a large file, or several small files whole. Its name comes from the inputs'
+hashes, never from the number of workers, so any later attempt at the same job can reuse it.
+"""
+
+import itertools
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from dataledger import readers
+from dataledger.pipeline.executor import Executor, grouped
+from dataledger.pipeline.inputs import Input
+from dataledger.pipeline.measure import Read, measure
+from dataledger.pipeline.parts import ROWS, Job, Part, keys_schema
+from dataledger.readers import Block, Fault, Options, fields
+from dataledger.readers.source import BLOCK_BYTES
+from dataledger.recipe import Recipe
+from dataledger.store.files import canonical, sha256
+
+_BATCH_CHARACTERS = 1 << 20
+_BATCH_RECORDS = 4096
+_MOST_SHARERS = 8
+"""Workers that share a stream each decompress all of it, so more than this gain nothing."""
+_SKIP_ADVICE = " To count such records as unreadable and go on, pass --on-error skip."
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Small files whole, or the blocks that `share` picks of one large file."""
+
+    job: Job
+    inputs: list[Input]
+    share: slice | None = None
+
+
+def read_options(recipe: Recipe) -> Options:
+    return Options(recipe.encoding, recipe.text_fields or fields.TEXT_NAMES)
+
+
+def _reads(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) -> Iterator[Read]:
+    prefix = each.sha256[:16]
+    for row, record in enumerate(record for block in blocks for record in block()):
+        if not isinstance(record, Fault):
+            try:
+                document = fields.document(record, recipe.text_fields, recipe.id_field)
+                document.source = document.source or each.source
+                document.license = document.license or each.license
+                read = Read(document, prefix, row)
+                if recipe.split_by:
+                    read.split_key = fields.split_key(record, document, recipe.split_by)
+                yield read
+                continue
+            except (fields.MissingField, UnicodeDecodeError) as error:
+                cause = error if isinstance(error, fields.MissingField) else "its text is not UTF-8"
+                record = Fault(f"{f'record {row + 1}' if whole else 'a record'}: {cause}")
+        if recipe.on_error == "fail":
+            each.check_unchanged()
+            raise record.error(each.file, _SKIP_ADVICE)
+        blank = fields.Document("", (), None, each.source, each.license, None, {})
+        yield Read(blank, prefix, row, fault=str(record))
+    each.check_unchanged()
+
+
+def _batches(reads: Iterable[Read]) -> Iterator[list[Read]]:
+    batch: list[Read] = []
+    size = 0
+    for read in reads:
+        batch.append(read)
+        size += len(read.document.text)
+        if size >= _BATCH_CHARACTERS or len(batch) >= _BATCH_RECORDS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _finished(job: Job, name: str) -> Part | None:
+    """The part, if an earlier attempt finished it and its files are still whole."""
+    with suppress(OSError, ValueError):
+        note = job.scratch.read_json(f"{name}.json")
+        part = Part(name, note["rows"], note["text_bytes"], facts={**note, "resumed": True})
+        if [job.scratch.checksum(f) for f in (part.rows_file, part.keys_file)] == note["checksums"]:
+            return part
+    return None
+
+
+def _stage(job: Job, name: str, reads: Iterable[Read]) -> Part:
+    if part := _finished(job, name):
+        return part
+    part = Part(name, 0, 0)
+    facts: Counter[str] = Counter()
+    records: Counter[str] = Counter()
+    text_fields: Counter[tuple[str, ...]] = Counter()
+    keys, size, fault = [keys_schema(job.recipe).empty_table()], 0, None
+    with job.scratch.writer(part.rows_file, ROWS) as writer:
+        for batch in _batches(reads):
+            rows, batch_keys = measure(job, batch, facts)
+            writer.write_table(rows)
+            keys.append(batch_keys)
+            size += rows["text"].nbytes
+            records.update([read.input for read in batch])
+            text_fields.update([read.document.text_fields for read in batch])
+            fault = fault or next(([read.input, read.fault] for read in batch if read.fault), None)
+    job.scratch.write_table(part.keys_file, pa.concat_tables(keys).combine_chunks())
+    note = {
+        "rows": records.total(),
+        "text_bytes": size,
+        "records": records,
+        "text_fields": {", ".join(names): n for names, n in text_fields.items() if names},
+        "counts": facts,
+        "fault": fault,
+        "checksums": [job.scratch.checksum(f) for f in (part.rows_file, part.keys_file)],
+    }
+    job.scratch.write(f"{name}.json", json.dumps(note).encode())
+    return Part(name, records.total(), size, facts=note)
+
+
+def _scan(task: _Task) -> list[Part]:
+    job, recipe, options = task.job, task.job.recipe, read_options(task.job.recipe)
+    if task.share is None:
+        name = sha256(canonical([each.sha256 for each in task.inputs]))[:32]
+        files = (_reads(recipe, i, readers.blocks(i.file, options), True) for i in task.inputs)
+        return [_stage(job, name, itertools.chain.from_iterable(files))]
+    [each], share = task.inputs, task.share
+    stem = each.sha256[:32]
+    with suppress(FileNotFoundError):  # A stream whose end is known need not be read to resume.
+        numbers = range(int(job.scratch.read(f"{stem}.end")))[share]
+        done = [part for n in numbers if (part := _finished(job, f"{stem}-{n:08d}"))]
+        if len(done) == len(numbers):
+            return done
+    counter, parts = itertools.count(), []
+    numbered = ((next(counter), block) for block in readers.blocks(each.file, options))
+    for number, block in itertools.islice(numbered, share.start, share.stop, share.step):
+        parts.append(_stage(job, f"{stem}-{number:08d}", _reads(recipe, each, [block], not number)))
+    if share.stop is None:
+        each.check_unchanged()
+        job.scratch.write(f"{stem}.end", str(next(counter)).encode())
+    return parts
+
+
+def _tasks(job: Job, inputs: Sequence[Input], workers: int) -> Iterator[_Task]:
+    total = sum(each.weight for each in inputs)
+    for each in sorted((i for i in inputs if not i.is_small), key=lambda i: -i.weight):
+        if each.blocks is None:
+            wanted = math.ceil(workers * each.weight / total)
+            sharers = min(wanted, _MOST_SHARERS, math.ceil(each.weight / BLOCK_BYTES))
+            yield from (_Task(job, [each], slice(i, None, sharers)) for i in range(sharers))
+        else:
+            step = 1 + each.blocks // 1000
+            yield from (_Task(job, [each], slice(i, i + step)) for i in range(0, each.blocks, step))
+    small = grouped((i for i in inputs if i.is_small), lambda i: i.weight, BLOCK_BYTES // 2)
+    yield from (_Task(job, group) for group in small)
+
+
+def scan(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Part]:
+    """The parts that hold records, in a fixed order, each knowing its place in its file."""
+    found = executor.map("scan", _scan, list(_tasks(job, inputs, executor.workers)))
+    before: Counter[str] = Counter()
+    parts = []
+    for part in sorted(itertools.chain.from_iterable(found), key=lambda part: part.name):
+        parts.append(replace(part, row_offset=before[part.name[:32]]))
+        before[part.name[:32]] += part.rows
+    return [part for part in parts if part.rows]

@@ -1,0 +1,75 @@
+"""Numbers and dates as people in the field write them: 70B, 1.4T, 512k, 5.76e23, 2GB."""
+
+import re
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+from dataledger.errors import UsageError
+
+Quantity = int | float | str
+
+_NUMBER = r"((?:\d{1,3}(?:,\d{3})+|\d+(?:_\d+)*)(?:\.\d*)?|\.\d+)(e[+-]?\d{1,3})?\s*"
+_POWERS = {"": 0, "k": 3, "m": 6, "b": 9, "g": 9, "t": 12, "p": 15}
+
+
+def _decimal(value: Quantity, what: str) -> Decimal:
+    found = re.fullmatch(_NUMBER + "([kmbgtp]?)", str(value).strip().lower())
+    if not found:
+        raise UsageError(
+            f"{what}: {value!r} is not a quantity. Write it like 70B, 512k or 5.76e23."
+        )
+    digits, exponent, suffix = found.groups(default="")
+    return Decimal(digits.replace(",", "") + exponent).scaleb(_POWERS[suffix])
+
+
+def amount(value: Quantity, what: str) -> float:
+    """A positive, finite number."""
+    number = float(_decimal(value, what))
+    if not 0 < number < float("inf"):
+        raise UsageError(f"{what} must be above zero and finite, not {value}.")
+    return number
+
+
+def count(value: Quantity, what: str, least: int = 1) -> int:
+    """A whole number that fits a BIGINT."""
+    number = round(_decimal(value, what))
+    if not least <= number < 2**63:
+        raise UsageError(f"{what} must be between {least} and 9.2e18, not {value}.")
+    return number
+
+
+def byte_size(value: Quantity, what: str) -> int:
+    """Bytes, from 2GB, 2G or 512MiB."""
+    found = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]?)(i?)b?", str(value).strip().lower())
+    if not found:
+        raise UsageError(f"{what}: {value!r} is not a size. Write it like 2GB or 512MiB.")
+    base = 1024 if found[3] else 1000
+    return int(float(found[1]) * base ** (_POWERS[found[2]] // 3))
+
+
+def short(value: float) -> str:
+    """Three significant digits with the field's suffixes: 1.23B."""
+    rounded = float(f"{value:.3g}")
+    for suffix, size in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("k", 1e3)):
+        if size <= rounded < 1e16:
+            return f"{rounded / size:g}{suffix}"
+    return f"{rounded:g}"
+
+
+def moment(value: str | date, what: str) -> str:
+    """A date or time in ISO form, UTC unless it names a zone. 01/02/2024 is refused."""
+    from dateutil import parser
+
+    text = str(value).strip()
+    start = datetime(2000, 1, 1)
+    try:
+        if not re.search(r"\d{4}", text):
+            raise ValueError
+        orders = (False,) if re.match(r"\d{4}", text) else (False, True)
+        readings = {parser.parse(text, default=start, dayfirst=order) for order in orders}
+    except (ValueError, OverflowError):
+        raise UsageError(f"{what}: {text!r} is not a date. Write it like 2024-01-31.") from None
+    if len(readings) > 1:
+        raise UsageError(f"{what}: {text!r} may be day or month first. Write it like 2024-01-31.")
+    when = readings.pop()
+    return when.replace(tzinfo=when.tzinfo or UTC).astimezone(UTC).isoformat()

@@ -1,0 +1,98 @@
+"""SQL on the catalogue: a user's own, the named queries, and the library's."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+
+from dataledger.errors import LedgerError, UsageError
+from dataledger.store import catalogue, sql_files
+from dataledger.store.folder import Store
+
+Row = dict[str, Any]
+_FETCH_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Result:
+    """A query's columns, and its rows as they are fetched."""
+
+    columns: list[str]
+    types: list[str]
+    rows: Iterator[tuple[Any, ...]]
+
+
+def named_queries() -> list[Row]:
+    """Each query of sql/queries, with the comment that opens it and the values that it takes."""
+    return [
+        {
+            "name": name,
+            "parameters": list(dict.fromkeys(re.findall(r"\$([a-z_]+)", text))),
+            "description": " ".join(re.findall(r"^-- (.*)", text, re.MULTILINE)),
+        }
+        for name, text in sql_files.texts("queries").items()
+    ]
+
+
+def _text(query: str, values: Any) -> str:
+    for named in named_queries():
+        if named["name"] == query.strip():
+            if set(named["parameters"]) != set(values or ()):
+                wanted = " ".join(f"--param {name}=..." for name in named["parameters"])
+                raise UsageError(f"The query {query} takes {wanted or 'no --param'}.")
+            return sql_files.texts("queries")[named["name"]]
+    if re.fullmatch(r"\s*\w*\s*", query):
+        names = ", ".join(sql_files.texts("queries"))
+        raise UsageError(f"{query!r} is neither SQL nor a named query. These are named: {names}.")
+    return query
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return [f"{n}_{names[:i].count(n)}" if n in names[:i] else n for i, n in enumerate(names)]
+
+
+class Session:
+    """One read-only connection."""
+
+    def __init__(self, db: catalogue.Connection) -> None:
+        self.db = db
+
+    def stream(self, query: str, values: Any = None) -> Result:
+        found = self.db.execute(_text(query, values), values or None)
+        columns = found.description or []
+
+        def rows() -> Iterator[tuple[Any, ...]]:
+            while columns and (some := found.fetchmany(_FETCH_ROWS)):
+                yield from some
+
+        return Result(_distinct([c[0] for c in columns]), [str(c[1]) for c in columns], rows())
+
+    def rows(self, query: str, values: Any = None) -> list[Row]:
+        result = self.stream(query, values)
+        return [dict(zip(result.columns, row, strict=True)) for row in result.rows]
+
+    def ask(self, statement: str, /, **values: Any) -> list[Row]:
+        """Run `file.name` from sql/internal."""
+        file, name = statement.split(".")
+        return self.rows(sql_files.statements(file)[name], values)
+
+
+@contextmanager
+def session(store: Store) -> Iterator[Session]:
+    try:
+        with catalogue.connect(store) as db:
+            yield Session(db)
+    except duckdb.InterruptException:
+        raise KeyboardInterrupt from None
+    except (duckdb.Error, UnicodeError) as error:
+        advice = ""
+        if "read-only mode" in str(error):
+            advice = "\nThe ledger changes only through commands; a TEMP table is allowed."
+        elif isinstance(error, duckdb.CatalogException | duckdb.BinderException):
+            advice = "\n`dataledger sql relations` and `dataledger sql columns` list what there is."
+        elif "/shards/" in str(error):
+            advice = "\nRun `dataledger verify`."
+        raise LedgerError(f"{error}{advice}") from None

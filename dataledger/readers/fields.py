@@ -1,0 +1,204 @@
+"""Which fields of a record are its text, its id and its provenance."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from dataledger.readers.delimited import key
+from dataledger.readers.source import Record
+
+TEXT_NAMES = ("text", "content", "document", "raw_content", "body", "contents", "article")
+ID_NAMES = ("id", "doc_id", "_id")
+_LABEL_NAMES = {"source": ("source",), "license": ("license", "licence"), "url": ("url",)}
+_NESTS = ("metadata", "meta")
+
+
+class MissingField(Exception):
+    """A record lacks a field that it needs. The message lists those that it has."""
+
+
+def _child(value: Any, name: str) -> Any:
+    """Raises KeyError if there is no such field, in any letter case."""
+    if name in value:
+        return value[name]
+    for own, child in value.items():
+        if key(own) == key(name):
+            return child
+    raise KeyError(name)
+
+
+def lookup(value: Any, path: str) -> list[Any]:
+    """The values at a path such as `a.b`, `a[].b` or `a.0`. Raises KeyError if there are none."""
+    if isinstance(value, dict):
+        try:
+            return [_child(value, path)]
+        except KeyError:
+            name, _, rest = path.replace("[]", "").partition(".")
+            child = _child(value, name)
+            return lookup(child, rest) if rest else [child]
+    if isinstance(value, list):
+        name, _, rest = path.partition(".")
+        if name.isdecimal():
+            items, path = value[int(name) : int(name) + 1], rest
+            return [v for item in items for v in (lookup(item, path) if path else [item])]
+        found = [_optional(item, path) for item in value]
+        if any(found) or not value:
+            return [each for values in found for each in values]
+    raise KeyError(path)
+
+
+def _optional(value: Any, path: str) -> list[Any]:
+    try:
+        return lookup(value, path)
+    except KeyError:
+        return []
+
+
+def strings_in(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """Every string within a value, with its path."""
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict):
+        for name, child in value.items():
+            yield from strings_in(child, f"{path}.{name}" if path else name)
+    elif isinstance(value, list):
+        for child in value:
+            yield from strings_in(child, f"{path}[]")
+
+
+def listed(record: Record) -> str:
+    paths = list(dict.fromkeys([*record, *(path for path, _ in strings_in(record))]))
+    return ", ".join(path[:60] for path in paths[:40]) or "none"
+
+
+def required(record: Record, path: str, flag: str) -> list[Any]:
+    try:
+        return lookup(record, path)
+    except KeyError:
+        raise MissingField(
+            f"there is no field {path!r} ({flag}); the fields found are: {listed(record)}"
+        ) from None
+
+
+def label(value: Any) -> str | None:
+    """An id or a label as text. 12.0 is 12, as a spreadsheet or a float column writes it."""
+    if value is None or value != value:
+        return None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+    return str(value).strip() or None
+
+
+def as_text(value: Any, path: str) -> str:
+    """A field's value as text: a list of strings is a string a line, and a null is empty."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, list):
+        return "\n".join(as_text(item, path) for item in value)
+    if isinstance(value, dict):
+        raise MissingField(
+            f"field {path!r} is not text; with --text-field, name one inside it: {listed(value)}"
+        )
+    return label(value) or ""
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What the names of a record's fields say, worked out once for each set of names."""
+
+    text: tuple[str, ...]
+    id: str | None
+    labels: tuple[str | None, ...]
+    nests: tuple[str, ...]
+
+
+@lru_cache(maxsize=1024)
+def _plan(names: tuple[str, ...], text_fields: tuple[str, ...], id_field: str | None) -> _Plan:
+    own = {key(name): name for name in reversed(names)}
+
+    def first(wanted: tuple[str, ...]) -> str | None:
+        return next((name if name in names else own[name] for name in wanted if name in own), None)
+
+    def spelled(path: str) -> str:
+        if path.isdecimal() and path not in names and int(path) < len(names):
+            return names[int(path)]
+        return path if path in names else own.get(key(path), path)
+
+    found = first(TEXT_NAMES)
+    text = tuple(map(spelled, text_fields)) or ((found,) if found else ())
+    labels = (first(wanted) for wanted in _LABEL_NAMES.values())
+    return _Plan(
+        text,
+        spelled(id_field) if id_field else first(ID_NAMES),
+        tuple(None if name in text else name for name in labels),
+        tuple(own[name] for name in _NESTS if name in own),
+    )
+
+
+@dataclass(slots=True)
+class Document:
+    """A record taken apart. `meta` is whatever no other attribute holds."""
+
+    text: str
+    text_fields: tuple[str, ...]
+    id: str | None
+    source: str | None
+    license: str | None
+    url: str | None
+    meta: Record
+
+
+def _without(value: Any, path: str) -> Any:
+    """A copy of a value that lacks what is at a nested path."""
+    if isinstance(value, list):
+        return [_without(item, path) for item in value]
+    if not isinstance(value, dict):
+        return value
+    name, _, rest = path.replace("[]", "").partition(".")
+    return {
+        own: _without(child, rest) if key(own) == key(name) else child
+        for own, child in value.items()
+        if rest or key(own) != key(name)
+    }
+
+
+def document(record: Record, text_fields: tuple[str, ...], id_field: str | None) -> Document:
+    """Several text fields are joined by an empty line. Raises MissingField."""
+    plan = _plan(tuple(record), text_fields, id_field)
+    if not plan.text:
+        raise MissingField(
+            f"there is no text field; name it with --text-field. The fields found are: "
+            f"{listed(record)}"
+        )
+    meta = dict(record)
+    if len(plan.text) > 1 or type(text := meta.pop(plan.text[0], None)) is not str:
+        pieces = []
+        for path in plan.text:
+            pieces += [as_text(value, path) for value in required(record, path, "--text-field")]
+            meta.pop(path, None)
+            meta = meta if path in record else _without(meta, path)
+        text = "\n\n".join(filter(None, pieces))
+    own_id = None
+    if plan.id:
+        own_id = (
+            meta.pop(plan.id) if plan.id in meta else required(record, plan.id, "--id-field")[0]
+        )
+    labels = [label(meta.pop(name, None)) if name else None for name in plan.labels]
+    for nest in plan.nests:
+        for place, names in enumerate(_LABEL_NAMES.values()):
+            for name in () if labels[place] or not isinstance(record[nest], dict) else names:
+                labels[place] = labels[place] or label(record[nest].get(name))
+    return Document(text, plan.text, label(own_id), labels[0], labels[1], labels[2], meta)
+
+
+def split_key(record: Record, found: Document, path: str) -> str | None:
+    """The value that `--split-by` names; a record whose value is null is split by its own text."""
+    if path in _LABEL_NAMES and (known := getattr(found, path)):
+        return str(known)
+    return label(next(iter(required(record, path, "--split-by")), None))

@@ -1,0 +1,112 @@
+"""The recipe: every setting that decides what a revision holds, each default written once."""
+
+import codecs
+import math
+import re
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from dataledger.errors import UsageError
+
+SPLITS = ("train", "validation", "test")
+DEFAULT_TOKENIZER = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
+UNICODE_VERSION = "18.0.0"
+SHINGLE_WORDS = 5
+PERMUTATIONS = 128
+PERMUTATION_SEED = 1
+RULES_VERSION = 1
+"""Goes up whenever the same input and settings would give other rows."""
+
+CHOICES = {"on_error": ("fail", "skip"), "dedup": ("near", "exact", "off")}
+_RECALL_AT_THRESHOLD = 0.995
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How raw records become documents. Spellings that mean the same compare equal."""
+
+    text_fields: tuple[str, ...] = ()
+    id_field: str | None = None
+    source: str | None = None
+    license: str | None = None
+    encoding: str = "utf-8"
+    on_error: str = "fail"
+    dedup: str = "near"
+    threshold: float = 0.8
+    bucket_cap: int = 16
+    split: str = "98/1/1"
+    split_by: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, allowed in CHOICES.items():
+            if getattr(self, name) not in allowed:
+                raise UsageError(f"{name} must be one of: {', '.join(allowed)}.")
+        if not 0.1 <= self.threshold <= 1:
+            raise UsageError(f"--threshold is a similarity from 0.1 to 1, not {self.threshold}.")
+        if not 0 <= self.seed < 2**63 or self.bucket_cap < 1:
+            raise UsageError("--seed must be from 0 to 2**63 - 1, and --bucket-cap at least 1.")
+        tidy = {
+            "text_fields": strings(self.text_fields),
+            "threshold": float(self.threshold),
+            "encoding": text_encoding(self.encoding),
+            "split": "/".join(f"{100 * share:.10g}" for share in _shares(self.split)),
+        }
+        for name, value in tidy.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def shares(self) -> list[float]:
+        """The shares of train, validation and test; they sum to 1."""
+        return _shares(self.split)
+
+    @property
+    def banding(self) -> tuple[int, int]:
+        """LSH bands and rows: the most rows that still propose 99.5% of pairs at the threshold."""
+        for rows in range(PERMUTATIONS, 1, -1):
+            bands = PERMUTATIONS // rows
+            if 1 - (1 - self.threshold**rows) ** bands >= _RECALL_AT_THRESHOLD:
+                return bands, rows
+        return PERMUTATIONS, 1
+
+    def described(self) -> dict[str, Any]:
+        """The settings and the versions of the rules behind them, as the manifest holds them."""
+        bands, rows = self.banding
+        algorithm = {
+            "rules": RULES_VERSION,
+            "unicode": UNICODE_VERSION,
+            "shingle_words": SHINGLE_WORDS,
+            "minhash": f"affine32/{PERMUTATIONS}/seed {PERMUTATION_SEED}",
+            "bands": bands,
+            "rows": rows,
+        }
+        settings = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        return {**settings, "algorithm": algorithm}
+
+
+def strings(value: Any) -> tuple[str, ...]:
+    """One string or several, as a tuple."""
+    return (value,) if isinstance(value, str) else tuple(map(str, value))
+
+
+def text_encoding(name: str) -> str:
+    """The canonical name of a text encoding."""
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise UsageError(f"--encoding {name!r} is unknown. Try cp949, cp1252 or utf-16.") from None
+    return codecs.lookup(name).name.removesuffix("-sig")
+
+
+def _shares(split: str) -> list[float]:
+    try:
+        parts = [float(part) for part in re.split(r"[/,:]", str(split).replace("%", ""))]
+    except ValueError:
+        parts = []
+    total = sum(parts)
+    adds_up = math.isclose(total, 100) or math.isclose(total, 1)
+    if not adds_up or len(parts) > len(SPLITS) or min(parts) < 0:
+        raise UsageError(
+            f"--split {split!r} must be train/validation/test shares that sum to 100, like 98/1/1."
+        )
+    return [part / total for part in parts] + [0.0] * (len(SPLITS) - len(parts))

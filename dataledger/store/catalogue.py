@@ -1,0 +1,139 @@
+"""The DuckDB catalogue: a disposable projection of the journal, made in generations.
+
+A generation holds `base.duckdb`, which commands open read-only, and a copy of it, `ledger.duckdb`,
+which people may open as they like. No file is changed once its generation is in use.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from dataledger.errors import LedgerError
+from dataledger.store import files, sql_files
+from dataledger.store.folder import Store
+
+Connection = duckdb.DuckDBPyConnection
+PUBLIC = "ledger.duckdb"
+_BASE, _STAMP = "base.duckdb", "stamp.json"
+NO_DOWNLOADS: dict[str, Any] = {"autoinstall_known_extensions": False}
+
+
+def _wanted(store: Store) -> dict[str, Any]:
+    """What an up-to-date generation was made from."""
+    from dataledger import __version__
+
+    number = store.journal.last_number()
+    definitions = [__version__, sql_files.texts("schema"), sql_files.texts("internal")]
+    return {
+        "schema": files.sha256(files.canonical(definitions)),
+        "root": str(store.root),
+        "number": number,
+        "head": store.journal.read(number).sha256 if number else None,
+    }
+
+
+def current(store: Store) -> tuple[Path, dict[str, Any]] | None:
+    """The generation in use, and what it was made from."""
+    try:
+        generation = (store.root / (store.root / PUBLIC).readlink()).parent
+        return generation, json.loads((generation / _STAMP).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _continues(store: Store, stamp: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    """Whether a generation needs only the newer records applied to it."""
+    number = stamp["number"]
+    if stamp["schema"] != wanted["schema"] or not 0 < number <= wanted["number"]:
+        return False
+    return bool(store.journal.read(number).sha256 == stamp["head"])
+
+
+def _is_open_elsewhere(generation: Path) -> bool:
+    try:
+        with (generation / PUBLIC).open("r+b") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except OSError:
+        return True
+    return False
+
+
+def _generate(store: Store, wanted: dict[str, Any], start: tuple[Path, int] | None) -> Path:
+    from dataledger.store.projection import project
+
+    folder = store.root / "catalogue"
+    older = sorted(folder.glob("[0-9]*"))
+    generation = folder / f"{wanted['number']:010d}-{os.urandom(4).hex()}"
+    generation.mkdir(parents=True)
+    try:
+        if start:
+            shutil.copyfile(start[0] / _BASE, generation / _BASE)
+        settings = {**NO_DOWNLOADS, "storage_compatibility_version": "v1.0.0"}
+        with duckdb.connect(generation / _BASE, config=settings) as db:
+            project(db, store, start[1] if start else 0, wanted)
+            db.execute("CHECKPOINT")
+        shutil.copyfile(generation / _BASE, generation / PUBLIC)
+        (generation / _STAMP).write_bytes(files.canonical(wanted))
+    except BaseException:
+        shutil.rmtree(generation, ignore_errors=True)
+        raise
+    before = current(store)
+    with files.draft(store.root) as link:
+        link.symlink_to((generation / PUBLIC).relative_to(store.root))
+        link.replace(store.root / PUBLIC)
+    for old in older:
+        if not (before and old == before[0]) and not _is_open_elsewhere(old):
+            shutil.rmtree(old, ignore_errors=True)
+    return generation
+
+
+def refresh(store: Store, *, anew: bool = False) -> Path:
+    """Catch up with the journal, or start again from its first record. Returns the generation."""
+    store.require()
+    found = current(store)
+    if found and found[1] == _wanted(store) and not anew and (found[0] / PUBLIC).exists():
+        return found[0]
+    with files.locked(store.lock_path("catalogue")):
+        found, wanted = current(store), _wanted(store)
+        if found and not anew and (found[0] / PUBLIC).exists():
+            if found[1] == wanted:
+                return found[0]
+            if _continues(store, found[1], wanted):
+                try:
+                    return _generate(store, wanted, (found[0], found[1]["number"]))
+                except (FileNotFoundError, duckdb.Error):
+                    pass  # The old generation is damaged, and the journal has all it held.
+        return _generate(store, wanted, None)
+
+
+def _open(store: Store) -> Connection:
+    found = current(store)
+    if not os.access(store.root, os.W_OK) and not (found and found[1] == _wanted(store)):
+        from dataledger.store.projection import project
+
+        db = duckdb.connect(config=NO_DOWNLOADS)
+        project(db, store, 0, _wanted(store))
+        return db
+    try:
+        return duckdb.connect(refresh(store) / _BASE, read_only=True, config=NO_DOWNLOADS)
+    except duckdb.Error:
+        pass  # Damaged, or cleared away between finding it and opening it.
+    try:
+        return duckdb.connect(refresh(store, anew=True) / _BASE, True, NO_DOWNLOADS)
+    except duckdb.Error as error:
+        raise LedgerError(f"Cannot write the catalogue in {store.root}: {error}") from None
+
+
+def connect(store: Store) -> Connection:
+    """A read-only connection that sees every committed record."""
+    store.require()
+    db = _open(store)
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return db

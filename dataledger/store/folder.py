@@ -1,0 +1,84 @@
+"""A ledger folder: its format version, its content-addressed files and its locks."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dataledger.errors import LedgerError
+from dataledger.store import files
+from dataledger.store.journal import Journal
+
+FORMAT_VERSION = 1
+_FORMAT_FILE = "format.json"
+
+
+class Store:
+    """One ledger on disk. Nothing is created until something is written."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().resolve()
+        self.journal = Journal(self.root / "journal")
+        if self.exists:
+            self.identity()
+
+    @property
+    def exists(self) -> bool:
+        return (self.root / _FORMAT_FILE).exists()
+
+    def identity(self) -> str:
+        """The ledger's random id, once its format is known to be one that this release reads."""
+        path = self.root / _FORMAT_FILE
+        try:
+            stated = json.loads(path.read_bytes())
+            if stated["format_version"] <= FORMAT_VERSION:
+                return str(stated["id"])
+        except (ValueError, KeyError, TypeError):
+            raise LedgerError(f"{path} is damaged. Restore it from a copy.") from None
+        raise LedgerError(
+            f"The ledger at {self.root} has format version {stated['format_version']}, newer than "
+            f"this release reads ({FORMAT_VERSION}). Upgrade dataledger."
+        )
+
+    def require(self) -> None:
+        if not self.exists:
+            raise LedgerError(
+                f"There is no ledger at {self.root}. Start one with `dataledger ingest`, or point "
+                "to yours with --ledger or $DATALEDGER_HOME."
+            )
+
+    def _create(self) -> None:
+        names = [path.name for path in self.root.glob("[!.]*")]
+        if set(names) - {"lost+found"} and not self.exists:
+            raise LedgerError(
+                f"{self.root} holds other files and is not a ledger. Give a new or empty folder."
+            )
+        stated = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex}
+        files.put_if_absent(self.root / _FORMAT_FILE, files.canonical(stated))
+
+    def lock_path(self, name: str) -> Path:
+        return self.root / "locks" / name
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Surrounds storing files and committing them, so that `gc` keeps off them meanwhile."""
+        if not self.exists:
+            self._create()
+        with files.locked(self.lock_path("writers"), shared=True):
+            yield
+
+    def put(self, kind: str, data: bytes, extension: str) -> str:
+        """Store bytes under their hash. Returns the file's name, relative to the ledger."""
+        name = f"{kind}/{files.sha256(data)}.{extension}"
+        with files.draft(self.root / kind) as path:
+            path.write_bytes(data)
+            files.publish(path, self.root / name)
+        return name
+
+    def get(self, name: str) -> bytes:
+        """The bytes of a stored file, checked against its name."""
+        path = self.root / name
+        if not path.exists() or files.sha256(data := path.read_bytes()) != path.stem:
+            raise LedgerError(f"{path} is missing or damaged. Restore it from a copy.")
+        return data

@@ -1,0 +1,111 @@
+"""Numbered, immutable, hash-chained records. Taking the next number is the only commit point."""
+
+import getpass
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from dataledger.errors import LedgerError
+from dataledger.store.files import canonical, put_if_absent, sha256
+
+Event = dict[str, Any]
+"""One fact. `kind` says which; `files` names the stored files that it needs."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A journal record: the events of one change, which land together or not at all."""
+
+    number: int
+    time: str
+    user: str
+    events: list[Event]
+    previous: str | None
+    sha256: str
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # Containers often run under a uid that has no name.
+        return f"uid {os.getuid()}"
+
+
+def _sealed(body: dict[str, Any]) -> bytes:
+    """A record holds its own checksum too, since nothing yet follows the newest one."""
+    return canonical({**body, "checksum": sha256(canonical(body))}) + b"\n"
+
+
+class Journal:
+    """Reads each record once, and catches up with other processes on every query."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._entries: list[Entry] = []
+        self._events: defaultdict[str, list[Event]] = defaultdict(list)
+
+    def path(self, number: int) -> Path:
+        return self.folder / f"{number:010d}.json"
+
+    def last_number(self) -> int:
+        names = os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208
+        return max((int(name[:10]) for name in names if name[:10].isdigit()), default=0)
+
+    def read(self, number: int) -> Entry:
+        """One record, checked against its own checksum."""
+        try:
+            data = self.path(number).read_bytes()
+            body = json.loads(data)
+            del body["checksum"]
+            if _sealed(body) == data and body["number"] == number:
+                return Entry(**body, sha256=sha256(data))
+            fault = "is damaged"
+        except FileNotFoundError:
+            fault = "is missing"
+        except (ValueError, KeyError, TypeError):
+            fault = "is damaged"
+        raise LedgerError(f"Journal record {self.path(number)} {fault}. Restore it from a copy.")
+
+    def entries(self) -> list[Entry]:
+        """Every record, oldest first."""
+        known = 0 if self._entries else self.last_number()
+        while (number := len(self._entries) + 1) <= known or self.path(number).exists():
+            entry = self.read(number)
+            if entry.previous != (self._entries[-1].sha256 if self._entries else None):
+                raise LedgerError(
+                    f"Journal record {self.path(number)} does not follow the one before it. "
+                    "Restore the journal from a copy."
+                )
+            self._entries.append(entry)
+            for event in entry.events:
+                self._events[event["kind"]].append(event)
+        return self._entries
+
+    def events(self, kind: str, **matching: Any) -> list[Event]:
+        """The events of one kind with the given values, oldest first."""
+        self.entries()
+        wanted = matching.items()
+        return [event for event in self._events[kind] if wanted <= event.items()]
+
+    def commit(self, decide: Callable[[], list[Event]]) -> bool:
+        """Append what `decide` returns, asking again if another process commits first.
+
+        So `decide` may check the journal and rely on what it sees. False if it returns nothing.
+        """
+        while True:
+            entries = self.entries()
+            number, previous = len(entries) + 1, entries[-1].sha256 if entries else None
+            if not (events := decide()):
+                return False
+            body = {"number": number, "previous": previous, "time": now(), "user": _user()}
+            if put_if_absent(self.path(number), _sealed({**body, "events": events})):
+                return True

@@ -1,0 +1,53 @@
+"""Working files of a command. They outlive a kill, so that the same job can resume from them."""
+
+import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from dataledger.store import files
+from dataledger.store.area import Area
+from dataledger.store.folder import Store
+from dataledger.store.shards import Shelf
+
+log = logging.getLogger(__name__)
+STORE_NOTE = "store.txt"
+"""In a job's local folder: the address of its shared files, so that `gc` can find them."""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """`shared` is what the workers see; `local` is the driver's own, for what DuckDB spills."""
+
+    shared: Area
+    local: Path
+
+
+def job_lock(store: Store, job: str) -> Path:
+    return store.lock_path(f"job-{job}")
+
+
+@contextmanager
+def scratch(store: Store, shelf: Shelf, job: str | None = None) -> Iterator[Scratch]:
+    """Own a scratch folder. A named job's is kept after a failure; any other is always cleared."""
+    name = job or uuid.uuid4().hex
+    shared, local = shelf.area / "scratch" / name, Area(shelf.ledger) / "scratch" / name
+    with ExitStack() as stack:
+        stack.enter_context(store.writing())
+        if not stack.enter_context(files.locked(job_lock(store, name), wait=False)):
+            log.warning("The same job is running in another process; waiting for it.")
+            stack.enter_context(files.locked(job_lock(store, name)))
+        local.write(STORE_NOTE, (shelf.store or "").encode())
+        (local / "driver").clear()
+        finished = False
+        try:
+            yield Scratch(shared, Path((local / "driver").locate()[1]))
+            finished = True
+        finally:
+            if finished or not job:
+                shared.clear()
+                local.clear()
+            if not job:
+                job_lock(store, name).unlink()

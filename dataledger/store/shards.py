@@ -1,0 +1,119 @@
+"""Shards: content-addressed Parquet files, each of one split's documents or of removed records."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dataledger.errors import LedgerError
+from dataledger.recipe import PERMUTATIONS
+from dataledger.store.area import Area, file_sha256
+from dataledger.store.folder import Store
+from dataledger.store.revisions import REMOVED, Shard
+
+_ROW_GROUP_BYTES = 2 << 20
+_LABELS = ["source", "license", "language", "domain", "input"]
+_RECORD = [
+    *((name, pa.string()) for name in ("doc_id", "source_id", "text", *_LABELS, "url", "meta")),
+    ("words", pa.int64()),
+]
+DOCUMENTS = pa.schema([*_RECORD, ("split", pa.string()), ("minhash", pa.binary(4 * PERMUTATIONS))])
+REMOVALS = pa.schema(
+    [
+        *_RECORD,
+        *((name, pa.string()) for name in ("reason", "detail", "kept_doc_id", "kept_source_id")),
+        ("similarity", pa.float64()),
+    ]
+)
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The schema's columns of a table, with nulls for those that it lacks."""
+    present = table.schema.names
+    columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
+    return pa.table(columns, schema=schema)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Where a command finds shards, and puts new ones and its scratch files."""
+
+    ledger: str
+    store: str | None = None
+
+    @classmethod
+    def of(cls, store: Store, address: str | None = None) -> "Shelf":
+        return cls(str(store.root), address)
+
+    @property
+    def area(self) -> Area:
+        return Area(self.store or self.ledger)
+
+    def home(self, shard: Shard) -> Area:
+        return Area(shard.store or self.ledger) / "shards"
+
+    def read(
+        self, shard: Shard, columns: Sequence[str] | None = None, rows: Any = None
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """Each row group with its first row's number; given `rows`, only the groups with one."""
+        try:
+            with self.home(shard).open(shard.name) as file:
+                parquet = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+                end = 0
+                for group in range(parquet.num_row_groups):
+                    first, end = end, end + parquet.metadata.row_group(group).num_rows
+                    if rows is None or rows.searchsorted(first) < rows.searchsorted(end):
+                        yield first, parquet.read_row_group(group, columns, use_threads=False)
+        except (OSError, pa.ArrowException) as error:
+            raise LedgerError(
+                f"Cannot read shard {self.home(shard).shown(shard.name)} ({error}). "
+                "Run `dataledger verify`."
+            ) from None
+
+
+class ShardWriter:
+    """Streams rows into one shard. The file is dropped unless `finish` is called."""
+
+    def __init__(self, shelf: Shelf, split: str, cleanup: ExitStack) -> None:
+        self._shelf, self._split = shelf, split
+        self._schema = REMOVALS if split == REMOVED else DOCUMENTS
+        self._path = cleanup.enter_context((shelf.area / "shards").draft())
+        names = self._schema.names
+        writer = pq.ParquetWriter(
+            cleanup.enter_context(pa.OSFile(str(self._path), "wb")),
+            self._schema,
+            compression={name: "none" if name == "minhash" else "zstd" for name in names},
+            compression_level={name: 1 for name in names if name != "minhash"},
+            use_dictionary=[*_LABELS, "split", "reason"],
+            write_statistics=[*_LABELS, "split", "reason"],
+            write_page_checksum=True,
+        )
+        self._writer = cleanup.enter_context(writer)
+        self._pending: list[pa.Table] = []
+        self._rows = self._text_bytes = self._pending_bytes = 0
+
+    def write(self, rows: pa.Table) -> None:
+        rows = conformed(rows, self._schema)
+        self._pending.append(rows)
+        self._rows += len(rows)
+        self._text_bytes += rows["text"].nbytes
+        self._pending_bytes += rows.nbytes
+        if self._pending_bytes >= _ROW_GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._pending:
+            self._writer.write_table(pa.concat_tables(self._pending))
+        self._pending, self._pending_bytes = [], 0
+
+    def finish(self) -> Shard:
+        self._flush()
+        self._writer.close()
+        with self._path.open("rb") as file:
+            digest, size = file_sha256(file), file.tell()
+        shard = Shard(digest, self._split, self._rows, size, self._text_bytes, self._shelf.store)
+        self._shelf.home(shard).place(self._path, shard.name, lasting=True)
+        return shard

@@ -1,0 +1,80 @@
+"""Pinned tokenizers: from the hub, a file or the ledger's own copies, named by their SHA-256."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from dataledger.errors import LedgerError
+from dataledger.recipe import DEFAULT_TOKENIZER
+from dataledger.store.folder import Store
+
+_OFFLINE = (
+    "Without a network, give a tokenizer.json with --tokenizer FILE, or count bytes with "
+    "--tokenizer bytes."
+)
+_DEFAULT_REPOSITORY, _DEFAULT_COMMIT = DEFAULT_TOKENIZER.split("@")
+
+
+@dataclass(frozen=True)
+class Pin:
+    """One exact tokenizer. `revision` is the SHA-256 of its file."""
+
+    name: str
+    revision: str
+    hub_commit: str | None = None
+
+    @property
+    def file(self) -> str:
+        return f"tokenizers/{self.revision}.json"
+
+
+def _known(store: Store, name: str, commit: str) -> Pin | None:
+    """A tokenizer that the ledger has used stays pinned, and needs no network again."""
+    for event in reversed(store.journal.events("count")):
+        pin = Pin(**event["tokenizer"])
+        by_name = pin.name == name and (pin.hub_commit or "").startswith(commit)
+        if by_name or (len(name) >= 8 and pin.revision.startswith(name)):
+            return pin
+    return None
+
+
+def _download(name: str, commit: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "tokenizer.json", revision=commit or None))
+    except Exception as error:  # The hub client lets its HTTP library's errors through.
+        cause = str(error).strip().split("\n")[0]
+        raise LedgerError(
+            f"Tokenizer {name!r} is not a file, and the Hugging Face hub did not give it "
+            f"({cause}). {_OFFLINE}"
+        ) from None
+
+
+def pin(store: Store, spec: str) -> Pin:
+    """Resolve `bytes`, FILE, REPO[@REV] or a tokenizer revision, and keep a copy in the ledger."""
+    from dataledger.text.tokens import BYTES_FILE, Tokenizer
+
+    def kept(name: str, data: bytes, commit: str | None = None) -> Pin:
+        try:
+            if commit != _DEFAULT_COMMIT:
+                Tokenizer(data)
+        except LedgerError as error:
+            raise LedgerError(f"Tokenizer {spec!r} is {error}. {_OFFLINE}") from None
+        with store.writing():
+            return Pin(name, Path(store.put("tokenizers", data, "json")).stem, commit)
+
+    if spec.lower() == "bytes":
+        return kept("bytes", BYTES_FILE)
+    for path in (Path(spec).expanduser(), Path(spec).expanduser() / "tokenizer.json"):
+        if path.is_file():
+            return kept(f"{path.resolve().parent.name}/{path.name}", path.read_bytes())
+    name, _, commit = spec.partition("@")
+    if name in ("gpt2", _DEFAULT_REPOSITORY):
+        name, commit = _DEFAULT_REPOSITORY, commit or _DEFAULT_COMMIT
+    if re.search(r"\.(json|model)$|^[./~]", name):
+        raise LedgerError(f"There is no tokenizer file {spec!r}. {_OFFLINE}")
+    if known := _known(store, name, commit):
+        return known
+    path = _download(name, commit)
+    return kept(name, path.read_bytes(), path.parent.name)

@@ -1,0 +1,54 @@
+"""Texts laid end to end in one UTF-8 buffer, as Arrow holds them and the kernels read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dataledger.text.kernel import Bytes, Indexes
+
+
+def offsets_of(lengths: Any) -> Indexes:
+    """Where each of several runs starts, and where the last ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Text i is `data[offsets[i]:offsets[i + 1]]`, in valid UTF-8."""
+
+    data: Bytes
+    offsets: Indexes
+
+    def __post_init__(self) -> None:
+        self.data.flags.writeable = False  # One array type, so each kernel is compiled once.
+
+    @classmethod
+    def of_bytes(cls, encoded: Sequence[bytes]) -> "Texts":
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets_of(list(map(len, encoded))))
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Texts":
+        return cls.of_bytes([text.encode() for text in texts])
+
+    @classmethod
+    def of_arrow(cls, column: pa.Array) -> "Texts":
+        """A view of a string array; a null is the empty text."""
+        _, offsets, data = column.buffers()
+        width = np.int64 if pa.types.is_large_string(column.type) else np.int32
+        starts = np.frombuffer(offsets, width)[column.offset : column.offset + len(column) + 1]
+        return cls(np.frombuffer(data or b"", np.uint8), starts.astype(np.int64))
+
+    def to_arrow(self) -> pa.Array:
+        offsets, data = pa.py_buffer(self.offsets.astype(np.int32)), pa.py_buffer(self.data)
+        return pa.StringArray.from_buffers(len(self), offsets, data)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> bytes:
+        return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()

@@ -1,0 +1,162 @@
+"""Who survives near deduplication: LSH proposes, and exact Jaccard similarity decides."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dataledger.text.kernel import Codes, Flags, Floats, Hashes, Indexes, kernel
+from dataledger.text.words import Runs
+
+_ONE = np.uint64(1)
+
+
+@kernel
+def _slot(table: Hashes, value: np.uint64) -> np.uint64:
+    """Where an open-addressed table holds `value`, or the free slot (0) that it would take."""
+    mask = np.uint64(len(table) - 1)
+    slot = (value >> _ONE) & mask
+    while table[slot] != value and table[slot] != 0:
+        slot = (slot + _ONE) & mask
+    return slot
+
+
+@kernel
+def _room(size: int) -> int:
+    """A power of two with space to spare: probes for absent values must end early."""
+    room = 16
+    while room < size * (8 if size < 4096 else 2):
+        room *= 2
+    return room
+
+
+@kernel
+def _distinct(hashes: Hashes, starts: Indexes, longest: int, out: Hashes, ends: Indexes) -> None:
+    """Copy each run without its repeats. The low bit is set, so that 0 can mean a free slot."""
+    space, found = np.empty(max(_room(longest), _room(4095)), np.uint64), 0
+    for index in range(len(starts) - 1):
+        table = space[: _room(starts[index + 1] - starts[index])]
+        table[:] = 0
+        for value in hashes[starts[index] : starts[index + 1]]:
+            slot = _slot(table, value | _ONE)
+            if table[slot] == 0:
+                table[slot] = out[found] = value | _ONE
+                found += 1
+        ends[index + 1] = found
+
+
+def shingle_sets(shingles: Runs) -> Runs:
+    """Each text's distinct shingles, in the form that `survivors` compares."""
+    out, ends = np.empty_like(shingles.hashes), np.zeros_like(shingles.offsets)
+    _distinct(shingles.hashes, shingles.offsets, int(shingles.lengths.max(initial=0)), out, ends)
+    return Runs(out[: ends[-1]], ends)
+
+
+@kernel
+def _similarity(table: Hashes, size: int, other: Hashes, floor: float) -> float:
+    """The Jaccard similarity of a table's `size` values and `other`, or 0 if under `floor`.
+
+    It reads `other` from the end: pages that share a header differ there, and are told apart soon.
+    """
+    shared = len(other)
+    needed = int(floor * (size + len(other)) / (1 + floor)) - 1
+    if min(size, shared) < needed:
+        return 0.0
+    for at in range(len(other) - 1, -1, -1):
+        shared -= int(table[_slot(table, other[at])] == 0)
+        if shared < needed:
+            return 0.0
+    similarity = shared / (size + len(other) - shared)
+    return similarity if similarity >= floor else 0.0
+
+
+@kernel
+def _sweep(
+    hashes: Hashes,
+    ranges: Indexes,
+    buckets: Codes,
+    pinned: Flags,
+    threshold: float,
+    cap: int,
+    matches: Indexes,
+    similarities: Floats,
+) -> int:
+    """In rank order, match each document to the most similar of the kept ones that it meets.
+
+    It meets the last `cap` kept members of each of its buckets: those nearest to it in length.
+    Only a kept document is ever a match, so similarity is never chained. Returns the number of
+    buckets in which the cap hid a member.
+    """
+    count, bands = buckets.shape
+    newest, before = np.full((bands, count), -1, np.int32), np.empty((count, bands), np.int32)
+    met, full = np.full(count, -1, np.int32), np.zeros((bands, count), np.bool_)
+    space = np.empty(max(_room((ranges[:, 1] - ranges[:, 0]).max()), _room(4095)), np.uint64)
+    for doc in range(count):
+        own = hashes[ranges[doc, 0] : ranges[doc, 1]]
+        table, filled = space[: _room(len(own))], False
+        for band in range(0 if pinned[doc] else bands):
+            other, steps = np.int64(newest[band, buckets[doc, band]]), 0
+            while other >= 0 and steps < cap:
+                if met[other] != doc:
+                    if not filled:
+                        table[:], filled = 0, True
+                        for value in own:
+                            table[_slot(table, value)] = value
+                    met[other], best = doc, similarities[doc]
+                    theirs = hashes[ranges[other, 0] : ranges[other, 1]]
+                    found = _similarity(table, len(own), theirs, max(threshold, best))
+                    if found > best or (found == best and other < matches[doc]):
+                        matches[doc], similarities[doc] = other, found
+                other, steps = np.int64(before[other, band]), steps + 1
+            full[band, buckets[doc, band]] |= other >= 0
+        for band in range(bands if matches[doc] < 0 else 0):
+            before[doc, band] = newest[band, buckets[doc, band]]
+            newest[band, buckets[doc, band]] = doc
+    return int(full.sum())
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """For each document, the kept one that it duplicates (-1 if it is kept), and how closely."""
+
+    matches: Indexes
+    similarities: Floats
+    full_buckets: int
+
+
+def survivors(
+    hashes: Hashes, ranges: Indexes, keys: Hashes, pinned: Flags, threshold: float, cap: int
+) -> Verdicts:
+    """Decide on documents given in rank order; a pinned one is kept whatever it resembles.
+
+    Document i has the shingle set `hashes[ranges[i, 0]:ranges[i, 1]]` and the band keys `keys[i]`.
+    """
+    buckets = np.empty(keys.shape, np.uint32)
+    for band in range(keys.shape[1]):
+        buckets[:, band] = np.unique(keys[:, band], return_inverse=True)[1]
+    matches, similarities = np.full(len(keys), -1), np.zeros(len(keys))
+    full = _sweep(hashes, ranges, buckets, pinned, threshold, cap, matches, similarities)
+    return Verdicts(matches, similarities, full)
+
+
+@kernel
+def join(forest: Indexes, pairs: Indexes) -> None:
+    """Union-find. `forest[i]` is 0 for a record in no pair, else 1 + a smaller or equal member."""
+    for index in range(len(pairs)):
+        a, b = _root(forest, pairs[index, 0]), _root(forest, pairs[index, 1])
+        forest[a] = forest[b] = min(a, b) + 1
+
+
+@kernel
+def _root(forest: Indexes, member: int) -> int:
+    while forest[member] != 0 and forest[member] != member + 1:
+        forest[member] = forest[forest[member] - 1]
+        member = forest[member] - 1
+    return member
+
+
+@kernel
+def flatten(forest: Indexes) -> None:
+    """Point every member straight at its root; parents come first, so one pass is enough."""
+    for member in range(len(forest)):
+        if forest[member]:
+            forest[member] = forest[forest[member] - 1]

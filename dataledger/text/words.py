@@ -1,0 +1,180 @@
+"""Words and shingles as 64-bit hashes.
+
+After NFKC and case folding, a word is a run of letters, marks and digits; each character of a
+script without spaces is a word by itself.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import unicodedata2
+
+from dataledger.recipe import SHINGLE_WORDS
+from dataledger.text import characters
+from dataledger.text.batch import Texts
+from dataledger.text.characters import ALONE, EXPANDS, JOINS, LETTER, VALUE_SHIFT
+from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel
+
+_START = np.uint64(0x243F6A8885A308D3)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_FINAL = np.uint64(0xD6E8FEB86659FD93)
+_ONE = np.uint64(1)
+_MOST_WORDS_A_BYTE = 2  # One three-byte squared katakana word folds to six characters.
+_NO_SPANS = np.empty((0, 2), np.int64)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A run of hashes for each text: text i has `hashes[offsets[i]:offsets[i + 1]]`."""
+
+    hashes: Hashes
+    offsets: Indexes
+
+    @property
+    def lengths(self) -> Indexes:
+        return np.diff(self.offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> Hashes:
+        return self.hashes[self.offsets[index] : self.offsets[index + 1]]
+
+
+@kernel
+def _absorb(state: np.uint64, value: np.uint64) -> np.uint64:
+    product = (state ^ value) * _ODD
+    return (product << np.uint64(29)) | (product >> np.uint64(35))
+
+
+@kernel
+def _split(
+    text: Bytes, entries: Codes, expansions: Codes, out: Hashes, spans: Indexes, normal: bool
+) -> int:
+    """Write the hash of each word to `out`, and its bytes' range to `spans` if that has rows.
+
+    Returns the number of words, or -1 on meeting a JOINS character in text not known to be in
+    NFKC. `out[found]` always holds the word being read, so ASCII needs no unpredictable branch.
+    """
+    size, at, found = np.uint64(len(text)), np.uint64(0), np.uint64(0)
+    state, inside, tracks = _START, np.uint64(0), len(spans) > 0
+    while at < size:
+        point, start = np.uint64(text[at]), at
+        at += _ONE
+        if point < 0x80 and not tracks:
+            entry = np.uint64(entries[point])
+            letter = entry & _ONE
+            out[found] = state
+            found += inside & (letter ^ _ONE)
+            grown = _absorb(state, entry >> np.uint64(VALUE_SHIFT))
+            state, inside = _START ^ ((grown ^ _START) & (np.uint64(0) - letter)), letter
+            continue
+        if point >= 0x80:
+            more = 1 + (point >= 0xE0) + (point >= 0xF0)
+            point &= np.uint64(0x3F >> more)
+            for _ in range(more):
+                point = (point << np.uint64(6)) | np.uint64(text[at] & 0x3F)
+                at += _ONE
+        entry = np.uint64(entries[point])
+        if entry & np.uint64(JOINS) and not normal:
+            return -1
+        expands, place = entry & np.uint64(EXPANDS), np.int64(entry >> np.uint64(VALUE_SHIFT))
+        for step in range(np.int64(expansions[place]) if expands else 1):
+            if expands:
+                entry = np.uint64(expansions[place + 1 + step])
+            if inside and not entry & np.uint64(LETTER):
+                out[found] = state
+                found, state, inside = found + _ONE, _START, np.uint64(0)
+            if entry & np.uint64(LETTER | ALONE):
+                if tracks:
+                    spans[found, 0] = spans[found, 0] if inside else np.int64(start)
+                    spans[found, 1] = at
+                state, inside = _absorb(state, entry >> np.uint64(VALUE_SHIFT)), _ONE
+            if entry & np.uint64(ALONE):
+                out[found] = state
+                found, state, inside = found + _ONE, _START, np.uint64(0)
+    out[found] = state
+    return int(found + inside)
+
+
+@kernel
+def _split_from(
+    data: Bytes,
+    starts: Indexes,
+    first: int,
+    entries: Codes,
+    expansions: Codes,
+    out: Hashes,
+    ends: Indexes,
+    spans: Indexes,
+    normal: bool,
+) -> int:
+    """Split texts from `first` on; stop at, and return, the first that needs normalising."""
+    for index in range(first, len(starts) - 1):
+        text = data[starts[index] : starts[index + 1]]
+        found = _split(text, entries, expansions, out[ends[index] :], spans, normal)
+        if found < 0:
+            return index
+        ends[index + 1] = ends[index] + found
+    return len(starts) - 1
+
+
+def _normalised(text: bytes) -> Bytes:
+    return np.frombuffer(unicodedata2.normalize("NFKC", text.decode()).encode(), np.uint8)
+
+
+def words(texts: Texts) -> Runs:
+    """The words of each text."""
+    table = characters.load()
+    out = np.empty(_MOST_WORDS_A_BYTE * (texts.offsets[-1] - texts.offsets[0]) + 1, np.uint64)
+    ends = np.zeros(len(texts) + 1, np.int64)
+    at = -1
+    while True:
+        at = _split_from(texts.data, texts.offsets, at + 1, *table, out, ends, _NO_SPANS, False)
+        if at == len(texts):
+            return Runs(out[: ends[-1]], ends)
+        found = _split(_normalised(texts[at]), *table, out[ends[at] :], _NO_SPANS, True)
+        ends[at + 1] = ends[at] + found
+
+
+def word_spans(text: bytes) -> tuple[bytes, Indexes]:
+    """The text, in NFKC only if it has combining characters, and each word's bytes within it."""
+    room = _MOST_WORDS_A_BYTE * len(text) + 1
+    out, spans = np.empty(room, np.uint64), np.empty((room, 2), np.int64)
+    found = _split(np.frombuffer(text, np.uint8), *characters.load(), out, spans, False)
+    if found < 0:
+        normal = _normalised(text)
+        text, found = normal.tobytes(), _split(normal, *characters.load(), out, spans, True)
+    return text, spans[:found]
+
+
+@kernel
+def _finish(state: np.uint64) -> np.uint64:
+    state = (state ^ (state >> np.uint64(32))) * _FINAL
+    return state ^ (state >> np.uint64(32))
+
+
+@kernel
+def _shingle(hashes: Hashes, starts: Indexes, out: Hashes, ends: Indexes) -> None:
+    """Hash each window of SHINGLE_WORDS words; a text with fewer, but some, is one window."""
+    for index in range(len(starts) - 1):
+        text, into = hashes[starts[index] : starts[index + 1]], out[ends[index] :]
+        windows = max(len(text) - SHINGLE_WORDS + 1, 0)
+        for first in range(windows):
+            state = _START
+            for step in range(SHINGLE_WORDS):
+                state = _absorb(state, text[np.uint64(first + step)])
+            into[first] = _finish(state)
+        if 0 < len(text) < SHINGLE_WORDS:
+            state, windows = _START, 1
+            for word in text:
+                state = _absorb(state, word)
+            into[0] = _finish(state)
+        ends[index + 1] = ends[index] + windows
+
+
+def shingles(found: Runs) -> Runs:
+    """The shingles of each text in order, repeats included; shingle i starts at word i."""
+    out, ends = np.empty(len(found.hashes), np.uint64), np.zeros(len(found) + 1, np.int64)
+    _shingle(found.hashes, found.offsets, out, ends)
+    return Runs(out[: ends[-1]], ends)

@@ -1,0 +1,28 @@
+-- Statements that turn journal events into catalogue rows.
+
+-- name: composition
+INSERT INTO composition
+WITH kept AS (FROM tally WHERE fate IN ('train', 'validation', 'test')),
+largest AS (SELECT domain FROM kept WHERE domain NOTNULL GROUP BY domain ORDER BY sum(tokens) DESC, domain LIMIT 1000)
+SELECT $revision, $tokenizer, $tokenizer_revision, fate, source, language, license,
+  CASE WHEN domain ISNULL OR domain IN (FROM largest) THEN domain ELSE '(other)' END AS pooled,
+  sum(documents), sum(tokens), sum(bytes)
+FROM kept GROUP BY fate, source, language, license, pooled;
+
+-- name: removals
+INSERT INTO removals
+SELECT $revision, $tokenizer, $tokenizer_revision, fate, rule, source, language, license, sum(documents), sum(tokens)
+FROM tally WHERE fate NOT IN ('train', 'validation', 'test') GROUP BY fate, rule, source, language, license;
+
+-- name: datasets
+DELETE FROM datasets;
+INSERT INTO datasets
+WITH named AS (SELECT name, revision, min(time) AS created_at, max(number) AS last FROM internal.names GROUP BY ALL),
+newest AS (FROM internal.manifests QUALIFY number = max(number) OVER (PARTITION BY revision))
+SELECT name, revision, manifest->>'parent', last = max(last) OVER (PARTITION BY name), created_at,
+  manifest->>'documents', manifest->>'content_digest', manifest, manifest->>'$.deduplication.mode',
+  manifest->>'$.deduplication.rate', file IN (FROM internal.retired)
+FROM named JOIN newest USING (revision) ORDER BY created_at;
+
+-- name: shard_files
+SELECT revision, split, store, sha256 FROM internal.shards WHERE file NOT IN (FROM internal.retired) ORDER BY rowid;

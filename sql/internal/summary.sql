@@ -1,0 +1,46 @@
+-- What `show` and `why` ask.
+
+-- name: removed
+SELECT reason, rule, sum(documents)::BIGINT AS documents, sum(tokens)::BIGINT AS tokens
+FROM removals WHERE revision = $revision AND tokenizer_revision = $tokenizer
+GROUP BY ALL ORDER BY documents DESC, reason, rule;
+
+-- name: depleted
+-- The sources that lost more than half of their documents or of their tokens.
+WITH every AS (
+  SELECT source, NULL AS reason, documents, tokens FROM composition WHERE revision = $revision AND tokenizer_revision = $tokenizer
+  UNION ALL
+  SELECT source, reason, documents, tokens FROM removals WHERE revision = $revision AND tokenizer_revision = $tokenizer
+),
+by_reason AS (SELECT source, reason, sum(documents) AS n, sum(tokens) AS t FROM every GROUP BY ALL)
+SELECT source, sum(n)::BIGINT AS records,
+  sum(n) FILTER (reason NOTNULL) / sum(n) AS lost_documents,
+  sum(t) FILTER (reason NOTNULL) / nullif(sum(t), 0) AS lost_tokens,
+  arg_max(reason, n) AS main_reason
+FROM by_reason GROUP BY source HAVING lost_documents > 0.5 OR lost_tokens > 0.5 ORDER BY records DESC, source;
+
+-- name: composition
+SELECT facet, value, sum(documents)::BIGINT AS documents, sum(tokens)::BIGINT AS tokens,
+  sum(bytes) / nullif(sum(tokens), 0) AS bytes_per_token
+FROM composition, (VALUES ('source', source), ('language', language), ('license', license), ('domain', domain)) AS facets(facet, value)
+WHERE revision = $revision AND tokenizer_revision = $tokenizer
+GROUP BY facet, value ORDER BY facet DESC, tokens DESC, value;
+
+-- name: why
+SELECT revision, 'kept' AS fate, doc_id, source_id, source, split, text
+FROM documents WHERE revision = $revision AND (source_id = $id OR starts_with(doc_id, $prefix))
+UNION ALL BY NAME
+SELECT revision, reason AS fate, doc_id, source_id, source, detail, kept_doc_id, kept_source_id, similarity, text
+FROM removed WHERE revision = $revision AND (source_id = $id OR starts_with(doc_id, $prefix))
+ORDER BY split NULLS LAST, source_id LIMIT 20;
+
+-- name: texts
+SELECT doc_id, text FROM documents WHERE revision = $revision AND list_contains($ids, doc_id);
+
+-- name: datasets
+-- D is given under the tokenizer that each revision was first counted with.
+SELECT name, revision, parent, is_latest, retired, created_at, datasets.documents, duplicate_rate,
+  tokens AS unique_tokens, tokenizer, tokenizer_revision
+FROM datasets JOIN token_counts USING (revision)
+WHERE stage = 'train' AND tokenizer_revision = (manifest->>'$.tokenizer.revision')
+ORDER BY name, created_at;

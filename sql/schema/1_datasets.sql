@@ -1,0 +1,113 @@
+-- The `internal` schema serves the relations below and may change between releases.
+CREATE SCHEMA internal;
+
+-- Each manifest that the journal names. A revision has a second only if it was retired and made again.
+CREATE TABLE internal.manifests (revision TEXT, file TEXT, number BIGINT, time TIMESTAMP, manifest JSON);
+
+-- Each time a name was pointed at a revision.
+CREATE TABLE internal.names (number BIGINT, time TIMESTAMP, name TEXT, revision TEXT);
+
+-- The manifests whose shards were given up.
+CREATE TABLE internal.retired (file TEXT);
+
+-- The shards of every manifest.
+CREATE TABLE internal.shards (revision TEXT, file TEXT, sha256 TEXT, split TEXT, rows BIGINT, bytes BIGINT, store TEXT);
+
+-- The inputs of every manifest.
+CREATE TABLE internal.inputs (
+  revision TEXT, file TEXT, uri TEXT, sha256 TEXT, size BIGINT, format TEXT, records BIGINT,
+  collected_at TIMESTAMP, source TEXT, license TEXT, url TEXT, permission TEXT
+);
+
+-- A row for each event in the journal.
+CREATE TABLE journal (
+    number BIGINT, -- The record's number; the events of one change share it.
+    time TIMESTAMP, -- When it was committed, in UTC.
+    user TEXT, -- The login name that committed it.
+    kind TEXT, -- What kind of event it is.
+    summary TEXT, -- What the event is about.
+    sha256 TEXT -- The record's hash, which the next record holds.
+);
+
+-- A row for each named revision.
+CREATE TABLE datasets (
+    name TEXT, -- The dataset's name.
+    revision TEXT, -- The revision id, a SHA-256 over the recipe, the inputs and every row.
+    parent TEXT, -- The revision that this one was appended to or derived from.
+    is_latest BOOLEAN, -- Whether the bare name means this revision.
+    created_at TIMESTAMP, -- When the revision first got this name, in UTC.
+    documents BIGINT, -- Kept documents, over all splits.
+    content_digest TEXT, -- A SHA-256 over the kept texts and their splits alone.
+    manifest JSON, -- The whole manifest.
+    dedup TEXT, -- near, exact or off.
+    duplicate_rate DOUBLE, -- The share of filtered documents removed as duplicates; NULL if none were looked for.
+    retired BOOLEAN -- Whether its shards were given up.
+);
+
+-- A row for each input file of a revision.
+CREATE VIEW inputs AS SELECT
+    revision, -- The revision id.
+    uri, -- Where the file was read from.
+    sha256, -- The hash of its bytes; `documents.input` holds the first 16 digits.
+    size, -- Its size in bytes, as stored.
+    format, -- The reader that read it.
+    records, -- Records read from it.
+    collected_at, -- When it was collected, if that was given.
+    source, -- The source given for records that name none.
+    license, -- The licence given for records that name none.
+    url, -- Where it was published, if that was given.
+    permission -- The note on why it may be used, if one was given.
+FROM internal.inputs
+WHERE file IN (SELECT arg_max(file, number) FROM internal.manifests GROUP BY revision);
+
+-- A row for each shard of a revision that is not retired.
+CREATE VIEW shards AS SELECT
+    revision, -- The revision id.
+    sha256, -- The hash of the file, which is shards/<sha256>.parquet.
+    split, -- train, validation, test, or removed for a shard of removed records.
+    rows, -- Its rows.
+    bytes, -- Its size.
+    store -- The folder or URI that holds shards/; NULL for the ledger folder.
+FROM internal.shards
+WHERE file NOT IN (FROM internal.retired);
+
+-- A row for each revision, tokenizer and stage.
+CREATE TABLE token_counts (
+    revision TEXT, -- The revision id.
+    tokenizer TEXT, -- The tokenizer's name.
+    tokenizer_revision TEXT, -- The SHA-256 of the tokenizer's file.
+    stage TEXT, -- raw, filtered, deduplicated, train, validation or test.
+    documents BIGINT, -- Records at that stage.
+    tokens BIGINT, -- Tokens of their text alone; train's is D. NULL if not measured.
+    bytes BIGINT, -- UTF-8 bytes of their text.
+    hub_commit TEXT -- The tokenizer's commit on the Hugging Face hub, if it came from there.
+);
+
+-- A row for each slice of a revision's kept documents, under each tokenizer.
+CREATE TABLE composition (
+    revision TEXT, -- The revision id.
+    tokenizer TEXT, -- The tokenizer's name.
+    tokenizer_revision TEXT, -- The SHA-256 of the tokenizer's file.
+    split TEXT, -- train, validation or test.
+    source TEXT, -- The source; NULL if unknown.
+    language TEXT, -- The detected language; NULL if unknown.
+    license TEXT, -- The licence; NULL if unknown.
+    domain TEXT, -- The web host; those past the 1,000 largest are pooled as (other).
+    documents BIGINT, -- Documents in the slice.
+    tokens BIGINT, -- Their tokens.
+    bytes BIGINT -- Their UTF-8 bytes.
+);
+
+-- A row for each slice of a revision's removed records, under each tokenizer.
+CREATE TABLE removals (
+    revision TEXT, -- The revision id.
+    tokenizer TEXT, -- The tokenizer's name.
+    tokenizer_revision TEXT, -- The SHA-256 of the tokenizer's file.
+    reason TEXT, -- As in `removed`.
+    rule TEXT, -- The quality rule that failed, where that is the reason.
+    source TEXT, -- The source; NULL if unknown.
+    language TEXT, -- The detected language; NULL if unknown.
+    license TEXT, -- The licence; NULL if unknown.
+    documents BIGINT, -- Records in the slice.
+    tokens BIGINT -- Their tokens; NULL where the text is not kept.
+);

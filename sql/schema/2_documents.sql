@@ -1,0 +1,61 @@
+-- The views over shards. Each generation of the catalogue replaces `ledger_document_rows` and
+-- `ledger_removed_rows` with its own lists of files; with no files they have only these columns.
+CREATE MACRO ledger_no_records() AS TABLE
+SELECT NULL::TEXT AS revision, NULL::TEXT AS doc_id, NULL::TEXT AS source_id, NULL::TEXT AS text,
+  NULL::TEXT AS source, NULL::TEXT AS license, NULL::TEXT AS language, NULL::TEXT AS domain,
+  NULL::TEXT AS input, NULL::TEXT AS url, NULL::TEXT AS meta, NULL::BIGINT AS words
+WHERE false;
+
+CREATE MACRO ledger_no_document_rows() AS TABLE
+SELECT *, NULL::TEXT AS split, NULL::BLOB AS minhash FROM ledger_no_records();
+
+CREATE MACRO ledger_no_removed_rows() AS TABLE
+SELECT *, NULL::TEXT AS reason, NULL::TEXT AS detail, NULL::TEXT AS kept_doc_id,
+  NULL::TEXT AS kept_source_id, NULL::DOUBLE AS similarity
+FROM ledger_no_records();
+
+CREATE MACRO ledger_document_rows(dir) AS TABLE FROM ledger_no_document_rows();
+CREATE MACRO ledger_removed_rows(dir) AS TABLE FROM ledger_no_removed_rows();
+
+-- A row for each kept document of each revision.
+CREATE VIEW documents AS SELECT
+    revision, -- The revision id.
+    doc_id, -- The xxh3-128 of the stored text.
+    source_id, -- The record's own id, else <input>:<row>, counting rows from 0.
+    split, -- train, validation or test.
+    text, -- The text, never normalised.
+    source, -- The record's source, else that of its input.
+    license, -- The record's licence, else that of its input.
+    language, -- The detected language.
+    meta::JSON AS meta, -- The record's other fields.
+    url, -- The record's URL.
+    domain, -- The URL's host, without www.
+    words, -- Its words, as deduplication counts them.
+    input -- The first 16 digits of its input file's SHA-256.
+FROM ledger_document_rows(getvariable('ledger_dir')::TEXT);
+
+-- A row for each kept document's MinHash signature.
+CREATE VIEW signatures AS SELECT
+    revision, -- The revision id.
+    doc_id, -- The document.
+    minhash -- 128 little-endian uint32 values; NULL unless near duplicates were looked for.
+FROM ledger_document_rows(getvariable('ledger_dir')::TEXT);
+
+-- A row for each removed record of each revision.
+CREATE VIEW removed AS SELECT
+    revision, -- The revision id.
+    doc_id, -- The xxh3-128 of its text; NULL if it was unreadable.
+    source_id, -- The record's own id, else <input>:<row>.
+    reason, -- exact_duplicate, near_duplicate, empty, unreadable, license, language, quality, contaminated or derived.
+    kept_doc_id, -- The kept document that it duplicates.
+    kept_source_id, -- That document's source_id.
+    similarity, -- Their exact Jaccard similarity over shingles.
+    detail, -- The fault, rule or condition behind the reason.
+    text, -- Its text; NULL if unreadable, contaminated or derived.
+    source, -- As in `documents`.
+    license, -- As in `documents`.
+    language, -- As in `documents`.
+    meta::JSON AS meta, -- As in `documents`.
+    url, -- As in `documents`.
+    input -- As in `documents`.
+FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT);
