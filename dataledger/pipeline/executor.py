@@ -1,5 +1,6 @@
 """Runs a stage's tasks: in this process for a little work, else on a process a core."""
 
+import gc
 import importlib
 import logging
 import os
@@ -20,7 +21,14 @@ R = TypeVar("R")
 log = logging.getLogger(__name__)
 INLINE_BYTES = 12 << 20
 """Less text than this is done before a worker could start."""
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Keep freed memory for the next batch: faulting it in again took a sixth of an ingest.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 def grouped(items: Iterable[T], weight: Callable[[T], float], most: float) -> list[list[T]]:
@@ -95,6 +103,7 @@ def _start_worker(driver: int, module: str) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+    gc.set_threshold(50_000)  # Batches of records are many objects and no cycles.
     importlib.import_module(module)
 
 
@@ -129,7 +138,7 @@ def started(execution: Execution, size: float, module: str) -> Iterator[Executor
         execution.processes,
         initializer=_start_worker,
         initargs=(os.getpid(), module),
-        env=_ONE_THREAD,
+        env=_WORKER_ENVIRONMENT,
     )
     try:
         pool.submit(int)

@@ -25,7 +25,7 @@ from dataledger.readers.source import (
 log = logging.getLogger(__name__)
 _SEPARATORS = ",\t;|"
 _SAMPLE_ROWS = 50
-_NOT_A_NAME = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|.* .* .*[.?!]|.{100,}|.*\n.*", re.DOTALL)
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
 Row = tuple[int, list[str] | str]
 """The line on which a row starts, and its cells or why it has none."""
 
@@ -115,6 +115,12 @@ def _width(sample: list[tuple[int, list[str]]]) -> tuple[int, int]:
     return max(counts.items(), key=lambda pair: pair[::-1], default=(0, 0))
 
 
+def _is_data(cell: str) -> bool:
+    """A number, a sentence or a passage: nothing that names a column."""
+    sentence = cell.count(" ") > 1 and cell.endswith((".", "?", "!"))
+    return len(cell) >= 100 or "\n" in cell or sentence or bool(_NUMBER.fullmatch(cell))
+
+
 def _header(sample: list[tuple[int, list[str]]], known: set[str]) -> tuple[int, bool] | None:
     """The header's place in the sample, and whether it holds a name that the caller looks for."""
     width = _width(sample)[0]
@@ -124,7 +130,7 @@ def _header(sample: list[tuple[int, list[str]]], known: set[str]) -> tuple[int, 
     candidates = []
     for place, (_, cells) in enumerate(sample):
         names = [key(cell) for cell in cells if cell.strip()]
-        if any(_NOT_A_NAME.fullmatch(name) for name in names) and not known.intersection(names):
+        if any(map(_is_data, names)) and not known.intersection(names):
             if len(names) >= len(used) > 2:
                 break  # The data has begun.
             continue

@@ -94,7 +94,7 @@ def _split(
                 out[found] = state
                 found, state, inside = found + _ONE, _START, np.uint64(0)
     out[found] = state
-    return int(found + inside)
+    return np.int64(found + inside).item()
 
 
 @kernel

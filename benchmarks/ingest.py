@@ -1,0 +1,102 @@
+"""Ingest against its peers on the public corpus: time, memory, precision and recall, by stage."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from harness import CORES, arguments, dataledger, finish, measured, median, peer, target
+
+from dataledger import Ledger
+
+REPEATS = 3
+
+
+def accuracy(data, removed):
+    """A removal is right if a kept document is at 0.8; two such kept ones are a miss."""
+    pairs = pq.read_table(data / "corpus-pairs.parquet", filters=[("jaccard", ">=", 0.8)])
+    right, missed = set(), set()
+    for a, b in zip(pairs["a"].to_pylist(), pairs["b"].to_pylist(), strict=True):
+        if len(gone := {a, b} & removed) == 1:
+            right |= gone
+        elif not gone:
+            missed.add(b)
+    return len(right) / len(removed), len(right) / (len(right) + len(missed))
+
+
+def ids(paths):
+    lines = (line for path in paths for line in pa.input_stream(path).read().split(b"\n"))
+    return {json.loads(line)["id"] for line in lines if line}
+
+
+def ours(data, work, name, *flags):
+    command = ["ingest", data / "corpus", "--name", "web", "--workers", CORES, *flags]
+    run = median([dataledger(work / f"{name}{n}", *command) for n in range(REPEATS)])
+    removed = Ledger(work / f"{name}0").sql("SELECT source_id FROM removed")
+    return run, {row["source_id"] for row in removed}
+
+
+def text_dedup(data, work):
+    python = peer("text-dedup", "text-dedup==0.4.0", "zstandard")
+    flags = {
+        "path": "json",
+        "data_files": data / "corpus" / "*.zst",
+        "split": "train",
+        "cache_dir": work / "cache",
+        "output": work / "kept",
+        "column": "text",
+        "threshold": 0.8,
+        "num_proc": CORES,
+    }
+    command = [python, "-m", "text_dedup.minhash", *(f"--{k}={v}" for k, v in flags.items())]
+    run = measured(command, {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"})
+    tables = (pa.ipc.open_stream(str(path)).read_all() for path in (work / "kept").glob("*.arrow"))
+    kept = {name for table in tables for name in table["id"].to_pylist()}
+    return run, ids((data / "corpus").iterdir()) - kept
+
+
+def datatrove(data, work):
+    python = peer("datatrove", "datatrove[processing,io]==0.10.1", "spacy", "orjson")
+    script = Path(__file__).with_name("peer_datatrove.py")
+    run = measured([python, script, data / "corpus", work / "datatrove", CORES])
+    return run, ids((work / "datatrove" / "removed").iterdir())
+
+
+def main():
+    given = arguments(__doc__, no_peers="time dataledger alone")
+    with tempfile.TemporaryDirectory() as folder:
+        data, work = given.data, Path(folder)
+        dataledger(work / "warm", "ingest", *sorted((data / "corpus").iterdir())[:2], "--name", "w")
+        results = {"dataledger": ours(data, work, "default")}
+        helps = [measured([sys.executable, "-m", "dataledger", "--help"]) for _ in range(5)]
+        if not given.no_peers:
+            results |= {"text-dedup": text_dedup(data, work), "datatrove": datatrove(data, work)}
+    print("| tool | seconds | peak GB | removed | precision | recall |\n" + "|---" * 6 + "|")
+    for name, (run, removed) in results.items():
+        cost = f"{run.seconds:.1f} | {run.peak_bytes / 1e9:.2f}"
+        scores = "{:.1%} | {:.2%}".format(*accuracy(data, removed))
+        print(f"| {name} | {cost} | {len(removed):,} | {scores} |")
+    run, removed = results["dataledger"]
+    stages = run.result["seconds"]
+    print("\n| stage | seconds |\n|---|---|")
+    for stage, seconds in {
+        **stages,
+        "start, catalogue, exit": run.seconds - sum(stages.values()),
+    }.items():
+        print(f"| {stage} | {seconds:.2f} |")
+    print()
+    precision, recall = accuracy(data, removed)
+    target("precision", precision, least=1)
+    target("recall", recall, least=0.99)
+    target("peak GB", run.peak_bytes / 1e9, most=1.5)
+    target("--help, seconds", median(helps).seconds, most=0.2)
+    for name, least in {"text-dedup": 10}.items():
+        if name in results:
+            target(f"times faster than {name}", results[name][0].seconds / run.seconds, least=least)
+    finish()
+
+
+if __name__ == "__main__":
+    main()

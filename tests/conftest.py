@@ -1,0 +1,79 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from dataledger import Ledger
+from dataledger.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+SAMPLES = ROOT / "samples"
+SHARED = ROOT.parent / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data is absent")
+
+
+def prose(seed, length=100):
+    """Words that no other seed shares a shingle with."""
+    draw = random.Random(seed)
+    return " ".join("".join(draw.choices("abcdefghiklmnoprstu", k=5)) for _ in range(length))
+
+
+def jsonl(path, records):
+    """Write records, or bare texts, which get the ids d0, d1 and so on."""
+    rows = [{"id": f"d{i}", "text": r} if isinstance(r, str) else r for i, r in enumerate(records)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def column(ledger, query, *params):
+    return [next(iter(row.values())) for row in ledger.sql(query, params)]
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return Ledger(tmp_path / "ledger")
+
+
+@pytest.fixture
+def ingest(ledger, tmp_path):
+    """Ingest a path or a list of records, counting bytes, with everything in train."""
+    made = iter(range(10**6))
+
+    def run(what, name="web", **settings):
+        path = jsonl(tmp_path / f"in{next(made)}.jsonl", what) if isinstance(what, list) else what
+        return ledger.ingest(path, name, **{"tokenizer": "bytes", "split": "100/0/0", **settings})
+
+    return run
+
+
+@pytest.fixture
+def cli(ledger):
+    """Run a command on the test's ledger, and check its exit code."""
+
+    def run(*args, code=0, stdin=None):
+        words = ["--ledger", str(ledger.path), *map(str, args)]
+        result = CliRunner().invoke(main, words, input=stdin, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return json.loads(result.stdout) if "--json" in args and result.stdout else result.output
+
+    return run
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Make a few kilobytes behave as a large file does."""
+    from dataledger.pipeline import inputs, scan
+    from dataledger.readers import json_lines, json_records, parquet, source
+
+    def shrink():
+        for module in (inputs, scan, json_lines, json_records, parquet, source):
+            monkeypatch.setattr(module, "BLOCK_BYTES", 3000)
+
+    return shrink
