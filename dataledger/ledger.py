@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 from dataledger import quantities
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
-from dataledger.recipe import DEFAULT_TOKENIZER, Recipe
+from dataledger.recipe import DEFAULT_TOKENIZER, Recipe, strings, text_encoding
 from dataledger.store import revisions, tokenizers
 from dataledger.store.folder import Store
 
 if TYPE_CHECKING:
     import duckdb
 
+    from dataledger.audit.audit import Audit
     from dataledger.query import Result, Row, Session
     from dataledger.store.integrity import Verification
     from dataledger.summary import Summary
@@ -116,6 +117,32 @@ class Ledger:
             pin = tokenizers.pin(self._store, os.fspath(tokenizer))
             ensure_count(self._store, found, pin, self.execution)
         return self._summary(found, pin.revision)
+
+    def audit(
+        self,
+        ref: str,
+        against: PathLike | Iterable[PathLike] = (),
+        *,
+        fields: str | Iterable[str] = (),
+        encoding: str = Recipe.encoding,
+        splits: bool = True,
+        tolerance: quantities.Quantity = 0,
+        drop_to: str | None = None,
+        purpose: str | None = None,
+    ) -> Audit:
+        """Search a revision's train split for its held-out splits and for the `against` sets."""
+        from dataledger.audit.audit import Request, audit
+
+        request = Request(
+            against=_paths(against),
+            fields=strings(fields),
+            encoding=text_encoding(encoding),
+            splits=splits,
+            tolerance=quantities.share(tolerance, "--tolerance"),
+            purpose=purpose,
+            execution=self.execution,
+        )
+        return audit(self._store, revisions.resolve(self._store, ref), request, drop_to)
 
     def verify(self, ref: str | None = None) -> Verification:
         """Check the journal's chain and the hash of every stored file, or of one revision's."""

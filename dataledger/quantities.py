@@ -73,3 +73,12 @@ def moment(value: str | date, what: str) -> str:
         raise UsageError(f"{what}: {text!r} may be day or month first. Write it like 2024-01-31.")
     when = readings.pop()
     return when.replace(tzinfo=when.tzinfo or UTC).astimezone(UTC).isoformat()
+
+
+def share(value: Quantity, what: str) -> float:
+    """A share from 0 to 1, written as 0.005 or 0.5%."""
+    text = str(value).strip()
+    number = float(_decimal(text.removesuffix("%"), what) / (100 if text.endswith("%") else 1))
+    if number > 1:
+        raise UsageError(f"{what} is a share, like 0.005 or 0.5%, not {value}.")
+    return number

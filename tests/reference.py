@@ -37,3 +37,15 @@ def removals(texts, threshold):
         else:
             kept.append(text)
     return removed
+
+
+def coverage(field, document, boilerplate=()):
+    """The most of a field's words in shingles that one window of the document holds, and of how many."""
+    mine, theirs, size = windows(field), windows(document), len(words(field))
+    ignored = {i + k for i, shingle in enumerate(mine) if shingle in boilerplate for k in range(5)}
+    best = 0
+    for start in range(len(theirs)):
+        held = set(theirs[start : start + 2 * size - 4])
+        covered = {i + k for i, shingle in enumerate(mine) if shingle in held for k in range(5)}
+        best = max(best, len(covered - ignored))
+    return best, size - len(ignored)

@@ -8,10 +8,10 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, as_completed
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
@@ -54,6 +54,13 @@ def call(function: Callable[[T], R], task: T) -> tuple[R, list[str]]:
         logger.removeHandler(held)
 
 
+class Shared(Generic[T]):
+    """A value that many tasks read."""
+
+    def __init__(self, get: Callable[[], T]) -> None:
+        self.get = get
+
+
 class Executor:
     """Runs tasks in this process, and times each stage."""
 
@@ -68,6 +75,9 @@ class Executor:
         yield
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
         self._report(name, 1, 1)
+
+    def share(self, value: T) -> Shared[T]:
+        return Shared(lambda: value)
 
     def _report(self, name: str, done: float, total: float) -> None:
         if self.execution.progress:
@@ -107,7 +117,7 @@ def _start_worker(driver: int, module: str) -> None:
     importlib.import_module(module)
 
 
-class _Processes(Executor):
+class _Pooled(Executor):
     def __init__(self, execution: Execution, pool: Any) -> None:
         super().__init__(execution, execution.processes)
         self._pool = pool
@@ -127,10 +137,20 @@ class _Processes(Executor):
 
 
 @contextmanager
-def started(execution: Execution, size: float, module: str) -> Iterator[Executor]:
-    """An executor for `size` bytes of text. Its workers begin importing `module` at once."""
+def started(execution: Execution, size: float, module: str | None = None) -> Iterator[Executor]:
+    """An executor for `size` bytes of text. Its workers begin importing `module` at once.
+
+    With no module they are threads, which suits short tasks that stay in Arrow and the kernels.
+    """
     if size < INLINE_BYTES or execution.processes == 1:
         yield Executor(execution)
+        return
+    if not module:
+        threads = ThreadPoolExecutor(execution.processes)
+        try:
+            yield _Pooled(execution, threads)
+        finally:
+            threads.shutdown(cancel_futures=True)
         return
     from loky import ProcessPoolExecutor  # Unlike multiprocessing, it needs no __main__ guard.
 
@@ -142,6 +162,6 @@ def started(execution: Execution, size: float, module: str) -> Iterator[Executor
     )
     try:
         pool.submit(int)
-        yield _Processes(execution, pool)
+        yield _Pooled(execution, pool)
     finally:
         pool.shutdown(kill_workers=True)

@@ -21,8 +21,11 @@ _AIM_SHARDS = 1024
 _PROOF = ["kept_doc_id", "kept_source_id", "similarity"]
 
 
-def write_rows(shelf: Shelf, tables: Iterable[pa.Table]) -> Written:
-    """Write rows that have `tokens` to the shard of their split or, given a `reason`, REMOVED."""
+def write_rows(shelf: Shelf, tables: Iterable[pa.Table], *, forget: bool = False) -> Written:
+    """Write rows that have `tokens` to the shard of their split or, given a `reason`, REMOVED.
+
+    With `forget`, a removed row is counted, but its text and its other fields are not kept.
+    """
     with ExitStack() as cleanup:
         writers: dict[str, tuple[ShardWriter, Tally]] = {}
         for table in tables:
@@ -31,7 +34,8 @@ def write_rows(shelf: Shelf, tables: Iterable[pa.Table]) -> Written:
                 if home not in writers:
                     writers[home] = ShardWriter(shelf, home, cleanup), Tally(home)
                 rows = table.filter(pc.equal(homes, home))
-                writers[home][0].write(rows)
+                private = ["text", "meta", "url"] if forget and home == REMOVED else []
+                writers[home][0].write(rows.drop_columns(private))
                 writers[home][1].add(rows)
         finished = [(writer.finish(), tally) for _, (writer, tally) in sorted(writers.items())]
         return merged(([shard], tally.of(shard)) for shard, tally in finished)

@@ -43,13 +43,13 @@ def lookup(value: Any, path: str) -> list[Any]:
         if name.isdecimal():
             items, path = value[int(name) : int(name) + 1], rest
             return [v for item in items for v in (lookup(item, path) if path else [item])]
-        found = [_optional(item, path) for item in value]
+        found = [optional(item, path) for item in value]
         if any(found) or not value:
             return [each for values in found for each in values]
     raise KeyError(path)
 
 
-def _optional(value: Any, path: str) -> list[Any]:
+def optional(value: Any, path: str) -> list[Any]:
     try:
         return lookup(value, path)
     except KeyError:

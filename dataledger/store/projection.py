@@ -44,10 +44,17 @@ def _count(db: duckdb.DuckDBPyConnection, store: Store, event: Event, rows: Rows
         {**key, "hub_commit": pin["hub_commit"], "stage": stage, **counts}
         for stage, counts in event["stages"].items()
     ]
-    db.register("tally", get_table(store, event["tally"]))
-    for name in ("composition", "removals"):
-        db.execute(sql_files.statements("project")[name], key)
-    db.unregister("tally")
+    _load(db, store, event["tally"], ["composition", "removals"], key)
+
+
+def _load(
+    db: duckdb.DuckDBPyConnection, store: Store, file: str, names: list[str], values: Event
+) -> None:
+    """Run some statements of project.sql on a stored table, which they know as `stored`."""
+    db.register("stored", get_table(store, file))
+    for name in names:
+        db.execute(sql_files.statements("project")[name], values)
+    db.unregister("stored")
 
 
 def _pick(event: Event, *names: str) -> dict[str, Any]:
@@ -68,6 +75,13 @@ def _apply(db: duckdb.DuckDBPyConnection, store: Store, entry: Entry, rows: Rows
                 rows["internal.retired"].append({"file": event["manifest"]})
             case "count":
                 _count(db, store, event, rows)
+            case "eval_set":
+                rows["eval_sets"].append(event)
+            case "access":
+                rows["access_log"].append(event)
+            case "audit":
+                rows["audits"].append(event)
+                _load(db, store, event["files"][0], ["leaks"], _pick(event, "audit_id"))
 
 
 def insert(db: duckdb.DuckDBPyConnection, relation: str, rows: list[dict[str, Any]]) -> None:

@@ -121,3 +121,15 @@ def counted(store: Store, revision: str, tokenizer_revision: str | None = None) 
 def unique_tokens_kind(stated: Manifest) -> str:
     """A count is of unique tokens only if duplicates were looked for."""
     return "not_deduplicated" if stated["deduplication"]["mode"] == "off" else "measured"
+
+
+def access(name: str, purpose: str, ref: Ref | None = None, sha256: str | None = None) -> Event:
+    """The event that logs a use of an evaluation set, or of the held-out split `ref`."""
+    revision = ref.revision if ref else None
+    return {
+        "kind": "access",
+        "eval_set": name,
+        "purpose": purpose,
+        "revision": revision,
+        "sha256": sha256,
+    }

@@ -56,16 +56,21 @@ class Shelf:
         return Area(shard.store or self.ledger) / "shards"
 
     def read(
-        self, shard: Shard, columns: Sequence[str] | None = None, rows: Any = None
+        self,
+        shard: Shard,
+        columns: Sequence[str] | None = None,
+        rows: Any = None,
+        groups: slice = slice(None),
     ) -> Iterator[tuple[int, pa.Table]]:
-        """Each row group with its first row's number; given `rows`, only the groups with one."""
+        """Each of `groups` with its first row's number; given `rows`, only those that hold one."""
         try:
             with self.home(shard).open(shard.name) as file:
                 parquet = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
-                end = 0
+                end, wanted = 0, range(parquet.num_row_groups)[groups]
                 for group in range(parquet.num_row_groups):
                     first, end = end, end + parquet.metadata.row_group(group).num_rows
-                    if rows is None or rows.searchsorted(first) < rows.searchsorted(end):
+                    held = rows is None or rows.searchsorted(first) < rows.searchsorted(end)
+                    if held and group in wanted:
                         yield first, parquet.read_row_group(group, columns, use_threads=False)
         except (OSError, pa.ArrowException) as error:
             raise LedgerError(

@@ -2,7 +2,7 @@
 
 -- name: composition
 INSERT INTO composition
-WITH kept AS (FROM tally WHERE fate IN ('train', 'validation', 'test')),
+WITH kept AS (FROM stored WHERE fate IN ('train', 'validation', 'test')),
 largest AS (SELECT domain FROM kept WHERE domain NOTNULL GROUP BY domain ORDER BY sum(tokens) DESC, domain LIMIT 1000)
 SELECT $revision, $tokenizer, $tokenizer_revision, fate, source, language, license,
   CASE WHEN domain ISNULL OR domain IN (FROM largest) THEN domain ELSE '(other)' END AS pooled,
@@ -12,7 +12,7 @@ FROM kept GROUP BY fate, source, language, license, pooled;
 -- name: removals
 INSERT INTO removals
 SELECT $revision, $tokenizer, $tokenizer_revision, fate, rule, source, language, license, sum(documents), sum(tokens)
-FROM tally WHERE fate NOT IN ('train', 'validation', 'test') GROUP BY fate, rule, source, language, license;
+FROM stored WHERE fate NOT IN ('train', 'validation', 'test') GROUP BY fate, rule, source, language, license;
 
 -- name: datasets
 DELETE FROM datasets;
@@ -26,3 +26,6 @@ FROM named JOIN newest USING (revision) ORDER BY created_at;
 
 -- name: shard_files
 SELECT revision, split, store, sha256 FROM internal.shards WHERE file NOT IN (FROM internal.retired) ORDER BY rowid;
+
+-- name: leaks
+INSERT INTO leaks BY NAME SELECT $audit_id AS audit_id, * FROM stored;

@@ -1,0 +1,1 @@
+"""Leakage: what a training split holds of the sets that it will be evaluated on."""

@@ -1,0 +1,105 @@
+"""Build the Index of some evaluation sets, leaving out what their own items have in common."""
+
+import itertools
+from collections import Counter
+
+import numpy as np
+
+from dataledger.recipe import SHINGLE_WORDS
+from dataledger.text import overlap
+from dataledger.text.batch import Texts, offsets_of
+from dataledger.text.kernel import Flags, Indexes
+from dataledger.text.overlap import LEAST_BYTES, LEAST_MATCHED_WORDS, LEAST_WORDS, Index
+from dataledger.text.words import Runs, shingles, word_spans, words
+
+
+def sharing_limit(items: int) -> float:
+    """What this many of a set's items share is boilerplate."""
+    return max(3, min(10, items / 2))
+
+
+def _changes(*columns: Indexes) -> Flags:
+    """Where any of some sorted columns differs from the row before."""
+    changed = np.zeros(len(columns[0]), bool)
+    changed[:1] = True
+    for column in columns:
+        changed[1:] |= column[1:] != column[:-1]
+    return changed
+
+
+def _repeats(found: Runs, items: Indexes, sets: Indexes) -> tuple[Flags, Indexes]:
+    """By field: if its item is the set's first with those words, and how many such share it."""
+    texts = [(int(sets[f]), hash(found[f].tobytes())) for f in range(len(found))]
+    whole: dict[int, list[tuple[int, int]]] = {}
+    for item, text in zip(items.tolist(), texts, strict=True):
+        whole.setdefault(item, []).append(text)
+    firsts = {tuple(fields): item for item, fields in reversed(whole.items())}
+    shared = Counter(text for fields in firsts for text in set(fields))
+    return np.isin(items, list(firsts.values())), np.array([shared[t] for t in texts], np.int64)
+
+
+def build(texts: Texts, items: Indexes, sets: Indexes, set_sizes: list[int]) -> tuple[Index, Flags]:
+    """Index fields, given each one's item and set, both ascending. Also, which are checkable."""
+    found = words(texts)
+    lengths, starts = found.lengths, found.offsets
+    limits = np.array([sharing_limit(size) for size in set_sizes])[sets]
+    sized = (lengths >= LEAST_WORDS) & (np.diff(texts.offsets) >= LEAST_BYTES)
+    short = (lengths < LEAST_MATCHED_WORDS) & ~sized
+    distinct, holders = _repeats(found, items, sets)
+    usable = (lengths > 0) & (holders < limits)
+
+    # An entry is a shingle of a field, or all of a field that is short or has no shingle.
+    shingled = ~short & (lengths >= SHINGLE_WORDS)
+    entries = np.where(shingled, lengths - SHINGLE_WORDS + 1, lengths > 0)
+    fields = np.repeat(np.arange(len(found)), entries)
+    places = np.arange(len(fields)) + (starts[:-1] - offsets_of(entries)[:-1])[fields]
+    keys = overlap.keys_at(found.hashes, places, np.where(shingled, SHINGLE_WORDS, lengths)[fields])
+    order = np.argsort(keys, kind="stable")
+    keys, fields, places = keys[order], fields[order], places[order]
+
+    signed = keys.view(np.int64)
+    runs = np.cumsum(_changes(signed, sets[fields])) - 1
+    sharers = np.bincount(runs, _changes(signed, items[fields]) & distinct[fields]).astype(
+        np.int64
+    )[runs]
+    common = (sharers >= limits[fields]) & shingled[fields]
+    counts = np.ones(len(found.hashes), bool)
+    for step in range(SHINGLE_WORDS):
+        counts[places[common] + step] = False
+    countable = np.diff(offsets_of(counts)[starts])
+
+    rarest = np.full(len(found), np.iinfo(np.int64).max)
+    ranks = np.minimum(sharers, 1 << 20) << 40 | places
+    np.minimum.at(rarest, fields, ranks)
+    anchor = ranks == rarest[fields]
+    kept = usable[fields] & (anchor | ~common)
+    keys, fields, places, anchor = keys[kept], fields[kept], places[kept], anchor[kept]
+    firsts = np.flatnonzero(_changes(keys.view(np.int64), fields))
+    sieve = np.zeros(1 << max(10, (len(firsts) // 3).bit_length()), np.uint64)
+    overlap.fill_sieve(sieve, keys)
+    index = Index(
+        words=found.hashes.copy(),
+        starts=starts,
+        counts=counts,
+        countable=countable,
+        short=short,
+        keys=keys[firsts],
+        fields=fields[firsts],
+        anchors=np.where(anchor[firsts], places[firsts], -1),
+        bounds=np.append(firsts, len(keys)),
+        places=places,
+        sieve=sieve,
+    )
+    return index, usable & ~short
+
+
+def highlighted(evidence: str, item: str) -> list[tuple[str, bool]]:
+    """The evidence in pieces, each with whether it lies in a shingle that the item has too."""
+    text, spans = word_spans(evidence.encode())
+    both = shingles(words(Texts.of_bytes([text, item.encode()])))
+    marked = np.zeros(len(text), bool)
+    for first in np.flatnonzero(np.isin(both[0], both[1])).tolist():
+        marked[spans[first, 0] : spans[min(first + SHINGLE_WORDS, len(spans)) - 1, 1]] = True
+    cuts = [*np.flatnonzero(_changes(marked.astype(np.int64))), len(text)]
+    pieces = itertools.pairwise(cuts)
+    return [(text[a:b].decode(), bool(marked[a] or not marked.any())) for a, b in pieces]
