@@ -1,5 +1,7 @@
 """How work is run. Nothing here changes a result."""
 
+import ctypes
+import gc
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +15,24 @@ Progress = Callable[[str, float, float], None]
 _DRIVER_BYTES = 600_000_000
 _WORKER_BYTES = 600_000_000
 _LEAST_BYTES = 1_000_000_000
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "POLARS_MAX_THREADS": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def tune_process() -> None:
+    """Settings for a process that is dataledger's own: the CLI or a worker, never a user's."""
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    gc.set_threshold(50_000)  # Batches of records are many objects and no cycles.
+    # Have glibc keep freed memory for the next batch: faulting it in again took a sixth of ingest.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 96 << 20)
 
 
 def _cores() -> int:

@@ -57,6 +57,13 @@ class Ledger:
         with session(self._store) as opened:
             yield opened
 
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Surrounds a change, and then brings ledger.duckdb up to date."""
+        yield
+        with self._session():
+            pass
+
     def _summary(self, ref: revisions.Ref, tokenizer_revision: str | None = None) -> Summary:
         from dataledger.summary import summarise
 
@@ -142,7 +149,8 @@ class Ledger:
             purpose=purpose,
             execution=self.execution,
         )
-        return audit(self._store, revisions.resolve(self._store, ref), request, drop_to)
+        with self._changing():
+            return audit(self._store, revisions.resolve(self._store, ref), request, drop_to)
 
     def verify(self, ref: str | None = None) -> Verification:
         """Check the journal's chain and the hash of every stored file, or of one revision's."""

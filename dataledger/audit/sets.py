@@ -23,6 +23,7 @@ from dataledger.store.journal import Event
 from dataledger.store.revisions import Ref
 from dataledger.store.shards import Shelf
 from dataledger.store.tables import get_table, put_table
+from dataledger.text.batch import string_array
 
 log = logging.getLogger(__name__)
 QUESTION_NAMES = (
@@ -30,6 +31,8 @@ QUESTION_NAMES = (
     *("premise", "hypothesis", "sentence", "sentence1", "sentence2", "question1", "question2"),
     *("question_stem", "claim", "turns"),
 )
+_ID_NAMES = ("id", "guid", "task_id", "ID")
+_SAMPLE = 200
 _INNER_NAMES = ("content", "text", "value", "stem")
 FIELDS = pa.schema(
     [("item", pa.int64()), *((name, pa.large_string()) for name in ("item_id", "field", "text"))]
@@ -61,6 +64,8 @@ class EvalSet:
 def _question_paths(records: Sequence[readers.Record]) -> list[str]:
     """Fields named like questions; else those named like text; else the one with the most text."""
     sizes: Counter[str] = Counter()
+    shapes = {tuple(record): record for record in records}
+    records = [*records[:: 1 + len(records) // _SAMPLE], *shapes.values()]
     for record in records:
         for path, text in record_fields.strings_in(record):
             sizes[path] += len(text)
@@ -78,10 +83,9 @@ def _question_paths(records: Sequence[readers.Record]) -> list[str]:
 def _texts(record: readers.Record, path: str) -> list[str]:
     if path.isdecimal() and path not in record and int(path) < len(record):
         path = list(record)[int(path)]
-    values = record_fields.optional(record, path)
-    return [
-        re.sub("[\ud800-\udfff]", "\ufffd", text) for _, text in record_fields.strings_in(values)
-    ]
+    if type(text := record.get(path)) is str:
+        return [text]
+    return [text for _, text in record_fields.strings_in(record_fields.optional(record, path))]
 
 
 def from_file(source: readers.Source, name: str, fields: Sequence[str], encoding: str) -> EvalSet:
@@ -93,15 +97,15 @@ def from_file(source: readers.Source, name: str, fields: Sequence[str], encoding
     paths = fields or _question_paths(records)
     rows = []
     for item, record in enumerate(records):
-        own = next((v for k, v in record.items() if key(k) in ("id", "guid", "task_id")), None)
-        own_id = (record_fields.label(own) or "").encode(errors="replace").decode() or None
+        own_id = next((record_fields.label(record[k]) for k in _ID_NAMES if k in record), None)
         rows += [(item, own_id, path, text) for path in paths for text in _texts(record, path)]
     if not rows:
         raise InputError(
             f"{source.uri}: no text in {' or '.join(map(repr, paths)) or 'any field'}. Choose with "
             f"--field; the fields found are: {record_fields.listed(records[0])}."
         )
-    table = pa.table([list(column) for column in zip(*rows, strict=True)], schema=FIELDS)
+    items, *strings = map(list, zip(*rows, strict=True))
+    table = pa.table([items, *(string_array(column)[0] for column in strings)], schema=FIELDS)
     return EvalSet(name, len(records), table, source.uri)
 
 

@@ -4,7 +4,6 @@ import errno
 import functools
 import inspect
 import logging
-import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -16,7 +15,7 @@ import click
 from dataledger import __version__
 from dataledger.cli import output
 from dataledger.errors import LedgerError, UsageError
-from dataledger.execution import Execution
+from dataledger.execution import Execution, tune_process
 from dataledger.ledger import Ledger
 
 FOUND_SOMETHING = 3
@@ -82,7 +81,7 @@ def main(folder: str | None, as_json: bool) -> None:
     Example:
       dataledger ingest corpus/ --name web
     """
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads only slow the start.
+    tune_process()
 
 
 def options(*decorators: Decorator) -> Decorator:

@@ -1,6 +1,5 @@
 """Runs a stage's tasks: in this process for a little work, else on a process a core."""
 
-import gc
 import importlib
 import logging
 import os
@@ -14,21 +13,13 @@ from logging.handlers import BufferingHandler
 from typing import Any, Generic, TypeVar
 
 from dataledger.errors import LedgerError
-from dataledger.execution import Execution
+from dataledger.execution import ENVIRONMENT, Execution, tune_process
 
 T = TypeVar("T")
 R = TypeVar("R")
 log = logging.getLogger(__name__)
 INLINE_BYTES = 12 << 20
 """Less text than this is done before a worker could start."""
-_WORKER_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # Keep freed memory for the next batch: faulting it in again took a sixth of an ingest.
-    "ARROW_DEFAULT_MEMORY_POOL": "system",
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-}
 
 
 def grouped(items: Iterable[T], weight: Callable[[T], float], most: float) -> list[list[T]]:
@@ -113,7 +104,7 @@ def _start_worker(driver: int, module: str) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
-    gc.set_threshold(50_000)  # Batches of records are many objects and no cycles.
+    tune_process()
     importlib.import_module(module)
 
 
@@ -158,7 +149,7 @@ def started(execution: Execution, size: float, module: str | None = None) -> Ite
         execution.processes,
         initializer=_start_worker,
         initargs=(os.getpid(), module),
-        env=_WORKER_ENVIRONMENT,
+        env=ENVIRONMENT,
     )
     try:
         pool.submit(int)

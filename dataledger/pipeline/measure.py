@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -17,10 +16,8 @@ from dataledger.pipeline.parts import KEY_COLUMNS, ROWS, Job, keys_schema
 from dataledger.readers.fields import Document
 from dataledger.recipe import SPLITS, Recipe
 from dataledger.text import minhash
-from dataledger.text.batch import Texts
+from dataledger.text.batch import Texts, mend, string_array
 from dataledger.text.words import shingles, words
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(slots=True)
@@ -41,19 +38,10 @@ def _plain(value: Any) -> Any:
 _META = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":"), default=_plain)
 
 
-def _whole(texts: list[Any], facts: Counter[str]) -> list[Any]:
-    """The strings with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
-    mended = [_SURROGATE.subn("\ufffd", text) if text else (text, 0) for text in texts]
-    facts["replaced_surrogates"] += sum(count for _, count in mended)
-    return [text for text, _ in mended]
-
-
 def _column(texts: list[Any], facts: Counter[str]) -> pa.Array:
-    try:
-        return pa.array(texts, pa.string())
-    except UnicodeEncodeError:
-        texts[:] = _whole(texts, facts)
-        return pa.array(texts, pa.string())
+    column, mends = string_array(texts)
+    facts["replaced_surrogates"] += mends
+    return column
 
 
 def _domain(url: str) -> str | None:
@@ -78,7 +66,7 @@ def measure(job: Job, reads: list[Read], facts: Counter[str]) -> tuple[pa.Table,
     try:
         encoded = [text.encode() for text in strings]
     except UnicodeEncodeError:
-        strings = _whole(strings, facts)
+        facts["replaced_surrogates"] += mend(strings)
         encoded = [text.encode() for text in strings]
     texts = Texts.of_bytes(encoded)
     labels: dict[str, list[Any]] = {

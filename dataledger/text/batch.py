@@ -1,5 +1,6 @@
 """Texts laid end to end in one UTF-8 buffer, as Arrow holds them and the kernels read them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from dataledger.text.kernel import Bytes, Indexes
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def offsets_of(lengths: Any) -> Indexes:
@@ -52,3 +55,19 @@ class Texts:
 
     def __getitem__(self, index: int) -> bytes:
         return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()
+
+
+def mend(texts: list[Any]) -> int:
+    """Put U+FFFD in place of each lone surrogate, which UTF-8 cannot hold. Returns how many."""
+    mended = [_SURROGATE.subn("\ufffd", text) if text else (text, 0) for text in texts]
+    texts[:] = [text for text, _ in mended]
+    return sum(count for _, count in mended)
+
+
+def string_array(texts: list[Any]) -> tuple[pa.Array, int]:
+    """The texts as an Arrow array, mended if they must be, and the number of mends."""
+    try:
+        return pa.array(texts, pa.string()), 0
+    except UnicodeEncodeError:
+        mends = mend(texts)
+        return pa.array(texts, pa.string()), mends

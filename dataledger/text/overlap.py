@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.recipe import SHINGLE_WORDS
-from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Flags, Hashes, Indexes, kernel
 from dataledger.text.words import Runs
 
@@ -28,6 +27,8 @@ class Index(NamedTuple):
     counts: Flags
     """By place: whether the word counts towards coverage."""
     countable: Indexes
+    needed: Indexes
+    """By field: the matched words that make it partial, or 0 if it can only be found whole."""
     short: Flags
     """By field: it matches only a document that it equals."""
     keys: Hashes
@@ -37,23 +38,20 @@ class Index(NamedTuple):
     bounds: Indexes
     places: Indexes
     """Posting p's key starts at each of `places[bounds[p]:bounds[p + 1]]`."""
+    directory: Indexes
+    """The postings whose keys have the leading bits b start at `directory[b]`."""
     sieve: Hashes
-
-
-@kernel
-def _key(words: Hashes, at: int, width: int) -> np.uint64:
-    state = np.uint64(width)
-    for step in range(width):
-        state = (state + words[np.uint64(at + step)]) * _ODD
-    return state
+    narrow_sieve: Hashes
+    """Bloom filters of all the keys, and of those of LEAST_WORDS words."""
 
 
 @kernel
 def keys_at(words: Hashes, places: Indexes, widths: Indexes) -> Hashes:
     """The key of the `widths[i]` words from each `places[i]`."""
-    out = np.empty(len(places), np.uint64)
+    out = np.zeros(len(places), np.uint64)
     for index in range(len(places)):
-        out[index] = _key(words, places[index], widths[index])
+        for at in range(places[index], places[index] + widths[index]):
+            out[index] = (out[index] + words[at]) * _ODD
     return out
 
 
@@ -74,18 +72,74 @@ def fill_sieve(sieve: Hashes, keys: Hashes) -> None:
 
 
 @kernel
-def _sift(words: Hashes, sieve: Hashes, places: Indexes, widths: Indexes) -> int:
-    """List each run of LEAST_WORDS or SHINGLE_WORDS words that the sieve may hold; none is lost."""
-    found = 0
-    for at in range(len(words) - LEAST_WORDS + 1):
-        cell, bits = _mark(_key(words, at, LEAST_WORDS), len(sieve))
-        if sieve[cell] & bits == bits:
-            places[found], widths[found], found = at, LEAST_WORDS, found + 1
-        if at + SHINGLE_WORDS <= len(words):
-            cell, bits = _mark(_key(words, at, SHINGLE_WORDS), len(sieve))
-            if sieve[cell] & bits == bits:
-                places[found], widths[found], found = at, SHINGLE_WORDS, found + 1
-    return found
+def _sift(text: Hashes, wide: Hashes, narrow: Hashes, places: Indexes, keys: Hashes) -> int:
+    """List the keys in a text that the sieves may hold, and that of a short text as a whole.
+
+    `five` is the key of the last five words, `four` of the last four, and so on. A miss is written
+    and then overwritten: with no branch on it, many cache misses can be under way at once.
+    """
+    zero = np.uint64(0)
+    one, two, three, four, whole, found = zero, zero, zero, zero, zero, zero
+    for at in range(len(text)):
+        word = text[at]
+        five, four, three = (four + word) * _ODD, (three + word) * _ODD, (two + word) * _ODD
+        two, one = (one + word) * _ODD, word * _ODD
+        cell, bits = _mark(four, len(narrow))
+        if narrow[cell] & bits == bits and at >= 3:
+            places[found], keys[found], found = at - 3, four, found + np.uint64(1)
+        cell, bits = _mark(five, len(wide))
+        places[found], keys[found] = at - 4, five
+        found += np.uint64((wide[cell] & bits == bits) & (at >= 4))
+    if 0 < len(text) < LEAST_MATCHED_WORDS:
+        for word in text:
+            whole = (whole + word) * _ODD
+        places[found], keys[found], found = 0, whole, found + np.uint64(1)
+    return np.int64(found).item()
+
+
+@kernel
+def _collect(index: Index, words: Hashes, starts: Indexes, longest: int, hits: Indexes) -> int:
+    """Fill `hits` with rows of text, posting and place; return how many, or -1 if it is too small.
+
+    `reach[f]` bounds the words of field f that a text covers; hits that cannot suffice are dropped.
+    """
+    places, keys = np.empty(2 * longest + 2, np.int64), np.empty(2 * longest + 2, np.uint64)
+    ranges = np.empty((len(places), 2), np.int64)
+    known, directory, fields, bounds = index.keys, index.directory, index.fields, index.bounds
+    needed, reach = index.needed, np.zeros(len(index.needed), np.int64)
+    seen = np.zeros(len(known), np.int32)
+    shift, kept = np.uint64(64 - round(np.log2(len(directory) - 1))), 0
+    for text in range(len(starts) - 1):
+        own, first, found = words[starts[text] : starts[text + 1]], kept, kept
+        sifted = _sift(own, index.sieve, index.narrow_sieve, places, keys)
+        for each in range(sifted):  # A loop of its own, again so that its cache misses overlap.
+            leading = np.int64(keys[each] >> shift)
+            ranges[each, 0], ranges[each, 1] = directory[leading], directory[leading + 1]
+        for each in range(sifted):
+            low, high = ranges[each, 0], ranges[each, 1]
+            for _ in range(3):
+                low += (low < high) & (known[min(low, len(known) - 1)] < keys[each])
+            ranges[each, 0] = low
+        for each in range(sifted):
+            for posting in range(ranges[each, 0], ranges[each, 1]):
+                if known[posting] > keys[each]:
+                    break
+                if known[posting] == keys[each]:
+                    if found == len(hits):
+                        return -1
+                    hits[found, 1], hits[found, 2], found = posting, places[each], found + 1
+        for hit in range(first, found):
+            posting = hits[hit, 1]
+            hits[hit, 0] = field = fields[posting]
+            if seen[posting] != text + 1:
+                seen[posting] = text + 1
+                reach[field] += SHINGLE_WORDS * (bounds[posting + 1] - bounds[posting])
+        for hit in range(first, found):
+            if reach[hits[hit, 0]] >= needed[hits[hit, 0]]:
+                hits[kept, 1], hits[kept, 2], kept = hits[hit, 1], hits[hit, 2], kept + 1
+        for hit in range(first, found):
+            reach[hits[hit, 0]], hits[hit, 0] = 0, text
+    return kept
 
 
 @kernel
@@ -115,17 +169,18 @@ def _best_window(index: Index, postings: Indexes, places: Indexes) -> tuple[int,
     field = index.fields[postings[0]]
     start, size = index.starts[field], index.starts[field + 1] - index.starts[field]
     cover, held = np.zeros(size, np.int32), np.zeros(size, np.int32)
+    bounds, firsts, counts = index.bounds, index.places, index.counts
     covered, best, tail, head = 0, (0, 0, 0), 0, 0
     while head < len(postings):
         leaving = places[head] + SHINGLE_WORDS - places[tail] > 2 * size
         posting, change = (postings[tail], -1) if leaving else (postings[head], 1)
-        slot = index.places[index.bounds[posting]] - start
+        slot = firsts[bounds[posting]] - start
         held[slot] += change
         if held[slot] == int(not leaving):  # The shingle's first came in, or its last went out.
-            for first in index.places[index.bounds[posting] : index.bounds[posting + 1]]:
-                for word in range(first, first + SHINGLE_WORDS):
+            for each in range(bounds[posting], bounds[posting + 1]):
+                for word in range(firsts[each], firsts[each] + SHINGLE_WORDS):
                     cover[word - start] += change
-                    if index.counts[word] and cover[word - start] == int(not leaving):
+                    if counts[word] and cover[word - start] == int(not leaving):
                         covered += change
         if not leaving and covered > best[0]:
             best = (covered, places[tail], places[head] + SHINGLE_WORDS)
@@ -140,34 +195,16 @@ def _score(
     """Score each group of hits (text, posting, place in the text), all of one text and field."""
     for row in range(len(groups)):
         some = slice(groups[row, 0], groups[row, 1])
-        text, postings, places = hits[0, groups[row, 0]], hits[1, some], hits[2, some]
+        text, postings, places = hits[groups[row, 0], 0], hits[some, 1], hits[some, 2]
         field = index.fields[postings[0]]
         size = index.starts[field + 1] - index.starts[field]
         at = _whole(index, words[starts[text] : starts[text + 1]], postings, places)
         if at >= 0:
             out[row] = (text, field, size, size, at, at + size)
-        elif index.countable[field] >= LEAST_MATCHED_WORDS:
+        elif index.needed[field]:
             matched, first, last = _best_window(index, postings, places)
-            if matched >= max(LEAST_MATCHED_WORDS, PARTIAL_COVERAGE * index.countable[field]):
+            if matched >= index.needed[field]:
                 out[row] = (text, field, matched, index.countable[field], first, last)
-
-
-def _hits(index: Index, texts: Runs) -> Indexes:
-    """Rows of texts, postings and places, for every key of the index that a text holds."""
-    room = 2 * len(texts.hashes)
-    places, widths = np.empty(room, np.int64), np.empty(room, np.int64)
-    found = _sift(texts.hashes, index.sieve, places, widths)
-    brief = np.flatnonzero((texts.lengths > 0) & (texts.lengths < LEAST_MATCHED_WORDS))
-    places = np.concatenate([places[:found], texts.offsets[brief]])
-    widths = np.concatenate([widths[:found], texts.lengths[brief]])
-    owners = texts.offsets.searchsorted(places, "right") - 1
-    keys = keys_at(texts.hashes, places, widths)
-    order = np.argsort(keys)  # Sorted keys search the postings with few cache misses.
-    order = order[(places + widths <= texts.offsets[owners + 1])[order]]
-    low, high = (index.keys.searchsorted(keys[order], side) for side in ("left", "right"))
-    each = np.repeat(order, high - low)
-    postings = np.arange(len(each)) + np.repeat(low - offsets_of(high - low)[:-1], high - low)
-    return np.array([owners[each], postings, places[each] - texts.offsets[owners[each]]])
 
 
 def overlaps(index: Index, texts: Runs) -> Indexes:
@@ -175,16 +212,13 @@ def overlaps(index: Index, texts: Runs) -> Indexes:
 
     A row is: text, field, matched words, words that count, and the span of words in the text.
     """
-    hits = _hits(index, texts)
-    pairs = hits[0] * len(index.countable) + index.fields[hits[1]]
-    order = np.lexsort((hits[2], pairs))
-    hits, pairs = np.ascontiguousarray(hits[:, order]), pairs[order]
-    firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
-    sizes = np.diff(firsts, append=len(pairs))
-    reach = offsets_of(SHINGLE_WORDS * (index.bounds[hits[1] + 1] - index.bounds[hits[1]]))
-    needed = PARTIAL_COVERAGE * index.countable[index.fields[hits[1, firsts]]]
-    possible = reach[firsts + sizes] - reach[firsts] >= needed
-    groups = np.column_stack([firsts[possible], (firsts + sizes)[possible]])
+    hits, longest = np.empty((1 << 18, 3), np.int64), int(texts.lengths.max(initial=0))
+    while (found := _collect(index, texts.hashes, texts.offsets, longest, hits)) < 0:
+        hits = np.empty((4 * len(hits), 3), np.int64)
+    pairs = hits[:found, 0] * len(index.countable) + index.fields[hits[:found, 1]]
+    order = np.lexsort((hits[:found, 2], pairs))
+    firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+    groups = np.column_stack([firsts, np.append(firsts, found)[1:]])
     out = np.zeros((len(groups), 6), np.int64)
-    _score(index, texts.hashes, texts.offsets, hits, groups, out)
+    _score(index, texts.hashes, texts.offsets, hits[order], groups, out)
     return out[out[:, 2] > 0]

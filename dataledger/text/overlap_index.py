@@ -8,7 +8,7 @@ import numpy as np
 from dataledger.recipe import SHINGLE_WORDS
 from dataledger.text import overlap
 from dataledger.text.batch import Texts, offsets_of
-from dataledger.text.kernel import Flags, Indexes
+from dataledger.text.kernel import Flags, Hashes, Indexes
 from dataledger.text.overlap import LEAST_BYTES, LEAST_MATCHED_WORDS, LEAST_WORDS, Index
 from dataledger.text.words import Runs, shingles, word_spans, words
 
@@ -38,6 +38,20 @@ def _repeats(found: Runs, items: Indexes, sets: Indexes) -> tuple[Flags, Indexes
     return np.isin(items, list(firsts.values())), np.array([shared[t] for t in texts], np.int64)
 
 
+def _stable_order(keys: Hashes) -> Indexes:
+    """A stable argsort as two vectorised sorts, which together take a third of the time of one."""
+    order = np.argsort(keys)
+    ties = np.cumsum(_changes(keys[order].view(np.int64))) * len(keys)
+    stable: Indexes = np.sort(ties + order) - ties
+    return stable
+
+
+def _sieve(keys: Hashes) -> Hashes:
+    sieve = np.zeros(1 << max(10, (len(keys) // 4).bit_length()), np.uint64)
+    overlap.fill_sieve(sieve, keys)
+    return sieve
+
+
 def build(texts: Texts, items: Indexes, sets: Indexes, set_sizes: list[int]) -> tuple[Index, Flags]:
     """Index fields, given each one's item and set, both ascending. Also, which are checkable."""
     found = words(texts)
@@ -54,7 +68,7 @@ def build(texts: Texts, items: Indexes, sets: Indexes, set_sizes: list[int]) -> 
     fields = np.repeat(np.arange(len(found)), entries)
     places = np.arange(len(fields)) + (starts[:-1] - offsets_of(entries)[:-1])[fields]
     keys = overlap.keys_at(found.hashes, places, np.where(shingled, SHINGLE_WORDS, lengths)[fields])
-    order = np.argsort(keys, kind="stable")
+    order = _stable_order(keys)
     keys, fields, places = keys[order], fields[order], places[order]
 
     signed = keys.view(np.int64)
@@ -67,28 +81,33 @@ def build(texts: Texts, items: Indexes, sets: Indexes, set_sizes: list[int]) -> 
     for step in range(SHINGLE_WORDS):
         counts[places[common] + step] = False
     countable = np.diff(offsets_of(counts)[starts])
+    needed = np.ceil(np.maximum(overlap.PARTIAL_COVERAGE * countable, LEAST_MATCHED_WORDS))
+    needed[countable < LEAST_MATCHED_WORDS] = 0
 
     rarest = np.full(len(found), np.iinfo(np.int64).max)
     ranks = np.minimum(sharers, 1 << 20) << 40 | places
     np.minimum.at(rarest, fields, ranks)
     anchor = ranks == rarest[fields]
-    kept = usable[fields] & (anchor | ~common)
+    kept = usable[fields] & (anchor | (~common & (needed > 0)[fields]))
     keys, fields, places, anchor = keys[kept], fields[kept], places[kept], anchor[kept]
     firsts = np.flatnonzero(_changes(keys.view(np.int64), fields))
-    sieve = np.zeros(1 << max(10, (len(firsts) // 3).bit_length()), np.uint64)
-    overlap.fill_sieve(sieve, keys)
+    leading = max(10, len(firsts).bit_length() - 1)
+    sizes = np.bincount((keys[firsts] >> (64 - leading)).astype(np.int64), minlength=1 << leading)
     index = Index(
         words=found.hashes.copy(),
         starts=starts,
         counts=counts,
         countable=countable,
+        needed=needed.astype(np.int64),
         short=short,
         keys=keys[firsts],
         fields=fields[firsts],
-        anchors=np.where(anchor[firsts], places[firsts], -1),
+        anchors=np.where(anchor, places, -1)[firsts],
         bounds=np.append(firsts, len(keys)),
         places=places,
-        sieve=sieve,
+        directory=offsets_of(sizes),
+        sieve=_sieve(keys),
+        narrow_sieve=_sieve(keys[lengths[fields] == LEAST_WORDS]),
     )
     return index, usable & ~short
 

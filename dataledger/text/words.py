@@ -59,16 +59,17 @@ def _split(
     size, at, found = np.uint64(len(text)), np.uint64(0), np.uint64(0)
     state, inside, tracks = _START, np.uint64(0), len(spans) > 0
     while at < size:
-        point, start = np.uint64(text[at]), at
-        at += _ONE
-        if point < 0x80 and not tracks:
-            entry = np.uint64(entries[point])
+        while at < size and text[at] < 0x80 and not tracks:
+            entry, at = np.uint64(entries[text[at]]), at + _ONE
             letter = entry & _ONE
             out[found] = state
             found += inside & (letter ^ _ONE)
             grown = _absorb(state, entry >> np.uint64(VALUE_SHIFT))
             state, inside = _START ^ ((grown ^ _START) & (np.uint64(0) - letter)), letter
-            continue
+        if at == size:
+            break
+        point, start = np.uint64(text[at]), at
+        at += _ONE
         if point >= 0x80:
             more = 1 + (point >= 0xE0) + (point >= 0xF0)
             point &= np.uint64(0x3F >> more)
@@ -120,7 +121,11 @@ def _split_from(
 
 
 def _normalised(text: bytes) -> Bytes:
-    return np.frombuffer(unicodedata2.normalize("NFKC", text.decode()).encode(), np.uint8)
+    lines = text.split(b"\n")
+    normal = [
+        s if s.isascii() else unicodedata2.normalize("NFKC", s.decode()).encode() for s in lines
+    ]
+    return np.frombuffer(b"\n".join(normal), np.uint8)
 
 
 def words(texts: Texts) -> Runs:
