@@ -14,7 +14,7 @@ from typing import Any
 import duckdb
 
 from dataledger.errors import LedgerError
-from dataledger.store import files, sql_files
+from dataledger.store import files, runs, sql_files
 from dataledger.store.folder import Store
 
 Connection = duckdb.DuckDBPyConnection
@@ -32,6 +32,7 @@ def _wanted(store: Store) -> dict[str, Any]:
     return {
         "schema": files.sha256(files.canonical(definitions)),
         "root": str(store.root),
+        "live": runs.live_logs(store),
         "number": number,
         "head": store.journal.read(number).sha256 if number else None,
     }
@@ -65,7 +66,9 @@ def _is_open_elsewhere(generation: Path) -> bool:
     return False
 
 
-def _generate(store: Store, wanted: dict[str, Any], start: tuple[Path, int] | None) -> Path:
+def _generate(
+    store: Store, wanted: dict[str, Any], start: tuple[Path, dict[str, Any]] | None
+) -> Path:
     from dataledger.store.projection import project
 
     folder = store.root / "catalogue"
@@ -77,7 +80,7 @@ def _generate(store: Store, wanted: dict[str, Any], start: tuple[Path, int] | No
             shutil.copyfile(start[0] / _BASE, generation / _BASE)
         settings = {**NO_DOWNLOADS, "storage_compatibility_version": "v1.0.0"}
         with duckdb.connect(generation / _BASE, config=settings) as db:
-            project(db, store, start[1] if start else 0, wanted)
+            project(db, store, start[1] if start else None, wanted)
             db.execute("CHECKPOINT")
         shutil.copyfile(generation / _BASE, generation / PUBLIC)
         (generation / _STAMP).write_bytes(files.canonical(wanted))
@@ -107,7 +110,7 @@ def refresh(store: Store, *, anew: bool = False) -> Path:
                 return found[0]
             if _continues(store, found[1], wanted):
                 try:
-                    return _generate(store, wanted, (found[0], found[1]["number"]))
+                    return _generate(store, wanted, found)
                 except (FileNotFoundError, duckdb.Error):
                     pass  # The old generation is damaged, and the journal has all it held.
         return _generate(store, wanted, None)
@@ -119,7 +122,7 @@ def _open(store: Store) -> Connection:
         from dataledger.store.projection import project
 
         db = duckdb.connect(config=NO_DOWNLOADS)
-        project(db, store, 0, _wanted(store))
+        project(db, store, None, _wanted(store))
         return db
     try:
         return duckdb.connect(refresh(store) / _BASE, read_only=True, config=NO_DOWNLOADS)

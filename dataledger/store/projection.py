@@ -12,9 +12,11 @@ from dataledger.store import sql_files
 from dataledger.store.folder import Store
 from dataledger.store.journal import Entry, Event
 from dataledger.store.revisions import REMOVED
+from dataledger.store.run_projection import project_runs
 from dataledger.store.sql_files import literal
 from dataledger.store.tables import get_table
 
+_DATASET_RELATIONS = {"internal.manifests", "internal.names", "internal.retired"}
 Rows = defaultdict[str, list[dict[str, Any]]]
 
 
@@ -77,6 +79,8 @@ def _apply(db: duckdb.DuckDBPyConnection, store: Store, entry: Entry, rows: Rows
                 _count(db, store, event, rows)
             case "eval_set":
                 rows["eval_sets"].append(event)
+            case "run":
+                rows["run_history"].append({**event, "facts": json.dumps(event["facts"])})
             case "access":
                 rows["access_log"].append(event)
             case "audit":
@@ -124,8 +128,11 @@ def _balanced(branches: list[str]) -> str:
     return f"({_balanced(branches[:half])}) UNION ALL BY NAME ({_balanced(branches[half:])})"
 
 
-def project(db: duckdb.DuckDBPyConnection, store: Store, after: int, stamp: dict[str, Any]) -> None:
-    """Apply the records that follow number `after`; from 0, create the relations first."""
+def project(
+    db: duckdb.DuckDBPyConnection, store: Store, before: Event | None, stamp: Event
+) -> None:
+    """Apply what lies between two generations' stamps; from None, create the relations first."""
+    after, was_live = (before["number"], before["live"]) if before else (0, {})
     db.execute("SET enable_progress_bar = false; BEGIN")
     for schema in () if after else sql_files.texts("schema").values():
         db.execute(schema + sql_files.comments(schema))
@@ -134,9 +141,14 @@ def project(db: duckdb.DuckDBPyConnection, store: Store, after: int, stamp: dict
     rows: Rows = defaultdict(list)
     for entry in entries:
         _apply(db, store, entry, rows)
+    live = {
+        key for key in (*was_live, *stamp["live"]) if was_live.get(key) != stamp["live"].get(key)
+    }
+    rows |= project_runs(db, store, {row["run"] for row in rows["run_history"]}, live)
     for relation, found in rows.items():
         if found:
             insert(db, relation, found)
-    db.execute(sql_files.statements("project")["datasets"])
-    _shard_macros(db, store)
+    if not before or stamp["root"] != before["root"] or rows.keys() & _DATASET_RELATIONS:
+        db.execute(sql_files.statements("project")["datasets"])
+        _shard_macros(db, store)
     db.execute("COMMIT")

@@ -28,8 +28,16 @@ class Pin:
         return f"tokenizers/{self.revision}.json"
 
 
-def _known(store: Store, name: str, commit: str) -> Pin | None:
+def _parsed(spec: str) -> tuple[str, str]:
+    name, _, commit = spec.partition("@")
+    if name in ("gpt2", _DEFAULT_REPOSITORY):
+        return _DEFAULT_REPOSITORY, commit or _DEFAULT_COMMIT
+    return name, commit
+
+
+def known(store: Store, spec: str) -> Pin | None:
     """A tokenizer that the ledger has used stays pinned, and needs no network again."""
+    name, commit = _parsed(spec)
     for event in reversed(store.journal.events("count")):
         pin = Pin(**event["tokenizer"])
         by_name = pin.name == name and (pin.hub_commit or "").startswith(commit)
@@ -53,9 +61,10 @@ def _download(name: str, commit: str) -> Path:
 
 def pin(store: Store, spec: str) -> Pin:
     """Resolve `bytes`, FILE, REPO[@REV] or a tokenizer revision, and keep a copy in the ledger."""
-    from dataledger.text.tokens import BYTES_FILE, Tokenizer
 
     def kept(name: str, data: bytes, commit: str | None = None) -> Pin:
+        from dataledger.text.tokens import Tokenizer
+
         try:
             if commit != _DEFAULT_COMMIT:
                 Tokenizer(data)
@@ -65,16 +74,16 @@ def pin(store: Store, spec: str) -> Pin:
             return Pin(name, Path(store.put("tokenizers", data, "json")).stem, commit)
 
     if spec.lower() == "bytes":
+        from dataledger.text.tokens import BYTES_FILE
+
         return kept("bytes", BYTES_FILE)
     for path in (Path(spec).expanduser(), Path(spec).expanduser() / "tokenizer.json"):
         if path.is_file():
             return kept(f"{path.resolve().parent.name}/{path.name}", path.read_bytes())
-    name, _, commit = spec.partition("@")
-    if name in ("gpt2", _DEFAULT_REPOSITORY):
-        name, commit = _DEFAULT_REPOSITORY, commit or _DEFAULT_COMMIT
+    if used := known(store, spec):
+        return used
+    name, commit = _parsed(spec)
     if re.search(r"\.(json|model)$|^[./~]", name):
         raise LedgerError(f"There is no tokenizer file {spec!r}. {_OFFLINE}")
-    if known := _known(store, name, commit):
-        return known
     path = _download(name, commit)
     return kept(name, path.read_bytes(), path.parent.name)

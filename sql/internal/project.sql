@@ -29,3 +29,14 @@ SELECT revision, split, store, sha256 FROM internal.shards WHERE file NOT IN (FR
 
 -- name: leaks
 INSERT INTO leaks BY NAME SELECT $audit_id AS audit_id, * FROM stored;
+
+-- name: stale_runs
+CREATE TEMP TABLE stale AS SELECT unnest(?::TEXT[]) AS run;
+
+-- name: forget_runs
+DELETE FROM runs WHERE run IN (FROM stale);
+DELETE FROM run_datasets WHERE run IN (FROM stale);
+DELETE FROM epochs WHERE run IN (FROM stale);
+DELETE FROM metrics WHERE run IN (FROM stale);
+DELETE FROM checkpoints WHERE run IN (FROM stale);
+DROP TABLE stale;

@@ -1,69 +1,26 @@
-"""The library's front door. Each method is a command, and imports only what it needs."""
+"""The methods on datasets."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dataledger import quantities
 from dataledger.errors import LedgerError
-from dataledger.execution import Execution
+from dataledger.ledger.base import Base, PathLike, as_paths
 from dataledger.recipe import DEFAULT_TOKENIZER, Recipe, strings, text_encoding
 from dataledger.store import revisions, tokenizers
-from dataledger.store.folder import Store
 
 if TYPE_CHECKING:
-    import duckdb
-
     from dataledger.audit.audit import Audit
-    from dataledger.query import Result, Row, Session
-    from dataledger.store.integrity import Verification
+    from dataledger.query import Row
     from dataledger.summary import Summary
 
-PathLike = str | os.PathLike[str]
-Values = Sequence[Any] | Mapping[str, Any] | None
 
-
-def _paths(given: PathLike | Iterable[PathLike]) -> list[str]:
-    return [os.fspath(p) for p in ([given] if isinstance(given, str | os.PathLike) else given)]
-
-
-class Ledger:
-    """A ledger folder: `path`, else $DATALEDGER_HOME, else ./.dataledger.
-
-    `execution` says how its passes over a corpus are run; it never changes their results.
-    """
-
-    def __init__(self, path: PathLike | None = None, execution: Execution | None = None) -> None:
-        self._store = Store(Path(path or os.environ.get("DATALEDGER_HOME") or ".dataledger"))
-        self.execution = execution or Execution()
-
-    @property
-    def path(self) -> Path:
-        return self._store.root
-
-    def __repr__(self) -> str:
-        return f"Ledger({str(self.path)!r})"
-
-    @contextmanager
-    def _session(self) -> Iterator[Session]:
-        from dataledger.query import session
-
-        with session(self._store) as opened:
-            yield opened
-
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """Surrounds a change, and then brings ledger.duckdb up to date."""
-        yield
-        with self._session():
-            pass
-
+class Datasets(Base):
     def _summary(self, ref: revisions.Ref, tokenizer_revision: str | None = None) -> Summary:
         from dataledger.summary import summarise
 
@@ -89,7 +46,7 @@ class Ledger:
 
         recipe = replace(recipe or Recipe(), **settings)
         when = quantities.moment(collected_at, "--collected-at") if collected_at else None
-        found = discover(_paths(paths))
+        found = discover(as_paths(paths))
         inputs = [Input(file, recipe.source, recipe.license, when) for file in found.sources]
         request = Request(name, inputs, found.skipped, recipe, os.fspath(tokenizer), self.execution)
         done = ingest(self._store, request)
@@ -141,7 +98,7 @@ class Ledger:
         from dataledger.audit.audit import Request, audit
 
         request = Request(
-            against=_paths(against),
+            against=as_paths(against),
             fields=strings(fields),
             encoding=text_encoding(encoding),
             splits=splits,
@@ -151,37 +108,3 @@ class Ledger:
         )
         with self._changing():
             return audit(self._store, revisions.resolve(self._store, ref), request, drop_to)
-
-    def verify(self, ref: str | None = None) -> Verification:
-        """Check the journal's chain and the hash of every stored file, or of one revision's."""
-        from dataledger.store.integrity import verify
-
-        return verify(self._store, revisions.resolve(self._store, ref).revision if ref else None)
-
-    def log(self) -> list[Row]:
-        """The journal's events, oldest first."""
-        return self.sql("FROM journal ORDER BY rowid")
-
-    def rebuild(self) -> Path:
-        """Make the catalogue again from the journal. Returns the path of ledger.duckdb."""
-        from dataledger.store import catalogue
-
-        catalogue.refresh(self._store, anew=True)
-        return self.path / catalogue.PUBLIC
-
-    def sql(self, query: str, params: Values = None) -> list[Row]:
-        """The rows of a read-only query, or of a named one, as dictionaries."""
-        with self._session() as sql:
-            return sql.rows(query, params)
-
-    @contextmanager
-    def stream(self, query: str, params: Values = None) -> Iterator[Result]:
-        """Like `sql`, for a result too large to hold."""
-        with self._session() as sql:
-            yield sql.stream(query, params)
-
-    def connect(self) -> duckdb.DuckDBPyConnection:
-        """A read-only DuckDB connection to the ledger as it is now, for `.df()` and the like."""
-        from dataledger.store import catalogue
-
-        return catalogue.connect(self._store)

@@ -1,0 +1,1 @@
+"""Training runs: recording, importing and checking them. Importing this loads no DuckDB."""

@@ -1,0 +1,229 @@
+"""What may be wrong with a run. Each finding has its evidence and a next step."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from dataledger.quantities import short
+from dataledger.runs.details import Details
+from dataledger.scaling import kaplan
+
+MOST_EPOCHS = 4
+_RISE, _FLAT = 0.01, 0.005
+_SPIKE, _SPIKE_WINDOW, _SETTLING = 10, 50, 10
+_FAR_ABOVE = 4
+_KAPLAN = f"the constants of {kaplan.SOURCE}, fitted on WebText2 and not on your data"
+_REPEATS = "Muennighoff et al. 2023, measured on C4 and not on your data"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`rests_on` names the paper whose constants it depends on, if any."""
+
+    check: str
+    evidence: str
+    next_step: str
+    rests_on: str | None = None
+
+
+@dataclass(frozen=True)
+class Checked:
+    """`not_checked` says what each check that could not be made would need."""
+
+    run: str
+    findings: list[Finding]
+    not_checked: dict[str, str]
+
+
+class _Unknown(Exception):
+    """The run does not record what a check needs."""
+
+
+def _need(run: Details, *names: str) -> list[float]:
+    values = [run.run.get(name) or run.run["architecture"].get(name) for name in names]
+    if absent := [n for n, v in zip(names, values, strict=True) if not isinstance(v, int | float)]:
+        raise _Unknown(" and ".join(absent))
+    return values
+
+
+def _curve(run: Details, name: str, least: int) -> dict[int, float]:
+    finite = {s: v for s, v in run.curves.get(name, {}).items() if math.isfinite(v)}
+    if len(finite) < least:
+        raise _Unknown(f"{least} values of {name}")
+    return finite
+
+
+def repeated_data(run: Details) -> Iterator[Finding]:
+    _need(run, "epochs")
+    for each in run.datasets or [{**run.run, "name": "the data"}]:
+        if each["epochs"] > MOST_EPOCHS:
+            wanted = each["processed_tokens"] / MOST_EPOCHS
+            yield Finding(
+                "repeated_data",
+                f"{each['epochs']:.3g} epochs over {each['name']} (D ="
+                f" {short(each['unique_tokens'])}); past {MOST_EPOCHS}, repeats are worth much less"
+                " than new text.",
+                f"Find {short(wanted)} unique tokens, or take fewer steps.",
+                _REPEATS,
+            )
+
+
+def too_little_data(run: Details) -> Iterator[Finding]:
+    params, unique = _need(run, "params", "unique_tokens")
+    params = run.run["params_non_embedding"] or params
+    if unique < (bound := kaplan.least_unique_tokens(params)):
+        which = "" if run.run["params_non_embedding"] else " (which may include embeddings)"
+        yield Finding(
+            "too_little_data",
+            f"D = {short(unique)} is under Kaplan's overfitting bound of {short(bound)} for "
+            f"N = {short(params)}{which}.",
+            "Add unique data or shrink the model; else regularise, and stop early.",
+            _KAPLAN,
+        )
+
+
+def _level(curve: dict[int, float], start: float, end: float) -> float:
+    """The mean between two steps, or the value nearest to them."""
+    inside = [value for step, value in curve.items() if start <= step <= end]
+    return fmean(inside or [curve[min(curve, key=lambda step: abs(step - end))]])
+
+
+def overfitting(run: Details) -> Iterator[Finding]:
+    val, train = _curve(run, "val_loss", 3), _curve(run, "train_loss", 3)
+    best, last = min(val, key=val.__getitem__), max(val)
+    after = [value for step, value in val.items() if step > best][-3:]
+    jumps = sorted(
+        abs(a - 2 * b + c)
+        for a, b, c in zip(*([*val.values()][i:] for i in range(3)), strict=False)
+    )
+    margin = max(_RISE * abs(val[best]), 2 * median(jumps) if len(jumps) > 4 else 0)
+    then, now = (_level(train, step - last / 20, step) for step in (best, last))
+    if after and val[last] > val[best] + margin and min(after) > val[best] and now < then:
+        yield Finding(
+            "overfitting",
+            f"Validation loss rose from {val[best]:.4g} at step {best:,}, its best, to"
+            f" {val[last]:.4g} at step {last:,}, while train loss fell from {then:.4g} to"
+            f" {now:.4g}.",
+            f"Use the checkpoint of step {best:,}. To go further, add data or regularisation.",
+        )
+
+
+def plateau(run: Details) -> Iterator[Finding]:
+    curves = [_curve(run, name, 5) for name in ("train_loss", "val_loss")]
+    last = max(max(curve) for curve in curves)
+    levels = [(_level(c, 0.5 * last, 0.65 * last), _level(c, 0.85 * last, last)) for c in curves]
+    if all(abs(now - then) <= _FLAT * abs(then) for then, now in levels):
+        (a, b), (c, d) = levels
+        yield Finding(
+            "plateau",
+            f"Both losses are flat since step {last // 2:,}: train {a:.4g} to {b:.4g}, "
+            f"validation {c:.4g} to {d:.4g}.",
+            "More steps will not help. Check the learning rate, or grow the model.",
+        )
+
+
+def non_finite(run: Details) -> Iterator[Finding]:
+    watched = {n: c for n, c in run.curves.items() if "loss" in n.lower() or n == "grad_norm"}
+    bad = [(s, n) for n, curve in watched.items() for s, v in curve.items() if not math.isfinite(v)]
+    final = [n for n in ("train_loss", "val_loss") if not math.isfinite(run.run[n] or 0)]
+    if bad or final:
+        first = f"{min(bad)[1]} at step {min(bad)[0]:,}" if bad else f"the final {final[0]}"
+        yield Finding(
+            "non_finite",
+            f"NaN or infinite values: {len(bad or final):,}. The first is {first}.",
+            "Go back to a checkpoint before it; lower the learning rate or check the precision.",
+        )
+
+
+def gradient_spikes(run: Details) -> Iterator[Finding]:
+    steps, norms = zip(*_curve(run, "grad_norm", _SETTLING + 1).items(), strict=True)
+    usual = (
+        (i, median(norms[max(0, i - _SPIKE_WINDOW) : i])) for i in range(_SETTLING, len(norms))
+    )
+    if spikes := [(norms[i] / m, steps[i]) for i, m in usual if norms[i] > _SPIKE * m > 0]:
+        yield Finding(
+            "gradient_spikes",
+            f"Gradient norm spikes: {len(spikes):,}. The worst, at step {max(spikes)[1]:,}, is "
+            f"{max(spikes)[0]:.0f} times the median before it.",
+            "Look at the batches of those steps; clip gradients or lengthen the warm-up.",
+        )
+
+
+def batch_too_large(run: Details) -> Iterator[Finding]:
+    batch, loss = _need(run, "batch_tokens", "val_loss" if run.run["val_loss"] else "train_loss")
+    batch = [batch, *run.curves.get("batch_tokens", {}).values()][-1]
+    if 0.01 < loss < 100 and batch > _FAR_ABOVE * (critical := kaplan.critical_batch(loss)):
+        yield Finding(
+            "batch_too_large",
+            f"B = {short(batch)} is {batch / critical:.1f} times B_crit = {short(critical)} at a"
+            f" loss of {loss:.3g}; {1 - kaplan.least_compute(1, batch, loss):.0%} of the compute"
+            " only buys speed.",
+            "Use a smaller batch and more steps, or measure B_crit with `fit --method batch`.",
+            _KAPLAN,
+        )
+
+
+def long_context(run: Details) -> Iterator[Finding]:
+    context, width = _need(run, "context_length", "d_model")
+    if context >= kaplan.CONTEXT_WIDTHS * width:
+        yield Finding(
+            "long_context",
+            f"A context of {context:,} is {context / width:.0f} times d_model, so attention adds"
+            f" about {context / (kaplan.CONTEXT_WIDTHS * width):.0%} to the compute that 6NBS"
+            " counts.",
+            "Add 6·n_layer·context·d_model FLOPs a token before comparing compute.",
+            f"the FLOP count of {kaplan.SOURCE}",
+        )
+
+
+def dataset(run: Details) -> Iterator[Finding]:
+    if not run.datasets:
+        raise _Unknown("a dataset in the ledger")
+    for each in run.datasets:
+        ref = f"{each['name']}@{each['revision'][:12]}"
+        audits = [audit for audit in run.audits if audit["revision"] == each["revision"]]
+        if not audits:
+            yield Finding(
+                "unaudited_dataset",
+                f"{ref} was never audited for leakage.",
+                f"Run `dataledger audit {ref}`.",
+            )
+        if leaks := [
+            f"{a['leaked']:,} of {a['items']:,} items of {a['eval_set']}"
+            for a in audits
+            if a["leaked"]
+        ]:
+            advice = f"Train on the revision that `dataledger audit {ref} --drop-to NAME` makes."
+            yield Finding("leaking_dataset", f"{ref} has leaked {', '.join(leaks)}.", advice)
+        if each["dedup"] == "off":
+            evidence = f"{ref} was not deduplicated, so D may be too high and the epochs too few."
+            yield Finding("undeduplicated_dataset", evidence, "Ingest it with --dedup near.")
+
+
+def test_watched(run: Details) -> Iterator[Finding]:
+    steps = list(run.curves.get("test_loss", {}))
+    if len(steps) > 1 or (steps and steps[0] < run.run["steps"]):
+        yield Finding(
+            "test_watched",
+            f"The test loss was watched during training, from step {steps[0]:,} (values:"
+            f" {len(steps):,}).",
+            "Choose checkpoints by validation loss, and report on a test set that was not watched.",
+        )
+
+
+_CHECKS: tuple[Callable[[Details], Iterator[Finding]], ...] = (
+    *(non_finite, overfitting, repeated_data, too_little_data, dataset, test_watched),
+    *(gradient_spikes, plateau, batch_too_large, long_context),
+)
+
+
+def check(run: Details) -> Checked:
+    findings: list[Finding] = []
+    not_checked = {}
+    for each in _CHECKS:
+        try:
+            findings += each(run)
+        except _Unknown as needs:
+            not_checked[each.__name__] = str(needs)
+    return Checked(run.run["run"], findings, not_checked)

@@ -1,0 +1,97 @@
+"""One run in full, and several side by side."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dataledger.errors import LedgerError
+from dataledger.query import Row, Session
+from dataledger.store.runs import Curves
+
+_NOT_SETTINGS = ("run", "config_sha256", "origin", "eval_sha256")
+
+
+@dataclass(frozen=True)
+class Details:
+    """A run's rows from `runs`, `run_datasets`, `audits`, `epochs`, `checkpoints` and `metrics`."""
+
+    run: Row
+    datasets: list[Row]
+    audits: list[Row]
+    epochs: list[Row]
+    checkpoints: list[Row]
+    curves: Curves
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`comparable` is None when the runs do not say enough to tell."""
+
+    runs: list[str]
+    differences: dict[str, list[Any]]
+    comparable: bool | None
+    reason: str
+
+
+def decoded(row: Row) -> Row:
+    return row | {name: json.loads(row[name] or "{}") for name in ("config", "architecture")}
+
+
+def details(sql: Session, name: str) -> Details:
+    if not (rows := sql.rows("FROM runs WHERE run = ?", [name])):
+        raise LedgerError(f"There is no run {name!r}. `dataledger run list` lists them.")
+    curves = sql.ask("runs.curves", run=name)
+    return Details(
+        run=decoded(rows[0]),
+        datasets=sql.ask("runs.datasets", run=name),
+        audits=sql.ask("runs.audits", run=name),
+        epochs=sql.rows("FROM epochs WHERE run = ? ORDER BY epoch", [name]),
+        checkpoints=sql.rows("FROM checkpoints WHERE run = ? ORDER BY step", [name]),
+        curves={c["name"]: dict(zip(c["steps"], c["values"], strict=True)) for c in curves},
+    )
+
+
+def loss_basis(run: Row) -> dict[str, str | None]:
+    """What must be equal for two losses to be on one scale."""
+    return {
+        "tokenizer": run["tokenizer_revision"] or run["tokenizer"],
+        "evaluation set": run["eval_sha256"] or run["eval_set"],
+    }
+
+
+def _verdict(rows: Sequence[Row]) -> tuple[bool | None, str]:
+    seen = {what: {loss_basis(row)[what] for row in rows} for what in loss_basis(rows[0])}
+    differ = [what for what, values in seen.items() if len(values - {None}) > 1]
+    if differ:
+        by_bytes = differ == ["tokenizer"] and all(row["bits_per_byte"] for row in rows)
+        advice = " Compare bits_per_byte instead." if by_bytes else ""
+        return (
+            False,
+            f"The losses are not comparable: they differ in {' and '.join(differ)}.{advice}",
+        )
+    if unknown := [what for what, values in seen.items() if None in values]:
+        return (
+            None,
+            f"The losses may not be comparable: not every run names its {' and '.join(unknown)}.",
+        )
+    return True, "The losses are comparable: the same tokenizer and the same evaluation set."
+
+
+def compare(sql: Session, names: Sequence[str]) -> Comparison:
+    found = [details(sql, name) for name in names]
+    flat = []
+    for each in found:
+        row = {key: value for key, value in each.run.items() if key not in _NOT_SETTINGS}
+        for nest in ("architecture", "config"):
+            row |= {f"{nest}.{key}": value for key, value in row.pop(nest).items()}
+        if len(each.datasets) > 1:
+            row["mixture"] = {
+                f"{d['name']}@{d['revision'][:12]}": d["weight"] for d in each.datasets
+            }
+        flat.append(row)
+    columns = {key: [row.get(key) for row in flat] for each in flat for key in each}
+    differences = {
+        key: values for key, values in columns.items() if len(set(map(repr, values))) > 1
+    }
+    return Comparison(list(names), differences, *_verdict([each.run for each in found]))

@@ -1,0 +1,1 @@
+"""Other tools' records of runs, a module a kind, each told by its content."""

@@ -1,0 +1,273 @@
+"""The logger for training scripts: a line appended to a file for each call, and nothing more."""
+
+import atexit
+import logging
+import operator
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from dataledger.errors import LedgerError
+from dataledger.execution import Execution
+from dataledger.runs import recording, settings
+from dataledger.store import files, runs
+from dataledger.store.folder import Store
+from dataledger.store.runs import Facts, encode_line
+
+log = logging.getLogger(__name__)
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
+_MOST_UNWRITTEN = 100_000
+_CLOCK_SECONDS = 10
+_EXIT_WAIT_SECONDS = 10
+_FIXED = ("params", "tokenizer_revision", "seed")
+
+
+def _rank() -> int:
+    stated = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    return next((int(value) for value in stated if value.isdecimal()), 0)
+
+
+@cache
+def _refresh_at_exit(root: Path) -> None:
+    """Have another process bring ledger.duckdb up to date once this one is done."""
+
+    def refresh() -> None:
+        command = [sys.executable, "-m", "dataledger", "--ledger", str(root), "sql", "SELECT 1"]
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(command, capture_output=True, timeout=_EXIT_WAIT_SECONDS, check=False)
+
+    atexit.register(refresh)
+
+
+class Run:
+    """A live run. No method raises: a failure is one warning, and training goes on.
+
+    Leaving a `with` block finishes it, as `failed` if by an exception.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.resumed_from: int | None = None
+        """The last step that an earlier attempt logged."""
+        self._store: Store | None = None
+        self._facts: Facts = {}
+        self._descriptor = -1
+        self._held = ExitStack()
+        self._unwritten: deque[bytes] = deque(maxlen=_MOST_UNWRITTEN)
+        self._warned: set[str] = set()
+        self._hashing: list[threading.Thread] = []
+        self._once: dict[str, float] = {}
+        self._process = os.getpid()
+        self._started = self._clocked = time.monotonic()
+
+    def _warn(self, subject: str, cause: object) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            log.warning(
+                "Run %s: could not record %s (%s). Training goes on.", self.name, subject, cause
+            )
+
+    @contextmanager
+    def _quietly(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._warn(subject, error)
+
+    def _append(self, entry: Any) -> None:
+        """Once this returns, a kill cannot lose the line. If it fails, the next call retries."""
+        line = (encode_line(entry) + "\n").encode()
+        try:
+            while self._unwritten:
+                self._write(b"\n" + self._unwritten[0])  # The newline closes any torn line.
+                self._unwritten.popleft()
+            self._write(line)
+        except OSError as error:
+            self._unwritten.append(line)
+            self._warn("metrics for now", error)
+
+    def _write(self, data: bytes) -> None:
+        if os.write(self._descriptor, data) < len(data):
+            raise OSError("the disk is full")
+
+    def _clock(self) -> None:
+        self._clocked = time.monotonic()
+        self._append({"facts": {"seconds": self._clocked - self._started}})
+
+    def log(self, step: int, metrics: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+        """Record numbers at a step, the count of optimizer steps done so far.
+
+        `batch_tokens=` changes B from this step on.
+        """
+        if self._descriptor < 0:
+            return
+        try:
+            values, self._once = self._once, {}
+            for name, value in ({**metrics, **more} if metrics else more).items():
+                try:
+                    if value is not None:
+                        values[name] = float(value.item() if hasattr(value, "item") else value)
+                except Exception as error:
+                    self._warn(f"the metric {name!r}", error)
+            if not 0 <= (number := int(step)) < 2**63:
+                raise ValueError(f"step {step} is out of range")
+            self._append((number, values))
+            if time.monotonic() - self._clocked > _CLOCK_SECONDS:
+                self._clock()
+        except Exception as error:
+            self._warn("a step", error)
+
+    def update(self, **given: Any) -> None:
+        """State more of the run, with the settings of `start_run`."""
+        with self._quietly("new settings"):
+            if self._store:
+                mixture = given.pop("dataset", None)
+                new = settings.stated(given)
+                self._facts = recording.described(
+                    self._store, self._facts, new, mixture, Execution()
+                )
+                event = runs.run_event(self.name, {**self._facts, "status": runs.LIVE})
+                self._store.journal.commit(lambda: [event])
+
+    def checkpoint(self, path: str | os.PathLike[str], step: int | None = None) -> None:
+        """Record a saved file or folder by its hash, which is worked out in the background."""
+
+        def record() -> None:
+            with self._quietly(f"the checkpoint {path}"):
+                number = None if step is None else operator.index(step)
+                self._append({"checkpoints": [recording.checkpoint(Path(path), number)]})
+
+        with self._quietly("a checkpoint"):
+            if self._store:
+                self._hashing.append(threading.Thread(target=record))
+                self._hashing[-1].start()
+
+    def finish(self, status: str = "finished", **given: Any) -> None:
+        """Seal the log. `steps=` gives S if the last step was not logged."""
+        if not (store := self._store) or os.getpid() != self._process:
+            return
+        with self._quietly("its settings"):
+            self._facts["status"] = "finished"
+            new = settings.stated({**given, "status": status})
+            self._facts = recording.described(store, self._facts, new, None, Execution())
+        with self._quietly("its end"), self._held, store.writing():
+            for thread in self._hashing:
+                thread.join()
+            self._clock()
+            path = runs.live_path(store, runs.log_key(self.name))
+            data = b"\n".join([path.read_bytes(), *self._unwritten])
+            event = runs.run_event(self.name, self._facts, store.put("metrics", data, "jsonl"))
+            uses = recording.test_access(store, self.name, self._facts, data.count(b'"test_loss":'))
+            store.journal.commit(lambda: [event, *uses])
+            path.unlink()
+        self._store, self._descriptor = None, -1
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        clean = error is None or (isinstance(error, SystemExit) and not error.code)
+        self.finish("finished" if clean else "failed")
+
+    def _lock(self, store: Store) -> None:
+        for _ in range(50):  # A query that asks whether the run is alive holds the lock briefly.
+            with ExitStack() as attempt:
+                path = runs.lock_path(store, runs.log_key(self.name))
+                if attempt.enter_context(files.locked(path, wait=False)):
+                    self._held.enter_context(attempt.pop_all())
+                    return
+            time.sleep(0.01)
+        raise LedgerError(f"Run {self.name!r} is being logged by another process.")
+
+    def _open(
+        self, store: Store, given: dict[str, Any], resume: bool, execution: Execution
+    ) -> None:
+        given["planned_steps"] = given.pop("steps", given.get("planned_steps"))
+        mixture, new = given.pop("dataset", None), settings.stated(given)
+        self._lock(store)
+        before = runs.latest(store).get(self.name)
+        old: Facts = dict(before["facts"]) if before else {}
+        if (was := old.get("status", "planned")) == "finished" and not resume:
+            raise LedgerError(
+                f"Run {self.name!r} is finished. Choose another name, or pass resume=True."
+            )
+        for outcome in ("steps", "tokens", "flops", "train_loss", "val_loss", "test_loss"):
+            old.pop(outcome, None)
+        kind = {"params_kind": "total"} if "params" in new and "params_kind" not in old else {}
+        facts = recording.described(
+            store, old, {**kind, **new, "status": runs.LIVE}, mixture, execution
+        )
+        data = runs.log_bytes(store, before) if before else b""
+        if was != "planned":
+            _check_same_run(self.name, old, facts)
+            earlier = runs.replay(data)
+            self.resumed_from = max((max(curve) for curve in earlier.curves.values()), default=None)
+            self._started -= earlier.facts.get("seconds", 0)
+            if "batch_tokens" in old and old["batch_tokens"] != facts["batch_tokens"]:
+                self._once["batch_tokens"], facts["batch_tokens"] = (
+                    facts["batch_tokens"],
+                    old["batch_tokens"],
+                )
+        path = runs.live_path(store, runs.log_key(self.name))
+        with files.draft(path.parent) as draft:
+            draft.write_bytes(data + b'\n{"attempt":true}\n')
+            files.sync(draft)
+            draft.replace(path)
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
+        self._held.callback(os.close, descriptor)
+        store.journal.commit(lambda: [runs.run_event(self.name, facts)])
+        self._store, self._facts, self._descriptor = store, facts, descriptor
+        _refresh_at_exit(store.root)
+
+
+def _check_same_run(name: str, old: Facts, new: Facts) -> None:
+    def identity(facts: Facts) -> Facts:
+        mixture = {each["revision"]: each["weight"] for each in facts.get("datasets", ())}
+        return {key: facts.get(key) for key in _FIXED} | {"dataset": mixture or None}
+
+    before, now = identity(old), identity(new)
+    if changed := [key for key, value in before.items() if value is not None and value != now[key]]:
+        raise LedgerError(
+            f"Run {name!r} was started with another {' and '.join(changed)}: "
+            f"{', '.join(str(before[key]) for key in changed)}. Give the same, or another name."
+        )
+
+
+def start_run(
+    store: Store,
+    name: str,
+    given: dict[str, Any],
+    execution: Execution,
+    *,
+    resume: bool,
+    rank: int | None,
+) -> Run:
+    """A mistake in the arguments raises, before any training; a failing disk only warns."""
+    recording.check_name(name)
+    run = Run(name)
+    if (_rank() if rank is None else rank) == 0:
+        if given.get("dataset"):
+            store.require()
+        with ExitStack() as undo:
+            undo.callback(run._held.close)
+            try:
+                with store.writing():
+                    run._open(store, given, resume, execution)
+                undo.pop_all()
+            except OSError as error:
+                run._warn("its start, so nothing is logged", error)
+    return run

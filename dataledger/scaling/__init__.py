@@ -1,0 +1,1 @@
+"""Accounting, laws, fits and plans: mathematics with no I/O."""

@@ -1,0 +1,122 @@
+"""Runs in the journal, and their logs.
+
+Each `run` event states all that is known of a run, and takes the place of the one before it. A log
+is JSON lines: `[step, {name: value}]` for metrics, or an object for a note.
+"""
+
+import json
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dataledger.errors import LedgerError
+from dataledger.store import files
+from dataledger.store.folder import Store
+from dataledger.store.journal import Event
+
+Facts = dict[str, Any]
+Curves = dict[str, dict[int, float]]
+"""Each metric's value by step."""
+LIVE = "running"
+encode_line = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def log_key(name: str) -> str:
+    return files.sha256(name.encode())[:32]
+
+
+def live_path(store: Store, key: str) -> Path:
+    return store.root / "live" / f"{key}.jsonl"
+
+
+def lock_path(store: Store, key: str) -> Path:
+    """Held for as long as a process is logging the run."""
+    return store.lock_path(f"run-{key}")
+
+
+def is_logging(store: Store, key: str) -> bool:
+    with suppress(OSError), files.locked(lock_path(store, key), shared=True, wait=False) as free:
+        return not free
+    return False
+
+
+def live_logs(store: Store) -> dict[str, list[int]]:
+    """Each unsealed log's size, and whether its writer is alive."""
+    found = {}
+    for path in (store.root / "live").glob("*.jsonl"):
+        with suppress(FileNotFoundError):
+            found[path.stem] = [path.stat().st_size, int(is_logging(store, path.stem))]
+    return found
+
+
+def latest(store: Store) -> dict[str, Event]:
+    return {event["run"]: event for event in store.journal.events("run")}
+
+
+def find(store: Store, name: str) -> Event:
+    store.require()
+    if name not in (known := latest(store)):
+        raise LedgerError(f"There is no run {name!r}. `dataledger run list` lists them.")
+    return known[name]
+
+
+def run_event(name: str, facts: Facts, log_file: str | None = None) -> Event:
+    return {"kind": "run", "run": name, "facts": facts, "files": [log_file] if log_file else []}
+
+
+def put_curves(store: Store, curves: Curves) -> str | None:
+    """Store imported curves as a sealed log."""
+    steps: defaultdict[int, dict[str, float]] = defaultdict(dict)
+    for name, curve in sorted(curves.items()):
+        for step, value in curve.items():
+            steps[step][name] = value
+    lines = "".join(encode_line(line) + "\n" for line in sorted(steps.items()))
+    return store.put("metrics", lines.encode(), "jsonl") if lines else None
+
+
+def log_bytes(store: Store, event: Event) -> bytes:
+    if event["facts"]["status"] != LIVE:
+        return store.get(event["files"][0]) if event["files"] else b""
+    try:
+        return live_path(store, log_key(event["run"])).read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
+@dataclass
+class Log:
+    """What a log comes to. `facts` are those that the run stated as it went."""
+
+    curves: Curves = field(default_factory=lambda: defaultdict(dict))
+    facts: Facts = field(default_factory=dict)
+    checkpoints: list[Facts] = field(default_factory=list)
+
+    def extend(self, lines: list[Any]) -> None:
+        """Add one attempt. It abandons what earlier ones logged past the step it resumed from."""
+        steps = [step for step, values in lines if "train_loss" in values] or [s for s, _ in lines]
+        for name, curve in self.curves.items() if steps else ():
+            self.curves[name] = {step: value for step, value in curve.items() if step <= steps[0]}
+        for step, values in lines:
+            for name, value in values.items():
+                self.curves[name][step] = value
+
+
+def replay(data: bytes) -> Log:
+    """Read a log. A step logged again replaces its value, and a line torn by a kill is dropped."""
+    log = Log()
+    attempt: list[Any] = []
+    for text in data.decode(errors="replace").split("\n")[:-1]:
+        with suppress(ValueError):
+            if isinstance(line := json.loads(text), list):
+                attempt.append(line)
+            elif "attempt" in line:
+                log.extend(attempt)
+                attempt = []
+            else:
+                log.facts |= line.get("facts", {})
+                log.checkpoints += line.get("checkpoints", [])
+    log.extend(attempt)
+    log.curves = {name: dict(sorted(curve.items())) for name, curve in log.curves.items() if curve}
+    return log

@@ -1,0 +1,14 @@
+-- What `run show`, `run compare` and `run check` ask.
+
+-- name: datasets
+SELECT run_datasets.*, dedup, duplicate_rate
+FROM run_datasets JOIN (SELECT DISTINCT revision, dedup, duplicate_rate FROM datasets) USING (revision)
+WHERE run = $run ORDER BY weight DESC, name;
+
+-- name: audits
+SELECT DISTINCT revision, eval_set, items, leaked, partial FROM audits
+WHERE split = 'train' AND revision IN (SELECT revision FROM run_datasets WHERE run = $run) ORDER BY ALL;
+
+-- name: curves
+SELECT name, list(step ORDER BY step) AS steps, list(value ORDER BY step) AS "values"
+FROM metrics WHERE run = $run GROUP BY name ORDER BY name;

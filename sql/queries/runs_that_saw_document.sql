@@ -1,0 +1,4 @@
+-- The runs whose train split holds a document, by its source_id or doc_id, and how often they passed over it.
+SELECT run, name AS dataset, source_id, epochs
+FROM run_datasets JOIN documents USING (revision)
+WHERE split = 'train' AND $document IN (source_id, doc_id) ORDER BY run;
