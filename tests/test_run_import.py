@@ -28,7 +28,7 @@ def load(ledger, tmp_path):
         'My runs\n\nName, Params, Tokens, Val Loss\na, "70,000,000", 1.4e9, 3.528\n\nb, 1.2e9, 24e9, 2.5\nTotal,,,\n',
         "run;params_total;tokens;loss\na;70.000.000;1 400 000 000;3,528\nb;1,2B;2,4E+10;2,5\n",
         "model\tparams (M)\ttokens (B)\tloss\na\t70\t1.4\t3.528\nb\t1200\t24\t2.5\n",
-        "run,params,flops,loss\na,7e7,5.88e17,3.528\nb,1.2e9,1.728e20,2.5\n",
+        "run,params,flops,loss\n-,-,-,-\na,7e7,5.88e17,3.528\nb,1.2e9,1.728e20,2.5\n",
         "run,params,B,S,loss\na,7e7,1M,1400,3.528\nb,1.2e9,1M,24k,2.5\n",
         json.dumps([dict(zip(["run", "N", "tokens", "loss"], row, strict=True)) for row in TWO]),
     ],

@@ -2,9 +2,10 @@
 
 from dataledger.ledger.datasets import Datasets
 from dataledger.ledger.runs import Runs
+from dataledger.ledger.scaling import Scaling
 
 
-class Ledger(Datasets, Runs):
+class Ledger(Datasets, Runs, Scaling):
     """A ledger folder: `path`, else $DATALEDGER_HOME, else ./.dataledger.
 
     `execution` says how its passes over a corpus are run; it never changes their results.

@@ -17,7 +17,7 @@ from dataledger.store.runs import Facts
 
 
 def check_name(name: str) -> None:
-    if not name.strip() or not name.isprintable():
+    if not revisions.is_printable(name):
         raise UsageError(f"{name!r} cannot name a run: use printable text.")
 
 

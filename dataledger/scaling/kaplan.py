@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 SOURCE = "Kaplan et al. 2020, arXiv 2001.08361"
+B_STAR, ALPHA_B = 2e8, 0.21
 CONTEXT_WIDTHS = 12
 """From a context of this many times d_model, attention makes 6NBS too low."""
 
@@ -14,7 +15,7 @@ def least_unique_tokens(params: float) -> float:
 
 def critical_batch(loss: float) -> float:
     """B_crit, in tokens."""
-    return float(2e8 / loss ** (1 / 0.21))
+    return float(B_STAR / loss ** (1 / ALPHA_B))
 
 
 def least_steps(steps: float, batch: float, loss: float) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from dataledger.scaling.laws import PUBLISHED
 from dataledger.store import sql_files
 from dataledger.store.folder import Store
 from dataledger.store.journal import Entry, Event
@@ -81,6 +82,10 @@ def _apply(db: duckdb.DuckDBPyConnection, store: Store, entry: Entry, rows: Rows
                 rows["eval_sets"].append(event)
             case "run":
                 rows["run_history"].append({**event, "facts": json.dumps(event["facts"])})
+            case "fit":
+                rows["internal.fits"].append({**event, "fit": json.dumps(event["fit"])})
+            case "prediction":
+                rows["internal.recorded"].append(event)
             case "access":
                 rows["access_log"].append(event)
             case "audit":
@@ -139,6 +144,9 @@ def project(
     numbers = range(after + 1, stamp["number"] + 1)
     entries = map(store.journal.read, numbers) if after else store.journal.entries()[: len(numbers)]
     rows: Rows = defaultdict(list)
+    for law in () if after else PUBLISHED.values():
+        nested = {name: json.dumps(getattr(law, name)) for name in ("constants", "ranges")}
+        rows["internal.published"].append(vars(law) | nested)
     for entry in entries:
         _apply(db, store, entry, rows)
     live = {

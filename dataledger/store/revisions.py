@@ -46,7 +46,7 @@ class Shard:
 
 
 def check_name(name: str) -> None:
-    if not name or name != name.strip() or not name.isprintable() or re.search("[@:=]", name):
+    if name != name.strip() or not is_printable(name) or re.search("[@:=]", name):
         raise UsageError(
             f"{name!r} cannot name a dataset: use printable text with no @, : or = in it and no "
             "space at either end."
@@ -133,3 +133,8 @@ def access(name: str, purpose: str, ref: Ref | None = None, sha256: str | None =
         "revision": revision,
         "sha256": sha256,
     }
+
+
+def is_printable(name: str) -> bool:
+    """Whether a name has something to see, and no control character."""
+    return bool(name.strip()) and not re.search("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name)

@@ -13,6 +13,7 @@ from dataledger.errors import LedgerError
 
 BYTES_FILE = b'{"dataledger_tokenizer": "bytes", "ids": "UTF-8 bytes; 256 ends a document"}\n'
 """Stands for the built-in tokenizer, so that it has a revision like any other."""
+_BYTES_END = 256
 BYTES_REVISION = hashlib.sha256(BYTES_FILE).hexdigest()
 
 
@@ -56,3 +57,8 @@ class Tokenizer:
     def count(self, texts: Sequence[str]) -> NDArray[np.int64]:
         encoded = self._encode(texts) if self._engine else map(str.encode, texts)
         return np.fromiter(map(len, encoded), np.int64, len(texts))
+
+    @property
+    def vocab_size(self) -> int:
+        """One more than the largest id."""
+        return max(self._engine.get_vocab().values()) + 1 if self._engine else _BYTES_END + 1

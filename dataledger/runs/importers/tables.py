@@ -197,6 +197,15 @@ class _Table:
         return {step: float(value) for step, value in curve.items()}
 
 
+def _rows(table: _Table, lines: list[Line]) -> Iterator[Imported]:
+    for line in lines:
+        run = table.run(line, set())
+        if run.settings.keys() - _WORDS - {"config"}:
+            yield run
+        else:
+            log.warning("%s: %s has no size and no loss, and is not read.", table.uri, line[0])
+
+
 def _curves(table: _Table, lines: list[Line]) -> Imported:
     """A column that never changes is a setting, unless it is a loss or counts tokens."""
     columns = list(dict.fromkeys(column for _, record in lines for column in record))
@@ -261,7 +270,7 @@ def read(source: readers.Source, chosen: dict[str, str], encoding: str) -> list[
                 f"{source.uri}: no column is known as params, tokens or a loss. Name them, as in "
                 f"--map params=COLUMN. The columns are: {', '.join(columns[:40])}."
             )
-        return [table.run(line, set()) for line in lines]
+        return list(_rows(table, lines))
     if any(column.endswith("__MIN") for column in columns):
         return _chart(table, lines, columns)
     groups: defaultdict[Any, list[Line]] = defaultdict(list)

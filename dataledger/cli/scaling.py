@@ -1,0 +1,269 @@
+"""The commands on scaling laws."""
+
+from __future__ import annotations
+
+import csv
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dataledger.cli.base import Decorator, command, given
+from dataledger.cli.output import heading, print_json, safe, say, table
+from dataledger.ledger import Ledger
+from dataledger.quantities import short
+from dataledger.runs.settings import PARAMS_KINDS
+from dataledger.scaling import accounting
+from dataledger.scaling.laws import METHODS
+
+if TYPE_CHECKING:
+    from dataledger.forecast.fits import Fit
+    from dataledger.forecast.plans import Plan
+    from dataledger.scaling.planning import Choice
+    from dataledger.scaling.predicting import Prediction
+
+_MOST_OUTLIERS = 10
+
+
+def _option(flag: str, metavar: str, text: str, method: Any = None, **more: Any) -> Decorator:
+    """An option whose default, if it has one, is that of the Ledger's method."""
+    default = method and method.__kwdefaults__[flag[2:].replace("-", "_")]
+    shown = "" if default is None else f"  [default: {default}]"
+    return click.option(flag, metavar=metavar, help=text + shown, **more)
+
+
+_dataset = _option("--dataset", "REF", "The dataset, whose measured D is used.")
+_unique = _option("--unique-tokens", "D", "Or: a declared D.")
+_tokenizer = _option("--tokenizer", "T", "What D is counted with; by default, the dataset's first.")
+
+
+def _ranges(ranges: dict[str, list[float]]) -> str:
+    return ", ".join(
+        f"{name} {short(low)} to {short(high)}" for name, (low, high) in ranges.items()
+    )
+
+
+def _print_laws(rows: list[dict[str, Any]]) -> None:
+    for law in rows:
+        say(f"{law['name']}: {law['formula']}", bold=True)
+        say("  " + ", ".join(f"{name} = {value:.6g}" for name, value in law["constants"].items()))
+        say(f"  {law['source']}. {law['note']}")
+        say(f"  N: {law['params_kind'] or 'not stated'}. Fitted on {_ranges(law['ranges'])}.")
+
+
+@command(_print_laws)
+def laws(ledger: Ledger) -> Any:
+    """List the published laws and your fits, with their sources and ranges.
+
+    Example:
+      dataledger laws
+    """
+    return ledger.laws()
+
+
+def _print_prediction(found: Prediction) -> None:
+    if found.loss is not None:
+        bounds = (
+            f" (90% interval {found.loss_low:.4f} to {found.loss_high:.4f})"
+            if found.loss_low
+            else ""
+        )
+        say(f"loss {found.loss:.4f}{bounds}", bold=True)
+    labels = {
+        "best_params": "best N for this compute",
+        "critical_batch": "B_crit, in tokens",
+        "least_unique_tokens": "least D against overfitting",
+        "epochs": "epochs",
+        "flops": "FLOPs",
+        "pf_days": "PF-days",
+    }
+    for name, label in labels.items():
+        if value := getattr(found, name):
+            say(f"{label}: {short(value)}")
+    say(f"By {found.law}: {found.source}.")
+    say(f"N: {found.params_kind or 'not stated'}. Fitted on {_ranges(found.fitted_range)}.")
+    for warning in found.warnings:
+        say(warning, fg="yellow")
+
+
+@command(_print_prediction)
+@_option("--law", "L", "A published law, or a fit's name.", required=True)
+@_option("--params", "N", "The model's parameters.")
+@click.option("--params-kind", type=click.Choice(PARAMS_KINDS), help="Which N that is.")
+@_option("--tokens", "T", "Tokens processed.")
+@_dataset
+@_unique
+@_tokenizer
+@_option("--batch-tokens", "B", "Tokens a step, for kaplan-steps.")
+@_option("--loss", "X", "The loss, for kaplan-batch.")
+@_option("--record", "RUN", "Put the prediction on record for a run, best before it starts.")
+def predict(ledger: Ledger, **settings: Any) -> Any:
+    """Predict a run's loss by one law.
+
+    Example:
+      dataledger predict --law muennighoff --params 6.34B --tokens 242B --unique-tokens 25B
+    """
+    return ledger.predict(**given(**settings))
+
+
+def _print_fit(found: Fit) -> None:
+    say(
+        f"{found.name}: {found.method} fit of {len(found.runs):,} runs ({_ranges(found.ranges)})",
+        bold=True,
+    )
+    rows = (
+        [name, value, *found.intervals.get(name, (None, None))]
+        for name, value in found.constants.items()
+    )
+    table(["constant", "value", "90% from", "to"], rows)
+    if found.objective is not None:
+        say(
+            f"Summed Huber loss {found.objective:.5g}; runs typically lie {found.scatter:.2%} from"
+            " the law."
+        )
+    if found.backtest_error is None:
+        heading("No backtest: too few runs are left without the largest.")
+    else:
+        heading(
+            f"Backtest: fitted on the smaller, it misses the largest {len(found.backtest)} by"
+            f" {found.backtest_error:.2%} on average."
+        )
+    if found.outliers:
+        heading(f"Outliers: {len(found.outliers)}")
+        worst = found.outliers[:_MOST_OUTLIERS]
+        table(
+            ["run", "law", "observed", "error"],
+            ([o["run"], o["predicted"], o["observed"], f"{o['error']:+.1%}"] for o in worst),
+        )
+    if found.unidentified:
+        say(
+            f"These runs cannot identify the constants: {'; '.join(found.unidentified)}.",
+            fg="yellow",
+        )
+    for warning in found.warnings:
+        say(warning, fg="yellow")
+
+
+@command(_print_fit)
+@_option("--name", "NAME", "The fit's name, which then serves as a --law.", required=True)
+@click.option(
+    "--method",
+    type=click.Choice(METHODS, False),
+    help="auto, the default, ties the two exponents unless the runs say otherwise.",
+)
+@_option("--where", "SQL", "A condition on `runs`; keys of `config` may stand as columns.")
+@click.option(
+    "--pool",
+    is_flag=True,
+    help="Fit runs of different tokenizers, evaluation sets or kinds of N together.",
+)
+@_option("--base", "L", "For `repeated`: the law whose other constants stay fixed.", Ledger.fit)
+@_option("--bootstraps", "N", "Resamples for the intervals.", Ledger.fit)
+@_option("--seed", "N", "The resampling's seed.", Ledger.fit)
+def fit(ledger: Ledger, **settings: Any) -> Any:
+    """Fit a law to the ledger's runs, with intervals and a backtest.
+
+    Example:
+      dataledger fit --name mine --where "dataset = 'web' AND epochs <= 4"
+    """
+    return ledger.fit(**given(**settings))
+
+
+def _choice_row(choice: Choice) -> list[str]:
+    from dataledger.scaling.predicting import beyond
+
+    def shown(name: str, form: Any) -> str:
+        value, bounds = getattr(choice, name), choice.intervals.get(name)
+        return (form(value) if value else "") + (
+            " ({}-{})".format(*map(form, bounds)) if bounds else ""
+        )
+
+    kind = "*" if choice.params_kind == "non-embedding" else ""
+    sizes = [shown(name, short) for name in ("tokens_per_param", "steps", "epochs")]
+    loss = shown("loss", "{:.3f}".format)
+    return [
+        choice.law + kind,
+        shown("params", short),
+        shown("tokens", short),
+        loss,
+        *sizes,
+        beyond(choice.outside),
+    ]
+
+
+def _print_plan(found: Plan) -> None:
+    columns = ["law", "N", "tokens", "loss", "tokens/N", "steps", "epochs", "outside its range"]
+    if found.flops:
+        cost = f", costing {found.cost:,.0f}" if found.cost else ""
+        say(f"{found.flops:.3g} FLOPs ({found.pf_days:,.4g} PF-days){cost}", bold=True)
+        table(columns, map(_choice_row, found.laws))
+    else:
+        table([*columns, "FLOPs"], ([*_choice_row(c), f"{c.flops:.3g}"] for c in found.laws))
+    click.echo()
+    say(f"The laws' largest N is {found.spread:.3g} times their smallest. * marks non-embedding N.")
+    for note in found.notes:
+        say(note)
+    if data := found.dataset:
+        heading(
+            f"{data.name}: D = {data.unique_tokens:,} ({data.tokenizer}). Leakage: {data.audit}."
+        )
+    if limit := found.data_limit:
+        heading("The best run on only that data")
+        table(columns, [_choice_row(limit.choice)])
+        say(f"Unique data is worth having up to D = {short(limit.worthwhile_unique_tokens)}.")
+    heading(found.verdict)
+
+
+@command(_print_plan)
+@_option("--flops", "C", "The budget.")
+@_option("--gpus", "N", "Or: this many GPUs, for --days.")
+@_option("--days", "X", "Days of training.")
+@_option(
+    "--gpu-flops", "X", f"A GPU's peak FLOP/s.  [default: {accounting.GPU_FLOPS:g}, an H100's]"
+)
+@_option("--utilization", "SHARE", "The share of the peak that is reached.", Ledger.plan)
+@_option("--price", "X", "The price of a GPU-hour.")
+@_option("--loss", "X", "Or: a loss to reach as cheaply as may be.")
+@click.option("--law", "laws", multiple=True, metavar="L", help="Only this law; repeat for more.")
+@_dataset
+@_unique
+@_tokenizer
+@_option("--inference-tokens", "T", "Tokens to serve, paid for from the same budget.")
+@_option("--batch-tokens", "B", f"Tokens a step.  [default: {accounting.BATCH_TOKENS}]")
+@_option("--max-params", "N", "The largest model that you can train or serve.")
+def plan(ledger: Ledger, **settings: Any) -> Any:
+    """Show how each law would spend a budget, and whether model, data or compute is the limit.
+
+    Example:
+      dataledger plan --gpus 64 --days 14 --price 2.5 --dataset web
+    """
+    return ledger.plan(**given(**settings))
+
+
+@command(None)
+@_option("--dataset", "REF", "The dataset to train on.", required=True)
+@_option("--flops", "C", "The budget for all the runs; by default, only the data limits them.")
+@_tokenizer
+@_option("--context-length", "N", "Tokens in a sequence.", Ledger.study)
+@_option("--seeds", "N", "Runs of each size and horizon.", Ledger.study)
+@click.option("--out", type=click.Path(dir_okay=False), default="-", help="A file for the table.")
+def study(ledger: Ledger, out: str, as_json: bool, **settings: Any) -> None:
+    """Design a small scaling study, as a CSV table that `run import` reads back.
+
+    Example:
+      dataledger study --dataset web --flops 1e19 --out study.csv
+    """
+    found = ledger.study(**given(**settings))
+    if out != "-" and Path(out).exists():
+        raise click.UsageError(f"{out} exists, and may hold results. Name another file.")
+    if out != "-" or not as_json:
+        with click.open_file(out, "w", "utf-8") as file:
+            writer = csv.DictWriter(file, list(found.runs[0]), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(found.runs)
+    if as_json:
+        print_json(found)
+    advice = (
+        f"{len(found.runs)} runs, {found.flops:.3g} FLOPs. Fill in val_loss, then `run import` it."
+    )
+    click.echo(safe(" ".join([advice, *found.notes])), err=True)

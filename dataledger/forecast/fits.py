@@ -1,0 +1,268 @@
+"""Fit a law to the ledger's runs, and keep it with the runs that it rests on."""
+
+import json
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from dataledger.errors import LedgerError, UsageError
+from dataledger.query import Row, Session
+from dataledger.runs.details import loss_basis
+from dataledger.runs.settings import storable
+from dataledger.scaling import fitting
+from dataledger.scaling.fitting import Fitted, Resampling
+from dataledger.scaling.laws import ALIASES, METHODS, PUBLISHED, Law
+from dataledger.scaling.loss_fits import Points
+from dataledger.scaling.optimum_fits import Curve
+from dataledger.store import revisions, sql_files
+from dataledger.store.files import canonical
+from dataledger.store.folder import Store
+
+_POOR_SCATTER = 0.05
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    method: str
+    where: str | None
+    pool: bool
+    base: str
+    resampling: Resampling
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`intervals` are 90% ones; `scatter` is how far a run typically lies from the law, as a share.
+
+    `unidentified` says what these runs cannot tell, and is empty if they identify the constants.
+    """
+
+    name: str
+    method: str
+    form: str
+    constants: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    standard_errors: dict[str, float]
+    runs: list[str]
+    params_kind: str | None
+    ranges: dict[str, list[float]]
+    basis: dict[str, str | None]
+    objective: float | None
+    scatter: float | None
+    backtest: list[Row]
+    backtest_error: float | None
+    outliers: list[Row]
+    unidentified: list[str]
+    warnings: list[str]
+    where: str | None
+    optima: list[list[float]] = field(default_factory=list)
+
+
+def own_laws(store: Store) -> dict[str, Law]:
+    """The newest fit of each name."""
+    laws = {}
+    for name, event in {e["name"]: e for e in store.journal.events("fit")}.items():
+        fit, samples = event["fit"], json.loads(store.get(event["files"][0]))["samples"]
+        source = f"your {fit['method']} fit of {len(fit['runs'])} runs"
+        note = "; ".join(fit["unidentified"])
+        laws[name] = Law(
+            name,
+            fit["form"],
+            fit["constants"],
+            source,
+            fit["params_kind"],
+            fit["ranges"],
+            fit["basis"],
+            note and f"Not identified: {note}.",
+            samples,
+        )
+    return laws
+
+
+def find_law(store: Store, name: str) -> Law:
+    own, key = own_laws(store), name.lower().replace("_", "-")
+    if law := own.get(name) or PUBLISHED.get(ALIASES.get(key, key)):
+        return law
+    raise UsageError(f"There is no law {name!r}. The laws are: {', '.join([*PUBLISHED, *own])}.")
+
+
+def _selected(sql: Session, where: str | None) -> list[Row]:
+    """The runs that meet a condition, in which each key of `config` may stand as a column."""
+    extra = ""
+    for key in sql.ask("scaling.config_keys") if where else ():
+        name = '"' + key["key"].replace('"', '""') + '"'
+        pointer = sql_files.literal("/" + key["key"].replace("~", "~0").replace("/", "~1"))
+        extra += f", (config->>{pointer})::{'DOUBLE' if key['numeric'] else 'TEXT'} AS {name}"
+    return sql.rows(
+        f"FROM (SELECT *{extra} FROM runs) runs WHERE (\n{where or 'true'}\n) ORDER BY run"
+    )
+
+
+def _basis(rows: list[Row], pool: bool) -> dict[str, str | None]:
+    """What the runs agree on. An unstated value counts as another one."""
+    agreed = {}
+    stated = [loss_basis(row) | {"kind of N": row["params_kind"]} for row in rows]
+    for what in stated[0]:
+        counts = Counter(each[what] for each in stated)
+        if len(counts) > 1 and not pool:
+            listed = ", ".join(
+                f"{(value or 'not stated')[:40]} ({n} runs)" for value, n in counts.items()
+            )
+            raise LedgerError(
+                f"These runs differ in their {what}: {listed}. Choose some with --where, or pass"
+                " --pool to fit them together all the same."
+            )
+        agreed[what] = next(iter(counts)) if len(counts) == 1 else None
+    return agreed
+
+
+def _curves(sql: Session, rows: list[Row], loss: str, batch: bool) -> list[Curve]:
+    """Each run's loss by steps (for a batch sweep) or by FLOPs; one point if it logged none."""
+    names = [row["run"] for row in rows]
+    logged = {c["run"]: c for c in sql.ask("scaling.curves", runs=names, loss=loss)}
+    curves = []
+    for row in rows:
+        last = row["steps"] or 1
+        own = logged.get(row["run"], {"steps": [last], "losses": [row[loss]], "tokens": [None]})
+        steps = np.array(own["steps"], float)
+        if batch:
+            curves.append(Curve(row["batch_tokens"], steps, np.array(own["losses"])))
+        else:
+            tokens = np.array(own["tokens"], float)
+            tokens = np.where(tokens > 0, tokens, row["processed_tokens"] * steps / last)
+            curves.append(Curve(row["params"], 6 * row["params"] * tokens, np.array(own["losses"])))
+    return curves
+
+
+def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, request: Request) -> Fitted:
+    names, method = [row["run"] for row in rows], request.method
+    if method == "batch":
+        return fitting.fit_batch(names, _curves(sql, rows, loss, batch=True), request.resampling)
+    if method == "envelope":
+        return fitting.fit_envelope(_curves(sql, rows, loss, batch=False), request.resampling)
+    table = [
+        [r["params"], r["processed_tokens"], r["unique_tokens"] or r["processed_tokens"], r[loss]]
+        for r in rows
+    ]
+    points = Points(*np.array(table, float).T)
+    if method == "isoflop":
+        return fitting.fit_isoflop(points, request.resampling)
+    base = find_law(store, request.base)
+    if base.form not in ("parametric", "repeated"):
+        raise UsageError(
+            f"--base must be a law of the form E + A/N^alpha + B/D^beta, and {base.name} is not."
+        )
+    return fitting.fit_loss(method, names, points, base.constants, request.resampling)
+
+
+def _warnings(rows: list[Row], fitted: Fitted, request: Request) -> list[str]:
+    warnings = []
+    repeating = [row for row in rows if (row["epochs"] or 0) > 4]
+    if repeating and fitted.form == "parametric":
+        warnings.append(
+            f"{len(repeating)} runs repeat their data past 4 epochs, which this form ignores: leave"
+            " them out with --where 'epochs <= 4'."
+        )
+    if len({row["dataset"] for row in rows}) > 1 and fitted.form not in ("repeated", "kaplan"):
+        warnings.append("The runs trained on different datasets; one law may not suit them all.")
+    if fitted.method == "batch" and len({row["params"] for row in rows}) > 1:
+        warnings.append("The runs differ in N; a batch sweep should vary B alone.")
+    if fitted.method == "repeated":
+        warnings.append(
+            f"Only R_D and R_N are fitted; the rest are those of {request.base} (--base)."
+        )
+    if (fitted.scatter or 0) > _POOR_SCATTER:
+        warnings.append(f"The law fits poorly: runs typically lie {fitted.scatter:.0%} from it.")
+    return warnings
+
+
+def fit(store: Store, sql: Session, request: Request) -> Fit:
+    if request.method not in METHODS:
+        raise UsageError(f"--method must be one of: {', '.join(METHODS)}.")
+    if not revisions.is_printable(request.name) or request.name.lower() in (*PUBLISHED, *ALIASES):
+        raise UsageError(
+            f"{request.name!r} cannot name a fit: use printable text that is no published law's"
+            " name."
+        )
+    chosen = _selected(sql, request.where)
+    loss = "val_loss" if any(row["val_loss"] for row in chosen) else "train_loss"
+    needs = (
+        ("batch_tokens", "steps", loss)
+        if request.method == "batch"
+        else ("params", "processed_tokens", loss)
+    )
+    rows = [
+        r
+        for r in chosen
+        if r["status"] == "finished" and all(0 < (r[n] or 0) < math.inf for n in needs)
+    ]
+    if not rows:
+        raise LedgerError(
+            f"Of the {len(chosen)} runs chosen, none is finished with {', '.join(needs[:2])} and a"
+            " loss."
+        )
+    basis = _basis(rows, request.pool)
+    fitted = _fitted(store, sql, rows, loss, request)
+    warnings = _warnings(rows, fitted, request)
+    if len(rows) < len(chosen):
+        warnings.append(
+            f"{len(chosen) - len(rows)} runs are left out: not finished, or lacking one of"
+            f" {', '.join(needs)}."
+        )
+    if loss == "train_loss":
+        warnings.append("No run has a validation loss, so the train loss is fitted.")
+    spans = {"params": "params", "tokens": "processed_tokens", "flops": "flops"}
+    known = {name: [row[own] for row in rows if row[own]] for name, own in spans.items()}
+    result = Fit(
+        name=request.name,
+        **{
+            k: getattr(fitted, k)
+            for k in (
+                "method",
+                "form",
+                "constants",
+                "intervals",
+                "objective",
+                "scatter",
+                "backtest",
+                "outliers",
+                "optima",
+            )
+        },
+        standard_errors={name: float(draws.std()) for name, draws in fitted.samples.items()},
+        runs=[row["run"] for row in rows],
+        params_kind=basis.pop("kind of N"),
+        ranges={name: [min(values), max(values)] for name, values in known.items() if values},
+        basis=basis,
+        backtest_error=(
+            fmean(abs(row["error"]) for row in fitted.backtest) if fitted.backtest else None
+        ),
+        unidentified=fitted.unidentified(),
+        warnings=warnings,
+        where=request.where,
+    )
+    _keep(
+        store,
+        result,
+        fitted,
+        [{key: row[key] for key in ("run", "unique_tokens", *needs)} for row in rows],
+    )
+    return result
+
+
+def _keep(store: Store, result: Fit, fitted: Fitted, points: list[dict[str, Any]]) -> None:
+    """The file holds the draws, and the runs' values as they were before any correction."""
+    samples = {name: draws.tolist() for name, draws in fitted.samples.items()}
+    with store.writing():
+        file = store.put(
+            "fits", canonical(storable({"samples": samples, "points": points})), "json"
+        )
+        event = {"kind": "fit", "name": result.name, "fit": storable(vars(result)), "files": [file]}
+        store.journal.commit(
+            lambda: [] if store.journal.events("fit", name=result.name)[-1:] == [event] else [event]
+        )

@@ -1,0 +1,197 @@
+"""Predictions, plans and studies for a dataset whose D the ledger has measured."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dataledger.errors import LedgerError, UsageError
+from dataledger.execution import Execution
+from dataledger.forecast.fits import find_law, own_laws
+from dataledger.runs import pinning, recording
+from dataledger.scaling import accounting, planning, predicting, study
+from dataledger.scaling.laws import PUBLISHED
+from dataledger.scaling.planning import Budget, Choice, DataLimit
+from dataledger.scaling.predicting import Prediction
+from dataledger.store import revisions, runs, tokenizers
+from dataledger.store.folder import Store
+from dataledger.store.revisions import Ref
+from dataledger.store.tokenizers import Pin
+
+
+@dataclass(frozen=True)
+class Data:
+    """A revision's D under one tokenizer, and what is known of its leakage."""
+
+    name: str
+    revision: str
+    tokenizer: str
+    tokenizer_revision: str
+    unique_tokens: int
+    unique_tokens_kind: str
+    audit: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`spread` is the largest N over the smallest; `limit` is model, data or compute."""
+
+    flops: float | None
+    pf_days: float | None
+    cost: float | None
+    laws: list[Choice]
+    spread: float
+    dataset: Data | None
+    data_limit: DataLimit | None
+    notes: list[str]
+    limit: str
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Study:
+    """`runs` are the rows of a table that `run import` reads; `val_loss` is to be filled in."""
+
+    runs: list[dict[str, Any]]
+    flops: float
+    notes: list[str]
+
+
+def audit_state(store: Store, revision: str) -> str:
+    audits = store.journal.events("audit", revision=revision, split="train")
+    leaks = [
+        f"{a['leaked']:,} of {a['items']:,} items of {a['eval_set']}" for a in audits if a["leaked"]
+    ]
+    if leaks:
+        return f"leaking: {', '.join(leaks)}"
+    return (
+        f"no leak found of {', '.join(a['eval_set'] for a in audits)}" if audits else "not checked"
+    )
+
+
+def measured(store: Store, dataset: str, tokenizer: str | None, execution: Execution) -> Data:
+    ref = revisions.resolve(store, dataset)
+    manifest = revisions.manifest(store, ref.revision)
+    with store.writing():
+        pin = tokenizers.pin(store, tokenizer) if tokenizer else Pin(**manifest["tokenizer"])
+        tokens = pinning.counted(store, ref, pin, execution)["stages"]["train"]["tokens"]
+    if not tokens:
+        raise LedgerError(f"The train split of {ref} has no tokens.")
+    kind = revisions.unique_tokens_kind(manifest)
+    return Data(
+        ref.name,
+        ref.revision,
+        pin.name,
+        pin.revision,
+        tokens,
+        kind,
+        audit_state(store, ref.revision),
+    )
+
+
+def record(store: Store, run: str, prediction: Prediction) -> None:
+    """Put a prediction on record for a run, noting whether the run had begun."""
+    recording.check_name(run)
+    if prediction.loss is None:
+        raise UsageError(f"The law {prediction.law} gives no loss to record.")
+    kept = {
+        k: getattr(prediction, k)
+        for k in ("law", "loss", "loss_low", "loss_high", "params", "tokens")
+    }
+
+    def events() -> list[dict[str, Any]]:
+        if earlier := store.journal.events("prediction", run=run, law=prediction.law):
+            if kept.items() <= earlier[0].items():
+                return []
+            raise LedgerError(
+                f"A prediction of {run!r} by {prediction.law} is already on record, and stands."
+            )
+        known = runs.latest(store).get(run)
+        ahead = not known or known["facts"]["status"] == "planned"
+        return [{"kind": "prediction", "run": run, **kept, "before_run": ahead}]
+
+    with store.writing():
+        store.journal.commit(events)
+
+
+def plan(
+    store: Store, budget: Budget, names: Sequence[str], data: Data | None, cost: float | None
+) -> Plan:
+    own = list(own_laws(store).values())
+    budget = replace(budget, unique_tokens=data.unique_tokens) if data else budget
+    laws = [find_law(store, name) for name in names]
+    if unfit := [law.name for law in laws if not planning.can_plan(law, budget)]:
+        raise UsageError(f"The law {unfit[0]} cannot choose N and tokens for this kind of plan.")
+    choices, notes = [], []
+    for law in laws or (
+        law for law in (*own, *PUBLISHED.values()) if planning.can_plan(law, budget)
+    ):
+        try:
+            choices.append(planning.choose(law, budget))
+        except LedgerError as error:
+            notes.append(str(error))
+        if law.samples and (
+            doubt := law.note
+            or predicting.scale_warning(law, data.tokenizer_revision if data else None)
+        ):
+            notes.append(f"{law.name}: {doubt}")
+    if not choices:
+        raise LedgerError(" ".join(notes))
+    if any(choice.law in PUBLISHED for choice in choices):
+        notes.append(
+            "A published law's loss is on its own tokenizer and corpus, and has no interval."
+        )
+    limit = None
+    if budget.unique_tokens:
+        repeated = next(
+            (law for law in (*laws, *own[::-1]) if law.form == "repeated"), PUBLISHED["muennighoff"]
+        )
+        spent = replace(budget, flops=budget.flops or choices[0].flops)
+        limit = planning.data_limit(repeated, spent, budget.unique_tokens)
+    if data and data.unique_tokens_kind != "measured":
+        notes.append(f"{data.name} was not deduplicated, so its D may be too high.")
+    sizes = [choice.params for choice in choices]
+    pf_days = budget.flops and budget.flops / accounting.FLOPS_A_PF_DAY
+    return Plan(
+        budget.flops,
+        pf_days,
+        cost,
+        choices,
+        max(sizes) / min(sizes),
+        data,
+        limit,
+        notes,
+        *planning.verdict(choices, limit, budget),
+    )
+
+
+def design_study(
+    store: Store, data: Data, flops: float | None, context_length: int, seeds: int
+) -> Study:
+    from dataledger.text.tokens import Tokenizer
+
+    vocabulary = Tokenizer(store.get(Pin(data.tokenizer, data.tokenizer_revision).file)).vocab_size
+    rows, share = study.runs(
+        study.Design(data.unique_tokens, vocabulary, flops, context_length, seeds)
+    )
+    ref = Ref(data.revision, data.name)
+    held_out = revisions.manifest(store, data.revision)["stages"]["validation"]["documents"]
+    common = {
+        "params_kind": "total",
+        "dataset": str(ref),
+        "tokenizer": data.tokenizer_revision[:16],
+        "eval_set": f"{ref}:validation" if held_out else None,
+        "vocab_size": vocabulary,
+        "val_loss": None,
+    }
+    notes = [f"Leakage: {data.audit}."]
+    if share < 1:
+        notes.append(
+            f"The data or the budget allows only {share:.1%} of the usual horizons, so the models"
+            " will be undertrained."
+        )
+    table = [{**row, "run": f"{data.name}-{row['run']}", **common} for row in rows]
+    return Study(
+        table,
+        sum(accounting.flops(r["params"], r["batch_tokens"] * r["steps"]) for r in rows),
+        notes,
+    )

@@ -1,0 +1,192 @@
+"""How each law would spend a budget, and what the data at hand makes of that."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from dataledger.errors import LedgerError
+from dataledger.quantities import short
+from dataledger.scaling import accounting, forms, kaplan
+from dataledger.scaling.fitting import interval
+from dataledger.scaling.forms import Constants
+from dataledger.scaling.laws import Law
+from dataledger.scaling.predicting import outside
+
+PLANNING_FORMS = ("parametric", "repeated", "kaplan", "allocation")
+_NOTICEABLE = 0.005
+"""A loss this much above the best is worth acting on."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`flops` pays for training, and for serving `inference_tokens` at 2·N each.
+
+    In its place, `loss` asks for the cheapest way to reach that loss.
+    """
+
+    flops: float | None = None
+    loss: float | None = None
+    inference_tokens: float = 0
+    batch_tokens: float = accounting.BATCH_TOKENS
+    max_params: float | None = None
+    unique_tokens: float | None = None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One law's best run. `intervals` has those of params, tokens and loss, for a fit."""
+
+    law: str
+    params_kind: str | None
+    params: float
+    tokens: float
+    loss: float | None
+    tokens_per_param: float
+    batch_tokens: float
+    steps: float
+    flops: float
+    epochs: float | None
+    outside: dict[str, float]
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DataLimit:
+    """The best run on only the data at hand, by a repeated-data law.
+
+    `loss_cost` is the share by which its loss exceeds that with unlimited data, and
+    `worthwhile_unique_tokens` the D past which more would gain under 0.5%.
+    """
+
+    choice: Choice
+    loss_cost: float
+    worthwhile_unique_tokens: float
+    more_unique_tokens: float
+
+
+def _argmin(cost: Callable[[Any], Any], low: Any, high: Any) -> Any:
+    """Where a cost with one valley is least, for each row of bounds, zooming in on a log scale."""
+    low, high = np.broadcast_arrays(np.log(low), np.log(high))
+    for _ in range(8):
+        step = (high - low) / 32
+        grid = low + step * np.arange(33)
+        with np.errstate(all="ignore"):
+            values = np.nan_to_num(cost(np.exp(grid)), nan=np.inf)
+        best = low + step * values.argmin(-1)[..., None]
+        low, high = np.maximum(best - step, low), np.minimum(best + step, high)
+    return np.exp(best)
+
+
+def _spend(
+    law: Law, c: Constants, budget: Budget, flops: Any, unique: float
+) -> tuple[Any, Any, Any]:
+    """The N, tokens and loss of the best run, for each row of constants."""
+
+    def tokens(params: Any) -> Any:
+        return np.maximum(flops / (6 * params) - budget.inference_tokens / 3, 1e-9)
+
+    most = np.minimum(budget.max_params or np.inf, flops / (6 + 2 * budget.inference_tokens))
+    if law.form == "allocation":
+        params = np.minimum(c["k"] * flops ** c["a"], most)
+        return params, flops / (6 * params), None
+    params = _argmin(
+        lambda n: forms.LOSS[law.form](c, n, tokens(n), unique), np.minimum(1, most), most
+    )
+    return params, tokens(params), forms.LOSS[law.form](c, params, tokens(params), unique)
+
+
+def _least_flops(law: Law, budget: Budget, unique: float) -> float:
+    from scipy.optimize import brentq
+
+    def gap(power: float) -> float:
+        return float(_spend(law, law.constants, budget, 10.0**power, unique)[2][0] - budget.loss)
+
+    if gap(45) > 0 or gap(3) < 0:
+        raise LedgerError(f"By the law {law.name}, no run reaches a loss of {budget.loss:g}.")
+    return float(10 ** brentq(gap, 3, 45, xtol=1e-10))
+
+
+def can_plan(law: Law, budget: Budget) -> bool:
+    """A law with no loss can neither aim at one nor weigh it against serving."""
+    simple = not budget.inference_tokens and budget.flops is not None
+    return law.form in PLANNING_FORMS[:3] or (
+        simple and (law.form == "allocation" or law.name == "kaplan-cmin")
+    )
+
+
+def choose(law: Law, budget: Budget, unique: float = np.inf) -> Choice:
+    flops, batch = budget.flops or _least_flops(law, budget, unique), budget.batch_tokens
+    intervals = {}
+    if law.name == "kaplan-cmin":
+        paper = kaplan.optimum(flops / accounting.FLOPS_A_PF_DAY)
+        found = [paper.params, paper.tokens, forms.of_compute(law.constants, 1, flops / 6, 0)]
+        batch, steps = paper.batch_tokens, paper.steps
+    else:
+        found = [
+            v if v is None else float(np.ravel(v)[0])
+            for v in _spend(law, law.constants, budget, flops, unique)
+        ]
+        steps = found[1] / batch
+    if law.samples:
+        draws = {name: np.asarray(values)[:, None] for name, values in law.samples.items()}
+        named = zip(
+            ("params", "tokens", "loss"),
+            found,
+            _spend(law, draws, budget, flops, unique),
+            strict=True,
+        )
+        intervals = {name: interval(value, varied) for name, value, varied in named if value}
+    params, tokens, loss = found
+    epochs = tokens / budget.unique_tokens if budget.unique_tokens else None
+    ratios = outside(law, params=params, tokens=tokens, flops=accounting.flops(params, tokens))
+    return Choice(
+        law.name,
+        law.params_kind,
+        params,
+        tokens,
+        loss,
+        tokens / params,
+        batch,
+        steps,
+        flops,
+        epochs,
+        ratios,
+        intervals,
+    )
+
+
+def data_limit(law: Law, budget: Budget, unique: float) -> DataLimit:
+    from scipy.optimize import brentq
+
+    plain = replace(law, samples={})
+    limited = choose(law, budget, unique)
+    budget = replace(budget, flops=limited.flops)
+    ample = choose(plain, budget)
+
+    def cost(power: float) -> float:
+        return (choose(plain, budget, 10.0**power).loss or 0) / (ample.loss or 1) - 1
+
+    enough = 10 ** brentq(lambda p: cost(p) - _NOTICEABLE, -9, 40, xtol=1e-4)
+    return DataLimit(limited, max(cost(np.log10(unique)), 0), enough, max(enough - unique, 0))
+
+
+def verdict(choices: Sequence[Choice], limit: DataLimit | None, budget: Budget) -> tuple[str, str]:
+    """Which of model, data and compute is the limit, and why."""
+    if limit and limit.loss_cost > _NOTICEABLE:
+        return (
+            "data",
+            (
+                f"The data is the limit: repeating it raises the loss by {limit.loss_cost:.1%}, and"
+                f" {short(limit.more_unique_tokens)} more unique tokens would be worth having."
+            ),
+        )
+    capped = [c for c in choices if budget.max_params and c.params >= 0.999 * budget.max_params]
+    if 2 * len(capped) > len(choices):
+        return (
+            "model",
+            "The model is the limit: most laws would go larger than --max-params allows.",
+        )
+    data = "the data is enough for it" if limit else "the data was not checked (give --dataset)"
+    return "compute", f"The compute is the limit; {data}."
