@@ -9,6 +9,7 @@ from typing import Any
 from dataledger.errors import UsageError
 
 SPLITS = ("train", "validation", "test")
+EXPORT_FORMATS = ("parquet", "jsonl", "megatron", "bin")
 DEFAULT_TOKENIZER = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
 UNICODE_VERSION = "18.0.0"
 SHINGLE_WORDS = 5
@@ -17,7 +18,17 @@ PERMUTATION_SEED = 1
 RULES_VERSION = 1
 """Goes up whenever the same input and settings would give other rows."""
 
-CHOICES = {"on_error": ("fail", "skip"), "dedup": ("near", "exact", "off")}
+CHOICES = {
+    "on_error": ("fail", "skip"),
+    "dedup": ("near", "exact", "off"),
+    "pii": ("redact", "report", "off"),
+    "quality": ("gopher",),
+}
+INPUT_SETTINGS = ("text_fields", "id_field", "encoding", "source", "license")
+"""The settings that one input may have for itself."""
+PROVENANCE = ("collected_at", "url", "permission")
+"""What is noted of an input, and is no part of a revision's identity."""
+LANGUAGE_MODEL = "pycld2 0.42"
 _RECALL_AT_THRESHOLD = 0.995
 
 
@@ -37,16 +48,26 @@ class Recipe:
     split: str = "98/1/1"
     split_by: str | None = None
     seed: int = 0
+    pii: str = "redact"
+    languages: tuple[str, ...] = ()
+    allow_licenses: tuple[str, ...] = ()
+    quality: str | None = None
+    paragraphs: bool = False
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
-            if getattr(self, name) not in allowed:
+            if getattr(self, name) not in (*allowed, getattr(Recipe, name)):
                 raise UsageError(f"{name} must be one of: {', '.join(allowed)}.")
         if not 0.1 <= self.threshold <= 1:
             raise UsageError(f"--threshold is a similarity from 0.1 to 1, not {self.threshold}.")
         if not 0 <= self.seed < 2**63 or self.bucket_cap < 1:
             raise UsageError("--seed must be from 0 to 2**63 - 1, and --bucket-cap at least 1.")
+        if self.paragraphs and self.dedup == "off":
+            raise UsageError("--paragraphs removes duplicates, so it cannot go with --dedup off.")
+        codes = (re.split("[-_]", code)[0].lower() for code in _listed(self.languages))
         tidy = {
+            "languages": tuple(sorted(set(codes))),
+            "allow_licenses": tuple(sorted(set(_listed(self.allow_licenses)))),
             "text_fields": strings(self.text_fields),
             "threshold": float(self.threshold),
             "encoding": text_encoding(self.encoding),
@@ -77,6 +98,7 @@ class Recipe:
             "unicode": UNICODE_VERSION,
             "shingle_words": SHINGLE_WORDS,
             "minhash": f"affine32/{PERMUTATIONS}/seed {PERMUTATION_SEED}",
+            "language_model": LANGUAGE_MODEL,
             "bands": bands,
             "rows": rows,
         }
@@ -87,6 +109,10 @@ class Recipe:
 def strings(value: Any) -> tuple[str, ...]:
     """One string or several, as a tuple."""
     return (value,) if isinstance(value, str) else tuple(map(str, value))
+
+
+def _listed(value: Any) -> list[str]:
+    return [piece.strip() for each in strings(value) for piece in each.split(",")]
 
 
 def text_encoding(name: str) -> str:

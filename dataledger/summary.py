@@ -2,9 +2,11 @@
 
 import difflib
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from dataledger import recipe_file
 from dataledger.errors import LedgerError
 from dataledger.query import Row, Session
 from dataledger.store import revisions
@@ -12,6 +14,7 @@ from dataledger.store.folder import Store
 from dataledger.store.journal import Event
 from dataledger.store.revisions import Ref
 
+_SAMPLED_SHARDS = 16
 _CONTEXT_WORDS = 6
 _MOST_WORDS_DIFFED = 20_000
 
@@ -34,6 +37,10 @@ class Summary:
     depleted_sources: list[Row]
     composition: dict[str, list[Row]]
     manifest: dict[str, Any]
+    recipe_file: str
+    """The TOML that `ingest --recipe` repeats the revision from."""
+    distributions: dict[str, Any] = field(default_factory=dict)
+    """From `show`: document lengths in words, and the Gopher rules on a sample."""
     added: bool | None = None
     """From a command that writes: whether the ledger changed."""
     seconds: dict[str, float] = field(default_factory=dict)
@@ -62,6 +69,7 @@ def summarise(store: Store, sql: Session, ref: Ref, count: Event) -> Summary:
         depleted_sources=sql.ask("summary.depleted", **key),
         composition=composition,
         manifest=manifest,
+        recipe_file=recipe_file.render(ref.name, manifest),
     )
 
 
@@ -103,3 +111,52 @@ def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
         row["kept_text"] = other = kept.get(row["kept_doc_id"])
         row["difference"] = difference(row["text"], other) if other and row["text"] else None
     return found
+
+
+def distributions(store: Store, sql: Session, ref: Ref) -> dict[str, Any]:
+    """The lengths of all documents, and the quality rules on the first rows of some shards."""
+    from dataledger.store.shards import Shelf
+    from dataledger.text import batch, quality, words
+
+    shards, verdicts = revisions.shards(store, ref), Counter[str]()
+    for shard in shards[:: 1 + len(shards) // _SAMPLED_SHARDS]:
+        for _, rows in Shelf.of(store).read(shard, ["text", "language"], groups=slice(1)):
+            texts = batch.Texts.of_arrow(rows["text"].combine_chunks())
+            failed = quality.failures(texts, words.words(texts), rows["language"].to_pylist())
+            verdicts.update(rule or "pass" for rule in failed)
+    [found] = sql.ask("summary.lengths", revision=ref.revision)
+    names = ("least", "p10", "median", "p90", "p99", "most")
+    lengths = dict(zip(names, [found["least"], *found["quantiles"], found["most"]], strict=True))
+    return {"words": lengths, "quality_sample": dict(verdicts.most_common())}
+
+
+def diff(sql: Session, old: Summary, new: Summary) -> dict[str, Any]:
+    """What changed from one revision to another, both under one tokenizer."""
+    documents = Counter[str](dict.fromkeys(("added", "removed", "moved", "same"), 0))
+    for row in sql.ask("summary.changes", old=old.revision, new=new.revision):
+        stayed = "same" if row["old"] == row["new"] else "moved"
+        documents["removed" if not row["new"] else stayed if row["old"] else "added"] += row[
+            "documents"
+        ]
+    recipes = [
+        s.manifest["recipe"] | {"derivation": s.manifest.get("derivation")} for s in (old, new)
+    ]
+    inputs, shards = (
+        [{each["sha256"]: each for each in s.manifest[key]} for s in (old, new)]
+        for key in ("inputs", "shards")
+    )
+    return {
+        "old": old.revision,
+        "new": new.revision,
+        "tokenizer": old.tokenizer,
+        "documents": dict(documents),
+        "tokens": {stage: [s.stages[stage]["tokens"] for s in (old, new)] for stage in old.stages},
+        "recipe": {
+            k: [r.get(k) for r in recipes]
+            for k in recipes[0] | recipes[1]
+            if recipes[0].get(k) != recipes[1].get(k)
+        },
+        "inputs_added": [each["uri"] for key, each in inputs[1].items() if key not in inputs[0]],
+        "inputs_removed": [each["uri"] for key, each in inputs[0].items() if key not in inputs[1]],
+        "shared_shards": len(shards[0].keys() & shards[1].keys()),
+    }

@@ -179,7 +179,7 @@ def test_senseless_settings_are_refused(ingest, settings):
 
 @needs_shared
 def test_the_public_corpus(ledger):
-    made = ledger.ingest(SHARED / "corpus", "web")
+    made = ledger.ingest(SHARED / "corpus", "web", pii="off")
     assert made.stages["raw"]["tokens"] == 101_959_565
     removed = {row["source_id"]: row for row in ledger.sql("FROM removed")}
     pairs = pq.read_table(SHARED / "corpus-pairs.parquet", filters=[("jaccard", ">=", 0.8)])
@@ -189,3 +189,5 @@ def test_the_public_corpus(ledger):
         assert truth[frozenset((row["source_id"], row["kept_source_id"]))] == row["similarity"]
     missed = {max(pair) for pair in truth if not pair & removed.keys()}
     assert len(missed) < 0.01 * len(removed)
+    agree = "SELECT avg((language IS NOT DISTINCT FROM (meta->>'lang'))::INT) FROM documents"
+    assert column(ledger, agree)[0] >= 0.95

@@ -100,10 +100,7 @@ def test_printed_logs(load, ledger):
     )
     assert column(
         ledger, "SELECT (steps, batch_tokens, train_loss, val_loss) FROM runs ORDER BY run"
-    ) == [
-        (10, 491_520, 9.5, 10.8),
-        (5, None, 2.5, 2.6),
-    ]
+    ) == [(10, 491_520, 9.5, 10.8), (5, None, 2.5, 2.6)]
 
 
 def test_tensorboard(ledger, tmp_path):

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ import pyarrow as pa
 from dataledger import readers
 from dataledger.errors import InputError, LedgerError
 from dataledger.readers import fields as record_fields
+from dataledger.readers import remote
 from dataledger.readers.delimited import key
 from dataledger.readers.discovery import discover
 from dataledger.store import revisions
@@ -88,7 +90,7 @@ def _texts(record: readers.Record, path: str) -> list[str]:
     return [text for _, text in record_fields.strings_in(record_fields.optional(record, path))]
 
 
-def from_file(source: readers.Source, name: str, fields: Sequence[str], encoding: str) -> EvalSet:
+def from_file(source: readers.Source, fields: Sequence[str], encoding: str) -> EvalSet:
     """Of several `fields`, a file needs only one: the others may be meant for other files."""
     options = readers.Options(encoding, (*fields, *QUESTION_NAMES, *record_fields.TEXT_NAMES))
     records = list(readers.records(source, options))
@@ -106,7 +108,8 @@ def from_file(source: readers.Source, name: str, fields: Sequence[str], encoding
         )
     items, *strings = map(list, zip(*rows, strict=True))
     table = pa.table([items, *(string_array(column)[0] for column in strings)], schema=FIELDS)
-    return EvalSet(name, len(records), table, source.uri)
+    origin = remote.shown(source.uri)
+    return EvalSet("/".join(Path(origin).parts[-2:]), len(records), table, origin)
 
 
 def from_split(store: Store, ref: Ref) -> EvalSet | None:
@@ -138,14 +141,12 @@ def _frozen(store: Store, spec: str) -> EvalSet | None:
 
 def resolve(store: Store, spec: str, fields: Sequence[str], encoding: str) -> list[EvalSet]:
     """A file, folder or glob; else a set frozen earlier, by its name or hash; else a REF."""
-    if Path(spec).expanduser().exists() or re.search(r"[*?]", spec):
-        found = discover([spec])
-        for path, reason in found.skipped.items():
-            log.warning("Not read (%s): %s", reason, path)
-        names = ["/".join(Path(source.uri).parts[-2:]) for source in found.sources]
-        return [
-            from_file(*pair, fields, encoding) for pair in zip(found.sources, names, strict=True)
-        ]
+    if Path(spec).expanduser().exists() or re.search(r"[*?]|://", spec):
+        with ExitStack() as copies:
+            found = discover([spec], copies)
+            for path, reason in found.skipped.items():
+                log.warning("Not read (%s): %s", reason, path)
+            return [from_file(source, fields, encoding) for source in found.sources]
     if frozen := _frozen(store, spec):
         log.warning("Using the ledger's copy of %s (%s).", frozen.name, frozen.sha256[:12])
         return [frozen]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dataledger.summary import Summary
 
 _MOST_CLUSTERS, _MOST_SLICES, _MOST_CHANGES = 5, 10, 12
+_MOST_RECIPE_LINES = 60
 _UNKNOWN = "(unknown)"
 
 
@@ -42,6 +43,17 @@ def _print_funnel(summary: Summary) -> None:
 
 
 def _print_findings(summary: Summary) -> None:
+    if found := summary.manifest["pii"]:
+        heading(
+            "Personal data "
+            + ("redacted" if summary.manifest["recipe"]["pii"] == "redact" else "found, and kept")
+        )
+        say(", ".join(f"{kind} {count:,}" for kind, count in sorted(found.items())))
+    for unknown in (each for each in summary.composition["license"] if not each["value"]):
+        heading(
+            f"No licence is known for {unknown['documents']:,} documents ({unknown['tokens']:,}"
+            " tokens)"
+        )
     if summary.clusters:
         heading("Largest duplicate clusters")
         largest = summary.clusters[:_MOST_CLUSTERS]
@@ -77,6 +89,9 @@ def print_outcome(summary: Summary) -> None:
 
 
 def _print_summary(summary: Summary) -> None:
+    if click.get_current_context().params["recipe"]:
+        click.echo(safe(summary.recipe_file, lines=True), nl=False)
+        return
     _print_funnel(summary)
     total = summary.stages["deduplicated"]["tokens"] or 1
     for facet, slices in summary.composition.items():
@@ -95,11 +110,22 @@ def _print_summary(summary: Summary) -> None:
                 for s in slices[:_MOST_SLICES] + unknown
             )
             table([facet, "documents", "tokens", "share", "bytes a token"], rows)
+    if spread := summary.distributions:
+        heading("Words in a document")
+        table(list(spread["words"]), [list(spread["words"].values())])
+        sampled = sum(spread["quality_sample"].values())
+        heading(f"The Gopher rules on a sample of {sampled:,} documents")
+        say(", ".join(f"{rule} {n / sampled:.1%}" for rule, n in spread["quality_sample"].items()))
     _print_findings(summary)
     _print_identity(summary)
     manifest = summary.manifest
     say(f"created  {manifest['created_at'][:19]} UTC, from {len(manifest['inputs']):,} files")
     say(f"text in  {'; '.join(manifest['text_fields'])}")
+    heading("Recipe")
+    if summary.recipe_file.count("\n") > _MOST_RECIPE_LINES:
+        say("It is long; `dataledger show REF --recipe` prints it.")
+    else:
+        click.echo(safe(summary.recipe_file, lines=True), nl=False)
 
 
 def _print_datasets(rows: list[Row]) -> None:
@@ -159,7 +185,8 @@ def datasets(ledger: Ledger) -> Any:
 @command(_print_summary)
 @click.argument("ref")
 @click.option("--tokenizer", metavar="T", help="Show the counts under this tokenizer.")
-def show(ledger: Ledger, ref: str, tokenizer: str | None) -> Any:
+@click.option("--recipe", is_flag=True, help="Print only the TOML that repeats it.")
+def show(ledger: Ledger, ref: str, tokenizer: str | None, recipe: bool) -> Any:
     """Show a revision's funnel, composition and duplicates.
 
     REF is a name, name@idprefix or an id prefix. --json includes the whole manifest.
@@ -195,3 +222,33 @@ def count(ledger: Ledger, ref: str, tokenizer: str) -> Any:
       dataledger count web --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct
     """
     return ledger.count(ref, tokenizer)
+
+
+def _print_diff(found: dict[str, Any]) -> None:
+    say("documents: " + ", ".join(f"{n:,} {change}" for change, n in found["documents"].items()))
+    say(f"shards: {found['shared_shards']:,} shared")
+    heading(f"Tokens ({found['tokenizer']})")
+    ends = [found[end][:SHORT_ID] for end in ("old", "new")]
+    rows = (
+        [s, a, b, None if None in (a, b) else f"{b - a:+,}"]
+        for s, (a, b) in found["tokens"].items()
+    )
+    table(["stage", *ends, "change"], rows)
+    heading("Recipe" if found["recipe"] else "The recipe is the same")
+    if found["recipe"]:
+        table(["setting", *ends], ([name, *values] for name, values in found["recipe"].items()))
+    for change in ("added", "removed"):
+        if uris := found[f"inputs_{change}"]:
+            say(f"Inputs {change}: {len(uris):,}, such as {', '.join(uris[:3])}")
+
+
+@command(_print_diff)
+@click.argument("old", metavar="REF")
+@click.argument("new", metavar="REF")
+def diff(ledger: Ledger, old: str, new: str) -> Any:
+    """Show what changed between two revisions, in documents, tokens and recipe.
+
+    Example:
+      dataledger diff web web-clean
+    """
+    return ledger.diff(old, new)

@@ -26,9 +26,14 @@ def _setting(flag: str, text: str, field: str = "", **more: Any) -> Decorator:
 
 @command(print_outcome)
 @click.argument(
-    "paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False)
+    "paths", nargs=-1, metavar="PATH...", type=click.Path(readable=False, allow_dash=True)
 )
-@click.option("--name", required=True, metavar="NAME", help="The dataset's name.")
+@click.option("--name", metavar="NAME", help="The dataset's name.")
+@click.option(
+    "--recipe", type=click.Path(dir_okay=False), help="A TOML file of inputs and settings."
+)
+@click.option("--append", is_flag=True, default=None, help="Add to the name's latest revision.")
+@click.option("--format", metavar="EXT", help="Read every file as if it had this extension.")
 @click.option(
     "--tokenizer",
     metavar="REPO[@REV]|FILE|bytes",
@@ -39,6 +44,8 @@ def _setting(flag: str, text: str, field: str = "", **more: Any) -> Decorator:
 @_setting("--source", "The source of records that name none.", metavar="S")
 @_setting("--license", "The licence of records that name none.", metavar="L")
 @click.option("--collected-at", metavar="DATE", help="When the files were collected.")
+@click.option("--url", metavar="URL", help="Where the files were published.")
+@click.option("--permission", metavar="TEXT", help="A note on why they may be used.")
 @_setting("--encoding", "The files' text encoding.", metavar="E")
 @_setting("--on-error", "Stop at an unreadable record, or count it and go on.")
 @_setting("--dedup", "Which duplicates to remove.")
@@ -47,11 +54,41 @@ def _setting(flag: str, text: str, field: str = "", **more: Any) -> Decorator:
 @_setting("--split", "Shares of train, validation and test.", metavar="T/V/T")
 @_setting("--split-by", "Keep records with one value of this field in one split.", metavar="F")
 @_setting("--seed", "The seed of the split.", type=int, metavar="N")
+@_setting("--pii", "What to do with personal data and secrets.")
+@_setting(
+    "--language", "Keep only this language, like en; repeat for more.", "languages", metavar="L"
+)
+@_setting(
+    "--allow-license",
+    "Keep only this licence, or `unknown`; repeat for more.",
+    "allow_licenses",
+    metavar="L",
+)
+@_setting("--quality", "Remove documents that fail these rules.")
+@_setting("--paragraphs", "Also cut paragraphs that repeat a kept one.", is_flag=True)
 @parallel
-def ingest(ledger: Ledger, paths: tuple[str, ...], name: str, **settings: Any) -> Any:
+def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings: Any) -> Any:
     """Make a deduplicated, token-counted revision from files, folders and globs.
+
+    PATH may also be an s3://, hf:// or https:// address, or - for standard input.
 
     Example:
       dataledger ingest 'crawl/*.jsonl.zst' books/ --name web
     """
     return ledger.ingest(paths, name, **given(**settings))
+
+
+@command(print_outcome)
+@click.argument("ref")
+@click.option("--name", required=True, metavar="NAME", help="The child's name.")
+@click.option("--where", metavar="SQL", help="Keep the rows of `documents` that meet this.")
+@click.option("--tokens", metavar="N", help="Keep at most this many train tokens; subsets nest.")
+@parallel
+def derive(ledger: Ledger, **settings: Any) -> Any:
+    """Make a child revision with some of a revision's documents.
+
+    Example:
+      dataledger derive web --name web-ko --where "language = 'ko'"
+      dataledger derive web --name web-10m --tokens 10M
+    """
+    return ledger.derive(**settings)

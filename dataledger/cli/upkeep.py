@@ -54,3 +54,35 @@ def rebuild(ledger: Ledger) -> Any:
       dataledger rebuild
     """
     return {"catalogue": ledger.rebuild()}
+
+
+@command(lambda done: say(f"Retired {done['revision']}. `dataledger gc` frees its shards."))
+@click.argument("ref")
+@click.option("--force", is_flag=True, help="Even if a run trained on it.")
+def retire(ledger: Ledger, ref: str, force: bool) -> Any:
+    """Give up a revision's documents, under every name. Its manifest and counts stay.
+
+    Example:
+      dataledger retire web@3f9a1c
+    """
+    return ledger.retire(ref, force=force)
+
+
+def _print_collection(done: dict[str, Any]) -> None:
+    say(
+        f"{'Would free' if done['dry_run'] else 'Freed'} {done['bytes']:,} bytes in"
+        f" {done['files']:,} files."
+    )
+    if done["busy"]:
+        say("Another command is writing, so only dead scratch was cleared. Run gc again after it.")
+
+
+@command(_print_collection)
+@click.option("--dry-run", is_flag=True, help="Only say how much.")
+def gc(ledger: Ledger, dry_run: bool) -> Any:
+    """Free retired shards, and what killed commands left (they then cannot resume).
+
+    Example:
+      dataledger gc
+    """
+    return ledger.gc(dry_run=dry_run)

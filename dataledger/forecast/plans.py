@@ -72,7 +72,7 @@ def measured(store: Store, dataset: str, tokenizer: str | None, execution: Execu
     ref = revisions.resolve(store, dataset)
     manifest = revisions.manifest(store, ref.revision)
     with store.writing():
-        pin = tokenizers.pin(store, tokenizer) if tokenizer else Pin(**manifest["tokenizer"])
+        pin = tokenizers.chosen(store, ref.revision, tokenizer)
         tokens = pinning.counted(store, ref, pin, execution)["stages"]["train"]["tokens"]
     if not tokens:
         raise LedgerError(f"The train split of {ref} has no tokens.")

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
-from datetime import date
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dataledger import quantities
 from dataledger.errors import LedgerError
 from dataledger.ledger.base import Base, PathLike, as_paths
-from dataledger.recipe import DEFAULT_TOKENIZER, Recipe, strings, text_encoding
+from dataledger.recipe import Recipe, strings, text_encoding
 from dataledger.store import revisions, tokenizers
 
 if TYPE_CHECKING:
@@ -31,27 +32,87 @@ class Datasets(Base):
 
     def ingest(
         self,
-        paths: PathLike | Iterable[PathLike],
-        name: str,
+        paths: PathLike | Iterable[PathLike] = (),
+        name: str | None = None,
         *,
-        tokenizer: PathLike = DEFAULT_TOKENIZER,
-        recipe: Recipe | None = None,
-        collected_at: str | date | None = None,
+        recipe: Recipe | PathLike | None = None,
         **settings: Any,
     ) -> Summary:
-        """Make a revision of files, folders and globs. `settings` are fields of Recipe."""
-        from dataledger.pipeline.ingest import Request, ingest
-        from dataledger.pipeline.inputs import Input
-        from dataledger.readers.discovery import discover
+        """Make a revision of files, folders, globs, URLs, or "-" for standard input.
 
-        recipe = replace(recipe or Recipe(), **settings)
-        when = quantities.moment(collected_at, "--collected-at") if collected_at else None
-        found = discover(as_paths(paths))
-        inputs = [Input(file, recipe.source, recipe.license, when) for file in found.sources]
-        request = Request(name, inputs, found.skipped, recipe, os.fspath(tokenizer), self.execution)
-        done = ingest(self._store, request)
+        `settings` are the fields of Recipe, and tokenizer, append, store, format, collected_at, url
+        and permission. They win over `recipe`, which is a Recipe or a TOML file.
+        """
+        from dataledger import recipe_file
+        from dataledger.pipeline.ingest import ingest
+        from dataledger.pipeline.request import request_of
+
+        stated = (
+            recipe_file.read(Path(recipe))
+            if isinstance(recipe, str | os.PathLike)
+            else asdict(recipe)
+            if recipe
+            else {}
+        )
+        if listed := as_paths(paths):
+            stated["inputs"] = [*stated.get("inputs", ()), {"paths": listed}]
+        with ExitStack() as copies:
+            request = request_of(
+                self._store, stated | settings | ({} if name is None else {"name": name}), copies
+            )
+            done = ingest(self._store, request, self.execution)
         summary = self._summary(done.ref, done.tokenizer.revision)
         return replace(summary, added=done.added, seconds=done.seconds)
+
+    def derive(
+        self,
+        ref: str,
+        name: str,
+        *,
+        where: str | None = None,
+        tokens: quantities.Quantity | None = None,
+    ) -> Summary:
+        """A child of the documents that meet a SQL condition, or of at most `tokens` in train."""
+        from dataledger.pipeline.selection import derive
+
+        parent, before = revisions.resolve(self._store, ref), self._store.journal.last_number()
+        most = None if tokens is None else quantities.count(tokens, "--tokens")
+        with self._session() as sql:
+            made = derive(self._store, sql, parent, name, where, most, self.execution)
+        return replace(self._summary(made), added=self._store.journal.last_number() > before)
+
+    def diff(self, old: str, new: str) -> dict[str, Any]:
+        """What changed between two revisions, in documents, tokens and recipe."""
+        from dataledger.summary import diff
+
+        refs = [revisions.resolve(self._store, ref) for ref in (old, new)]
+        for ref in refs:
+            revisions.shards(self._store, ref)
+        first = self._summary(refs[0])
+        second = self.count(refs[1].revision, first.tokenizer_revision)
+        with self._session() as sql:
+            return diff(sql, first, second)
+
+    def export(self, ref: str, out: PathLike, format: str, **settings: Any) -> dict[str, Any]:
+        """Write files for a trainer. `settings` may give tokenizer, shuffle, seed and eod."""
+        from dataledger.export.export import Request, export
+
+        request = Request(Path(out).expanduser().absolute(), format, **settings)
+        with self._changing():
+            return export(self._store, revisions.resolve(self._store, ref), request, self.execution)
+
+    def retire(self, ref: str, *, force: bool = False) -> dict[str, Any]:
+        """Give up a revision's shards, for `gc` to free. Its manifest and counts stay."""
+        from dataledger.store.collection import retire
+
+        with self._changing():
+            return retire(self._store, revisions.resolve(self._store, ref), force=force)
+
+    def gc(self, *, dry_run: bool = False) -> dict[str, Any]:
+        """Free retired shards and whatever killed commands left. A running one is not touched."""
+        from dataledger.store.collection import collect
+
+        return collect(self._store, dry_run=dry_run)
 
     def datasets(self) -> list[Row]:
         """Every named revision."""
@@ -60,9 +121,15 @@ class Datasets(Base):
 
     def show(self, ref: str, tokenizer: PathLike | None = None) -> Summary:
         """A revision's funnel, composition and manifest."""
+        from dataledger.summary import distributions
+
         found = revisions.resolve(self._store, ref)
         pin = tokenizers.pin(self._store, os.fspath(tokenizer)) if tokenizer else None
-        return self._summary(found, pin.revision if pin else None)
+        summary = self._summary(found, pin.revision if pin else None)
+        if not revisions.holds(self._store, found.revision):
+            return summary
+        with self._session() as sql:
+            return replace(summary, distributions=distributions(self._store, sql, found))
 
     def why(self, ref: str, document: str) -> list[Row]:
         """What became of a record, by source_id or doc_id; a duplicate shows its difference."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from dataledger import __version__
 from dataledger.errors import LedgerError
-from dataledger.pipeline.counting import count_event, stages
+from dataledger.pipeline.counting import PARAGRAPHS, count_event, stages
 from dataledger.pipeline.write import Written
 from dataledger.store import revisions
 from dataledger.store.folder import FORMAT_VERSION, Store
@@ -29,7 +29,9 @@ def manifest_of(facts: dict[str, Any], written: Written, pin: Pin) -> revisions.
         "created_at": now(),
         **facts,
         "documents": counts["deduplicated"]["documents"],
-        "removed": {r["fate"]: r["documents_sum"] for r in by_fate if r["fate"] not in counts},
+        "removed": {
+            r["fate"]: r["documents_sum"] for r in by_fate if r["fate"] not in (*counts, PARAGRAPHS)
+        },
         "tokenizer": asdict(pin),
         "stages": counts,
         "shards": [asdict(shard) for shard in shards],

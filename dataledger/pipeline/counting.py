@@ -1,5 +1,6 @@
 """Token counts. A tally sums each shard's tokens by slice, so shared shards are counted once."""
 
+import json
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -21,10 +22,13 @@ from dataledger.store.scratch import scratch
 from dataledger.store.shards import Shelf
 from dataledger.store.tables import get_table, put_table
 from dataledger.store.tokenizers import Pin
+from dataledger.text.paragraphs import without
 from dataledger.text.tokens import BYTES_REVISION, Tokenizer
 
 log = logging.getLogger(__name__)
-DUPLICATES = ("exact_duplicate", "near_duplicate")
+PARAGRAPHS = "paragraph_duplicate"
+"""The reason on a row that is no record: a kept document's text before its paragraphs were cut."""
+DUPLICATES = ("exact_duplicate", "near_duplicate", PARAGRAPHS)
 _SLICE = ["fate", "rule", "source", "language", "license", "domain"]
 _SUMS = ["documents", "tokens", "bytes"]
 TALLY = pa.schema(
@@ -57,6 +61,16 @@ def _summed(table: pa.Table) -> pa.Table:
     return sums.rename_columns([name.removesuffix("_sum") for name in sums.schema.names])
 
 
+def _after_cuts(rows: pa.Table) -> dict[int, str]:
+    """For each PARAGRAPHS row, the text that was kept of it: the row stands for the difference."""
+    if "reason" not in rows.schema.names:
+        return {}
+    found = pc.indices_nonzero(pc.equal(rows["reason"], PARAGRAPHS)).to_pylist()
+    return {
+        i: without(rows["text"][i].as_py(), json.loads(rows["detail"][i].as_py())) for i in found
+    }
+
+
 class Tally:
     """Sums one shard's rows, which have a `tokens` column, by slice."""
 
@@ -69,9 +83,12 @@ class Tally:
         if self._split == REMOVED:
             fate = rows["reason"]
             rule = pc.if_else(pc.equal(fate, "quality"), rows["detail"], rule)
-        columns = [fate, rule, *rows.select(_SLICE[2:]).columns, pa.repeat(1, len(rows))]
-        sizes = [rows["tokens"], pc.binary_length(rows["text"]).cast(pa.int64())]
-        self._pieces.append(pa.table([*columns, *sizes], names=_SLICE + _SUMS))
+        records = pc.not_equal(fate, PARAGRAPHS).cast(pa.int64())
+        sizes = pc.binary_length(rows["text"]).cast(pa.int64())
+        if cut := _after_cuts(rows):
+            sizes = pc.subtract(sizes, [len(cut.get(row, "").encode()) for row in range(len(rows))])
+        columns = [fate, rule, *rows.select(_SLICE[2:]).columns, records, rows["tokens"], sizes]
+        self._pieces.append(pa.table(columns, names=_SLICE + _SUMS))
         if len(self._pieces) > 64:
             self._pieces = [_summed(pa.concat_tables(self._pieces))]
 
@@ -83,6 +100,8 @@ class Tally:
 def with_tokens(rows: pa.Table, tokenizer: Tokenizer) -> pa.Table:
     """The rows with a `tokens` column, null where the text is not kept."""
     counts = tokenizer.count([text or "" for text in rows["text"].to_pylist()])
+    cut = _after_cuts(rows)
+    counts[list(cut)] -= tokenizer.count(list(cut.values()))
     return rows.append_column("tokens", pa.array(counts, mask=rows["text"].is_null().to_numpy()))
 
 

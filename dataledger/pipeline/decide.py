@@ -12,10 +12,10 @@ from dataledger.pipeline.executor import Executor
 from dataledger.pipeline.parts import KEY_COLUMNS, Job, Part, placed
 
 
-def _records(job: Job, parts: Sequence[Part]) -> Iterator[pa.Table]:
+def records_of(job: Job, parts: Sequence[Part]) -> Iterator[pa.Table]:
     for part in parts:
-        for table in placed(part, job.scratch.batches(part.keys_file, [*KEY_COLUMNS, "details"])):
-            inherited = np.full(len(table), part.shard is not None)
+        for table in placed(part, job.scratch.batches(part.keys_file, KEY_COLUMNS)):
+            inherited = np.full(len(table), part.pinned)
             yield table.drop_columns(["input", "row"]).append_column("inherited", [inherited])
 
 
@@ -23,7 +23,7 @@ def decide(executor: Executor, job: Job, parts: Sequence[Part], books: Books) ->
     """Fill the books' `records` and `duplicates`. Returns what the manifest says of the work."""
     mode, full_buckets = job.recipe.dedup, None
     with executor.stage("find exact copies"):
-        books.load("records", _records(job, parts))
+        books.load("records", records_of(job, parts))
         if mode != "off":
             books.run("copies")
     if mode == "near":

@@ -82,7 +82,7 @@ def write_child(store: Store, parent: Ref, name: str, cut: Cut, execution: Execu
             book.load("records", _records(shelf, shards, cut))
             header = {"parent": parent.revision, "derivation": cut.recipe}
             facts = {
-                **{key: before[key] for key in ("recipe", "inputs", "text_fields")},
+                **{key: before[key] for key in ("recipe", "inputs", "text_fields", "pii")},
                 **header,
                 "revision": book.digest("row_hashes", header),
                 "content_digest": book.digest("contents", "contents"),

@@ -1,6 +1,5 @@
 """Ingest: hash the inputs, scan, decide, write and commit."""
 
-import itertools
 import logging
 from collections import Counter
 from collections.abc import Sequence
@@ -13,32 +12,21 @@ from dataledger.execution import Execution
 from dataledger.pipeline import books, counting
 from dataledger.pipeline.commit import commit_revision, manifest_of
 from dataledger.pipeline.decide import decide
-from dataledger.pipeline.executor import Executor, started
+from dataledger.pipeline.executor import INLINE_BYTES, Executor, started
 from dataledger.pipeline.inputs import Input, fingerprinted
-from dataledger.pipeline.parts import Job, Part
-from dataledger.pipeline.scan import read_options, scan
-from dataledger.pipeline.write import write
-from dataledger.recipe import Recipe
+from dataledger.pipeline.paragraphs import cut_paragraphs
+from dataledger.pipeline.parts import Job, Part, numbered
+from dataledger.pipeline.request import Request
+from dataledger.pipeline.scan import adopt, scan
+from dataledger.pipeline.write import Written, merged, write
 from dataledger.store import revisions, tokenizers
 from dataledger.store.files import canonical, sha256
 from dataledger.store.folder import Store
-from dataledger.store.revisions import Ref
+from dataledger.store.revisions import REMOVED, Ref, Shard
 from dataledger.store.scratch import Scratch, scratch
 from dataledger.store.shards import Shelf
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Request:
-    """What a user asked of `ingest`. `skipped` holds the paths left unread, with the reasons."""
-
-    name: str
-    inputs: Sequence[Input]
-    skipped: dict[str, str]
-    recipe: Recipe
-    tokenizer: str
-    execution: Execution
 
 
 @dataclass(frozen=True)
@@ -47,11 +35,6 @@ class Outcome:
     tokenizer: tokenizers.Pin
     added: bool
     seconds: dict[str, float]
-
-
-def _numbered(parts: Sequence[Part]) -> list[Part]:
-    firsts = itertools.accumulate((part.rows for part in parts), initial=0)
-    return [replace(part, first=first) for part, first in zip(parts, firsts, strict=False)]
 
 
 def _total(parts: Sequence[Part], fact: str) -> Counter[str]:
@@ -80,70 +63,126 @@ def _scanned(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Part
     return parts
 
 
-def _build(
-    executor: Executor, store: Store, request: Request, job: Job, work: Scratch, key: str
-) -> tuple[str, bool]:
-    """Do the work and commit it. Returns the revision id, and whether the ledger changed."""
-    inputs = request.inputs
-    counting.share_tokenizer(store, job.tokenizer, job.scratch)
-    parts = _numbered(_scanned(executor, job, inputs))
-    recipe, records = job.recipe.described(), _total(parts, "records")
-    with books.opened(work.local, request.execution) as book:
-        deduplication = decide(executor, job, parts, book)
-        with executor.stage("identify"):
-            header = {"parent": None, "recipe": recipe, "inputs": [i.sha256 for i in inputs]}
-            revision = book.digest("row_hashes", header)
-            content_digest = book.digest("contents", "contents")
-        written = write(executor, job, parts, book)
-    facts: dict[str, Any] = {
-        "revision": revision,
-        "parent": None,
-        "operation": "ingest",
-        "content_digest": content_digest,
-        "recipe": recipe,
-        "inputs": [each.described(records[each.sha256[:16]]) for each in inputs],
-        "skipped_files": request.skipped,
-        "text_fields": _total(parts, "text_fields"),
-        "replaced_surrogates": _total(parts, "counts")["replaced_surrogates"],
-        "deduplication": deduplication,
-    }
-    with executor.stage("commit"):
-        manifest = manifest_of(facts, written, job.tokenizer)
-        fault = _first_fault(inputs, parts)
-        if not manifest["documents"]:
-            removed = ", ".join(f"{n:,} {reason}" for reason, n in manifest["removed"].items())
-            raise InputError(f"No document is left ({removed}), so no revision was made.{fault}")
-        if fault:
-            log.warning("Unreadable records: %d.%s", manifest["removed"]["unreadable"], fault)
-        share = manifest["documents"] / manifest["stages"]["filtered"]["documents"]
-        deduplication["rate"] = None if job.recipe.dedup == "off" else 1 - share
-        return revision, commit_revision(store, request.name, manifest, written, job=key)
+@dataclass(frozen=True)
+class _Run:
+    """One attempt at an ingest. `before` is the parent's manifest, and `key` names the job."""
+
+    store: Store
+    request: Request
+    executor: Executor
+    job: Job
+    work: Scratch
+    key: str
+    before: revisions.Manifest
+
+    def _shards(self) -> list[Shard]:
+        parent = self.request.parent
+        return revisions.shards(self.store, parent, removed=True) if parent else []
+
+    def _facts(self, parts: Sequence[Part]) -> dict[str, Any]:
+        """What the scan found, added to what the parent's did."""
+        records, counts, before = _total(parts, "records"), _total(parts, "counts"), self.before
+        pii = Counter({key[4:]: n for key, n in counts.items() if key.startswith("pii.")})
+        inputs = [each.described(records[each.sha256[:16]]) for each in self.request.inputs]
+        return {
+            "operation": "append" if before else "ingest",
+            "inputs": before.get("inputs", []) + inputs,
+            "inherited_inputs": len(before.get("inputs", ())),
+            "skipped_files": self.request.skipped,
+            "text_fields": _total(parts, "text_fields") + Counter(before.get("text_fields")),
+            "replaced_surrogates": counts["replaced_surrogates"]
+            + before.get("replaced_surrogates", 0),
+            "pii": None if self.job.recipe.pii == "off" else pii + Counter(before.get("pii")),
+        }
+
+    def _decide_and_write(self, new: Sequence[Part]) -> tuple[dict[str, Any], Written]:
+        executor, job = self.executor, self.job
+        adopted = adopt(executor, job, [s for s in self._shards() if s.split != REMOVED])
+        parts = numbered([*adopted, *new])
+        named = {"parent": self.before.get("revision"), "recipe": job.recipe.described()}
+        with books.opened(self.work.local, executor.execution) as book:
+            deduplication = decide(executor, job, parts, book)
+            if job.recipe.paragraphs:
+                parts = cut_paragraphs(executor, job, parts, book, self.work.local)
+            with executor.stage("identify"):
+                header = named | {"inputs": [each.sha256 for each in self.request.inputs]}
+                ids = {
+                    "revision": book.digest("row_hashes", header),
+                    "content_digest": book.digest("contents", "contents"),
+                }
+            written = write(executor, job, [part for part in parts if not part.pinned], book)
+        if parent := self.request.parent:
+            place = (job.shelf, job.scratch)
+            tally = counting.tally_of(
+                executor, self.store, place, job.tokenizer, parent, self._shards()
+            )
+            written = merged([(self._shards(), tally), written])
+        return {**ids, **named, "deduplication": deduplication}, written
+
+    def build(self) -> tuple[str, bool]:
+        """Do the work and commit it. Returns the revision id, and whether the ledger changed."""
+        request, job = self.request, self.job
+        counting.share_tokenizer(self.store, job.tokenizer, job.scratch)
+        parts = _scanned(self.executor, job, request.inputs)
+        facts, written = self._decide_and_write(parts)
+        with self.executor.stage("commit"):
+            manifest = manifest_of(facts | self._facts(parts), written, job.tokenizer)
+            fault = _first_fault(request.inputs, parts)
+            if not manifest["documents"]:
+                removed = ", ".join(f"{n:,} {reason}" for reason, n in manifest["removed"].items())
+                raise InputError(
+                    f"No document is left ({removed}), so no revision was made.{fault}"
+                )
+            if fault:
+                log.warning("Unreadable records: %d.%s", manifest["removed"]["unreadable"], fault)
+            share = manifest["documents"] / manifest["stages"]["filtered"]["documents"]
+            facts["deduplication"]["rate"] = None if job.recipe.dedup == "off" else 1 - share
+            extends = facts["parent"] if request.append else None
+            return facts["revision"], commit_revision(
+                self.store, request.name, manifest, written, job=self.key, extends=extends
+            )
 
 
-def ingest(store: Store, request: Request) -> Outcome:
+def _new_inputs(executor: Executor, request: Request, before: revisions.Manifest) -> list[Input]:
+    known, inputs = (
+        {each["sha256"] for each in before.get("inputs", ())},
+        fingerprinted(executor, request.inputs),
+    )
+    for each in (each for each in inputs if each.sha256 in known):
+        log.warning("%s is already in %s, and is not read again.", each.file.uri, request.parent)
+    return [each for each in inputs if each.sha256 not in known]
+
+
+def ingest(store: Store, request: Request, execution: Execution) -> Outcome:
     """Reaching a revision that the ledger holds does no work but to name it and count it."""
-    revisions.check_name(request.name)
     for path, reason in request.skipped.items():
         log.warning("Not read (%s): %s", reason, path)
-    recipe, size = request.recipe, sum(each.weight for each in request.inputs)
-    with started(request.execution, size, "dataledger.pipeline.scan") as executor:
+    name, recipe, size = request.name, request.recipe, sum(each.weight for each in request.inputs)
+    before = revisions.manifest(store, request.parent.revision) if request.parent else {}
+    inherited = sum(shard["text_bytes"] for shard in before.get("shards", ()))
+    threads = size < 2 * INLINE_BYTES and inherited and not recipe.paragraphs
+    with started(
+        execution, size + inherited, None if threads else "dataledger.pipeline.scan"
+    ) as executor:
         with executor.stage("pin tokenizer"):
             pin = tokenizers.pin(store, request.tokenizer)
-        inputs = fingerprinted(executor, request.inputs, read_options(recipe))
-        key = sha256(canonical([recipe.described(), [each.identity for each in inputs]]))
-        shelf = Shelf.of(store)
+        request = replace(request, inputs=_new_inputs(executor, request, before))
+        key = sha256(
+            canonical(
+                [before.get("revision"), recipe.described(), [i.identity for i in request.inputs]]
+            )
+        )
+        shelf = Shelf.of(store, request.store or (before and before["shards"][0]["store"]) or None)
         with scratch(
             store, shelf, sha256(canonical([key, pin.revision, __version__]))[:32]
         ) as work:
             known = [event["revision"] for event in store.journal.events("revision", job=key)]
-            if known and revisions.holds(store, revision := known[0]):
+            revision = next(iter(known), "") if request.inputs else before["revision"]
+            if revisions.holds(store, revision):
                 added = not revisions.counted(store, revision, pin.revision)
-                counting.ensure_count(store, Ref(revision, request.name), pin, request.execution)
-                added |= store.journal.commit(
-                    lambda: revisions.naming(store, request.name, revision)
-                )
+                counting.ensure_count(store, Ref(revision, name), pin, execution)
+                added |= store.journal.commit(lambda: revisions.naming(store, name, revision))
             else:
                 job = Job(recipe, pin, shelf, work.shared)
-                hashed = replace(request, inputs=inputs)
-                revision, added = _build(executor, store, hashed, job, work, key)
-    return Outcome(Ref(revision, request.name), pin, added, executor.seconds)
+                revision, added = _Run(store, request, executor, job, work, key, before).build()
+    return Outcome(Ref(revision, name), pin, added, executor.seconds)

@@ -1,14 +1,16 @@
 """The inputs of an ingest: each file with its hash and the provenance given for it."""
 
+import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dataledger.errors import InputError
 from dataledger.pipeline.executor import Executor, grouped
-from dataledger.readers import Options, Source, block_count
+from dataledger.readers import Block, Options, Source, block_count, blocks, fields, remote
 from dataledger.readers.source import BLOCK_BYTES
+from dataledger.recipe import INPUT_SETTINGS, PROVENANCE, Recipe
 from dataledger.store.area import file_sha256
 
 log = logging.getLogger(__name__)
@@ -18,19 +20,34 @@ _FILE_COST = 8 << 10
 
 @dataclass(frozen=True)
 class Input:
-    """`source` and `license` serve the records that name none. `blocks` is None for a stream."""
+    """A file and how to read it. `source` and `license` serve the records that name none.
+
+    `blocks` is None for a file that must be read from its start.
+    """
 
     file: Source
+    text_fields: tuple[str, ...] = ()
+    id_field: str | None = None
+    encoding: str = Recipe.encoding
     source: str | None = None
     license: str | None = None
     collected_at: str | None = None
+    url: str | None = None
+    permission: str | None = None
     sha256: str = ""
     blocks: int | None = None
 
     @property
+    def options(self) -> Options:
+        return Options(self.encoding, self.text_fields or fields.HEADER_NAMES)
+
+    def read(self) -> Iterator[Block]:
+        return blocks(self.file, self.options)
+
+    @property
     def weight(self) -> int:
         """About how many bytes of text the file costs to read."""
-        packed = self.file.compression or self.file.format == "parquet"
+        packed = self.file.compression or self.file.format in ("parquet", "zip")
         return self.file.size * (_EXPANSION if packed else 1) + _FILE_COST
 
     @property
@@ -38,9 +55,10 @@ class Input:
         return self.weight < BLOCK_BYTES // 4
 
     @property
-    def identity(self) -> list[str | None]:
+    def identity(self) -> str:
         """What of an input decides its rows."""
-        return [self.sha256, self.file.format, self.file.compression, self.source, self.license]
+        file = [self.sha256, self.file.format, self.file.compression]
+        return json.dumps([*file, *(getattr(self, name) for name in INPUT_SETTINGS)])
 
     def check_unchanged(self) -> None:
         if self.file.changed():
@@ -51,29 +69,34 @@ class Input:
 
     def described(self, records: int) -> dict[str, Any]:
         """Its entry in the manifest."""
-        given = {name: getattr(self, name) for name in ("source", "license", "collected_at")}
-        file = {name: getattr(self.file, name) for name in ("uri", "format", "size")}
-        return {**file, "sha256": self.sha256, "records": records, **given}
+        given = {name: getattr(self, name) for name in (*INPUT_SETTINGS, *PROVENANCE)}
+        file = {name: getattr(self.file, name) for name in ("format", "size")}
+        return {
+            **file,
+            "uri": remote.shown(self.file.uri),
+            "sha256": self.sha256,
+            "records": records,
+            **given,
+        }
 
 
-def _fingerprint(task: tuple[list[Input], Options]) -> list[Input]:
-    inputs, options = task
+def _fingerprint(inputs: list[Input]) -> list[Input]:
     hashed = []
     for each in inputs:
         with each.file.raw() as stream:
             digest = file_sha256(stream)
-        blocks = None if each.is_small else block_count(each.file, options)
+        count = None if each.is_small else block_count(each.file, each.options)
         each.check_unchanged()
-        hashed.append(replace(each, sha256=digest, blocks=blocks))
+        hashed.append(replace(each, sha256=digest, blocks=count))
     return hashed
 
 
-def fingerprinted(executor: Executor, inputs: Sequence[Input], options: Options) -> list[Input]:
+def fingerprinted(executor: Executor, inputs: Sequence[Input]) -> list[Input]:
     """The distinct inputs in the order of their hashes, so that argument order cannot matter."""
-    tasks = [(group, options) for group in grouped(inputs, lambda i: i.weight, 4 * BLOCK_BYTES)]
+    tasks = grouped(inputs, lambda each: each.weight, 4 * BLOCK_BYTES)
     hashed = [each for group in executor.map("hash inputs", _fingerprint, tasks) for each in group]
     distinct: dict[str, Input] = {}
-    for each in sorted(hashed, key=lambda i: ([part or "" for part in i.identity], i.file.uri)):
+    for each in sorted(hashed, key=lambda i: (i.identity, i.file.uri)):
         if (first := distinct.setdefault(each.sha256, each)) is not each:
             log.warning(
                 "%s has the same bytes as %s, and is read once.", each.file.uri, first.file.uri

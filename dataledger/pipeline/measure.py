@@ -2,22 +2,27 @@
 
 import base64
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from dataledger.pipeline.counting import loaded
-from dataledger.pipeline.parts import KEY_COLUMNS, ROWS, Job, keys_schema
-from dataledger.readers.fields import Document
-from dataledger.recipe import SPLITS, Recipe
-from dataledger.text import minhash
-from dataledger.text.batch import Texts, mend, string_array
-from dataledger.text.words import shingles, words
+from dataledger.pipeline.parts import ROWS, Job, band_column, keys_schema
+from dataledger.pipeline.privacy import redact_labels
+from dataledger.readers.fields import Document, domain_of
+from dataledger.recipe import PERMUTATIONS, SPLITS, Recipe
+from dataledger.store.shards import conformed
+from dataledger.text import language, minhash, pii, quality
+from dataledger.text.batch import Texts, mend
+from dataledger.text.words import Runs, shingles, words
+
+_DESCRIBING = ("source", "license", "language", "url", "meta", "input")
 
 
 @dataclass(slots=True)
@@ -38,19 +43,6 @@ def _plain(value: Any) -> Any:
 _META = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":"), default=_plain)
 
 
-def _column(texts: list[Any], facts: Counter[str]) -> pa.Array:
-    column, mends = string_array(texts)
-    facts["replaced_surrogates"] += mends
-    return column
-
-
-def _domain(url: str) -> str | None:
-    try:
-        return (urlsplit(url).hostname or "").removeprefix("www.") or None
-    except ValueError:
-        return None
-
-
 def splits(keys: list[str], recipe: Recipe) -> pa.Array:
     """Each key's split, which depends on nothing but the key, the seed and the shares."""
     hashes = [xxh3_64_intdigest(key.encode(errors="surrogatepass"), recipe.seed) for key in keys]
@@ -59,16 +51,94 @@ def splits(keys: list[str], recipe: Recipe) -> pa.Array:
     return pa.array(SPLITS).take(np.cumsum(recipe.shares)[:last].searchsorted(draws, "right"))
 
 
-def measure(job: Job, reads: list[Read], facts: Counter[str]) -> tuple[pa.Table, pa.Table]:
-    """The batch's rows and its keys. What the manifest counts is added to `facts`."""
-    recipe, documents = job.recipe, [read.document for read in reads]
-    strings = [document.text for document in documents]
+def _license_key(name: str) -> str:
+    return re.sub(r"[\s_]+", "-", name.strip(" ()").casefold())
+
+
+@lru_cache(maxsize=4096)
+def _is_allowed(stated: str | None, allowed: tuple[str, ...]) -> bool:
+    """`A OR B` needs either, `A AND B` both; a record with no licence has the licence `unknown`."""
+    keys = set(map(_license_key, allowed))
+    choices = [[stated or "unknown"], *(c.split(" AND ") for c in (stated or "").split(" OR "))]
+    return any(keys.issuperset(map(_license_key, choice)) for choice in choices)
+
+
+def _filter(
+    recipe: Recipe, strings: list[str], labels: dict[str, list[Any]], rules: Any
+) -> list[str | None]:
+    """Each record's reason to be removed, if any. A failed quality rule becomes its `detail`."""
+    reasons: list[str | None] = []
+    for row, text in enumerate(strings):
+        if labels["detail"][row]:
+            reasons.append("unreadable")
+        elif not text or text.isspace():
+            reasons.append("empty")
+        elif recipe.allow_licenses and not _is_allowed(
+            labels["license"][row], recipe.allow_licenses
+        ):
+            reasons.append("license")
+        elif recipe.languages and (labels["language"][row] or "unknown") not in recipe.languages:
+            reasons.append("language")
+        else:
+            labels["detail"][row] = rules and rules[row]
+            reasons.append("quality" if labels["detail"][row] else None)
+    return reasons
+
+
+def _cleaned(
+    recipe: Recipe, strings: list[str], labels: dict[str, list[Any]], facts: Counter[str]
+) -> tuple[list[bytes], Texts]:
+    """Mend and redact the strings and labels in place. Returns the texts, apart and together."""
     try:
         encoded = [text.encode() for text in strings]
+        "".join([label for column in labels.values() for label in column if label]).encode()
     except UnicodeEncodeError:
-        facts["replaced_surrogates"] += mend(strings)
+        facts["replaced_surrogates"] += sum(map(mend, [strings, *labels.values()]))
         encoded = [text.encode() for text in strings]
     texts = Texts.of_bytes(encoded)
+    if recipe.pii == "off":
+        return encoded, texts
+    counts: Counter[str] = Counter()
+    changed = {i: pii.redacted(encoded[i], s, counts) for i, s in pii.find(encoded, texts).items()}
+    redact = recipe.pii == "redact"
+    redact_labels(
+        labels if redact else {k: list(v) for k, v in labels.items()}, _META.encode, counts
+    )
+    facts.update({f"pii.{kind}": count for kind, count in counts.items()})
+    for row, text in changed.items() if redact else ():
+        encoded[row], strings[row] = text, text.decode()
+    return encoded, Texts.of_bytes(encoded) if redact and changed else texts
+
+
+def signed(recipe: Recipe, found: Runs) -> pa.Array:
+    """The `minhash` column of texts with these words."""
+    kind = ROWS.field("minhash").type
+    if recipe.dedup != "near":
+        return pa.nulls(len(found), kind)
+    return pa.Array.from_buffers(
+        kind, len(found), [None, pa.py_buffer(minhash.signatures(shingles(found)))]
+    )
+
+
+def keys_of(recipe: Recipe, rows: pa.Table) -> pa.Table:
+    """The keys of some rows; those that they lack are null."""
+    for band, keys in enumerate(_band_keys(recipe, rows)):
+        rows = rows.append_column(band_column(band), [keys])
+    return conformed(rows, keys_schema(recipe))
+
+
+def _band_keys(recipe: Recipe, rows: pa.Table) -> Any:
+    if recipe.dedup != "near":
+        return []
+    column = rows["minhash"].combine_chunks()
+    values = np.frombuffer(column.buffers()[1] or b"", np.uint32).reshape(-1, PERMUTATIONS)
+    return minhash.band_keys(values[column.offset :][: len(rows)], *recipe.banding).T
+
+
+def measure(job: Job, reads: list[Read], facts: Counter[str]) -> pa.Table:
+    """The batch as ROWS. What the manifest counts is added to `facts`."""
+    recipe, documents = job.recipe, [read.document for read in reads]
+    strings = [document.text for document in documents]
     labels: dict[str, list[Any]] = {
         "source_id": [document.id for document in documents],
         "source": [document.source for document in documents],
@@ -76,38 +146,25 @@ def measure(job: Job, reads: list[Read], facts: Counter[str]) -> tuple[pa.Table,
         "url": [document.url for document in documents],
         "meta": [_META.encode(document.meta) if document.meta else "{}" for document in documents],
         "input": [read.input for read in reads],
+        "detail": [read.fault for read in reads],
     }
-    columns = {name: _column(values, facts) for name, values in labels.items()}
-    found = words(texts)
-    doc_ids = list(map(xxh3_128_hexdigest, encoded))
-    reasons = [
-        "unreadable" if read.fault else None if text and not text.isspace() else "empty"
-        for read, text in zip(reads, strings, strict=True)
-    ]
-    keys = [read.split_key or doc_id for read, doc_id in zip(reads, doc_ids, strict=True)]
-    columns |= {
+    encoded, texts = _cleaned(recipe, strings, labels, facts)
+    found, doc_ids = words(texts), list(map(xxh3_128_hexdigest, encoded))
+    labels["language"] = list(map(language.detect, strings))
+    rules = recipe.quality and quality.failures(texts, found, labels["language"])
+    described = zip(*(labels[name] for name in _DESCRIBING), strict=True)
+    columns = {
         "doc_id": [None if read.fault else i for read, i in zip(reads, doc_ids, strict=True)],
         "text": texts.to_arrow(),
-        "language": pa.nulls(len(reads), pa.string()),
-        "domain": [url and _domain(url) for url in labels["url"]],
+        "domain": [url and domain_of(url) for url in labels["url"]],
         "words": found.lengths,
-        "split": splits(keys, recipe),
-        "minhash": pa.nulls(len(reads), ROWS.field("minhash").type),
-        "reason": reasons,
-        "detail": _column([read.fault for read in reads], Counter()),
+        "split": splits([r.split_key or i for r, i in zip(reads, doc_ids, strict=True)], recipe),
+        "minhash": signed(recipe, found),
+        "reason": _filter(recipe, strings, labels, rules),
         "row": [read.row for read in reads],
         "tokens": loaded(job.scratch, job.tokenizer).count(strings),
+        "details": [
+            xxh3_128_hexdigest("\0".join([v or "" for v in row]).encode()) for row in described
+        ],
     }
-    bands = []
-    if recipe.dedup == "near":
-        signed = minhash.signatures(shingles(found))
-        buffers = [None, pa.py_buffer(signed)]
-        columns["minhash"] = pa.Array.from_buffers(columns["minhash"].type, len(reads), buffers)
-        bands = list(minhash.band_keys(signed, *recipe.banding).T)
-    rows = pa.table(columns, schema=ROWS)
-    described = zip(
-        *(labels[name] for name in ("source", "license", "url", "meta", "input")), strict=True
-    )
-    details = [xxh3_128_hexdigest("\0".join([v or "" for v in row]).encode()) for row in described]
-    schema = keys_schema(recipe)
-    return rows, pa.table([*rows.select(KEY_COLUMNS).columns, details, *bands], schema=schema)
+    return pa.table(columns | labels, schema=ROWS)

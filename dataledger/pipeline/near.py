@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataledger.pipeline.executor import Executor, grouped
-from dataledger.pipeline.parts import Job, Part, band_column, runs_of
+from dataledger.pipeline.parts import Job, Part, band_column, by_group, scatter
 from dataledger.text import survivors
 from dataledger.text.batch import Texts, offsets_of
 from dataledger.text.kernel import Flags, Indexes
@@ -28,7 +28,6 @@ _BYTES_A_KEY = 16
 _SORT_COPIES = 3
 _WORDS_A_DOCUMENT = 100
 """What a candidate's keys and bookkeeping weigh, in words of 8 bytes."""
-_SET_BATCH_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def _find_pairs(task: _Buckets) -> str:
             mine = (found >> 32) % task.partitions == task.remainder if task.partitions > 1 else ...
             keys.append(found[mine])
             owners.append(uids[mine])
-    first_new = next(part.first for part in task.parts if not part.shard)
+    first_new = sum(part.rows for part in task.parts if part.pinned)
     name = f"pairs-{task.bands[0]}-{task.remainder}"
     with scratch.writer(name, pa.schema([("pairs", pa.int64())])) as writer:
         for column in columns:
@@ -138,7 +137,7 @@ def _gather(task: tuple[Job, Part]) -> dict[int, list[int]]:
     keys = keys.append_column("uid", [rows + part.first]).append_column(
         "group", candidates["group"]
     )
-    keys = keys.append_column("pinned", [np.full(len(rows), part.shard is not None)])
+    keys = keys.append_column("pinned", [np.full(len(rows), part.pinned)])
 
     def with_sets() -> Iterator[pa.Table]:
         done = 0
@@ -151,20 +150,7 @@ def _gather(task: tuple[Job, Part]) -> dict[int, list[int]]:
             yield found.append_column("set", lists)
             done += len(table)
 
-    schema = keys.schema.append(pa.field("doc_id", pa.string()))
-    batches: dict[int, list[int]] = {}
-    written = 0
-    with job.scratch.writer(
-        f"{part.name}.sets", schema.append(pa.field("set", pa.large_list(pa.uint64())))
-    ) as writer:
-        for run in runs_of(with_sets(), _SET_BATCH_BYTES):
-            table = run.sort_by("group").combine_chunks()
-            groups, starts, sizes = np.unique(table["group"], return_index=True, return_counts=True)
-            for group, start, size in zip(groups.tolist(), starts, sizes, strict=True):
-                writer.write_table(table.slice(start, size))
-                batches.setdefault(group, []).append(written)
-                written += 1
-    return batches
+    return scatter(job.scratch, f"{part.name}.sets", with_sets())
 
 
 def _decide(task: tuple[Job, int, dict[str, list[int]]]) -> tuple[str, int]:
@@ -212,9 +198,6 @@ def near_duplicates(executor: Executor, job: Job, parts: Sequence[Part]) -> tupl
     grouping = (job, parts, pairs, executor.workers, memory)
     [holders] = executor.map("group candidates", _group, [grouping])
     gathered = executor.map("gather shingles", _gather, [(job, part) for part in holders])
-    groups: dict[int, dict[str, list[int]]] = {}
-    for part, batches in zip(holders, gathered, strict=True):
-        for group, numbers in batches.items():
-            groups.setdefault(group, {})[f"{part.name}.sets"] = numbers
+    groups = by_group(zip((f"{part.name}.sets" for part in holders), gathered, strict=True))
     decided = executor.map("verify", _decide, [(job, *group) for group in groups.items()])
     return [name for name, _ in decided], sum(full for _, full in decided)

@@ -4,8 +4,10 @@ A part has two Arrow files in scratch. `rows` holds its records whole; `keys` ho
 needs, and no text. A record's `uid` is its part's `first` plus its place in the part.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,9 +27,11 @@ ROWS = pa.schema(
         ("detail", pa.string()),
         ("row", pa.int64()),
         ("tokens", pa.int64()),
+        ("details", pa.string()),
     ]
 )
-KEY_COLUMNS = ["doc_id", "source_id", "input", "row", "split", "reason", "words"]
+_SCATTER_BYTES = 16 << 20
+KEY_COLUMNS = ["doc_id", "source_id", "input", "row", "split", "reason", "words", "details"]
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,17 @@ class Job:
 
 @dataclass(frozen=True)
 class Part:
-    """`row_offset` counts the file's records before the part; `shard` marks one of the parent's."""
+    """`row_offset` counts the file's records before the part.
+
+    A `pinned` part loses no record. One of the parent's has its `shard` in place of a rows file.
+    """
 
     name: str
     rows: int
     text_bytes: int
     first: int = 0
     row_offset: int = 0
+    pinned: bool = False
     shard: Shard | None = None
     facts: dict[str, Any] = field(default_factory=dict, compare=False)
 
@@ -71,7 +79,6 @@ def keys_schema(recipe: Recipe) -> pa.Schema:
     return pa.schema(
         [
             *(ROWS.field(name) for name in KEY_COLUMNS),
-            ("details", pa.string()),
             *((band_column(band), pa.uint64()) for band in bands),
         ]
     )
@@ -103,3 +110,37 @@ def runs_of(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
             held, total = [], 0
     if held:
         yield pa.concat_tables(held)
+
+
+def numbered(parts: Iterable[Part]) -> list[Part]:
+    """The parts that hold records, pinned ones first, each knowing its first uid."""
+    held = sorted((part for part in parts if part.rows), key=lambda part: not part.pinned)
+    firsts = itertools.accumulate((part.rows for part in held), initial=0)
+    return [replace(part, first=first) for part, first in zip(held, firsts, strict=False)]
+
+
+def scatter(area: Area, name: str, tables: Iterable[pa.Table]) -> dict[int, list[int]]:
+    """Write rows so that each `group` can be read by itself. Returns each group's batches."""
+    batches: dict[int, list[int]] = {}
+    numbers = itertools.count()
+    with ExitStack() as stack:
+        for run in runs_of(tables, _SCATTER_BYTES):
+            if not batches:
+                writer = stack.enter_context(area.writer(name, run.schema))
+            table = run.sort_by("group").combine_chunks()
+            groups, starts, sizes = np.unique(table["group"], return_index=True, return_counts=True)
+            for group, start, size in zip(groups.tolist(), starts, sizes, strict=True):
+                writer.write_table(table.slice(start, size))
+                batches.setdefault(group, []).append(next(numbers))
+    return batches
+
+
+def by_group(
+    scattered: Iterable[tuple[str, dict[int, list[int]]]],
+) -> dict[int, dict[str, list[int]]]:
+    """From each file's batches by group, each group's batches by file."""
+    groups: dict[int, dict[str, list[int]]] = {}
+    for name, batches in scattered:
+        for group, numbers in batches.items():
+            groups.setdefault(group, {})[name] = numbers
+    return dict(sorted(groups.items()))

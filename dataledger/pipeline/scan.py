@@ -14,15 +14,15 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from dataledger import readers
 from dataledger.pipeline.executor import Executor, grouped
 from dataledger.pipeline.inputs import Input
-from dataledger.pipeline.measure import Read, measure
-from dataledger.pipeline.parts import ROWS, Job, Part, keys_schema
-from dataledger.readers import Block, Fault, Options, fields
+from dataledger.pipeline.measure import Read, keys_of, measure
+from dataledger.pipeline.parts import ROWS, Job, Part, keys_schema, runs_of
+from dataledger.readers import Block, Fault, fields
 from dataledger.readers.source import BLOCK_BYTES
 from dataledger.recipe import Recipe
 from dataledger.store.files import canonical, sha256
+from dataledger.store.revisions import Shard
 
 _BATCH_CHARACTERS = 1 << 20
 _BATCH_RECORDS = 4096
@@ -40,16 +40,12 @@ class _Task:
     share: slice | None = None
 
 
-def read_options(recipe: Recipe) -> Options:
-    return Options(recipe.encoding, recipe.text_fields or fields.TEXT_NAMES)
-
-
 def _reads(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) -> Iterator[Read]:
     prefix = each.sha256[:16]
     for row, record in enumerate(record for block in blocks for record in block()):
         if not isinstance(record, Fault):
             try:
-                document = fields.document(record, recipe.text_fields, recipe.id_field)
+                document = fields.document(record, each.text_fields, each.id_field)
                 document.source = document.source or each.source
                 document.license = document.license or each.license
                 read = Read(document, prefix, row)
@@ -101,13 +97,15 @@ def _stage(job: Job, name: str, reads: Iterable[Read]) -> Part:
     keys, size, fault = [keys_schema(job.recipe).empty_table()], 0, None
     with job.scratch.writer(part.rows_file, ROWS) as writer:
         for batch in _batches(reads):
-            rows, batch_keys = measure(job, batch, facts)
+            rows = measure(job, batch, facts)
             writer.write_table(rows)
-            keys.append(batch_keys)
+            keys.append(keys_of(job.recipe, rows))
             size += rows["text"].nbytes
             records.update([read.input for read in batch])
             text_fields.update([read.document.text_fields for read in batch])
-            fault = fault or next(([read.input, read.fault] for read in batch if read.fault), None)
+            fault = fault or next(
+                ([r.input, rows["detail"][i].as_py()] for i, r in enumerate(batch) if r.fault), None
+            )
     job.scratch.write_table(part.keys_file, pa.concat_tables(keys).combine_chunks())
     note = {
         "rows": records.total(),
@@ -123,10 +121,10 @@ def _stage(job: Job, name: str, reads: Iterable[Read]) -> Part:
 
 
 def _scan(task: _Task) -> list[Part]:
-    job, recipe, options = task.job, task.job.recipe, read_options(task.job.recipe)
+    job, recipe = task.job, task.job.recipe
     if task.share is None:
         name = sha256(canonical([each.sha256 for each in task.inputs]))[:32]
-        files = (_reads(recipe, i, readers.blocks(i.file, options), True) for i in task.inputs)
+        files = (_reads(recipe, i, i.read(), True) for i in task.inputs)
         return [_stage(job, name, itertools.chain.from_iterable(files))]
     [each], share = task.inputs, task.share
     stem = each.sha256[:32]
@@ -136,7 +134,7 @@ def _scan(task: _Task) -> list[Part]:
         if len(done) == len(numbers):
             return done
     counter, parts = itertools.count(), []
-    numbered = ((next(counter), block) for block in readers.blocks(each.file, options))
+    numbered = ((next(counter), block) for block in each.read())
     for number, block in itertools.islice(numbered, share.start, share.stop, share.step):
         parts.append(_stage(job, f"{stem}-{number:08d}", _reads(recipe, each, [block], not number)))
     if share.stop is None:
@@ -168,3 +166,22 @@ def scan(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Part]:
         parts.append(replace(part, row_offset=before[part.name[:32]]))
         before[part.name[:32]] += part.rows
     return [part for part in parts if part.rows]
+
+
+def _adopt(task: tuple[Job, Shard]) -> Part:
+    job, shard = task
+    part = Part(shard.sha256[:32], shard.rows, shard.text_bytes, pinned=True, shard=shard)
+    columns = ["doc_id", "source_id", "split", "words", "minhash"]
+    with job.scratch.writer(part.keys_file, keys_schema(job.recipe)) as writer:
+        for rows in runs_of((table for _, table in job.shelf.read(shard, columns)), BLOCK_BYTES):
+            writer.write_table(keys_of(job.recipe, rows).combine_chunks())
+    return part
+
+
+def adopt(executor: Executor, job: Job, shards: Sequence[Shard]) -> list[Part]:
+    """The parent's shards as pinned parts, from their stored signatures; no text is read."""
+    return (
+        executor.map("read signatures", _adopt, [(job, shard) for shard in shards])
+        if shards
+        else []
+    )

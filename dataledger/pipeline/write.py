@@ -1,6 +1,7 @@
 """Write: staged rows and their verdicts into shards."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -60,15 +61,23 @@ def _judged(rows: pa.Table, duplicates: pa.Table) -> pa.Table:
     return rows
 
 
+def judged_rows(job: Job, parts: Sequence[Part]) -> Iterator[pa.Table]:
+    """The rows of a group of parts that `hand_out` has served, each duplicate with its proof."""
+    duplicates = job.scratch.table(f"{parts[0].name}.duplicates").combine_chunks()
+    for part in parts:
+        for rows in placed(part, job.scratch.batches(part.rows_file)):
+            yield _judged(rows, duplicates)
+
+
 def _write(task: tuple[Job, list[Part]]) -> Written:
     job, parts = task
-    duplicates = job.scratch.table(f"{parts[0].name}.duplicates").combine_chunks()
-    staged = (rows for part in parts for rows in placed(part, job.scratch.batches(part.rows_file)))
-    return write_rows(job.shelf, (_judged(rows, duplicates) for rows in staged))
+    files = [part.facts["trimmed"] for part in parts if part.facts.get("trimmed")]
+    trimmed = (pa.table(batch) for name in files for batch in job.scratch.batches(name))
+    return write_rows(job.shelf, itertools.chain(judged_rows(job, parts), trimmed))
 
 
-def _hand_out(job: Job, groups: list[list[Part]], books: Books) -> None:
-    """Give each task a file of its own duplicates."""
+def hand_out(job: Job, groups: list[list[Part]], books: Books) -> None:
+    """Give each group of parts a file of its own duplicates."""
     held = books.query("duplicates_in_order").limit(0).to_arrow_table()
     batches = books.batches("duplicates_in_order")
     for group in groups:
@@ -87,5 +96,5 @@ def write(executor: Executor, job: Job, parts: Sequence[Part], books: Books) -> 
     """Shards grow with the corpus, from 32 MiB of text to 1 GiB."""
     size = sum(part.text_bytes for part in parts) / _AIM_SHARDS
     groups = grouped(parts, lambda p: p.text_bytes, min(max(size, _SMALLEST_SHARD), _LARGEST_SHARD))
-    _hand_out(job, groups, books)
+    hand_out(job, groups, books)
     return merged(executor.map("write shards", _write, [(job, group) for group in groups]))

@@ -1,12 +1,16 @@
 """Paths, folders and globs into the files to read, and the files that will not be."""
 
 import glob
-import os
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from dataledger.errors import InputError
+from dataledger.errors import InputError, UsageError
+from dataledger.readers import remote
 from dataledger.readers.source import Source
 
 FORMATS = {
@@ -22,9 +26,25 @@ FORMATS = {
     "md": ("text", "plain"),
     "markdown": ("text", "plain"),
     "rst": ("text", "plain"),
+    "arrow": ("arrow", "arrow"),
+    "feather": ("arrow", "arrow"),
+    "html": ("html", "html"),
+    "htm": ("html", "html"),
+    "warc": ("warc", "warc"),
+    "wet": ("warc", "warc"),
+    "tar": ("tar", "archive"),
+    "tgz": ("tar", "archive"),
+    "zip": ("zip", "archive"),
 }
 """Each extension's format, and the module that reads it."""
 _COMPRESSIONS = {"gz": "gz", "gzip": "gz", "zst": "zst", "zstd": "zst", "bz2": "bz2", "xz": "xz"}
+_MAGIC = {b"\x1f\x8b": "gz", b"\x28\xb5\x2f\xfd": "zst", b"BZh": "bz2", b"\xfd7zXZ": "xz"}
+_SIDECARS = {
+    "state.json": ("state.json", "dataset_info.json"),
+    "dataset_dict.json": ("dataset_dict.json",),
+    "dataledger.json": ("dataledger.json", "README.md"),
+}
+"""The files that describe a saved dataset, by the one that marks its folder."""
 _KNOWN = f"{', '.join('.' + name for name in FORMATS)}, plain or .gz, .zst, .bz2 or .xz"
 
 
@@ -40,15 +60,35 @@ def kind_of(name: str) -> tuple[str | None, str | None]:
     """The extension that gives a file's format, if a reader knows it, and its compression."""
     *_, inner, outer = ["", "", *PurePosixPath(name).name.lower().split(".")[1:]]
     extension = inner if outer in _COMPRESSIONS else outer
-    return extension if extension in FORMATS else None, _COMPRESSIONS.get(outer)
+    return (
+        extension if extension in FORMATS else None,
+        "gz" if outer == "tgz" else _COMPRESSIONS.get(outer),
+    )
 
 
 def local_source(path: Path, extension: str) -> Source:
-    status = path.stat()
-    compression = kind_of(path.name)[1]
-    return Source(
-        str(path.absolute()), *FORMATS[extension], compression, status.st_size, status.st_mtime_ns
-    )
+    uri = str(path.absolute())
+    return Source(uri, *FORMATS[extension], kind_of(path.name)[1], *remote.stamp(uri))
+
+
+def _fetched(uri: str, extension: str, copies: ExitStack) -> Source:
+    """Standard input or a URL. It must be read twice, so it waits in a temporary file."""
+    file = copies.enter_context(tempfile.NamedTemporaryFile(prefix="dataledger-"))  # noqa: SIM115
+    shutil.copyfileobj(sys.stdin.buffer, file) if uri == "-" else remote.download(uri, file)
+    size = file.tell()
+    file.seek(0)
+    head = file.read(8)
+    compression = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
+    return Source(remote.shown(uri), *FORMATS[extension], compression, size, copy=file.name)
+
+
+def _sidecars(names: set[str]) -> set[str]:
+    return {
+        name
+        for mark, group in _SIDECARS.items()
+        if mark in names and (mark != "state.json" or names.issuperset(group))
+        for name in group
+    }
 
 
 def _walk(path: Path, skipped: dict[str, str], seen: set[Path]) -> Iterator[Path]:
@@ -60,30 +100,54 @@ def _walk(path: Path, skipped: dict[str, str], seen: set[Path]) -> Iterator[Path
         skipped[str(path)] = "a ledger"
     elif path.resolve() not in seen:
         seen.add(path.resolve())
-        for child in sorted(path.iterdir()):
+        children = sorted(path.iterdir())
+        sidecars = _sidecars({child.name for child in children})
+        for child in children:
             if child.name.startswith("."):
                 skipped[str(child)] = "hidden"
+            elif child.name in sidecars:
+                skipped[str(child)] = "describes a saved dataset"
             else:
                 yield from _walk(child, skipped, seen)
 
 
-def discover(paths: Iterable[str | os.PathLike[str]]) -> Found:
-    """A file named outright must be readable; one in a folder or a glob may be skipped."""
-    sources: dict[Path, Source] = {}
+def _matches(given: str, skipped: dict[str, str]) -> list[tuple[str, int, str]]:
+    """Each file's address, size and time of change."""
+    if remote.is_remote(given):
+        return remote.listing(given)
+    path = Path(given).expanduser()
+    found = [path] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+    if not found:
+        raise InputError(f"{path}: there is no such file or folder.")
+    files = [str(file.absolute()) for match in found for file in _walk(Path(match), skipped, set())]
+    return [(file, *remote.stamp(file)) for file in files]
+
+
+def discover(paths: Iterable[str], copies: ExitStack, format: str | None = None) -> Found:
+    """A file named outright must be readable; one in a folder or a glob may be skipped.
+
+    `format` is an extension to read every file as. Temporary copies last until `copies` closes.
+    """
+    if format and format not in FORMATS:
+        raise UsageError(f"--format must be one of: {', '.join(FORMATS)}.")
+    sources: dict[str, Source] = {}
     skipped: dict[str, str] = {}
     for given in paths:
-        path = Path(given).expanduser()
-        if path.is_file() and not kind_of(path.name)[0]:
-            raise InputError(f"{path}: its extension names no format. These are read: {_KNOWN}.")
-        matches = [path] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
-        if not matches:
-            raise InputError(f"{path}: there is no such file or folder.")
-        for match in matches:
-            for file in _walk(Path(match), skipped, set()):
-                if extension := kind_of(file.name)[0]:
-                    sources[file.absolute()] = local_source(file, extension)
-                else:
-                    skipped[str(file)] = "unknown format"
+        streamed = given == "-" or given.startswith(("http://", "https://"))
+        matches = [(given, 0, "")] if streamed else _matches(given, skipped)
+        for uri, size, modified in matches:
+            extension, compression = kind_of(remote.shown(uri))
+            if not (extension := format or extension or ("json" if uri == "-" else None)):
+                if uri in (given, str(Path(given).absolute())):
+                    raise InputError(
+                        f"{remote.shown(uri)}: its extension names no format; give one with"
+                        f" --format. These are read: {_KNOWN}."
+                    )
+                skipped[remote.shown(uri)] = "unknown format"
+            elif streamed:
+                sources[uri] = _fetched(uri, extension, copies)
+            else:
+                sources[uri] = Source(uri, *FORMATS[extension], compression, size, modified)
     if not sources:
         passed = f" Passed over: {', '.join(list(skipped)[:10])}." if skipped else ""
         raise InputError(f"There is no file to read.{passed} These are read: {_KNOWN}.")

@@ -5,11 +5,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
 from dataledger.readers.delimited import key
 from dataledger.readers.source import Record
 
 TEXT_NAMES = ("text", "content", "document", "raw_content", "body", "contents", "article")
+_SHAPES = (
+    ("messages[].content",),
+    ("conversations[].value",),
+    ("conversation[].content",),
+    ("instruction", "input", "output"),
+    ("instruction", "context", "response"),
+    ("instruction", "output"),
+    ("instruction", "response"),
+    ("prompt", "completion"),
+    ("prompt", "response"),
+)
+"""Chat and instruction records: their turns are the text, with no template around them."""
+HEADER_NAMES = (*TEXT_NAMES, "instruction", "prompt")
 ID_NAMES = ("id", "doc_id", "_id")
 _LABEL_NAMES = {"source": ("source",), "license": ("license", "licence"), "url": ("url",)}
 _NESTS = ("metadata", "meta")
@@ -101,6 +115,8 @@ def as_text(value: Any, path: str) -> str:
         return value.decode()
     if isinstance(value, list):
         return "\n".join(as_text(item, path) for item in value)
+    if isinstance(value, dict) and "type" in value:  # One part of a chat message.
+        return as_text(value.get("text"), path)
     if isinstance(value, dict):
         raise MissingField(
             f"field {path!r} is not text; with --text-field, name one inside it: {listed(value)}"
@@ -131,7 +147,8 @@ def _plan(names: tuple[str, ...], text_fields: tuple[str, ...], id_field: str | 
         return path if path in names else own.get(key(path), path)
 
     found = first(TEXT_NAMES)
-    text = tuple(map(spelled, text_fields)) or ((found,) if found else ())
+    shapes = (shape for shape in _SHAPES if all(path.partition("[")[0] in own for path in shape))
+    text = tuple(map(spelled, text_fields or ((found,) if found else next(shapes, ()))))
     labels = (first(wanted) for wanted in _LABEL_NAMES.values())
     return _Plan(
         text,
@@ -199,6 +216,15 @@ def document(record: Record, text_fields: tuple[str, ...], id_field: str | None)
 
 def split_key(record: Record, found: Document, path: str) -> str | None:
     """The value that `--split-by` names; a record whose value is null is split by its own text."""
+    if path == "domain" and found.url and not optional(record, path):
+        return domain_of(found.url)
     if path in _LABEL_NAMES and (known := getattr(found, path)):
         return str(known)
     return label(next(iter(required(record, path, "--split-by")), None))
+
+
+def domain_of(url: str) -> str | None:
+    try:
+        return (urlsplit(url).hostname or "").removeprefix("www.") or None
+    except ValueError:
+        return None

@@ -10,13 +10,7 @@ from collections.abc import Iterator
 from dataledger.errors import InputError
 from dataledger.readers.json_lines import chunks, seeking_blocks, streamed_blocks
 from dataledger.readers.json_values import CHUNK, whole_values
-from dataledger.readers.source import (
-    BLOCK_BYTES,
-    Block,
-    Options,
-    Source,
-    in_blocks,
-)
+from dataledger.readers.source import BLOCK_BYTES, Block, Options, Source, in_blocks
 
 
 def _is_lines(source: Source, options: Options) -> bool:

@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
+import pyarrow as pa
 from backports import zstd
 
 from dataledger.errors import InputError
+from dataledger.readers import remote
 
 BLOCK_BYTES = 16 << 20
 BLOCK_RECORDS = 100_000
@@ -23,6 +25,11 @@ MAX_NESTING = 200
 MAX_EXPANSION = 1000
 """A compressed file may grow this many times, or to twice MAX_RECORD_BYTES if that is more."""
 TOO_LARGE = f"a record is over the limit of {MAX_RECORD_BYTES >> 20} MiB; split it into documents"
+
+TOO_PACKED = (
+    f"it expands past the limit of {MAX_EXPANSION} times its size; if that is right, unpack it"
+    " first"
+)
 
 _LONG_WINDOW = {int(zstd.DecompressionParameter.window_log_max): 31}
 _DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
@@ -57,7 +64,7 @@ class Fault:
             while chunk := file.read(min(left, 1 << 20)):
                 before, left = before + chunk.count(b"\n"), left - len(chunk)
         placed = Fault(self.cause, self.line and self.line + before)
-        return InputError(f"{source.uri}: {placed}.{advice}")
+        return InputError(f"{remote.shown(source.uri)}: {placed}.{advice}")
 
 
 Block = Callable[[], Iterable[Record | Fault]]
@@ -104,40 +111,49 @@ class _Checked(io.RawIOBase):
             raise InputError(f"the compressed data is damaged {place} ({error})") from None
         self._count += size
         if self._count > self._limit:
-            raise InputError(
-                f"it expands past the limit of {MAX_EXPANSION} times its size; if that is right, "
-                "decompress it first"
-            )
+            raise InputError(TOO_PACKED)
         return size
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file to read. `reader` names a module of this package."""
+    """A file to read. `reader` names a module of this package.
+
+    Its bytes are at `uri`, unless it has a local `copy` or, within an archive, its own `content`.
+    """
 
     uri: str
     format: str
     reader: str
     compression: str | None
     size: int
-    modified: int = 0
+    modified: str = ""
+    copy: str | None = None
+    content: Any = None
 
     def raw(self) -> BinaryIO:
         """The bytes as stored, seekable."""
-        return Path(self.uri).open("rb")
+        if self.content is not None:
+            return io.BufferedReader(pa.BufferReader(self.content))
+        if self.copy or not remote.is_remote(self.uri):
+            return Path(self.copy or self.uri).open("rb")
+        return remote.open_file(self.uri)
 
     def changed(self) -> bool:
-        now = Path(self.uri).stat()
-        return (now.st_size, now.st_mtime_ns) != (self.size, self.modified)
+        return not self.copy and remote.stamp(self.uri) != (self.size, self.modified)
+
+    @property
+    def most_bytes(self) -> int:
+        """The most that it may expand to."""
+        return max(2 * MAX_RECORD_BYTES, MAX_EXPANSION * self.size)
 
     @contextmanager
     def binary(self) -> Iterator[io.BufferedReader]:
         """The bytes, decompressed."""
         with self.raw() as file:
             if self.compression:
-                limit = max(2 * MAX_RECORD_BYTES, MAX_EXPANSION * self.size)
                 with _DECOMPRESSORS[self.compression](file) as stream:
-                    yield io.BufferedReader(_Checked(stream, limit), 1 << 18)
+                    yield io.BufferedReader(_Checked(stream, self.most_bytes), 1 << 18)
             else:
                 yield cast(io.BufferedReader, file)
 

@@ -61,12 +61,7 @@ def refuse_if_logging(store: Store, event: Event | None) -> None:
 
 
 def record(
-    store: Store,
-    name: str,
-    given: Mapping[str, Any],
-    execution: Execution,
-    *,
-    amend: bool,
+    store: Store, name: str, given: Mapping[str, Any], execution: Execution, *, amend: bool
 ) -> None:
     """Add a run, or with `amend` change what is given and keep the rest."""
     check_name(name)

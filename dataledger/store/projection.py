@@ -115,7 +115,7 @@ def _shard_macros(db: duckdb.DuckDBPyConnection, store: Store) -> None:
         paths[split == REMOVED, revision].append(f"{home} || '/shards/{sha}.parquet'")
     for removed, macro in ((False, "document"), (True, "removed")):
         branches = [f"FROM ledger_no_{macro}_rows()"] + [
-            f"SELECT '{revision}' AS revision, * "
+            f"SELECT '{revision}' AS revision, *, filename, file_row_number "
             f"FROM read_parquet([{', '.join(found)}], hive_partitioning = false)"
             for (kind, revision), found in paths.items()
             if kind == removed

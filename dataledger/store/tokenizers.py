@@ -1,11 +1,13 @@
 """Pinned tokenizers: from the hub, a file or the ledger's own copies, named by their SHA-256."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from dataledger.errors import LedgerError
 from dataledger.recipe import DEFAULT_TOKENIZER
+from dataledger.store import revisions
 from dataledger.store.folder import Store
 
 _OFFLINE = (
@@ -87,3 +89,12 @@ def pin(store: Store, spec: str) -> Pin:
         raise LedgerError(f"There is no tokenizer file {spec!r}. {_OFFLINE}")
     path = _download(name, commit)
     return kept(name, path.read_bytes(), path.parent.name)
+
+
+def chosen(store: Store, revision: str, spec: str | os.PathLike[str] | None) -> Pin:
+    """The tokenizer that is named, else the one that the revision was first counted with."""
+    return (
+        pin(store, os.fspath(spec))
+        if spec
+        else Pin(**revisions.manifest(store, revision)["tokenizer"])
+    )

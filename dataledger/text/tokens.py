@@ -14,6 +14,7 @@ from dataledger.errors import LedgerError
 BYTES_FILE = b'{"dataledger_tokenizer": "bytes", "ids": "UTF-8 bytes; 256 ends a document"}\n'
 """Stands for the built-in tokenizer, so that it has a revision like any other."""
 _BYTES_END = 256
+_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<|eos|>", "[EOS]", "[SEP]")
 BYTES_REVISION = hashlib.sha256(BYTES_FILE).hexdigest()
 
 
@@ -62,3 +63,27 @@ class Tokenizer:
     def vocab_size(self) -> int:
         """One more than the largest id."""
         return max(self._engine.get_vocab().values()) + 1 if self._engine else _BYTES_END + 1
+
+    def ids(self, texts: Sequence[str]) -> list[NDArray[np.uint32]]:
+        if not self._engine:
+            return [np.frombuffer(text.encode(), np.uint8).astype(np.uint32) for text in texts]
+        found = self._encode(texts)
+        return [
+            np.asarray(
+                np.from_dlpack(e.ids_dlpack) if hasattr(e, "ids_dlpack") else e.ids, np.uint32
+            )
+            for e in found
+        ]
+
+    def end_of_document(self, token: str | None) -> int:
+        """The id of a token given as text or as a number; by default, of the usual one."""
+        if token and token.isdecimal() and int(token) < self.vocab_size:
+            return int(token)
+        vocabulary = self._engine.get_vocab() if self._engine else {_ENDS[0]: _BYTES_END}
+        for name in (token,) if token else _ENDS:
+            if name in vocabulary:
+                return int(vocabulary[name])
+        raise LedgerError(
+            f"The tokenizer has no token {token or 'known to end a document'}. Name one with --eod,"
+            " or pass --eod none."
+        )

@@ -54,3 +54,10 @@ FROM records LEFT JOIN duplicates USING (uid) WHERE NOT inherited ORDER BY row_h
 -- name: contents
 SELECT encode(doc_id || ' ' || split || chr(10)) AS line
 FROM records ANTI JOIN duplicates USING (uid) WHERE reason ISNULL ORDER BY line;
+
+-- name: proofs
+-- The documents that some duplicate names as the one that was kept.
+SELECT DISTINCT kept_doc_id FROM duplicates;
+
+-- name: forget_records
+DELETE FROM records;

@@ -44,3 +44,16 @@ SELECT name, revision, parent, is_latest, retired, created_at, datasets.document
 FROM datasets JOIN token_counts USING (revision)
 WHERE stage = 'train' AND tokenizer_revision = (manifest->>'$.tokenizer.revision')
 ORDER BY name, created_at;
+
+-- name: lengths
+SELECT min(words) AS least, approx_quantile(words, [0.1, 0.5, 0.9, 0.99]) AS quantiles, max(words) AS most
+FROM documents WHERE revision = $revision;
+
+-- name: changes
+-- Documents by their split before and after; NULL where a revision lacks them.
+WITH side AS NOT MATERIALIZED (
+  SELECT revision, doc_id, split, row_number() OVER (PARTITION BY revision, doc_id ORDER BY split) AS copy
+  FROM documents WHERE revision IN ($old, $new)
+)
+SELECT a.split AS old, b.split AS new, count(*) AS documents
+FROM (FROM side WHERE revision = $old) a FULL JOIN (FROM side WHERE revision = $new) b USING (doc_id, copy) GROUP BY ALL;

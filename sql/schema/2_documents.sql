@@ -7,7 +7,8 @@ SELECT NULL::TEXT AS revision, NULL::TEXT AS doc_id, NULL::TEXT AS source_id, NU
 WHERE false;
 
 CREATE MACRO ledger_no_document_rows() AS TABLE
-SELECT *, NULL::TEXT AS split, NULL::BLOB AS minhash FROM ledger_no_records();
+SELECT *, NULL::TEXT AS split, NULL::BLOB AS minhash, NULL::TEXT AS filename, NULL::BIGINT AS file_row_number
+FROM ledger_no_records();
 
 CREATE MACRO ledger_no_removed_rows() AS TABLE
 SELECT *, NULL::TEXT AS reason, NULL::TEXT AS detail, NULL::TEXT AS kept_doc_id,
@@ -58,4 +59,30 @@ CREATE VIEW removed AS SELECT
     meta::JSON AS meta, -- As in `documents`.
     url, -- As in `documents`.
     input -- As in `documents`.
-FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT);
+FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT) WHERE reason <> 'paragraph_duplicate';
+
+-- A row for each paragraph that --paragraphs cut from a record.
+CREATE VIEW removed_paragraphs AS SELECT
+    revision, -- The revision id.
+    source_id, -- The record that it was cut from.
+    text[cut.start + 1:cut.end] AS text, -- The paragraph.
+    cut.kept AS kept_paragraph, -- The one that it repeats: its document's source_id, #, and its place there from 0.
+    cut.similarity AS similarity -- Their exact Jaccard similarity.
+FROM (
+  SELECT *, unnest(from_json(detail, '[{"start": "BIGINT", "end": "BIGINT", "kept": "TEXT", "similarity": "DOUBLE"}]')) AS cut
+  FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT)
+  WHERE reason = 'paragraph_duplicate' OR (reason = 'empty' AND detail NOTNULL)
+);
+
+-- A row for each kept document: where it came from, by its own fields or else by its input's.
+CREATE VIEW provenance AS SELECT
+    documents.revision AS revision, -- The revision id.
+    doc_id, -- The document.
+    source_id, -- Its source_id.
+    documents.source AS source, -- Its source.
+    documents.license AS license, -- Its licence.
+    coalesce(documents.url, inputs.url) AS url, -- Its own URL, else its input's.
+    coalesce(try_cast(coalesce(meta->>'collected_at', meta->>'date', meta->>'timestamp', meta->>'$.metadata.date_download', meta->>'created') AS TIMESTAMP), collected_at) AS collected_at, -- When it was collected.
+    coalesce(meta->>'permission', permission) AS permission, -- The note on why it may be used.
+    uri -- The file that it was read from.
+FROM documents LEFT JOIN inputs ON inputs.revision = documents.revision AND sha256[:16] = input;

@@ -1,0 +1,42 @@
+"""The export command."""
+
+from typing import Any
+
+import click
+
+from dataledger.cli.base import command, given, parallel
+from dataledger.cli.output import say, table
+from dataledger.ledger import Ledger
+from dataledger.recipe import EXPORT_FORMATS
+
+
+def _print_export(facts: dict[str, Any]) -> None:
+    rows = (
+        [split, s["documents"], s["tokens"], s["separators"], s["files"][0], len(s["files"])]
+        for split, s in facts["splits"].items()
+    )
+    table(["split", "documents", "tokens", "of them separators", "first file", "files"], rows)
+    ids = f" Ids are {facts['dtype']}." if facts["dtype"] else ""
+    say(f"dataledger.json names the revision, the tokenizer and these counts.{ids}")
+
+
+@command(_print_export)
+@click.argument("ref")
+@click.option(
+    "--format", required=True, type=click.Choice(EXPORT_FORMATS, False), help="bin is nanoGPT's."
+)
+@click.option(
+    "--out", required=True, type=click.Path(file_okay=False), help="A new or empty folder."
+)
+@click.option("--tokenizer", metavar="T", help="By default, the revision's first.")
+@click.option("--shuffle/--no-shuffle", default=None, help="Shuffle the documents, as by default.")
+@click.option("--seed", type=int, metavar="N", help="The shuffle's seed.")
+@click.option("--eod", metavar="TOKEN|ID|none", help="What follows each document in token files.")
+@parallel
+def export(ledger: Ledger, **settings: Any) -> Any:
+    """Write a revision, or one split of it, as files that a trainer reads.
+
+    Example:
+      dataledger export web-clean --format megatron --out data/web
+    """
+    return ledger.export(**given(**settings))

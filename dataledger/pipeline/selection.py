@@ -1,0 +1,99 @@
+"""Choose a child's documents: by a SQL condition, and by a budget of train tokens."""
+
+import logging
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from dataledger.errors import LedgerError, UsageError
+from dataledger.execution import Execution
+from dataledger.pipeline import counting
+from dataledger.pipeline.derive import Cut, write_child
+from dataledger.pipeline.executor import started
+from dataledger.query import Session
+from dataledger.store import revisions, sql_files
+from dataledger.store.area import Area
+from dataledger.store.folder import Store
+from dataledger.store.revisions import Ref, Shard
+from dataledger.store.scratch import scratch
+from dataledger.store.shards import Shelf
+from dataledger.store.tokenizers import Pin
+from dataledger.text.kernel import Indexes
+
+log = logging.getLogger(__name__)
+
+
+def _failing(sql: Session, ref: Ref, where: str) -> dict[str, Indexes]:
+    query = sql_files.statements("derive")["failing"].replace("{condition}", where)
+    found = sql.db.sql(query, params={"revision": ref.revision}).to_arrow_table()
+    if unknown := sum(found["unknown"].to_pylist()):
+        log.warning("The condition is NULL for %d documents, which are left out too.", unknown)
+    pairs = zip(found["filename"].to_pylist(), found["rows"], strict=True)
+    return {PurePosixPath(file).stem: np.sort(rows.values.to_numpy()) for file, rows in pairs}
+
+
+def _weigh(task: tuple[Shelf, Area, Pin, Shard]) -> tuple[Any, Any]:
+    """Each document's place in the one order that all subsets share, and its tokens."""
+    shelf, area, pin, shard = task
+    keys, tokens = [], []
+    for _, rows in shelf.read(shard, ["doc_id", "text"]):
+        keys += [int(doc_id[:16], 16) for doc_id in rows["doc_id"].to_pylist()]
+        tokens.append(counting.loaded(area, pin).count(rows["text"].to_pylist()))
+    return np.array(keys, np.uint64), np.concatenate(tokens)
+
+
+def _past_budget(
+    store: Store, ref: Ref, pin: Pin, most: int, gone: dict[str, Indexes], execution: Execution
+) -> dict[str, Indexes]:
+    """The train rows from the first, in the order of doc_id, that would pass the budget."""
+    if not (shards := revisions.shards(store, replace(ref, split="train"))):
+        raise LedgerError(f"{ref} has no train document.")
+    shelf, size = Shelf.of(store, shards[0].store), sum(shard.text_bytes for shard in shards)
+    with scratch(store, shelf) as work, started(execution, size, __name__) as executor:
+        counting.share_tokenizer(store, pin, work.shared)
+        weighed = executor.map(
+            "count tokens", _weigh, [(shelf, work.shared, pin, s) for s in shards]
+        )
+    for shard, (_, counts) in zip(shards, weighed, strict=True):
+        counts[gone.get(shard.sha256, [])] = 0
+    keys, tokens = map(np.concatenate, zip(*weighed, strict=True))
+    order = np.argsort(keys)
+    totals = np.cumsum(tokens[order])
+    if totals[-1] < most:
+        raise LedgerError(f"There are only {totals[-1]:,} train tokens to take {most:,} from.")
+    if (taken := totals.searchsorted(most, "right")) == len(keys):
+        return {}
+    if not tokens[keys < keys[order[taken]]].any():
+        raise LedgerError(f"The first document alone has more than {most:,} tokens. Ask for more.")
+    return {
+        s.sha256: np.flatnonzero(own >= keys[order[taken]])
+        for s, (own, _) in zip(shards, weighed, strict=True)
+    }
+
+
+def derive(
+    store: Store,
+    sql: Session,
+    parent: Ref,
+    name: str,
+    where: str | None,
+    tokens: int | None,
+    execution: Execution,
+) -> Ref:
+    revisions.check_name(name)
+    if not (where or tokens) or parent.split:
+        raise UsageError("Give a whole revision, and --where, --tokens or both.")
+    revisions.shards(store, parent)
+    pin = Pin(**revisions.manifest(store, parent.revision)["tokenizer"])
+    rows = _failing(sql, parent, where) if where else {}
+    recipe: dict[str, Any] = {"where": where and where.strip()}
+    if tokens:
+        recipe |= {"tokens": tokens, "tokenizer_revision": pin.revision}
+        for key, more in _past_budget(store, parent, pin, tokens, rows, execution).items():
+            rows[key] = np.union1d(rows.get(key, more), more)
+    detail = " and ".join(["--where"] * bool(where) + ["--tokens"] * bool(tokens))
+    return write_child(
+        store, parent, name, Cut(rows, "derived", f"left out by {detail}", recipe), execution
+    )
