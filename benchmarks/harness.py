@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,13 +49,18 @@ def measured(command, env=None, codes=(0,)):
         process = psutil.Popen(
             [*map(str, command)], stdout=out, stderr=err, env=os.environ | (env or {})
         )
-        while True:
-            with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(each.memory_info().rss for each in family))
-            with suppress(psutil.TimeoutExpired):
-                code = process.wait(0.1)
-                break
+        done = threading.Event()
+
+        def watch():
+            nonlocal peak
+            while not done.wait(0.2):
+                with suppress(psutil.Error):
+                    family = [process, *process.children(recursive=True)]
+                    peak = max(peak, sum(each.memory_info().rss for each in family))
+
+        threading.Thread(target=watch, daemon=True).start()
+        code = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
+        done.set()
         seconds = time.perf_counter() - start
         out.seek(0)
         err.seek(0)

@@ -1,6 +1,7 @@
 """Ingest against its peers on the public corpus: time, memory, precision and recall, by stage."""
 
 import json
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -38,6 +39,14 @@ def ours(data, work, name, *flags):
     return run, {row["source_id"] for row in removed}
 
 
+def appended(data, work):
+    """The last shard, added to a ledger of the others."""
+    *others, last = sorted((data / "corpus").iterdir())
+    dataledger(work / "others", "ingest", *others, "--name", "web")
+    ledgers = [shutil.copytree(work / "others", work / f"grown{n}", True) for n in range(REPEATS)]
+    return median([dataledger(each, "ingest", last, "--name=web", "--append") for each in ledgers])
+
+
 def text_dedup(data, work):
     python = peer("text-dedup", "text-dedup==0.4.0", "zstandard")
     flags = {
@@ -70,6 +79,7 @@ def main():
         data, work = given.data, Path(folder)
         dataledger(work / "warm", "ingest", *sorted((data / "corpus").iterdir())[:2], "--name", "w")
         results = {"dataledger": ours(data, work, "default")}
+        append = appended(data, work)
         helps = [measured([sys.executable, "-m", "dataledger", "--help"]) for _ in range(5)]
         if not given.no_peers:
             results |= {"text-dedup": text_dedup(data, work), "datatrove": datatrove(data, work)}
@@ -92,7 +102,8 @@ def main():
     target("recall", recall, least=0.99)
     target("peak GB", run.peak_bytes / 1e9, most=1.5)
     target("--help, seconds", median(helps).seconds, most=0.2)
-    for name, least in {"text-dedup": 10}.items():
+    target("append over ingest", append.seconds / run.seconds, most=1 / 3)
+    for name, least in {"text-dedup": 13, "datatrove": 30}.items():
         if name in results:
             target(f"times faster than {name}", results[name][0].seconds / run.seconds, least=least)
     finish()

@@ -1,5 +1,6 @@
 """How work is run. Nothing here changes a result."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -12,14 +13,15 @@ from dataledger.errors import UsageError
 Progress = Callable[[str, float, float], None]
 """Called with a stage's name, the work done and the work in all."""
 
+ENGINES = ("local", "ray")
 _DRIVER_BYTES = 600_000_000
 _WORKER_BYTES = 600_000_000
 _LEAST_BYTES = 1_000_000_000
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    "POLARS_MAX_THREADS": "1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "AWS_REQUEST_CHECKSUM_CALCULATION": "when_required",  # Many S3 servers refuse the default.
 }
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -28,6 +30,7 @@ def tune_process() -> None:
     """Settings for a process that is dataledger's own: the CLI or a worker, never a user's."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
+    atexit.register(gc.freeze)  # Spares the last collection, a pass over every library's objects.
     gc.set_threshold(50_000)  # Batches of records are many objects and no cycles.
     # Have glibc keep freed memory for the next batch: faulting it in again took a sixth of ingest.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
@@ -46,8 +49,11 @@ class Execution:
     workers: int | None = None
     memory_limit: quantities.Quantity | None = None
     progress: Progress | None = None
+    engine: str = ENGINES[0]
 
     def __post_init__(self) -> None:
+        if self.engine not in ENGINES:
+            raise UsageError(f"--engine must be {' or '.join(ENGINES)}.")
         if self.workers is not None and self.workers < 1:
             raise UsageError("--workers must be at least 1.")
         if self.memory < _LEAST_BYTES:

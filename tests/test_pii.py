@@ -19,7 +19,7 @@ PEM = (
 
 def redacted(text):
     data = text.encode()
-    return pii.redacted(data, pii.find([data]).get(0, []), Counter()).decode()
+    return pii.redacted(data, pii.find(Texts.of_bytes([data])).get(0, []), Counter()).decode()
 
 
 @pytest.mark.parametrize("around", ["{}", "see ({}).", "번호는{}입니다", "a\n{}, b"])
@@ -115,7 +115,7 @@ def test_presidios_labelled_spans():
         data = record["full_text"].encode()
         ours = [
             (len(data[:a].decode()), len(data[:b].decode()))
-            for a, b, _ in pii.find([data]).get(0, [])
+            for a, b, _ in pii.find(Texts.of_bytes([data])).get(0, [])
         ]
         spans = [s for s in record["spans"] if s["entity_type"] in kinds]
         found += len(ours)

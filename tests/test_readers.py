@@ -88,7 +88,7 @@ def test_concatenated_streams(read, extension):
     [
         ("a.jsonl", b'{"text":"ok"}\n{"text":"\xff"}\n', "a.jsonl: line 2: .*UTF-8.*--encoding"),
         ("a.jsonl", b'{"text":"ok"}\n{"text":\n', "a.jsonl: line 2: it is not valid JSON"),
-        ("a.jsonl", b'{"text":"ok"}\n{"text":"a"}{"text":"b"}', "line 2: .*more follows"),
+        ("a.jsonl", b'{"text":"ok"}\n{"text":"a"}{"text":"b"}', "line 2: .*Extra data"),
         ("a.jsonl", b'{"text":"ok"}\n12\n', "line 2: a record must be a JSON object"),
         ("a.jsonl", b'{"text":"ok"}\n{"a":1,"b":2}\n', "record 2: .*found are: a, b"),
         ("a.jsonl", b'{"text":"ok"}\n{"text":"a","n":%s}' % (b"[" * 201 + b"]" * 201), "nested"),

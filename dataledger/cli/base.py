@@ -15,7 +15,7 @@ import click
 from dataledger import __version__
 from dataledger.cli import output
 from dataledger.errors import LedgerError, UsageError
-from dataledger.execution import Execution, tune_process
+from dataledger.execution import ENGINES, Execution, tune_process
 from dataledger.ledger import Ledger
 
 FOUND_SOMETHING = 3
@@ -95,6 +95,11 @@ parallel = options(
         "--memory-limit",
         metavar="SIZE",
         help="Memory for all processes together.  [default: 2GB, more with many workers]",
+    ),
+    click.option(
+        "--engine",
+        type=click.Choice(ENGINES, False),
+        help=f"This machine, or the Ray cluster at $RAY_ADDRESS.  [default: {Execution.engine}]",
     ),
 )
 

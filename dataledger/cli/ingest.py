@@ -66,6 +66,7 @@ def _setting(flag: str, text: str, field: str = "", **more: Any) -> Decorator:
 )
 @_setting("--quality", "Remove documents that fail these rules.")
 @_setting("--paragraphs", "Also cut paragraphs that repeat a kept one.", is_flag=True)
+@click.option("--store", metavar="URI", help="A shared folder or s3:// for shards and scratch.")
 @parallel
 def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings: Any) -> Any:
     """Make a deduplicated, token-counted revision from files, folders and globs.

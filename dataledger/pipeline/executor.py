@@ -17,6 +17,8 @@ from dataledger.execution import ENVIRONMENT, Execution, tune_process
 
 T = TypeVar("T")
 R = TypeVar("R")
+Outcome = tuple[R, list[str]]
+"""A task's result, and the warnings that it gave."""
 log = logging.getLogger(__name__)
 INLINE_BYTES = 12 << 20
 """Less text than this is done before a worker could start."""
@@ -35,7 +37,7 @@ def grouped(items: Iterable[T], weight: Callable[[T], float], most: float) -> li
     return groups
 
 
-def call(function: Callable[[T], R], task: T) -> tuple[R, list[str]]:
+def call(function: Callable[[T], R], task: T) -> Outcome[R]:
     """Run a task in a worker, and bring its warnings home with the result."""
     logger, held = logging.getLogger("dataledger"), BufferingHandler(1000)
     logger.addHandler(held)
@@ -76,7 +78,7 @@ class Executor:
 
     def _run(
         self, function: Callable[[T], R], tasks: Sequence[T]
-    ) -> Iterator[tuple[int, tuple[R, list[str]]]]:
+    ) -> Iterator[tuple[int, Outcome[R]]]:
         """Each task's number and outcome, as it ends."""
         return enumerate((function(task), []) for task in tasks)
 
@@ -115,7 +117,7 @@ class _Pooled(Executor):
 
     def _run(
         self, function: Callable[[T], R], tasks: Sequence[T]
-    ) -> Iterator[tuple[int, tuple[R, list[str]]]]:
+    ) -> Iterator[tuple[int, Outcome[R]]]:
         try:
             futures = {self._pool.submit(call, function, task): i for i, task in enumerate(tasks)}
             for future in as_completed(futures):
@@ -133,6 +135,12 @@ def started(execution: Execution, size: float, module: str | None = None) -> Ite
 
     With no module they are threads, which suits short tasks that stay in Arrow and the kernels.
     """
+    if execution.engine == "ray":
+        from dataledger.pipeline.ray_engine import connected
+
+        with connected(execution) as cluster:
+            yield cluster
+        return
     if size < INLINE_BYTES or execution.processes == 1:
         yield Executor(execution)
         return

@@ -144,13 +144,27 @@ class _Run:
 
 
 def _new_inputs(executor: Executor, request: Request, before: revisions.Manifest) -> list[Input]:
-    known, inputs = (
-        {each["sha256"] for each in before.get("inputs", ())},
-        fingerprinted(executor, request.inputs),
-    )
+    known = {each["sha256"] for each in before.get("inputs", ())}
+    inputs = fingerprinted(executor, request.inputs)
     for each in (each for each in inputs if each.sha256 in known):
         log.warning("%s is already in %s, and is not read again.", each.file.uri, request.parent)
     return [each for each in inputs if each.sha256 not in known]
+
+
+def _shelf(store: Store, request: Request, before: revisions.Manifest) -> Shelf:
+    """New shards go to the --store, else beside the parent's."""
+    if request.store:
+        return Shelf.within(store, request.store)
+    return Shelf.of(store, before["shards"][0]["store"] if before else None)
+
+
+def _name_held(store: Store, ref: Ref, pin: tokenizers.Pin, shelf: Shelf, how: Execution) -> bool:
+    """Name and count a revision that the ledger holds. False if it had both."""
+    if shelf.store and all(shard.store != shelf.store for shard in revisions.shards(store, ref)):
+        log.warning("The ledger holds this revision elsewhere; it is not copied to the --store.")
+    added = not revisions.counted(store, ref.revision, pin.revision)
+    counting.ensure_count(store, ref, pin, how)
+    return store.journal.commit(lambda: revisions.naming(store, ref.name, ref.revision)) or added
 
 
 def ingest(store: Store, request: Request, execution: Execution) -> Outcome:
@@ -161,27 +175,19 @@ def ingest(store: Store, request: Request, execution: Execution) -> Outcome:
     before = revisions.manifest(store, request.parent.revision) if request.parent else {}
     inherited = sum(shard["text_bytes"] for shard in before.get("shards", ()))
     threads = size < 2 * INLINE_BYTES and inherited and not recipe.paragraphs
-    with started(
-        execution, size + inherited, None if threads else "dataledger.pipeline.scan"
-    ) as executor:
+    with started(execution, size + inherited, None if threads else scan.__module__) as executor:
         with executor.stage("pin tokenizer"):
             pin = tokenizers.pin(store, request.tokenizer)
+        shelf = _shelf(store, request, before)
         request = replace(request, inputs=_new_inputs(executor, request, before))
-        key = sha256(
-            canonical(
-                [before.get("revision"), recipe.described(), [i.identity for i in request.inputs]]
-            )
-        )
-        shelf = Shelf.of(store, request.store or (before and before["shards"][0]["store"]) or None)
-        with scratch(
-            store, shelf, sha256(canonical([key, pin.revision, __version__]))[:32]
-        ) as work:
+        identities = [each.identity for each in request.inputs]
+        key = sha256(canonical([before.get("revision"), recipe.described(), identities]))
+        attempt = sha256(canonical([key, pin.revision, shelf.store, __version__]))[:32]
+        with scratch(store, shelf, attempt) as work:
             known = [event["revision"] for event in store.journal.events("revision", job=key)]
             revision = next(iter(known), "") if request.inputs else before["revision"]
             if revisions.holds(store, revision):
-                added = not revisions.counted(store, revision, pin.revision)
-                counting.ensure_count(store, Ref(revision, name), pin, execution)
-                added |= store.journal.commit(lambda: revisions.naming(store, name, revision))
+                added = _name_held(store, Ref(revision, name), pin, shelf, execution)
             else:
                 job = Job(recipe, pin, shelf, work.shared)
                 revision, added = _Run(store, request, executor, job, work, key, before).build()

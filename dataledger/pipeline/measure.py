@@ -1,6 +1,7 @@
 """A batch of records into staged rows: clean, filter, hash, sign and count."""
 
 import base64
+import copy
 import json
 import re
 from collections import Counter
@@ -87,27 +88,23 @@ def _filter(
 
 def _cleaned(
     recipe: Recipe, strings: list[str], labels: dict[str, list[Any]], facts: Counter[str]
-) -> tuple[list[bytes], Texts]:
-    """Mend and redact the strings and labels in place. Returns the texts, apart and together."""
+) -> Texts:
+    """Mend and redact the strings and labels in place. Returns the strings as Texts."""
     try:
-        encoded = [text.encode() for text in strings]
+        texts = Texts.of(strings)
         "".join([label for column in labels.values() for label in column if label]).encode()
     except UnicodeEncodeError:
         facts["replaced_surrogates"] += sum(map(mend, [strings, *labels.values()]))
-        encoded = [text.encode() for text in strings]
-    texts = Texts.of_bytes(encoded)
+        texts = Texts.of(strings)
     if recipe.pii == "off":
-        return encoded, texts
-    counts: Counter[str] = Counter()
-    changed = {i: pii.redacted(encoded[i], s, counts) for i, s in pii.find(encoded, texts).items()}
-    redact = recipe.pii == "redact"
-    redact_labels(
-        labels if redact else {k: list(v) for k, v in labels.items()}, _META.encode, counts
-    )
+        return texts
+    counts, redact = Counter[str](), recipe.pii == "redact"
+    changed = {row: pii.redacted(texts[row], s, counts) for row, s in pii.find(texts).items()}
+    redact_labels(labels if redact else copy.deepcopy(labels), _META.encode, counts)
     facts.update({f"pii.{kind}": count for kind, count in counts.items()})
     for row, text in changed.items() if redact else ():
-        encoded[row], strings[row] = text, text.decode()
-    return encoded, Texts.of_bytes(encoded) if redact and changed else texts
+        strings[row] = text.decode()
+    return Texts.of(strings) if redact and changed else texts
 
 
 def signed(recipe: Recipe, found: Runs) -> pa.Array:
@@ -148,8 +145,8 @@ def measure(job: Job, reads: list[Read], facts: Counter[str]) -> pa.Table:
         "input": [read.input for read in reads],
         "detail": [read.fault for read in reads],
     }
-    encoded, texts = _cleaned(recipe, strings, labels, facts)
-    found, doc_ids = words(texts), list(map(xxh3_128_hexdigest, encoded))
+    texts = _cleaned(recipe, strings, labels, facts)
+    found, doc_ids = words(texts), list(map(xxh3_128_hexdigest, texts.views()))
     labels["language"] = list(map(language.detect, strings))
     rules = recipe.quality and quality.failures(texts, found, labels["language"])
     described = zip(*(labels[name] for name in _DESCRIBING), strict=True)

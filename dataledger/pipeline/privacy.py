@@ -25,11 +25,9 @@ def _mapped(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def _replacements(strings: list[Any], counts: Counter[str]) -> dict[int, str]:
-    encoded = [(text or "").encode() for text in strings]
-    return {
-        i: pii.redacted(encoded[i], spans, counts).decode()
-        for i, spans in pii.find(encoded).items()
-    }
+    texts = Texts.of([text or "" for text in strings])
+    found = pii.find(texts).items()
+    return {row: pii.redacted(texts[row], spans, counts).decode() for row, spans in found}
 
 
 def redact_labels(

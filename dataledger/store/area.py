@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,12 +15,18 @@ import pyarrow as pa
 import xxhash
 from pyarrow import fs
 
+from dataledger.errors import LedgerError
 from dataledger.store import files
 
 
 @cache
 def _filesystem(address: str) -> tuple[fs.FileSystem, str]:
-    system, path = fs.FileSystem.from_uri(address)
+    # On S3, a small file then takes one request in place of three.
+    option = f"{'&' if '?' in address else '?'}allow_delayed_open=true"
+    try:
+        system, path = fs.FileSystem.from_uri(address + option * address.startswith("s3:"))
+    except pa.ArrowException as error:
+        raise LedgerError(f"{address} is no folder or s3:// address ({error}).") from None
     return system, path
 
 
@@ -50,7 +57,8 @@ class Area:
         return system, f"{base}/{self.folder}{name}".rstrip("/")
 
     def shown(self, name: str) -> str:
-        return f"{self.address.partition('?')[0]}/{self.folder}{name}"
+        base = self.address if self.is_local else self.address.partition("?")[0]
+        return f"{base}/{self.folder}{name}"
 
     def open(self, name: str) -> pa.NativeFile:
         system, path = self.locate(name)
@@ -82,7 +90,9 @@ class Area:
         """Make a draft appear whole under `name`; a lasting one is flushed to the disk."""
         system, path = self.locate(name)
         if not self.is_local:
-            fs.copy_files(str(draft), path, fs.LocalFileSystem(), system)
+            # Not fs.copy_files, which leaves closing to a destructor and so hides a failed upload.
+            with draft.open("rb") as source, system.open_output_stream(path, None) as target:
+                shutil.copyfileobj(source, target, 1 << 20)
         elif lasting:
             files.publish(draft, Path(path))
         else:

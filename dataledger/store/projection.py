@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.store import sql_files
+from dataledger.store.area import Area
 from dataledger.store.folder import Store
 from dataledger.store.journal import Entry, Event
 from dataledger.store.revisions import REMOVED
@@ -111,7 +112,9 @@ def _shard_macros(db: duckdb.DuckDBPyConnection, store: Store) -> None:
     listed = db.execute(sql_files.statements("project")["shard_files"]).fetchall()
     here = f"coalesce(dir, {literal(glob.escape(str(store.root)))})"
     for revision, split, address, sha in listed:
-        home = f"concat(dir[:0], {literal(address.partition('?')[0])})" if address else here
+        home = here
+        if address:  # dir[:0] is empty, and only keeps the path from being bound early.
+            home = f"concat(dir[:0], {literal(glob.escape(Area(address).shown('')[:-1]))})"
         paths[split == REMOVED, revision].append(f"{home} || '/shards/{sha}.parquet'")
     for removed, macro in ((False, "document"), (True, "removed")):
         branches = [f"FROM ledger_no_{macro}_rows()"] + [

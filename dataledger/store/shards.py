@@ -1,14 +1,16 @@
 """Shards: content-addressed Parquet files, each of one split's documents or of removed records."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, UsageError
 from dataledger.recipe import PERMUTATIONS
 from dataledger.store.area import Area, file_sha256
 from dataledger.store.folder import Store
@@ -47,6 +49,20 @@ class Shelf:
     @classmethod
     def of(cls, store: Store, address: str | None = None) -> "Shelf":
         return cls(str(store.root), address)
+
+    @classmethod
+    def within(cls, store: Store, given: str) -> "Shelf":
+        """A folder of this ledger's own in a --store, so that `gc` meets no other's files."""
+        place, mark, query = given.removeprefix("file://").partition("?")
+        if "://" not in place:
+            folder = Path(place + mark + query).expanduser().resolve()
+            return cls.of(store, str(folder / store.identity()))
+        if "@" in place or re.search("key|secret|token|password", query):
+            raise UsageError(
+                "--store is recorded in manifests, so it may hold no credentials. Give them in "
+                "$AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY."
+            )
+        return cls.of(store, f"{place.rstrip('/')}/{store.identity()}{mark}{query}")
 
     @property
     def area(self) -> Area:

@@ -1,5 +1,6 @@
 """Texts laid end to end in one UTF-8 buffer, as Arrow holds them and the kernels read them."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +37,8 @@ class Texts:
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Texts":
-        return cls.of_bytes([text.encode() for text in texts])
+        """Python keeps the UTF-8 that Arrow asks of a string, so a tokenizer gets it for free."""
+        return cls.of_arrow(pa.array(texts, pa.large_string()))
 
     @classmethod
     def of_arrow(cls, column: pa.Array) -> "Texts":
@@ -52,6 +54,10 @@ class Texts:
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    def views(self) -> list[memoryview]:
+        whole = self.data.data
+        return [whole[start:end] for start, end in itertools.pairwise(self.offsets.tolist())]
 
     def __getitem__(self, index: int) -> bytes:
         return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()

@@ -1,9 +1,10 @@
 """What the Numba kernels share: the decorator and the array types."""
 
+import sys
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +15,38 @@ Hashes = NDArray[np.uint64]
 Indexes = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+_BLAS = "scipy.linalg.cython_blas"
+_compiling = threading.Lock()
+
+
+def _numba() -> Any:
+    """Numba, less the quarter second it spends importing SciPy for a BLAS that no kernel uses."""
+    import numba
+
+    if _BLAS not in sys.modules:
+        sys.modules[_BLAS] = cast(Any, None)
+        try:
+            import numba.np.arraymath
+        finally:
+            del sys.modules[_BLAS]
+    return numba
+
+
+class _Kernel:
+    """Stands for a kernel until one in its module is called: a driver never loads Numba."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._compiled: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        with _compiling:
+            names = self._function.__globals__
+            for name, each in () if self._compiled else list(names.items()):
+                if isinstance(each, _Kernel):
+                    jit = _numba().njit(cache=True, nogil=True, error_model="numpy")
+                    names[name] = each._compiled = jit(each._function)
+        return self._compiled(*arguments)
 
 
 def kernel(function: F) -> F:
@@ -21,4 +54,4 @@ def kernel(function: F) -> F:
 
     Numba checks only a kernel's own file for changes, so kernels call none in other files.
     """
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(F, _Kernel(function))

@@ -4,7 +4,7 @@ import re
 
 import pycld2
 
-SAMPLE_CHARACTERS = 400
+SAMPLE_CHARACTERS = 256
 _LINK = re.compile(r"https?://\S+")
 _CODES = {"un": None, "xxx": None, "iw": "he", "jw": "jv", "zh-Hant": "zh"}
 KNOWN = frozenset(filter(None, (_CODES.get(code, code) for _, code in pycld2.LANGUAGES)))

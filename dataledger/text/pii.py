@@ -8,6 +8,7 @@ import ipaddress
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from dataledger.text import pii_candidates
 from dataledger.text.batch import Texts
@@ -22,6 +23,7 @@ _IBAN_LENGTHS = {
     30: "JO KW MU YE", 31: "MT SC", 32: "LC", 33: "RU",
 }  # fmt: skip
 _IBANS = {code.encode(): size for size, codes in _IBAN_LENGTHS.items() for code in codes.split()}
+_IBAN_START = re.compile(rb"[A-Za-z][A-Za-z]\d\d")
 _IBAN = re.compile(rb"(?<![A-Za-z0-9])(?=(([A-Za-z]{2})\d\d(?: ?[A-Za-z0-9]){11,29}))")
 _EXTENSION = rb"(?: ?(?:x|ext\.? ?)\d{1,5})?"
 _AREA = rb"0(?:2|[3-6][1-5]|70)"
@@ -153,7 +155,7 @@ def _ibans(text: bytes, start: int, end: int) -> Iterator[Span]:
 
 
 def _numbers(text: bytes, start: int, end: int) -> Iterator[Span]:
-    if end - start >= 8:
+    if end - start >= 8 and _IBAN_START.search(text, max(0, start - 28), end + 4):
         yield from _ibans(text, start, end)
     at = max(0, start - 2)
     while (found := _NUMBER.search(text, at, end + 14)) and found.start() < end:
@@ -199,16 +201,12 @@ _FINDERS = {
 }
 
 
-def find(encoded: Sequence[bytes], texts: Texts | None = None) -> dict[int, list[Span]]:
-    """The spans of each text that has any, in order.
-
-    Overlapping ones merge, as the first's kind.
-    """
+def find(texts: Texts) -> dict[int, list[Span]]:
+    """The spans of each text that has any, in order. Overlaps merge, as the first one's kind."""
     found: defaultdict[int, list[Span]] = defaultdict(list)
-    for index, kind, start, end in pii_candidates.candidates(
-        texts or Texts.of_bytes(encoded)
-    ).tolist():
-        found[index] += _FINDERS[kind](encoded[index], start, end)
+    text = lru_cache(maxsize=1)(texts.__getitem__)
+    for index, kind, start, end in pii_candidates.candidates(texts).tolist():
+        found[index] += _FINDERS[kind](text(index), start, end)
     merged: dict[int, list[Span]] = {}
     for index, spans in found.items():
         for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1])):

@@ -19,6 +19,45 @@ for _flag, _members in (
 
 
 @kernel
+def _next_trigger(text: Bytes, classes: Bytes, start: int) -> int:
+    """The first place from `start` with a _TRIGGER byte, or the end."""
+    at, size = np.uint64(start), np.uint64(len(text))
+    while at + np.uint64(4) <= size:
+        first = classes[text[at]] | classes[text[at + np.uint64(1)]]
+        if (first | classes[text[at + np.uint64(2)]] | classes[text[at + np.uint64(3)]]) & _TRIGGER:
+            break
+        at += np.uint64(4)
+    while at < size and not classes[text[at]] & _TRIGGER:
+        at += np.uint64(1)
+    return np.int64(at).item()
+
+
+@kernel
+def _number(text: Bytes, classes: Bytes, start: int) -> tuple[int, int, bool]:
+    """A run of digits with gaps of up to two _JOINS bytes, and whether it is long enough."""
+    end, probe, digits, dots = start + 1, start + 1, 1, 0
+    while probe < min(len(text), end + 3) and classes[text[probe]] & (_DIGIT | _JOINS):
+        if classes[text[probe]] & _DIGIT:
+            digits, dots, end = digits + 1, dots + (text[probe - 1] == 46), probe + 1
+        probe += 1
+    return start, end, digits >= 7 or dots >= 3
+
+
+@kernel
+def _run(text: Bytes, classes: Bytes, at: int, member: int) -> tuple[int, int, bool]:
+    """The run of _HEX or _WORDY bytes around a place, and if it may be an address or a key."""
+    start, end, colons = at, at, 0
+    while start > 0 and classes[text[start - 1]] & member:
+        start -= 1
+    while end < len(text) and classes[text[end]] & member:
+        end, colons = end + 1, colons + (text[end] == 58)
+    if member == _HEX:
+        return start, end, colons > 1 and end - start > 8
+    armour = end - start >= 10 and text[end - 6] == 45 and text[end - 5] == 66  # -BEGIN
+    return start, end, end - start >= 20 or armour
+
+
+@kernel
 def _candidates(data: Bytes, starts: Indexes, classes: Bytes, out: Indexes) -> int:
     """Fill rows of text, kind, start and end; return how many, or -1 if `out` is too small.
 
@@ -27,47 +66,25 @@ def _candidates(data: Bytes, starts: Indexes, classes: Bytes, out: Indexes) -> i
     found, done = 0, np.zeros(4, np.int64)
     for index in range(len(starts) - 1):
         text, done[:] = data[starts[index] : starts[index + 1]], 0
-        for at in range(len(text)):
-            if not classes[text[at]] & _TRIGGER:
-                continue
+        at = _next_trigger(text, classes, 0)
+        while at < len(text):
             for kind in range(4):
                 if at < done[kind]:
                     continue
-                start, end, wanted = at, at + 1, False
                 if kind == NUMBER and classes[text[at]] & _DIGIT:
-                    digits, dots, probe = 1, 0, end
-                    while probe < min(len(text), end + 3) and classes[text[probe]] & (
-                        _DIGIT | _JOINS
-                    ):
-                        if classes[text[probe]] & _DIGIT:
-                            digits, dots, end = (
-                                digits + 1,
-                                dots + (text[probe - 1] == 46),
-                                probe + 1,
-                            )
-                        probe += 1
-                    wanted = digits >= 7 or dots >= 3
-                elif kind == AT_SIGN:
-                    wanted = text[at] == 64
-                elif (kind == HEX_COLONS and text[at] == 58) or (
-                    kind == TOKEN and classes[text[at]] & _WORDY
-                ):
-                    member, colons = _HEX if kind == HEX_COLONS else _WORDY, 0
-                    while start > 0 and classes[text[start - 1]] & member:
-                        start -= 1
-                    while end < len(text) and classes[text[end]] & member:
-                        end, colons = end + 1, colons + (text[end] == 58)
-                    armour = end - start >= 10 and text[end - 6] == 45 and text[end - 5] == 66
-                    wanted = (
-                        (colons > 0 and end - start > 8)
-                        if kind == HEX_COLONS
-                        else (end - start >= 20 or armour)
-                    )
+                    start, end, wanted = _number(text, classes, at)
+                elif kind == HEX_COLONS and text[at] == 58:
+                    start, end, wanted = _run(text, classes, at, _HEX)
+                elif kind == TOKEN and classes[text[at]] & _WORDY:
+                    start, end, wanted = _run(text, classes, at, _WORDY)
+                else:
+                    start, end, wanted = at, at + 1, kind == AT_SIGN and text[at] == 64
                 done[kind] = end
                 if wanted:
                     if found == len(out):
                         return -1
                     out[found], found = (index, kind, start, end), found + 1
+            at = _next_trigger(text, classes, at + 1)
     return found
 
 
