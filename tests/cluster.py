@@ -13,6 +13,7 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.request import urlopen
 
 ISOLATED = ["unshare", "--map-root-user", "--net"]
 KEY, SECRET = "test-key", "test-secret"
@@ -44,6 +45,11 @@ class Site:
     def s3(self, path):
         return f"s3://bucket/{path}?{self.s3_query}"
 
+    def upload(self, source, path):
+        script = "import sys, pyarrow.fs; pyarrow.fs.copy_files(*sys.argv[1:])"
+        command = [*self.prefix, sys.executable, "-c", script, source, self.s3(path)]
+        subprocess.run(command, env=self.env, check=True)
+
     def start(self, ledger, *words):
         command = [sys.executable, "-m", "dataledger", "--ledger", ledger, "--json", *words]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -51,7 +57,7 @@ class Site:
 
     def run(self, ledger, *words, code=0):
         process = self.start(ledger, *words)
-        out, err = process.communicate(timeout=240)
+        out, err = process.communicate(timeout=90)
         assert process.returncode == code, err
         return json.loads(out) if out else err
 
@@ -77,16 +83,18 @@ def site(home):
 
 @contextmanager
 def _s3_server():
-    if not shutil.which("rclone"):
+    if not shutil.which("minio"):
         yield None
         return
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    flags = [f"--addr=127.0.0.1:{port}", f"--auth-key={KEY},{SECRET}", "--dir-cache-time=0"]
-    server = subprocess.Popen(["rclone", "-q", "serve", "s3", Path.home() / "s3", *flags])
+    command = ["minio", "server", f"--address=127.0.0.1:{port}", Path.home() / "s3"]
+    settings = {"ROOT_USER": KEY, "ROOT_PASSWORD": SECRET, "UPDATE": "off", "BROWSER": "off"}
+    env = os.environ | {f"MINIO_{name}": value for name, value in settings.items()}
+    server = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL)
     try:
         while server.poll() is None:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/minio/health/cluster"):
                 break
             time.sleep(0.05)
         yield port

@@ -1,6 +1,5 @@
 """The Ray engine and S3, against real servers."""
 
-import shutil
 import time
 from contextlib import suppress
 
@@ -93,23 +92,26 @@ def test_a_workers_error_reaches_the_user_as_it_is(site, tmp_path):
 
 def test_inputs_shards_and_scratch_on_s3(site, corpus, tmp_path):
     if not site.s3_query:
-        pytest.skip("rclone, which serves S3, is not installed")
+        pytest.skip("MinIO, which serves S3, is not installed")
     files, quiz, local = corpus
-    shutil.copytree(files, site.bucket / "raw")
+    site.upload(files, "raw")
     store = ["--store", site.s3("store")]
     made = site.run(tmp_path, "ingest", site.s3("raw/*.jsonl"), *INGEST, RAY, *store)
     assert made["revision"] == local.show("web").revision
     assert not list(tmp_path.glob("shards/*"))
-    assert not [path for path in site.bucket.glob("store/*/scratch/**/*") if path.is_file()]
+    assert not list(site.bucket.glob("store/*/scratch/*/*.rows"))
     query = "SELECT split, sum(length(text)) AS n FROM documents GROUP BY 1 ORDER BY 1"
     assert site.run(tmp_path, "sql", query) == local.sql(query)
 
     dropped = site.run(tmp_path, "audit", "web", "--against", quiz, "--drop-to=clean")
     assert dropped["child"]["revision"] == local.audit("web", quiz, drop_to="c").child["revision"]
     site.run(tmp_path, "retire", "web")
-    before = set(site.bucket.glob("store/*/shards/*"))
-    freed, left = site.run(tmp_path, "gc")["files"], set(site.bucket.glob("store/*/shards/*"))
+    before = set(site.bucket.glob("store/*/shards/*.parquet"))
+    freed, left = (
+        site.run(tmp_path, "gc")["files"],
+        set(site.bucket.glob("store/*/shards/*.parquet")),
+    )
     assert freed == len(before - left)
     assert left < before and site.run(tmp_path, "verify")["ok"]
-    (shard := left.pop()).write_bytes(b"x" + shard.read_bytes()[1:])
+    site.upload(quiz, (shard := left.pop()).relative_to(site.bucket))
     assert shard.name in site.run(tmp_path, "verify", code=3)["problems"][0]
