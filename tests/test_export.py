@@ -6,14 +6,14 @@ from conftest import column
 from test_tokens import word_tokenizer
 
 from dataledger import LedgerError
-from dataledger.export import export
+from dataledger.export import piles
 
 TEXTS = [f"w{i} w{69_990 + i % 7} w{i % 5}" for i in range(60)]
 
 
 @pytest.fixture
 def web(ingest, monkeypatch):
-    monkeypatch.setattr(export, "_PILE_BYTES", 200)
+    monkeypatch.setattr(piles, "_PILE_BYTES", 200)
     return ingest(TEXTS, split="70/15/15")
 
 

@@ -191,3 +191,14 @@ def test_the_public_corpus(ledger):
     assert len(missed) < 0.01 * len(removed)
     agree = "SELECT avg((language IS NOT DISTINCT FROM (meta->>'lang'))::INT) FROM documents"
     assert column(ledger, agree)[0] >= 0.95
+
+
+def test_a_crawls_many_domains_are_pooled_and_the_totals_stay(ingest, ledger):
+    records = [{"text": f"page {n}", "url": f"https://host{n}.example/"} for n in range(2500)]
+    large = [{"text": prose(n), "url": "https://large.example/"} for n in range(3)]
+    made = ingest([*records, *large, {"text": "no address"}], dedup="exact")
+    found = {row["value"]: row["documents"] for row in made.composition["domain"]}
+    assert (found["large.example"], found[None], sum(found.values())) == (3, 1, 2504)
+    assert len(found) <= 1002 and column(ledger, "SELECT sum(tokens) FROM composition") == [
+        made.unique_tokens
+    ]

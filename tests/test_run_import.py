@@ -187,3 +187,12 @@ def test_real_tables(ledger, table):
     curves = column(ledger, "SELECT value FROM metrics WHERE name = 'val_loss' ORDER BY 1")
     assert (curves or column(ledger, "SELECT val_loss FROM runs ORDER BY 1")) == losses
     assert column(ledger, "SELECT count(*) FROM runs WHERE flops ISNULL") == [0]
+
+
+def test_a_table_takes_the_curves_of_its_runs(ledger, tmp_path):
+    (tmp_path / "runs.csv").write_text("run,params,batch_tokens,steps\na,1M,8,30\nb,2M,8,30\n")
+    (tmp_path / "curves.csv").write_text("run,step,val_loss\na,10,3\na,20,2\nc,1,5\nc,2,4\n")
+    done = ledger.import_runs([tmp_path / "curves.csv", tmp_path / "runs.csv"])
+    found = ledger.show_run("a")
+    assert sorted(done.runs) == ["a", "b", "c"] and found.curves == {"val_loss": {10: 3, 20: 2}}
+    assert [found.run[key] for key in ("params", "steps", "status")] == [10**6, 30, "finished"]

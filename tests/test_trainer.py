@@ -13,7 +13,7 @@ def model_of(family, **more):
 
 
 def test_the_callback_with_a_real_trainer(ingest, ledger, tmp_path):
-    from dataledger.runs.trainer import LedgerCallback
+    from dataledger.trainer import LedgerCallback
 
     ingest(["a" * 128])
     data = [{"input_ids": [n % 64] * 8, "labels": [n % 64] * 8} for n in range(16)]

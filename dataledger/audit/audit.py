@@ -133,9 +133,8 @@ def _judge(store: Store, ref: Ref, each: EvalSet, leaks: pa.Table) -> tuple[SetR
     verdicts = Counter(best["verdict"].to_pylist())
     counts = {name: verdicts[name] for name in ("leaked", "partial", "unchecked")}
     counts |= {"clean": each.items - len(best), "items": each.items}
-    audit_id = sha256(canonical([ref.revision, ref.split, each.name, each.sha256, RULE_VERSION]))[
-        :16
-    ]
+    identity = [ref.revision, ref.split, each.name, each.sha256, RULE_VERSION]
+    audit_id = sha256(canonical(identity))[:16]
     documents = Counter(leaks["item"].to_pylist())
     hits = [
         row | {"documents": documents[row["item"]]} for row in best.to_pylist() if row["doc_id"]

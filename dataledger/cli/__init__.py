@@ -1,6 +1,6 @@
 """The command line: parse, call the library, print."""
 
-from dataledger.cli import audit, datasets, export, ingest, runs, scaling, sql, upkeep
+from dataledger.cli import audit, datasets, export, ingest, report, runs, scaling, sql, upkeep  # noqa: F401 - Importing a module adds its commands.
 from dataledger.cli.base import main
 
-__all__ = ["audit", "datasets", "export", "ingest", "main", "runs", "scaling", "sql", "upkeep"]
+__all__ = ["main"]

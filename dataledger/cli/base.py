@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from dataledger import __version__
-from dataledger.cli import output
+from dataledger.cli import completion, output
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import ENGINES, Execution, tune_process
 from dataledger.ledger import Ledger
@@ -80,6 +80,10 @@ def main(folder: str | None, as_json: bool) -> None:
     \b
     Example:
       dataledger ingest corpus/ --name web
+
+    \b
+    Shell completion (or zsh_source, fish_source):
+      eval "$(_DATALEDGER_COMPLETE=bash_source dataledger)"
     """
     tune_process()
 
@@ -148,6 +152,7 @@ def command(
         text, _, example = inspect.cleandoc(function.__doc__ or "").partition("\nExample:")
         made = group.command(name, help=text, epilog=f"\b\nExample:{example}")(run)
         options(_json_option(), _ledger_option())(made)
+        completion.offer_names(made, of_runs=group is not main)
         return made
 
     return decorate

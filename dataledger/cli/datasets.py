@@ -50,10 +50,7 @@ def _print_findings(summary: Summary) -> None:
         )
         say(", ".join(f"{kind} {count:,}" for kind, count in sorted(found.items())))
     for unknown in (each for each in summary.composition["license"] if not each["value"]):
-        heading(
-            f"No licence is known for {unknown['documents']:,} documents ({unknown['tokens']:,}"
-            " tokens)"
-        )
+        heading(f"Documents with no known licence: {unknown['documents']:,}")
     if summary.clusters:
         heading("Largest duplicate clusters")
         largest = summary.clusters[:_MOST_CLUSTERS]
@@ -162,12 +159,9 @@ def _print_why(rows: list[Row]) -> None:
         if changes := row["difference"]:
             say(f"Differences: {len(changes)}, as [-only in this one-] and {{+only in the kept+}}")
         for change in (changes or [])[:_MOST_CHANGES]:
-            lost = click.style(safe(f"[-{change['removed'][:200]}-]"), fg="red") * bool(
-                change["removed"]
-            )
-            kept = click.style(safe(f"{{+{change['kept'][:200]}+}}"), fg="green") * bool(
-                change["kept"]
-            )
+            lost, kept = change["removed"][:200], change["kept"][:200]
+            lost = lost and click.style(safe(f"[-{lost}-]"), fg="red")
+            kept = kept and click.style(safe(f"{{+{kept}+}}"), fg="green")
             click.echo(f"  {safe(change['before'])}{lost}{kept}{safe(change['after'])}")
         click.echo()
 

@@ -151,7 +151,7 @@ def import_(
 
     Reads CSV, JSON and Parquet tables, trainer_state.json, TensorBoard events, Lightning's
     metrics.csv, W&B exports, MLflow stores, and Megatron, nanoGPT and llm.c logs. A flag wins over
-    what a file says.
+    what a file says. A table's runs take the curves that another FILE has under their names.
 
     Example:
       dataledger run import out/trainer_state.json --dataset web --batch-tokens 512k --params 60M

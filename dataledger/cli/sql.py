@@ -74,7 +74,13 @@ _FORMATS = {"table": _table, "csv": _csv, "json": _json}
 
 @command(None)
 @click.argument("query", required=False)
-@click.option("--format", "form", type=click.Choice(list(_FORMATS), False), default="table")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(_FORMATS), False),
+    default="table",
+    help="Only a table cuts long text and long results.",
+)
 @click.option("--param", "params", multiple=True, metavar="KEY=VALUE", help="A value for $KEY.")
 def sql(
     ledger: Ledger, query: str | None, form: str, params: tuple[str, ...], as_json: bool

@@ -23,6 +23,10 @@ from dataledger.store.files import canonical
 from dataledger.store.folder import Store
 
 _POOR_SCATTER = 0.05
+_AS_FITTED = (
+    *("method", "form", "constants", "intervals", "objective", "scatter"),
+    *("backtest", "outliers", "optima"),
+)
 
 
 @dataclass(frozen=True)
@@ -139,17 +143,22 @@ def _curves(sql: Session, rows: list[Row], loss: str, batch: bool) -> list[Curve
     return curves
 
 
+def points_of(rows: list[Row], loss: str) -> Points:
+    """Rows of `runs` as the columns that a law takes. A run with no D is taken not to repeat."""
+    table = [
+        [r["params"], r["processed_tokens"], r["unique_tokens"] or r["processed_tokens"], r[loss]]
+        for r in rows
+    ]
+    return Points(*np.array(table, float).reshape(-1, 4).T)
+
+
 def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, request: Request) -> Fitted:
     names, method = [row["run"] for row in rows], request.method
     if method == "batch":
         return fitting.fit_batch(names, _curves(sql, rows, loss, batch=True), request.resampling)
     if method == "envelope":
         return fitting.fit_envelope(_curves(sql, rows, loss, batch=False), request.resampling)
-    table = [
-        [r["params"], r["processed_tokens"], r["unique_tokens"] or r["processed_tokens"], r[loss]]
-        for r in rows
-    ]
-    points = Points(*np.array(table, float).T)
+    points = points_of(rows, loss)
     if method == "isoflop":
         return fitting.fit_isoflop(points, request.resampling)
     base = find_law(store, request.base)
@@ -220,20 +229,7 @@ def fit(store: Store, sql: Session, request: Request) -> Fit:
     known = {name: [row[own] for row in rows if row[own]] for name, own in spans.items()}
     result = Fit(
         name=request.name,
-        **{
-            k: getattr(fitted, k)
-            for k in (
-                "method",
-                "form",
-                "constants",
-                "intervals",
-                "objective",
-                "scatter",
-                "backtest",
-                "outliers",
-                "optima",
-            )
-        },
+        **{name: getattr(fitted, name) for name in _AS_FITTED},
         standard_errors={name: float(draws.std()) for name, draws in fitted.samples.items()},
         runs=[row["run"] for row in rows],
         params_kind=basis.pop("kind of N"),

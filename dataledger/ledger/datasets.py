@@ -47,13 +47,10 @@ class Datasets(Base):
         from dataledger.pipeline.ingest import ingest
         from dataledger.pipeline.request import request_of
 
-        stated = (
-            recipe_file.read(Path(recipe))
-            if isinstance(recipe, str | os.PathLike)
-            else asdict(recipe)
-            if recipe
-            else {}
-        )
+        if isinstance(recipe, str | os.PathLike):
+            stated = recipe_file.read(Path(recipe))
+        else:
+            stated = asdict(recipe) if recipe else {}
         if listed := as_paths(paths):
             stated["inputs"] = [*stated.get("inputs", ()), {"paths": listed}]
         with ExitStack() as copies:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dataledger import quantities
 from dataledger.errors import UsageError
-from dataledger.ledger.base import Base
+from dataledger.ledger.base import Base, PathLike
 from dataledger.quantities import Quantity
 from dataledger.recipe import strings
 from dataledger.scaling import accounting
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from dataledger.forecast.fits import Fit
     from dataledger.forecast.plans import Data, Plan, Study
     from dataledger.query import Row
+    from dataledger.report.page import Report
     from dataledger.scaling.predicting import Prediction
 
 
@@ -71,10 +73,8 @@ class Scaling(Base):
         from dataledger.forecast import fits, plans
         from dataledger.scaling.predicting import Question, predict
 
-        found, sizes = (
-            fits.find_law(self._store, law),
-            _amounts(params=params, tokens=tokens, **more),
-        )
+        found = fits.find_law(self._store, law)
+        sizes = _amounts(params=params, tokens=tokens, **more)
         if data := self._measured(dataset, tokenizer, more.get("unique_tokens")):
             sizes |= {"unique_tokens": data.unique_tokens, "tokenizer": data.tokenizer_revision}
         prediction = predict(found, Question(**sizes, params_kind=params_kind))
@@ -127,14 +127,10 @@ class Scaling(Base):
 
         given = _amounts(flops=flops, **more)
         gpus, days, price = (given.pop(name, None) for name in ("gpus", "days", "price"))
-        speed = given.pop("gpu_flops", accounting.GPU_FLOPS) * quantities.share(
-            utilization, "--utilization"
-        )
-        if (
-            ["flops" in given, "loss" in given, bool(gpus or days)].count(True) != 1
-            or bool(gpus) != bool(days)
-            or not speed
-        ):
+        peak = given.pop("gpu_flops", accounting.GPU_FLOPS)
+        speed = peak * quantities.share(utilization, "--utilization")
+        budgets = ["flops" in given, "loss" in given, bool(gpus or days)]
+        if sum(budgets) != 1 or bool(gpus) != bool(days) or not speed:
             raise UsageError("Give one budget: --flops, or --gpus with --days, or a target --loss.")
         if gpus:
             given["flops"] = gpus * days * 86_400 * speed
@@ -161,3 +157,19 @@ class Scaling(Base):
         with self._changing():
             data = measured(self._store, dataset, tokenizer, self.execution)
         return design_study(self._store, data, _amounts(flops=flops).get("flops"), *sizes)
+
+    def report(
+        self,
+        out: PathLike,
+        *,
+        dataset: str | None = None,
+        fit: str | None = None,
+        flops: Quantity | None = None,
+    ) -> Report:
+        """Write the HTML report. With `flops`, its verdict says if the data is enough for that."""
+        from dataledger.report.page import Request, write
+
+        budget = _amounts(flops=flops).get("flops")
+        request = Request(Path(out).expanduser().absolute(), dataset, fit, budget)
+        with self._changing(), self._session() as sql:
+            return write(self._store, sql, request)

@@ -34,6 +34,7 @@ _SUMS = ["documents", "tokens", "bytes"]
 TALLY = pa.schema(
     [*((name, pa.string()) for name in ["shard", *_SLICE]), *((name, pa.int64()) for name in _SUMS)]
 )
+MOST_DOMAINS = 2000
 _TOKENIZER = "tokenizer.json"
 
 
@@ -59,6 +60,16 @@ def _summed(table: pa.Table) -> pa.Table:
     strict = pc.ScalarAggregateOptions(skip_nulls=False)
     sums = table.group_by(_SLICE, use_threads=False).aggregate([(n, "sum", strict) for n in _SUMS])
     return sums.rename_columns([name.removesuffix("_sum") for name in sums.schema.names])
+
+
+def _pooled(sums: pa.Table) -> pa.Table:
+    """With the smaller domains as one, so that a tally does not grow with a crawl's documents."""
+    sizes = sums.filter(sums["domain"].is_valid()).group_by("domain").aggregate([("bytes", "sum")])
+    if len(sizes) <= MOST_DOMAINS:
+        return sums
+    small = sizes.sort_by([("bytes_sum", "descending"), ("domain", "ascending")])[MOST_DOMAINS:]
+    named = pc.if_else(pc.is_in(sums["domain"], small["domain"]), "(other)", sums["domain"])
+    return _summed(sums.drop_columns("domain").append_column("domain", named))
 
 
 def _after_cuts(rows: pa.Table) -> dict[int, str]:
@@ -93,7 +104,7 @@ class Tally:
             self._pieces = [_summed(pa.concat_tables(self._pieces))]
 
     def of(self, shard: Shard) -> pa.Table:
-        sums = _summed(pa.concat_tables(self._pieces))
+        sums = _pooled(_summed(pa.concat_tables(self._pieces)))
         return sums.append_column("shard", pa.repeat(shard.sha256, len(sums))).select(TALLY.names)
 
 

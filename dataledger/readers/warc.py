@@ -64,10 +64,8 @@ def _extracted(block: Block) -> Iterator[Record | Fault]:
         if isinstance(record, Fault) or "body" not in record:
             yield record
             continue
-        rest, (body, kind, charset) = (
-            {k: v for k, v in record.items() if k != "body"},
-            record["body"],
-        )
+        rest = dict(record)
+        body, kind, charset = rest.pop("body")
         if "html" in kind:
             yield rest | page(body, charset)
         elif kind == "text/plain":

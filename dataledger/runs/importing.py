@@ -109,15 +109,26 @@ def _default_name(path: Path) -> str:
     return "/".join(reversed(pieces[: telling + 1]))
 
 
+def _join_curves(found: list[tuple[Path, list[Imported]]]) -> None:
+    """Give each run of a table the curves that another file has under its name."""
+    rows = {run.name: run for _, some in found for run in some if run.name and not run.curves}
+    for _, some in found:
+        for run in [run for run in some if run.curves and run.name in rows]:
+            row = rows.pop(str(run.name))
+            config = run.settings.get("config", {}) | row.settings.get("config", {})
+            row.settings = run.settings | row.settings | {"config": config}
+            row.curves, row.notes = run.curves, row.notes + run.notes
+            some[:] = [other for other in some if other is not run]
+
+
 def _named(
     found: list[tuple[Path, list[Imported]]], name: str | None
 ) -> Iterator[tuple[str, Path, Imported]]:
     total, seen = sum(len(some) for _, some in found), Counter[str]()
     for path, some in found:
         for number, run in enumerate(some, 1):
-            own = " ".join((run.name or "").split()) or _default_name(path) + f"-{number}" * (
-                len(some) > 1
-            )
+            suffix = f"-{number}" if len(some) > 1 else ""
+            own = " ".join((run.name or "").split()) or _default_name(path) + suffix
             seen[own] += 1
             own += f"#{seen[own]}" * (seen[own] > 1)
             yield (name if total == 1 else f"{name}/{own}") if name else own, path, run
@@ -169,6 +180,7 @@ def import_runs(store: Store, paths: Sequence[str], request: Request) -> Outcome
                 " logs."
             )
         found += here
+    _join_curves(found)
     named = list(_named(found, request.name))
     missing: Counter[str] = Counter()
     with store.writing():

@@ -218,10 +218,8 @@ class Run:
             self.resumed_from = max((max(curve) for curve in earlier.curves.values()), default=None)
             self._started -= earlier.facts.get("seconds", 0)
             if "batch_tokens" in old and old["batch_tokens"] != facts["batch_tokens"]:
-                self._once["batch_tokens"], facts["batch_tokens"] = (
-                    facts["batch_tokens"],
-                    old["batch_tokens"],
-                )
+                self._once["batch_tokens"] = facts["batch_tokens"]
+                facts["batch_tokens"] = old["batch_tokens"]
         path = runs.live_path(store, runs.log_key(self.name))
         with files.draft(path.parent) as draft:
             draft.write_bytes(data + b'\n{"attempt":true}\n')

@@ -32,10 +32,8 @@ def _counts(config: dict[str, Any]) -> tuple[int, int]:
     embeddings = shape["vocab_size"] * width * (1 if tied else 2)
     if family in _GATED:
         head = config.get("head_dim") or width // shape["n_head"]
-        queries, keys = (
-            head * shape["n_head"],
-            head * (config.get("num_key_value_heads") or shape["n_head"]),
-        )
+        queries = head * shape["n_head"]
+        keys = head * (config.get("num_key_value_heads") or shape["n_head"])
         layer = 2 * width * (queries + keys) + 3 * width * inner + 2 * width
         layer += (queries + 2 * keys) * (family == "qwen2") + 2 * head * (family == "qwen3")
         layer += (queries + 2 * keys + width) * bool(config.get("attention_bias"))

@@ -105,11 +105,8 @@ def solve(method: str, points: Points, base: Constants) -> Solved:
     if method == "auto":
         tied, free = (solve(each, points, base) for each in ("tied", "parametric"))
         floor = len(points.loss) * 1e-14
-        evidence = (
-            2
-            * (len(points.loss) - 5)
-            * math.log((tied.objective + floor) / (free.objective + floor))
-        )
+        worsening = (tied.objective + floor) / (free.objective + floor)
+        evidence = 2 * (len(points.loss) - 5) * math.log(worsening)
         return free if evidence > FREEING_EVIDENCE else tied
     model = model_of(method, points, base)
     residuals, weights = model.residuals(points), np.ones((len(model.starts), 1))

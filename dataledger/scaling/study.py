@@ -66,8 +66,8 @@ def runs(design: Design) -> tuple[list[dict[str, Any]], float]:
         sequences = share * HORIZONS[0] * shape["params"] / design.context_length
         if sequences < 1:
             raise LedgerError(
-                "There is too little data or compute for a study. Try --tokenizer bytes, or a"
-                " shorter --context-length."
+                "There is too little data or compute for a study. Give more of either, a shorter"
+                " --context-length, or a tokenizer with a smaller vocabulary, such as bytes."
             )
         most = min(sequences / _LEAST_STEPS, _LARGEST_BATCH / design.context_length)
         batch = design.context_length * 2 ** max(0, math.floor(math.log2(most)))

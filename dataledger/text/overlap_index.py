@@ -73,9 +73,8 @@ def build(texts: Texts, items: Indexes, sets: Indexes, set_sizes: list[int]) -> 
 
     signed = keys.view(np.int64)
     runs = np.cumsum(_changes(signed, sets[fields])) - 1
-    sharers = np.bincount(runs, _changes(signed, items[fields]) & distinct[fields]).astype(
-        np.int64
-    )[runs]
+    new_item = _changes(signed, items[fields]) & distinct[fields]
+    sharers = np.bincount(runs, new_item).astype(np.int64)[runs]
     common = (sharers >= limits[fields]) & shingled[fields]
     counts = np.ones(len(found.hashes), bool)
     for step in range(SHINGLE_WORDS):

@@ -92,7 +92,7 @@ CREATE TABLE composition (
     source TEXT, -- The source; NULL if unknown.
     language TEXT, -- The detected language; NULL if unknown.
     license TEXT, -- The licence; NULL if unknown.
-    domain TEXT, -- The web host; those past the 1,000 largest are pooled as (other).
+    domain TEXT, -- The web host; (other) pools those past a revision's 1,000 largest or a shard's 2,000, so `documents` has the exact count of a small one.
     documents BIGINT, -- Documents in the slice.
     tokens BIGINT, -- Their tokens.
     bytes BIGINT -- Their UTF-8 bytes.

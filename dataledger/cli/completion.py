@@ -1,0 +1,43 @@
+"""Shell completion of a ledger's own names, read from its journal."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+import click
+
+from dataledger.errors import LedgerError
+from dataledger.ledger import Ledger
+from dataledger.scaling.laws import PUBLISHED
+from dataledger.store import sql_files
+from dataledger.store.folder import Store
+
+Names = Callable[[Store], Iterable[str]]
+
+
+def _journalled(kind: str, key: str, store: Store) -> list[str]:
+    return [event[key] for event in store.journal.events(kind)]
+
+
+_RUNS, _FITS = partial(_journalled, "run", "run"), partial(_journalled, "fit", "name")
+_BY_PARAMETER: dict[str, Names] = {
+    **dict.fromkeys(("ref", "old", "new", "dataset"), partial(_journalled, "name", "name")),
+    **dict.fromkeys(("law", "laws", "base"), lambda store: [*PUBLISHED, *_FITS(store)]),
+    "fit": _FITS,
+    "query": lambda _: sql_files.texts("queries"),
+}
+
+
+def _complete(names: Names, context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    with suppress(LedgerError, OSError):
+        folder = context.params.get("folder") or context.find_root().params.get("folder")
+        return sorted({n for n in names(Store(Ledger(folder).path)) if n.startswith(typed)})
+    return []
+
+
+def offer_names(command: click.Command, *, of_runs: bool) -> None:
+    """Complete the command's datasets, laws and queries; with `of_runs`, its NAME is a run's."""
+    known = _BY_PARAMETER | (dict.fromkeys(("name", "names"), _RUNS) if of_runs else {})
+    for parameter in command.params:
+        if names := known.get(parameter.name or ""):
+            parameter._custom_shell_complete = partial(_complete, names)

@@ -1,0 +1,36 @@
+"""The report command."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dataledger.cli.base import command
+from dataledger.cli.output import heading, say
+from dataledger.ledger import Ledger
+
+if TYPE_CHECKING:
+    from dataledger.report.page import Report
+
+
+def _print_report(report: Report) -> None:
+    state = "ready" if report.ready else "not ready"
+    say(f"Verdict: {report.dataset or 'the data'} is {state}", bold=True)
+    for point in report.points:
+        say(f"  {point.level:<8}{point.finding}")
+    heading(f"Wrote {report.path}")
+
+
+@command(_print_report)
+@click.option("--out", required=True, type=click.Path(dir_okay=False), help="The HTML file.")
+@click.option("--dataset", metavar="REF", help="The dataset to judge.  [default: the newest]")
+@click.option("--fit", metavar="NAME", help="The fit to draw.  [default: that of the most runs]")
+@click.option("--flops", metavar="C", help="The run's budget, to judge if the data is enough.")
+def report(ledger: Ledger, **settings: Any) -> Any:
+    """Write one HTML file: is the data ready, and what do the runs and the laws say.
+
+    Example:
+      dataledger report --out report.html --dataset web-clean --flops 1e21
+    """
+    return ledger.report(**settings)

@@ -1,0 +1,1 @@
+"""The report: one HTML file to decide from."""

@@ -1,0 +1,83 @@
+"""Whether a dataset is ready for a run, and what stands in the way."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dataledger.forecast.plans import Plan
+from dataledger.quantities import short
+from dataledger.report.data import Dataset
+from dataledger.runs.checks import MOST_EPOCHS
+
+BLOCKS, CAUTION, FINE = "blocks", "caution", "fine"
+
+
+@dataclass(frozen=True)
+class Point:
+    level: str
+    finding: str
+    next_step: str = ""
+
+
+def _leakage(data: Dataset) -> Iterator[Point]:
+    name, audits = data.summary.name, data.own_audits
+    if not audits:
+        yield Point(BLOCKS, "Leakage was not checked.", f"dataledger audit {name} --against FILE")
+        return
+    advice = f"dataledger audit {name} --against FILE --drop-to NAME"
+    for level, kind, how in ((BLOCKS, "leaked", "whole"), (CAUTION, "partial", "in part")):
+        held = [f"{a[kind]:,} of {a['items']:,} in {a['eval_set']}" for a in audits if a[kind]]
+        if listed := "; ".join(held):
+            yield Point(level, f"Train holds evaluation items {how}: {listed}.", advice)
+    if clean := [audit["eval_set"] for audit in audits if not audit["leaked"] + audit["partial"]]:
+        yield Point(FINE, f"No leak was found of {', '.join(clean)}. Paraphrases are not checked.")
+    if all(audit["eval_set"].endswith((":validation", ":test")) for audit in audits):
+        yield Point(CAUTION, "No outside benchmark was checked.", advice)
+    has_validation = data.summary.stages["validation"]["documents"]
+    if has_validation and not any(audit["eval_set"].endswith(":validation") for audit in audits):
+        yield Point(CAUTION, "The validation split was not checked.", f"dataledger audit {name}")
+
+
+def _contents(data: Dataset) -> Iterator[Point]:
+    summary = data.summary
+    recipe, rate = summary.manifest["recipe"], summary.manifest["deduplication"]["rate"]
+    if data.retired:
+        yield Point(BLOCKS, "It is retired: its documents are gone.", "dataledger ingest ...")
+    if not summary.unique_tokens:
+        yield Point(BLOCKS, "The train split is empty.", "dataledger ingest ... --split 98/1/1")
+    if recipe["dedup"] == "near":
+        yield Point(FINE, f"Duplicates were removed: {rate:.1%} of the documents.")
+    else:
+        level, kind = (BLOCKS, "Duplicates") if rate is None else (CAUTION, "Near duplicates")
+        finding = f"{kind} were not looked for, so D may be too high."
+        yield Point(level, finding, "dataledger ingest ... --dedup near")
+    if not summary.stages["validation"]["documents"]:
+        yield Point(CAUTION, "Validation is empty.", "dataledger ingest ... --split 90/5/5")
+    found = sum((summary.manifest["pii"] or {}).values())
+    if recipe["pii"] == "redact":
+        yield Point(FINE, f"Personal data redacted: {found:,} values. Names are not looked for.")
+    elif found or recipe["pii"] == "off":
+        state = f"is kept in {found:,} places" if found else "was not looked for"
+        yield Point(CAUTION, f"Personal data {state}.", "dataledger ingest ... --pii redact")
+    for unknown in (each for each in summary.composition["license"] if not each["value"]):
+        finding = f"Documents with no known licence: {unknown['documents']:,}."
+        yield Point(CAUTION, finding, "dataledger ingest ... --license L, or --allow-license L")
+
+
+def _size(plan: Plan) -> Iterator[Point]:
+    if not (limit := plan.data_limit):
+        return
+    epochs = limit.choice.epochs or 0
+    finding = f"The best run for {plan.flops:.3g} FLOPs takes {short(epochs)} epochs over it."
+    if plan.limit != "data":
+        yield Point(FINE, f"{finding} There is enough data.")
+    else:
+        yield Point(BLOCKS if epochs > MOST_EPOCHS else CAUTION, f"{finding} {plan.verdict}")
+
+
+def points(data: Dataset | None, plan: Plan | None) -> list[Point]:
+    """What blocks first, then the cautions. `plan` is of the user's own budget, if there is one."""
+    if not data:
+        finding = "The ledger has no dataset, so D, duplicates and leakage are not measured."
+        return [Point(BLOCKS, finding, "dataledger ingest PATH --name NAME")]
+    found = [*_leakage(data), *_contents(data), *(_size(plan) if plan else ())]
+    return sorted(found, key=lambda point: (BLOCKS, CAUTION, FINE).index(point.level))
