@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from conftest import SHARED, column, jsonl, needs_shared
@@ -155,3 +157,13 @@ def test_predicting_gadres_larger_runs(fit, ledger, method, least, most):
             widths.append((found.loss_high - found.loss_low) / 2 / found.loss)
     assert len(errors) == 9 and least <= np.mean(errors) <= most
     assert method != "auto" or (sum(held) >= 7 and np.mean(widths) < 0.06)
+
+
+def test_a_fit_in_which_size_does_not_matter_plans_nothing(ledger):
+    for params, tokens in itertools.product((1e6, 3e6, 1e7), (1e8, 1e9, 1e10)):
+        loss = 20 / tokens**0.1 * params**0.001
+        ledger.add_run(f"{params}-{tokens}", params=params, tokens=tokens, val_loss=loss)
+    assert "E is unknown" in " ".join(ledger.fit("flat", bootstraps=10).unidentified)
+    plan = ledger.plan(1e20)
+    assert "flat" not in [choice.law for choice in plan.laws] and plan.spread < 10
+    assert "flat is left out" in " ".join(plan.notes)

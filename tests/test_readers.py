@@ -197,6 +197,15 @@ def test_values_that_straddle_a_chunk(read, monkeypatch):
     assert read("a.json", data) == sorted(texts)
 
 
+def test_endless_expansion_is_refused_before_a_record_is_parsed(read, monkeypatch):
+    from backports import zstd
+
+    frame = zstd.compress(b'{"text":"again"}\n' * 10**6)
+    monkeypatch.setattr(json_lines, "_parse", None)
+    with pytest.raises(InputError, match="expands past the limit of 1000 times"):
+        read("a.jsonl.zst", frame * 40)
+
+
 def test_a_record_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(json_lines, "MAX_RECORD_BYTES", 100)
     data = '{"text":"ok"}\n{"text":"%s"}\n{"text":"too"}\n' % ("x" * 500)

@@ -25,6 +25,7 @@ def blocks(source: Source, options: Options) -> Iterator[Block]:
     """
     try:
         source.refuse_pointer()
+        source.refuse_expansion()
         yield from _reader(source).blocks(source, options)
     except InputError as error:
         fault = Fault(str(error))

@@ -30,7 +30,7 @@ def _parse(line: bytes, options: Options) -> Record | str | None:
     if len(line) > MAX_RECORD_BYTES:
         return TOO_LARGE
     try:
-        return as_record(msgspec.json.decode(line), len(line))
+        return None if line.isspace() else as_record(msgspec.json.decode(line), len(line))
     except (ValueError, RecursionError):
         pass
     try:

@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
@@ -31,6 +31,7 @@ TOO_PACKED = (
     " first"
 )
 
+_HEAD_BYTES, _SUSPECT_BYTES = 4 << 10, 1 << 20
 _LONG_WINDOW = {int(zstd.DecompressionParameter.window_log_max): 31}
 _DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
     "gz": gzip.open,
@@ -166,6 +167,22 @@ class Source:
                 yield io.TextIOWrapper(stream, encoding, "surrogateescape", newline)
             except UnicodeError:
                 raise InputError(options.undecodable) from None
+
+    def refuse_expansion(self) -> None:
+        """Measure a file whose start is suspiciously packed, which beats parsing to the limit."""
+        if not self.compression:
+            return
+        with self.raw() as file:
+            head = replace(self, content=file.read(_HEAD_BYTES))
+        try:
+            with head.binary() as stream:
+                packed = len(stream.read(_SUSPECT_BYTES)) == _SUSPECT_BYTES
+            with self.binary() as stream:
+                while packed and stream.read(1 << 20):
+                    pass
+        except InputError as error:  # Other damage is left for the reader, which can say where.
+            if str(error) == TOO_PACKED:
+                raise
 
     def refuse_pointer(self) -> None:
         if self.size < 1024:

@@ -15,7 +15,7 @@ from dataledger.scaling.solver import Array
 
 LEVEL = 0.9
 _FREE = {"auto": 4, "tied": 4, "parametric": 5, "kaplan": 4, "repeated": 2}
-_HELD_OUT = 0.1
+_HELD_OUT, _NO_FLOOR = 0.1, 0.001
 _OUTLIER_SIGMAS, _OUTLIER_LEAST = 5, 0.02
 _WIDEST = {
     "alpha": 3,
@@ -125,6 +125,9 @@ def fit_loss(
         solved.method, solved.model.form, solved.constants, samples, solved.objective, scatter
     )
     fitted.doubts = _design_doubts(method, points)
+    floor = solved.constants.get("E", np.inf) / points.loss.min()
+    if method != "repeated" and floor < _NO_FLOOR:
+        fitted.doubts.append("the loss shows no sign of levelling off, so E is unknown")
     far = [
         row
         for row in np.argsort(-errors)

@@ -15,6 +15,7 @@ from dataledger.scaling.laws import Law
 from dataledger.scaling.predicting import outside
 
 PLANNING_FORMS = ("parametric", "repeated", "kaplan", "allocation")
+_ABSURDLY_FEW = 100
 _NOTICEABLE = 0.005
 """A loss this much above the best is worth acting on."""
 
@@ -129,6 +130,8 @@ def choose(law: Law, budget: Budget, unique: float = np.inf) -> Choice:
             for v in _spend(law, law.constants, budget, flops, unique)
         ]
         steps = found[1] / batch
+        if law.samples and min(found[:2]) < _ABSURDLY_FEW:
+            raise LedgerError(f"{law.name} is left out: by it, one of N and tokens hardly matters.")
     if law.samples:
         draws = {name: np.asarray(values)[:, None] for name, values in law.samples.items()}
         named = zip(

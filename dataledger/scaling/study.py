@@ -1,5 +1,6 @@
 """A small scaling study: four sizes by three horizons, within a budget and within the data."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,6 @@ from dataledger.scaling import accounting
 HORIZONS = (5, 20, 80)
 """Tokens a parameter: around the compute-optimal ratio, and far enough apart to tell D from N."""
 _SIZES, _SIZE_STEP = 4, 2.3
-_LEAST_STEPS, _LARGEST_BATCH = 400, 1 << 19
 _WIDTHS = [*range(16, 128, 8), *range(128, 512, 32), *range(512, 2048, 64), *range(2048, 8193, 256)]
 
 
@@ -54,6 +54,25 @@ def _room(ladder: list[dict[str, int]], design: Design) -> float:
     return min(data, (design.flops or math.inf) / (cost * design.seeds))
 
 
+def schedule(tokens: float, width: int, context_length: int) -> dict[str, Any]:
+    """B follows the tokens alone. If it grew with N, the larger models would take fewer steps on
+    the same tokens, and the fit would read that as N being of no use.
+
+    The learning rate is a rule of thumb that falls with the width: 6e-4 at GPT-2's 768.
+    """
+    sequences = max(1, round(math.sqrt(tokens) / 2 / context_length))
+    batch = context_length * (sequences if sequences < 64 else sequences // 8 * 8)
+    steps = int(tokens / batch)
+    return {
+        "context_length": context_length,
+        "batch_tokens": batch,
+        "steps": steps,
+        "learning_rate": float(f"{0.12 / width**0.8:.2g}"),
+        "lr_schedule": "cosine",
+        "warmup_steps": max(1, steps // 20),
+    }
+
+
 def runs(design: Design) -> tuple[list[dict[str, Any]], float]:
     """The runs, and the share of HORIZONS that they get: under 1 if even the smallest do not fit.
 
@@ -62,34 +81,14 @@ def runs(design: Design) -> tuple[list[dict[str, Any]], float]:
     ladders = _ladders(design)
     ladder = next((each for each in reversed(ladders) if _room(each, design) >= 1), ladders[0])
     share, rows = min(_room(ladder, design), 1), []
-    for shape in ladder:
-        sequences = share * HORIZONS[0] * shape["params"] / design.context_length
-        if sequences < 1:
-            raise LedgerError(
-                "There is too little data or compute for a study. Give more of either, a shorter"
-                " --context-length, or a tokenizer with a smaller vocabulary, such as bytes."
-            )
-        most = min(sequences / _LEAST_STEPS, _LARGEST_BATCH / design.context_length)
-        batch = design.context_length * 2 ** max(0, math.floor(math.log2(most)))
-        for horizon in HORIZONS:
-            steps = int(share * horizon * shape["params"] / batch)
-            schedule = {
-                "context_length": design.context_length,
-                "batch_tokens": batch,
-                "steps": steps,
-                "learning_rate": float(
-                    f"{max(0.003239 - 0.0001395 * math.log(shape['params']), 1e-4):.2g}"
-                ),
-                "lr_schedule": "cosine",
-                "warmup_steps": max(1, steps // 20),
-            }
-            for seed in range(1, design.seeds + 1):
-                rows.append(
-                    {
-                        "run": f"d{shape['d_model']}-x{horizon}-s{seed}",
-                        **shape,
-                        **schedule,
-                        "seed": seed,
-                    }
-                )
+    if share * HORIZONS[0] * ladder[0]["params"] < design.context_length:
+        raise LedgerError(
+            "There is too little data or compute for a study. Give more of either, a shorter"
+            " --context-length, or a tokenizer with a smaller vocabulary, such as bytes."
+        )
+    for shape, horizon in itertools.product(ladder, HORIZONS):
+        width = shape["d_model"]
+        planned = schedule(share * horizon * shape["params"], width, design.context_length)
+        for seed in range(1, design.seeds + 1):
+            rows.append({"run": f"d{width}-x{horizon}-s{seed}", **shape, **planned, "seed": seed})
     return rows, share

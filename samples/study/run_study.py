@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dataledger import Ledger
-from dataledger.scaling.study import gpt2_params
+from dataledger.scaling.study import gpt2_params, schedule
 
 CONTEXT = 64
 SUBSET_A_PARAMETER, SUBSET_EPOCHS = 0.5, (1, 4, 16, 64)
@@ -106,13 +106,14 @@ def plan_held_out(grid):
     row = grid[-2]
     width = round(HELD_OUT_WIDTH * int(row["d_model"]) / 32) * 32
     params = gpt2_params(int(row["n_layer"]), width, int(row["vocab_size"]), CONTEXT)
-    steps = int(row["steps"]) * params // int(row["params"])
-    tokens = steps * int(row["batch_tokens"])
+    horizon = int(row["steps"]) * int(row["batch_tokens"]) / int(row["params"])
+    like = schedule(horizon * params, width, CONTEXT)
+    tokens = like["steps"] * like["batch_tokens"]
     dataledger(
         "predict", "--law=study", "--params", params, "--tokens", tokens, "--record=held-out"
     )
     shape = {"params": params, "d_model": width, "n_head": width // 32}
-    plan_like(row, "held-out", "held-out", steps=steps, **shape)
+    plan_like(row, "held-out", "held-out", **shape, **like)
 
 
 def main():
@@ -120,7 +121,7 @@ def main():
     parser.add_argument("corpus", help="a file or folder that `dataledger ingest` reads")
     parser.add_argument("--out", type=Path, required=True, help="a folder for all that is made")
     parser.add_argument("--against", action="append", default=[], help="a benchmark to audit")
-    parser.add_argument("--flops", type=float, default=5e13, help="the grid's budget")
+    parser.add_argument("--flops", type=float, default=3e13, help="the grid's budget")
     parser.add_argument("--split", default="98/1/1", help="train/validation/test shares")
     given = parser.parse_args()
     os.environ["DATALEDGER_HOME"] = str(given.out / "ledger")

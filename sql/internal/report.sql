@@ -11,9 +11,9 @@ FROM audits WHERE revision = $revision AND split = 'train'
 QUALIFY time = max(time) OVER (PARTITION BY eval_set) ORDER BY leaked DESC, partial DESC, eval_set;
 
 -- name: hits
--- The worst items of an audit, each with its best document.
+-- The worst items of an audit, each with its best document; of items with one text, the first.
 FROM leaks WHERE audit_id = $audit AND doc_id NOTNULL
-QUALIFY row_number() OVER (PARTITION BY item ORDER BY coverage DESC, source_id) = 1
+QUALIFY row_number() OVER (PARTITION BY item_text ORDER BY coverage DESC, item, source_id) = 1
 ORDER BY coverage DESC, item LIMIT $most;
 
 -- name: examples

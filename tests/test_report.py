@@ -1,0 +1,125 @@
+"""The report, as a browser shows it."""
+
+import shutil
+import subprocess
+
+import pytest
+from conftest import SAMPLES, SHARED, column, jsonl, needs_shared, prose
+
+from dataledger import LedgerError
+
+STUDY = [SAMPLES / "study" / "runs.csv", SAMPLES / "study" / "curves.csv"]
+HOSTILE = '<script>document.title="run"</script><img src=x onerror=alert(1)> $x^$ {{7*7}}'
+KOREAN = "물레방아는 흐르는 물의 힘으로 곡식을 찧는 오래된 기계이다"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    quiet = ("background-networking", "component-update", "sync", "quic")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=path, args=[f"--disable-{q}" for q in quiet]
+        )
+
+
+@pytest.fixture
+def opened(browser, ledger, tmp_path):
+    """Write the report and open it. It must fetch nothing, log no error, and fit its window."""
+
+    def run(width=1100, **settings):
+        page, noticed = browser.new_page(viewport={"width": width, "height": 800}), []
+        for event in ("request", "console", "pageerror", "dialog"):
+            page.on(event, lambda happened: noticed.append(happened))
+        page.goto(url := ledger.report(tmp_path / "report.html", **settings).path.as_uri())
+        assert [getattr(each, "url", each) for each in noticed] == [url]
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        return page
+
+    return run
+
+
+def levels(report):
+    return {
+        level: " ".join(p.finding for p in report.points if p.level == level)
+        for level in ("blocks", "caution")
+    }
+
+
+def test_the_verdict_follows_the_data(ingest, ledger, tmp_path):
+    out = tmp_path / "report.html"
+    ingest(SAMPLES / "corpus", "rough", dedup="off", pii="off")
+    found = levels(ledger.report(out))
+    assert "Leakage was not checked" in found["blocks"] and "Duplicates were not" in found["blocks"]
+    assert "Personal data was not looked for" in found["caution"]
+    ingest(SAMPLES / "corpus")
+    ledger.audit("web", SAMPLES / "quiz.jsonl", drop_to="clean")
+    ledger.derive("clean", "subset", tokens=3000)
+    assert "2 of 7 in samples/quiz.jsonl" in levels(ledger.report(out, dataset="web"))["blocks"]
+    report = ledger.report(out)
+    assert (report.dataset, report.ready) == ("clean", True)
+    assert "The data is the limit" in levels(ledger.report(out, flops=1e18))["blocks"]
+    assert str(out) in column(ledger, "SELECT purpose FROM access_log ORDER BY time DESC")[0]
+    ledger.retire("web")
+    ledger.gc()
+    assert "retired" in levels(ledger.report(out, dataset="web"))["blocks"]
+
+
+def test_nothing_to_report(ingest, ledger, tmp_path, cli):
+    with pytest.raises(LedgerError, match="no ledger"):
+        ledger.report(tmp_path / "a.html")
+    ingest(["a"])
+    assert "no fit 'x'" in cli("report", "--out", tmp_path / "a.html", "--fit=x", code=2)
+    assert not cli("report", "--out", tmp_path / "a.html", "--json")["ready"]
+
+
+def test_text_stays_text(ingest, ledger, opened, tmp_path):
+    text = f"{HOSTILE} {KOREAN} {prose(1, 60)}"
+    labels = {"source": "<script>한국어 $x^$", "license": HOSTILE}
+    ingest([{"id": HOSTILE + end, "text": text + end, **labels} for end in ("", " <b>")], "<i>")
+    ledger.audit("<i>", jsonl(tmp_path / "<script>.jsonl", [f"{HOSTILE} {KOREAN}"]))
+    with ledger.start_run(HOSTILE, dataset="<i>", params=1e6, batch_tokens=100) as run:
+        for step in range(1, 20):
+            run.log(step, train_loss=1 / step, val_loss=float("nan"))
+    page = opened()
+    assert page.title() == "<i>: dataledger report"
+    assert page.locator("script, img, i, svg b").count() == 0
+    assert HOSTILE in page.inner_text("body") and KOREAN in page.inner_text("mark")
+    assert "<script>한국어 $x^$" in page.locator("svg text").all_text_contents()
+
+    if not shutil.which("fc-list") or not subprocess.check_output(["fc-list", ":lang=ko"]):
+        pytest.skip("no Korean font is installed")
+    pictures = set()
+    for syllable in "물레방":  # A missing glyph would give the same box each time.
+        page.locator("mark").first.evaluate("(mark, text) => mark.textContent = text", syllable)
+        pictures.add(page.locator("mark").first.screenshot())
+    assert len(pictures) == 3
+
+
+@pytest.mark.parametrize("width", [400, 1100])
+def test_a_study(ingest, ledger, opened, width):
+    made = ingest(SAMPLES / "corpus")
+    ledger.import_runs(STUDY)
+    fit = ledger.fit("mine", where="role = 'grid'", bootstraps=30)
+    page = opened(width, flops=1e15)
+    assert page.locator("h1, h2").all_inner_texts() == [
+        "Verdict: web is not ready for 1e+15 FLOPs",
+        *("Token funnel", "Composition", "Largest duplicate clusters", "Leakage", "Loss curves"),
+        *("The fit", "Loss against compute and time", "The plan for 1e+15 FLOPs"),
+    ]
+    text = page.inner_text("body")
+    assert f"{made.unique_tokens:,}" in text and f"{fit.backtest_error:.2%}" in text
+    assert "Validation loss rose" in text and "tide-mill" in text
+    drawn = [each.bounding_box() for each in page.locator("svg").all()]
+    assert len(drawn) == 1 + 4 + 9 + 3 + 2 + 2 and min(box["height"] for box in drawn) > 120
+
+
+@needs_shared
+@pytest.mark.parametrize("method", [None, "isoflop"])
+def test_runs_alone(ledger, tmp_path, method):
+    ledger.import_runs(SHARED / "runs" / "isoflop_porian.csv")
+    if method:
+        ledger.fit("mine", method, bootstraps=10)
+    report = ledger.report(tmp_path / "a.html")
+    assert not report.ready and "IsoFLOP profiles" in report.path.read_text()
