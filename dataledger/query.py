@@ -93,6 +93,6 @@ def session(store: Store) -> Iterator[Session]:
             advice = "\nThe ledger changes only through commands; a TEMP table is allowed."
         elif isinstance(error, duckdb.CatalogException | duckdb.BinderException):
             advice = "\n`dataledger sql relations` and `dataledger sql columns` list what there is."
-        elif "/shards/" in str(error):
+        elif re.search("/(shards|tables)/", str(error)):
             advice = "\nRun `dataledger verify`."
         raise LedgerError(f"{error}{advice}") from None

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -128,7 +129,9 @@ def _leaks(each: EvalSet, finds: pa.Table, checkable: Any) -> pa.Table:
     return pa.concat_tables([found, unchecked], promote_options="default")
 
 
-def _judge(store: Store, ref: Ref, each: EvalSet, leaks: pa.Table) -> tuple[SetResult, Event]:
+def _judge(
+    store: Store, ref: Ref, each: EvalSet, leaks: pa.Table, changed: bool
+) -> tuple[SetResult, Event]:
     best = _firsts(leaks, "item")
     verdicts = Counter(best["verdict"].to_pylist())
     counts = {name: verdicts[name] for name in ("leaked", "partial", "unchecked")}
@@ -139,10 +142,6 @@ def _judge(store: Store, ref: Ref, each: EvalSet, leaks: pa.Table) -> tuple[SetR
     hits = [
         row | {"documents": documents[row["item"]]} for row in best.to_pylist() if row["doc_id"]
     ]
-    if (changed := eval_sets.has_changed(store, each)) and not each.ref:
-        log.warning(
-            "%s has changed since it was last audited, or other fields are used.", each.name
-        )
     shared: dict[str, Any] = {
         "audit_id": audit_id,
         "eval_set": each.name,
@@ -177,13 +176,20 @@ def _check(
     size = sum(shard.text_bytes for shard in shards)
     with started(request.execution, size) as executor:
         finds = search(executor, Shelf.of(store), shards, index)
-    judged, uses = [], []
-    for number, each in enumerate(found):
+    changed = [eval_sets.has_changed(store, each) for each in found]
+    for each in (e for e, differs in zip(found, changed, strict=True) if differs and not e.ref):
+        log.warning("%s has changed since its last audit, or other fields are used.", each.name)
+
+    def judge(number: int, each: EvalSet) -> tuple[SetResult, Event]:
         mine = finds.filter(owners[finds["place"].to_numpy()] == number)
         mine = mine.set_column(0, "place", pc.subtract(mine["place"], sum(sizes[:number])))
-        judged.append(_judge(store, ref, each, _leaks(each, mine, checkable[owners == number])))
-        purpose = f"audit of {ref}" + (f": {request.purpose}" if request.purpose else "")
-        uses.append(revisions.access(each.name, purpose, each.ref, each.sha256))
+        leaks = _leaks(each, mine, checkable[owners == number])
+        return _judge(store, ref, each, leaks, changed[number])
+
+    with ThreadPoolExecutor(request.execution.processes) as threads:
+        judged = list(threads.map(judge, range(len(found)), found))
+    purpose = f"audit of {ref}" + (f": {request.purpose}" if request.purpose else "")
+    uses = [revisions.access(each.name, purpose, each.ref, each.sha256) for each in found]
 
     def events() -> list[Event]:
         known = {event["audit_id"] for event in store.journal.events("audit")}

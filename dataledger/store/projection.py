@@ -1,6 +1,5 @@
 """Journal records into catalogue rows."""
 
-import glob
 import json
 from collections import defaultdict
 from typing import Any
@@ -9,13 +8,10 @@ import duckdb
 import pyarrow as pa
 
 from dataledger.scaling.laws import PUBLISHED
-from dataledger.store import sql_files
-from dataledger.store.area import Area
+from dataledger.store import file_views, sql_files
 from dataledger.store.folder import Store
 from dataledger.store.journal import Entry, Event
-from dataledger.store.revisions import REMOVED
 from dataledger.store.run_projection import project_runs
-from dataledger.store.sql_files import literal
 from dataledger.store.tables import get_table
 
 _DATASET_RELATIONS = {"internal.manifests", "internal.names", "internal.retired"}
@@ -48,16 +44,9 @@ def _count(db: duckdb.DuckDBPyConnection, store: Store, event: Event, rows: Rows
         {**key, "hub_commit": pin["hub_commit"], "stage": stage, **counts}
         for stage, counts in event["stages"].items()
     ]
-    _load(db, store, event["tally"], ["composition", "removals"], key)
-
-
-def _load(
-    db: duckdb.DuckDBPyConnection, store: Store, file: str, names: list[str], values: Event
-) -> None:
-    """Run some statements of project.sql on a stored table, which they know as `stored`."""
-    db.register("stored", get_table(store, file))
-    for name in names:
-        db.execute(sql_files.statements("project")[name], values)
+    db.register("stored", get_table(store, event["tally"]))
+    for name in ("composition", "removals"):
+        db.execute(sql_files.statements("project")[name], key)
     db.unregister("stored")
 
 
@@ -91,7 +80,8 @@ def _apply(db: duckdb.DuckDBPyConnection, store: Store, entry: Entry, rows: Rows
                 rows["access_log"].append(event)
             case "audit":
                 rows["audits"].append(event)
-                _load(db, store, event["files"][0], ["leaks"], _pick(event, "audit_id"))
+                if event["clean"] < event["items"]:
+                    rows["internal.leak_files"].append({**event, "file": event["files"][0]})
 
 
 def insert(db: duckdb.DuckDBPyConnection, relation: str, rows: list[dict[str, Any]]) -> None:
@@ -100,40 +90,6 @@ def insert(db: duckdb.DuckDBPyConnection, relation: str, rows: list[dict[str, An
     db.register("incoming", pa.table({name: [row.get(name) for row in rows] for name in names}))
     db.execute(f"INSERT INTO {relation} FROM incoming")
     db.unregister("incoming")
-
-
-def _shard_macros(db: duckdb.DuckDBPyConnection, store: Store) -> None:
-    """List each revision's shards for the views, a branch a revision so that filters skip files.
-
-    The lists sit in macros with a parameter, which DuckDB does not bind until a query needs them:
-    a lost or remote shard cannot keep the catalogue from being made.
-    """
-    paths: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
-    listed = db.execute(sql_files.statements("project")["shard_files"]).fetchall()
-    here = f"coalesce(dir, {literal(glob.escape(str(store.root)))})"
-    for revision, split, address, sha in listed:
-        home = here
-        if address:  # dir[:0] is empty, and only keeps the path from being bound early.
-            home = f"concat(dir[:0], {literal(glob.escape(Area(address).shown('')[:-1]))})"
-        paths[split == REMOVED, revision].append(f"{home} || '/shards/{sha}.parquet'")
-    for removed, macro in ((False, "document"), (True, "removed")):
-        branches = [f"FROM ledger_no_{macro}_rows()"] + [
-            f"SELECT '{revision}' AS revision, *, filename, file_row_number "
-            f"FROM read_parquet([{', '.join(found)}], hive_partitioning = false)"
-            for (kind, revision), found in paths.items()
-            if kind == removed
-        ]
-        db.execute(
-            f"CREATE OR REPLACE MACRO ledger_{macro}_rows(dir) AS TABLE {_balanced(branches)}"
-        )
-
-
-def _balanced(branches: list[str]) -> str:
-    """A union whose depth is logarithmic, since the parser limits nesting."""
-    if len(branches) == 1:
-        return branches[0]
-    half = len(branches) // 2
-    return f"({_balanced(branches[:half])}) UNION ALL BY NAME ({_balanced(branches[half:])})"
 
 
 def project(
@@ -159,7 +115,10 @@ def project(
     for relation, found in rows.items():
         if found:
             insert(db, relation, found)
-    if not before or stamp["root"] != before["root"] or rows.keys() & _DATASET_RELATIONS:
+    moved = not before or stamp["root"] != before["root"]
+    if moved or rows.keys() & _DATASET_RELATIONS:
         db.execute(sql_files.statements("project")["datasets"])
-        _shard_macros(db, store)
+        file_views.list_shards(db, store)
+    if moved or "internal.leak_files" in rows:
+        file_views.list_leaks(db, store)
     db.execute("COMMIT")

@@ -27,9 +27,6 @@ FROM named JOIN newest USING (revision) ORDER BY created_at;
 -- name: shard_files
 SELECT revision, split, store, sha256 FROM internal.shards WHERE file NOT IN (FROM internal.retired) ORDER BY rowid;
 
--- name: leaks
-INSERT INTO leaks BY NAME SELECT $audit_id AS audit_id, * FROM stored;
-
 -- name: stale_runs
 CREATE TEMP TABLE stale AS SELECT unnest(?::TEXT[]) AS run;
 

@@ -24,20 +24,31 @@ CREATE TABLE audits (
     time TIMESTAMP -- When it was first audited, in UTC.
 );
 
+-- The stored table of each audit's leaks. They can be many, so the catalogue does not copy them.
+CREATE TABLE internal.leak_files (audit_id TEXT, file TEXT);
+
+-- Each generation of the catalogue replaces `ledger_leak_rows` with its own list of those files.
+CREATE MACRO ledger_no_leak_rows() AS TABLE
+SELECT NULL::TEXT AS audit_id, NULL::BIGINT AS item, NULL::TEXT AS item_id, NULL::TEXT AS field,
+  NULL::TEXT AS verdict, NULL::DOUBLE AS coverage, NULL::BIGINT AS matched_words, NULL::TEXT AS doc_id,
+  NULL::TEXT AS source_id, NULL::TEXT AS evidence, NULL::TEXT AS item_text
+WHERE false;
+CREATE MACRO ledger_leak_rows(dir) AS TABLE FROM ledger_no_leak_rows();
+
 -- A row for each item that is not clean, and each document that holds it.
-CREATE TABLE leaks (
-    audit_id TEXT, -- The audit.
-    item BIGINT, -- The item's position in its file, from 0; in a split, its rank by doc_id.
-    item_id TEXT, -- The item's own id, if it has one.
-    field TEXT, -- The item's field that this document covers best.
-    verdict TEXT, -- leaked, partial or unchecked.
-    coverage DOUBLE, -- The share of the field's words that the document holds.
-    matched_words BIGINT, -- How many words that is.
-    doc_id TEXT, -- The document; NULL for an unchecked item.
-    source_id TEXT, -- The document's source_id.
-    evidence TEXT, -- The document's matching text, up to 2,000 bytes.
-    item_text TEXT -- The field's text, up to 2,000 characters.
-);
+CREATE VIEW leaks AS SELECT
+    audit_id, -- The audit.
+    item, -- The item's position in its file, from 0; in a split, its rank by doc_id.
+    item_id, -- The item's own id, if it has one.
+    field, -- The item's field that this document covers best.
+    verdict, -- leaked, partial or unchecked.
+    coverage, -- The share of the field's words that the document holds.
+    matched_words, -- How many words that is.
+    doc_id, -- The document; NULL for an unchecked item.
+    source_id, -- The document's source_id.
+    evidence, -- The document's matching text, up to 2,000 bytes.
+    item_text -- The field's text, up to 2,000 characters.
+FROM ledger_leak_rows(getvariable('ledger_dir')::TEXT);
 
 -- A row for each use of a held-out split or an evaluation set by a command. Plain SQL is not logged.
 CREATE TABLE access_log (
