@@ -32,11 +32,9 @@ def ids(paths):
     return {json.loads(line)["id"] for line in lines if line}
 
 
-def ours(data, work, name, *flags):
-    command = ["ingest", data / "corpus", "--name", "web", "--workers", CORES, *flags]
-    run = median([dataledger(work / f"{name}{n}", *command) for n in range(REPEATS)])
-    removed = Ledger(work / f"{name}0").sql("SELECT source_id FROM removed")
-    return run, {row["source_id"] for row in removed}
+def ours(data, work, rounds):
+    command = ["ingest", data / "corpus", "--name", "web", "--workers", CORES]
+    return [dataledger(work / f"ledger{n}", *command) for n in rounds]
 
 
 def appended(data, work):
@@ -73,16 +71,22 @@ def datatrove(data, work):
     return run, ids((work / "datatrove" / "removed").iterdir())
 
 
+PEERS = {"text-dedup": text_dedup, "datatrove": datatrove}
+
+
 def main():
     given = arguments(__doc__, no_peers="time dataledger alone")
     with tempfile.TemporaryDirectory() as folder:
         data, work = given.data, Path(folder)
         dataledger(work / "warm", "ingest", *sorted((data / "corpus").iterdir())[:2], "--name", "w")
-        results = {"dataledger": ours(data, work, "default")}
+        runs, peers = ours(data, work, range(REPEATS)), {}
         append = appended(data, work)
         helps = [measured([sys.executable, "-m", "dataledger", "--help"]) for _ in range(5)]
-        if not given.no_peers:
-            results |= {"text-dedup": text_dedup(data, work), "datatrove": datatrove(data, work)}
+        for name, tool in {} if given.no_peers else PEERS.items():
+            peers[name] = tool(data, work)
+            runs += ours(data, work, range(len(runs), len(runs) + 2))  # A machine's speed drifts.
+        removed = Ledger(work / "ledger0").sql("SELECT source_id FROM removed")
+    results = {"dataledger": (median(runs), {row["source_id"] for row in removed}), **peers}
     print("| tool | seconds | peak GB | removed | precision | recall |\n" + "|---" * 6 + "|")
     for name, (run, removed) in results.items():
         cost = f"{run.seconds:.1f} | {run.peak_bytes / 1e9:.2f}"

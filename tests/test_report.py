@@ -101,7 +101,8 @@ def test_text_stays_text(ingest, ledger, opened, tmp_path):
 def test_a_study(ingest, ledger, opened, width):
     made = ingest(SAMPLES / "corpus")
     ledger.import_runs(STUDY)
-    fit = ledger.fit("mine", where="role = 'grid'", bootstraps=30)
+    fit = ledger.fit("mine", where="role = 'grid' AND tokens_per_param > 10", bootstraps=30)
+    ledger.predict("mine", 437_888, 5_538_816, record="held-out")
     page = opened(width, flops=1e15)
     assert page.locator("h1, h2").all_inner_texts() == [
         "Verdict: web is not ready for 1e+15 FLOPs",
@@ -111,6 +112,7 @@ def test_a_study(ingest, ledger, opened, width):
     text = page.inner_text("body")
     assert f"{made.unique_tokens:,}" in text and f"{fit.backtest_error:.2%}" in text
     assert "Validation loss rose" in text and "tide-mill" in text
+    assert "Predictions on record" in text and "held out" in text
     drawn = [each.bounding_box() for each in page.locator("svg").all()]
     assert len(drawn) == 1 + 4 + 9 + 3 + 2 + 2 and min(box["height"] for box in drawn) > 120
 

@@ -1,6 +1,7 @@
 """The sample study's trainer, with real PyTorch, and the results that it left."""
 
 import csv
+import math
 import os
 import subprocess
 import sys
@@ -26,7 +27,7 @@ def test_a_planned_run_is_trained_as_planned(ingest, ledger, tmp_path):
         *("finished", plan["params"], plan["steps"], exported["splits"]["train"]["tokens"])
     ]
     first, *_, last = found.curves["val_loss"].values()
-    assert last < first - 0.5
+    assert last < min(first, math.log(21)), "it has learnt at least which 21 tokens occur"
 
 
 def test_check_finds_the_overfitted_runs_and_not_the_healthy_ones(ledger):

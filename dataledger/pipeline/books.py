@@ -4,17 +4,18 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import pyarrow as pa
 
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.pipeline.parts import runs_of
 from dataledger.store import sql_files
-from dataledger.store.catalogue import NO_DOWNLOADS
 from dataledger.store.files import canonical
+
+if TYPE_CHECKING:
+    import duckdb
 
 _BATCH_ROWS = 1 << 16
 _LOAD_BYTES = 16 << 20
@@ -23,7 +24,7 @@ _LOAD_BYTES = 16 << 20
 class Books:
     """Runs the statements of sql/internal/books.sql by name."""
 
-    def __init__(self, db: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, db: "duckdb.DuckDBPyConnection") -> None:
         self.db = db
         self.run("create")
 
@@ -56,6 +57,10 @@ class Books:
 
 @contextmanager
 def opened(folder: Path, execution: Execution) -> Iterator[Books]:
+    import duckdb  # Here, since workers import this module and never open the books.
+
+    from dataledger.store.catalogue import NO_DOWNLOADS
+
     folder.mkdir(parents=True, exist_ok=True)
     settings = {
         **NO_DOWNLOADS,

@@ -1,5 +1,6 @@
 """Runs a stage's tasks: in this process for a little work, else on a process a core."""
 
+import gc
 import importlib
 import logging
 import os
@@ -22,6 +23,8 @@ Outcome = tuple[R, list[str]]
 log = logging.getLogger(__name__)
 INLINE_BYTES = 12 << 20
 """Less text than this is done before a worker could start."""
+_HUGE_PAGES = {"GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")}
+"""For workers: a tokenizer's tables are read at random, and small pages cost it a twentieth."""
 
 
 def grouped(items: Iterable[T], weight: Callable[[T], float], most: float) -> list[list[T]]:
@@ -108,6 +111,7 @@ def _start_worker(driver: int, module: str) -> None:
     threading.Thread(target=watch, daemon=True).start()
     tune_process()
     importlib.import_module(module)
+    gc.freeze()
 
 
 class _Pooled(Executor):
@@ -157,7 +161,7 @@ def started(execution: Execution, size: float, module: str | None = None) -> Ite
         execution.processes,
         initializer=_start_worker,
         initargs=(os.getpid(), module),
-        env=ENVIRONMENT,
+        env=ENVIRONMENT | _HUGE_PAGES,
     )
     try:
         pool.submit(int)

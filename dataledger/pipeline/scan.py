@@ -24,7 +24,8 @@ from dataledger.recipe import Recipe
 from dataledger.store.files import canonical, sha256
 from dataledger.store.revisions import Shard
 
-_BATCH_CHARACTERS = 1 << 20
+_BATCH_CHARACTERS = 4 << 20
+"""Enough that the tokenizer's and the other steps' tables stay in the cache for a while."""
 _BATCH_RECORDS = 4096
 _MOST_SHARERS = 8
 """Workers that share a stream each decompress all of it, so more than this gain nothing."""

@@ -100,7 +100,7 @@ def fit(axes: Any, study: Training) -> None:
     axes.scatter(seen.tokens, seen.loss, 14, color=_SHADES(norm(seen.params)), zorder=3)
     if foretold:
         later = points_of(foretold, "loss")
-        axes.scatter(later.tokens, later.loss, 110, ORANGE, "*", zorder=4, label="held out")
+        axes.scatter(later.tokens, later.loss, 110, ORANGE, marker="*", zorder=4, label="held out")
     axes.set_ylim(top=min(axes.get_ylim()[1], seen.loss.max() + 0.3 * np.ptp(seen.loss)))
     scale(axes.xaxis, "tokens processed", log=True)
     scale(axes.yaxis, "loss")
@@ -162,10 +162,10 @@ def frontier(axes: Any, points: list[Row], cost: str, title: str) -> None:
     axes.scatter(costs[~repeats], losses[~repeats], 14, BLUE, zorder=3, label="a run")
     if repeats.any():
         many = f"past {MOST_EPOCHS} epochs"
-        axes.scatter(costs[repeats], losses[repeats], 18, ORANGE, "s", label=many)
+        axes.scatter(costs[repeats], losses[repeats], 18, ORANGE, marker="s", label=many)
     scale(axes.xaxis, title, log=True)
     scale(axes.yaxis, "loss")
-    axes.legend()
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3)
 
 
 @chart(5, 3.2)
