@@ -107,7 +107,7 @@ def from_file(source: readers.Source, fields: Sequence[str], encoding: str) -> E
             f"--field; the fields found are: {record_fields.listed(records[0])}."
         )
     items, *strings = map(list, zip(*rows, strict=True))
-    table = pa.table([items, *(string_array(column)[0] for column in strings)], schema=FIELDS)
+    table = pa.table([items, *map(string_array, strings)], schema=FIELDS)
     origin = remote.shown(source.uri)
     return EvalSet("/".join(Path(origin).parts[-2:]), len(records), table, origin)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from dataledger.errors import LedgerError, UsageError
 from dataledger.query import Row, Session
+from dataledger.runs.checks import MOST_EPOCHS
 from dataledger.runs.details import loss_basis
 from dataledger.runs.settings import storable
 from dataledger.scaling import fitting
@@ -171,11 +172,11 @@ def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, request: Req
 
 def _warnings(rows: list[Row], fitted: Fitted, request: Request) -> list[str]:
     warnings = []
-    repeating = [row for row in rows if (row["epochs"] or 0) > 4]
+    repeating = [row for row in rows if (row["epochs"] or 0) > MOST_EPOCHS]
     if repeating and fitted.form == "parametric":
         warnings.append(
-            f"{len(repeating)} runs repeat their data past 4 epochs, which this form ignores: leave"
-            " them out with --where 'epochs <= 4'."
+            f"{len(repeating)} runs repeat their data past {MOST_EPOCHS} epochs, which this form"
+            f" ignores: leave them out with --where 'epochs <= {MOST_EPOCHS}'."
         )
     if len({row["dataset"] for row in rows}) > 1 and fitted.form not in ("repeated", "kaplan"):
         warnings.append("The runs trained on different datasets; one law may not suit them all.")

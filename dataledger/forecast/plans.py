@@ -8,6 +8,7 @@ from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.forecast.fits import find_law, own_laws
 from dataledger.runs import pinning, recording
+from dataledger.runs.checks import leaked_items
 from dataledger.scaling import accounting, planning, predicting, study
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.scaling.planning import Budget, Choice, DataLimit
@@ -58,11 +59,8 @@ class Study:
 
 def audit_state(store: Store, revision: str) -> str:
     audits = store.journal.events("audit", revision=revision, split="train")
-    leaks = [
-        f"{a['leaked']:,} of {a['items']:,} items of {a['eval_set']}" for a in audits if a["leaked"]
-    ]
-    if leaks:
-        return f"leaking: {', '.join(leaks)}"
+    if leaks := leaked_items(audits):
+        return f"leaking: {leaks}"
     return (
         f"no leak found of {', '.join(a['eval_set'] for a in audits)}" if audits else "not checked"
     )

@@ -13,7 +13,7 @@ from dataledger.pipeline import counting
 from dataledger.pipeline.derive import Cut, write_child
 from dataledger.pipeline.executor import started
 from dataledger.query import Session
-from dataledger.store import revisions, sql_files
+from dataledger.store import revisions, sql_files, tokenizers
 from dataledger.store.area import Area
 from dataledger.store.folder import Store
 from dataledger.store.revisions import Ref, Shard
@@ -86,7 +86,7 @@ def derive(
     if not (where or tokens) or parent.split:
         raise UsageError("Give a whole revision, and --where, --tokens or both.")
     revisions.shards(store, parent)
-    pin = Pin(**revisions.manifest(store, parent.revision)["tokenizer"])
+    pin = tokenizers.chosen(store, parent.revision, None)
     rows = _failing(sql, parent, where) if where else {}
     recipe: dict[str, Any] = {"where": where and where.strip()}
     if tokens:

@@ -176,9 +176,10 @@ class Source:
             head = replace(self, content=file.read(_HEAD_BYTES))
         try:
             with head.binary() as stream:
-                packed = len(stream.read(_SUSPECT_BYTES)) == _SUSPECT_BYTES
+                if len(stream.read(_SUSPECT_BYTES)) < _SUSPECT_BYTES:
+                    return
             with self.binary() as stream:
-                while packed and stream.read(1 << 20):
+                while stream.read(1 << 20):
                     pass
         except InputError as error:  # Other damage is left for the reader, which can say where.
             if str(error) == TOO_PACKED:

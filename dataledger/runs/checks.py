@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from dataledger.quantities import short
+from dataledger.query import Row
 from dataledger.runs.details import Details
 from dataledger.scaling import kaplan
 
@@ -177,6 +178,12 @@ def long_context(run: Details) -> Iterator[Finding]:
         )
 
 
+def leaked_items(audits: list[Row]) -> str:
+    """What some audits found leaked, in words; empty if nothing."""
+    leaking = (audit for audit in audits if audit["leaked"])
+    return ", ".join(f"{a['leaked']:,} of {a['items']:,} items of {a['eval_set']}" for a in leaking)
+
+
 def dataset(run: Details) -> Iterator[Finding]:
     if not run.datasets:
         raise _Unknown("a dataset in the ledger")
@@ -189,13 +196,9 @@ def dataset(run: Details) -> Iterator[Finding]:
                 f"{ref} was never audited for leakage.",
                 f"Run `dataledger audit {ref}`.",
             )
-        if leaks := [
-            f"{a['leaked']:,} of {a['items']:,} items of {a['eval_set']}"
-            for a in audits
-            if a["leaked"]
-        ]:
+        if leaks := leaked_items(audits):
             advice = f"Train on the revision that `dataledger audit {ref} --drop-to NAME` makes."
-            yield Finding("leaking_dataset", f"{ref} has leaked {', '.join(leaks)}.", advice)
+            yield Finding("leaking_dataset", f"{ref} has leaked {leaks}.", advice)
         if each["dedup"] == "off":
             evidence = f"{ref} was not deduplicated, so D may be too high and the epochs too few."
             yield Finding("undeduplicated_dataset", evidence, "Ingest it with --dedup near.")

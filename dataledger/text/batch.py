@@ -70,10 +70,10 @@ def mend(texts: list[Any]) -> int:
     return sum(count for _, count in mended)
 
 
-def string_array(texts: list[Any]) -> tuple[pa.Array, int]:
-    """The texts as an Arrow array, mended if they must be, and the number of mends."""
+def string_array(texts: list[Any]) -> pa.Array:
+    """The texts as an Arrow array, mended if they must be."""
     try:
-        return pa.array(texts, pa.string()), 0
+        return pa.array(texts, pa.string())
     except UnicodeEncodeError:
-        mends = mend(texts)
-        return pa.array(texts, pa.string()), mends
+        mend(texts)
+        return pa.array(texts, pa.string())
