@@ -1,0 +1,79 @@
+"""A ledger that the first release wrote opens whole, and its recipes give the ids that they gave."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from data.format1 import make
+
+from dataledger import Ledger
+
+STORED = Path(make.__file__).parent
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+EVENT_KINDS = {
+    "revision",
+    "name",
+    "count",
+    "retire",
+    "eval_set",
+    "audit",
+    "access",
+    "run",
+    "fit",
+    "prediction",
+}
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return Ledger(shutil.copytree(STORED / "ledger", tmp_path / "stored"))
+
+
+def assert_same_rows(ledger):
+    """Columns may have been added since, and so may published laws."""
+    for relation, rows in EXPECTED["rows"].items():
+        columns = ", ".join(f'"{name}"' for name in rows[0]) if rows else "*"
+        found = make.rows(ledger, relation, columns)
+        assert [row for row in rows if row not in found] == [], relation
+        assert len(found) == len(rows) or relation == "laws", relation
+
+
+def test_it_uses_every_kind_of_event_and_verifies(stored):
+    assert {event["kind"] for event in stored.log()} == EVENT_KINDS
+    assert stored.verify().problems == []
+    stored.gc()
+    assert stored.verify().problems == []
+
+
+def test_its_rows_hold_when_opened_and_when_rebuilt(stored):
+    assert_same_rows(stored)
+    stored.rebuild()
+    assert_same_rows(stored)
+    digest = "sha256(string_agg(hex(minhash), '' ORDER BY doc_id)) AS digest"
+    assert make.rows(stored, "signatures", digest) == EXPECTED["signatures"]
+
+
+def test_its_fit_predicts_what_it_did(stored):
+    assert stored.predict("mine", "7B", "140B").loss == pytest.approx(EXPECTED["prediction"])
+
+
+def test_an_append_to_it_gives_the_id_that_it_gave(stored):
+    assert make.append_later(stored) == EXPECTED["ids"]["later"]
+    assert stored.verify().problems == []
+
+
+def test_ingesting_its_files_again_adds_nothing(stored):
+    before = stored.log()
+    assert make.ingested(stored, "paragraphs") == EXPECTED["ids"]["paragraphs"]
+    assert stored.log() == before
+
+
+@pytest.mark.parametrize("recipe", make.INGESTS)
+def test_a_recipe_gives_the_id_that_it_gave(ledger, recipe):
+    assert make.ingested(ledger, recipe) == EXPECTED["ids"][recipe]
+
+
+def test_a_lineage_gives_the_ids_that_it_gave(ledger):
+    ids = make.lineage(ledger)
+    assert ids == {name: EXPECTED["ids"][name] for name in ids}
