@@ -131,6 +131,7 @@ class Source:
     modified: str = ""
     copy: str | None = None
     content: Any = None
+    hub_commit: str | None = None
 
     def raw(self) -> BinaryIO:
         """The bytes as stored, seekable."""
