@@ -13,5 +13,15 @@ class UsageError(LedgerError):
     exit_code = 2
 
 
+class ReadOnlyError(LedgerError):
+    """A change was asked of a ledger that this user may only read."""
+
+    def __init__(self, root: object) -> None:
+        super().__init__(
+            f"You may only read the ledger at {root}, and this command has to write to it. Ask "
+            "for write access, or work in a copy of the folder."
+        )
+
+
 class InputError(LedgerError):
     """An input file cannot be read as it is."""

@@ -168,7 +168,7 @@ def count_event(store: Store, revision: str, pin: Pin, tally: pa.Table) -> Event
 
 
 def ensure_count(store: Store, ref: Ref, pin: Pin, execution: Execution) -> Event:
-    """The revision's count under a tokenizer, made and committed now if there is none."""
+    """The revision's count under a tokenizer, made if there is none. A writer commits it."""
     if event := revisions.counted(store, ref.revision, pin.revision):
         return event
     shards = revisions.shards(store, Ref(ref.revision, ref.name), removed=True)
@@ -177,7 +177,8 @@ def ensure_count(store: Store, ref: Ref, pin: Pin, execution: Execution) -> Even
         share_tokenizer(store, pin, work.shared)
         tally = tally_of(executor, store, (shelf, work.shared), pin, ref, shards)
         new = count_event(store, ref.revision, pin, tally)
-        store.journal.commit(
-            lambda: [] if revisions.counted(store, ref.revision, pin.revision) else [new]
-        )
+        if store.writable:
+            store.journal.commit(
+                lambda: [] if revisions.counted(store, ref.revision, pin.revision) else [new]
+            )
     return new

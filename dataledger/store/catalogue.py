@@ -8,6 +8,7 @@ import fcntl
 import json
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -116,14 +117,23 @@ def refresh(store: Store, *, anew: bool = False) -> Path:
         return _generate(store, wanted, None)
 
 
-def _open(store: Store) -> Connection:
-    found = current(store)
-    if not os.access(store.root, os.W_OK) and not (found and found[1] == _wanted(store)):
-        from dataledger.store.projection import project
+def _open_as_reader(store: Store) -> Connection:
+    """The generation in use if it is up to date and sound, else a catalogue in memory."""
+    from dataledger.store.projection import project
 
-        db = duckdb.connect(config=NO_DOWNLOADS)
-        project(db, store, None, _wanted(store))
-        return db
+    found, wanted = current(store), _wanted(store)
+    if found and found[1] == wanted:
+        with suppress(duckdb.Error):
+            return duckdb.connect(found[0] / _BASE, read_only=True, config=NO_DOWNLOADS)
+    db = duckdb.connect(config=NO_DOWNLOADS)
+    project(db, store, None, wanted)
+    return db
+
+
+def _open(store: Store) -> Connection:
+    folder = store.root / "catalogue"
+    if not store.writable or (folder.exists() and not os.access(folder, os.W_OK)):
+        return _open_as_reader(store)
     try:
         return duckdb.connect(refresh(store) / _BASE, read_only=True, config=NO_DOWNLOADS)
     except duckdb.Error:

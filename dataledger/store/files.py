@@ -1,5 +1,6 @@
 """Durable, write-once files and the locks around them. Standard library only, for the logger."""
 
+import errno
 import fcntl
 import hashlib
 import json
@@ -8,7 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 
 def canonical(value: Any) -> bytes:
@@ -62,12 +63,22 @@ def put_if_absent(target: Path, data: bytes) -> bool:
     return True
 
 
+def _open_lock(path: Path) -> BinaryIO:
+    """NFS wants a file open for reading to lock it shared, and for writing to lock it alone."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("a+b")
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS) or not path.exists():
+            raise
+        return path.open("rb")
+
+
 @contextmanager
 def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
     """Hold a `flock`, which dies with its process. Yields False if taken and not waited for."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
-    with path.open("ab") as file:
+    with _open_lock(path) as file:
         try:
             fcntl.flock(file, mode)
             held = True

@@ -1,12 +1,13 @@
 """A ledger folder: its format version, its content-addressed files and its locks."""
 
 import json
+import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, ReadOnlyError
 from dataledger.store import files
 from dataledger.store.journal import Journal
 
@@ -20,12 +21,23 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
         self.journal = Journal(self.root / "journal")
+        self._unstored: dict[str, bytes] = {}
         if self.exists:
             self.identity()
 
     @property
     def exists(self) -> bool:
         return (self.root / _FORMAT_FILE).exists()
+
+    @property
+    def writable(self) -> bool:
+        """False for a user who may only read the ledger, and on a read-only disk."""
+        folders = (self.root, self.journal.folder)
+        return all(os.access(folder, os.W_OK) for folder in folders if folder.exists())
+
+    def require_writable(self) -> None:
+        if not self.writable:
+            raise ReadOnlyError(self.root)
 
     def identity(self) -> str:
         """The ledger's random id, once its format is known to be one that this release reads."""
@@ -62,15 +74,27 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Surrounds storing files and committing them, so that `gc` keeps off them meanwhile."""
+        """Surrounds storing files and committing them, so that `gc` keeps off them meanwhile.
+
+        A user who may only read can enter too, and is refused at a commit.
+        """
         if not self.exists:
+            self.require_writable()
             self._create()
-        with files.locked(self.lock_path("writers"), shared=True):
+        with ExitStack() as stack:
+            with suppress(*(() if self.writable else (OSError,))):  # A reader cannot make the lock.
+                stack.enter_context(files.locked(self.lock_path("writers"), shared=True))
             yield
 
     def put(self, kind: str, data: bytes, extension: str) -> str:
-        """Store bytes under their hash. Returns the file's name, relative to the ledger."""
+        """Store bytes under their hash. Returns the file's name, relative to the ledger.
+
+        For a user who may only read, the bytes stay in memory, where `get` finds them.
+        """
         name = f"{kind}/{files.sha256(data)}.{extension}"
+        if not self.writable:
+            self._unstored[name] = data
+            return name
         with files.draft(self.root / kind) as path:
             path.write_bytes(data)
             files.publish(path, self.root / name)
@@ -78,6 +102,8 @@ class Store:
 
     def get(self, name: str) -> bytes:
         """The bytes of a stored file, checked against its name."""
+        if name in self._unstored:
+            return self._unstored[name]
         path = self.root / name
         if not path.exists() or files.sha256(data := path.read_bytes()) != path.stem:
             raise LedgerError(f"{path} is missing or damaged. Restore it from a copy.")

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, ReadOnlyError
 from dataledger.store.files import canonical, put_if_absent, sha256
 
 Event = dict[str, Any]
@@ -106,6 +106,8 @@ class Journal:
             number, previous = len(entries) + 1, entries[-1].sha256 if entries else None
             if not (events := decide()):
                 return False
+            if self.folder.exists() and not os.access(self.folder, os.W_OK):
+                raise ReadOnlyError(self.folder.parent)
             body = {"number": number, "previous": previous, "time": now(), "user": _user()}
             if put_if_absent(self.path(number), _sealed({**body, "events": events})):
                 return True

@@ -1,6 +1,7 @@
 """Working files of a command. They outlive a kill, so that the same job can resume from them."""
 
 import logging
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -31,7 +32,16 @@ def job_lock(store: Store, job: str) -> Path:
 
 @contextmanager
 def scratch(store: Store, shelf: Shelf, job: str | None = None) -> Iterator[Scratch]:
-    """Own a scratch folder. A named job's is kept after a failure; any other is always cleared."""
+    """Own a scratch folder. A named job's is kept after a failure; any other is always cleared.
+
+    A user who may only read gets a folder in $TMPDIR, and can run no named job.
+    """
+    if job:
+        store.require_writable()
+    if not store.writable:
+        with store.writing(), tempfile.TemporaryDirectory(prefix="dataledger-") as folder:
+            yield Scratch(Area(folder), Path(folder) / "driver")
+        return
     name = job or uuid.uuid4().hex
     shared, local = shelf.area / "scratch" / name, Area(shelf.ledger) / "scratch" / name
     with ExitStack() as stack:

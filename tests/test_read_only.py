@@ -1,0 +1,33 @@
+"""A user who may only read the ledger, and locks on NFS."""
+
+import errno
+import fcntl
+import os
+
+from conftest import prose
+from reader import as_reader
+
+
+def test_a_reader_sees_a_live_run_and_exports(ingest, ledger, tmp_path):
+    ingest([prose(1), prose(2)])
+    with ledger.start_run("live", dataset="web") as run:
+        run.log(1, train_loss=3.0)
+        assert "running" in as_reader(ledger, "sql", "SELECT status FROM runs").stdout
+    as_reader(ledger, "export", "web", "--format", "jsonl", "--out", tmp_path / "out")
+    assert list((tmp_path / "out").rglob("*.jsonl*"))
+
+
+def test_locks_keep_the_rules_of_nfs(ingest, ledger, monkeypatch):
+    flock = fcntl.flock
+
+    def on_nfs(file, mode):
+        access = fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE
+        if access == (os.O_WRONLY if mode & fcntl.LOCK_SH else os.O_RDONLY):
+            raise OSError(errno.EBADF, "Bad file descriptor")
+        flock(file, mode)
+
+    monkeypatch.setattr(fcntl, "flock", on_nfs)
+    ingest([prose(1)])
+    with ledger.start_run("live", dataset="web"):
+        assert ledger.sql("SELECT status FROM runs") == [{"status": "running"}]
+    assert not ledger.gc()["busy"]
