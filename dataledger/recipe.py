@@ -15,8 +15,28 @@ UNICODE_VERSION = "18.0.0"
 SHINGLE_WORDS = 5
 PERMUTATIONS = 128
 PERMUTATION_SEED = 1
-RULES_VERSION = 1
-"""Goes up whenever the same input and settings would give other rows."""
+RULES = {
+    "reading": 2,
+    "pii": 2,
+    "license": 2,
+    "language": 1,
+    "quality": 1,
+    "dedup": 1,
+    "paragraphs": 2,
+    "split": 1,
+}
+"""Each rule's version, which goes up whenever the same input and settings could give other rows.
+
+A manifest records them, and an id leaves them out: it covers the rows themselves.
+"""
+AUDIT_RULE = 2
+"""The version of the audit's rules, which each audit records."""
+_FORMAT_1_SETTINGS = (
+    *("text_fields", "id_field", "source", "license", "encoding", "on_error", "dedup"),
+    *("threshold", "bucket_cap", "split", "split_by", "seed", "pii", "languages"),
+    *("allow_licenses", "quality", "paragraphs"),
+)
+"""These are in every id. A later setting enters an id only when it is not at its default."""
 
 CHOICES = {
     "on_error": ("fail", "skip"),
@@ -27,8 +47,7 @@ CHOICES = {
 INPUT_SETTINGS = ("text_fields", "id_field", "encoding", "source", "license")
 """The settings that one input may have for itself."""
 PROVENANCE = ("collected_at", "url", "permission")
-"""What is noted of an input, and is no part of a revision's identity."""
-LANGUAGE_MODEL = "pycld2 0.42"
+"""What is noted of an input. Of these only `url` reaches its rows, and so its revision's id."""
 _RECALL_AT_THRESHOLD = 0.995
 
 
@@ -91,18 +110,22 @@ class Recipe:
         return PERMUTATIONS, 1
 
     def described(self) -> dict[str, Any]:
-        """The settings and the versions of the rules behind them, as the manifest holds them."""
+        """The settings as the manifest and the id hold them. `algorithm` is fixed by format 1."""
         bands, rows = self.banding
         algorithm = {
-            "rules": RULES_VERSION,
+            "rules": 1,
             "unicode": UNICODE_VERSION,
             "shingle_words": SHINGLE_WORDS,
             "minhash": f"affine32/{PERMUTATIONS}/seed {PERMUTATION_SEED}",
-            "language_model": LANGUAGE_MODEL,
+            "language_model": "pycld2 0.42",
             "bands": bands,
             "rows": rows,
         }
-        settings = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        settings = {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in asdict(self).items()
+            if name in _FORMAT_1_SETTINGS or value != getattr(type(self), name)
+        }
         return {**settings, "algorithm": algorithm}
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dataledger import recipe_file
+from dataledger.coverage import Coverage, PersonalData, coverage, personal_data
 from dataledger.errors import LedgerError
 from dataledger.query import Row, Session
 from dataledger.store import revisions
@@ -39,6 +40,8 @@ class Summary:
     manifest: dict[str, Any]
     recipe_file: str
     """The TOML that `ingest --recipe` repeats the revision from."""
+    coverage: list[Coverage]
+    personal_data: PersonalData
     distributions: dict[str, Any] = field(default_factory=dict)
     """From `show`: document lengths in words, and the Gopher rules on a sample."""
     added: bool | None = None
@@ -48,7 +51,8 @@ class Summary:
 
 
 def summarise(store: Store, sql: Session, ref: Ref, count: Event) -> Summary:
-    manifest, pin = revisions.manifest(store, ref.revision), count["tokenizer"]
+    lineage = revisions.lineage(store, ref.revision)
+    manifest, pin = lineage[-1], count["tokenizer"]
     key = {"revision": ref.revision, "tokenizer": pin["revision"]}
     composition: dict[str, list[Row]] = {}
     for row in sql.ask("summary.composition", **key):
@@ -70,6 +74,8 @@ def summarise(store: Store, sql: Session, ref: Ref, count: Event) -> Summary:
         composition=composition,
         manifest=manifest,
         recipe_file=recipe_file.render(ref.name, manifest),
+        coverage=coverage(store, sql, lineage),
+        personal_data=personal_data(lineage),
     )
 
 

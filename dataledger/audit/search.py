@@ -1,65 +1,115 @@
 """One parallel pass over a split's shards, for all the evaluation sets at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.stride_tricks import sliding_window_view
 
+from dataledger.audit.probes import Needles
 from dataledger.pipeline.executor import Executor, Shared
 from dataledger.store.revisions import Shard
 from dataledger.store.shards import Shelf
 from dataledger.text.batch import Texts
-from dataledger.text.overlap import Index, overlaps
+from dataledger.text.kernel import Hashes, Indexes
+from dataledger.text.overlap import LEAKED_COVERAGE, LEAST_MATCHED_WORDS, overlaps
 from dataledger.text.words import word_spans, words
 
-FINDS = pa.schema(
-    [
-        ("place", pa.int64()),
-        ("coverage", pa.float64()),
-        ("matched_words", pa.int64()),
-        ("shard", pa.string()),
-        ("row", pa.int64()),
-        *((name, pa.string()) for name in ("doc_id", "source_id", "evidence")),
-    ]
-)
-"""`place` is the field's number in the index."""
 EXCERPT_BYTES = 2000
+ANSWER_GAP = 40
+"""The most words between a question and its answer: room for a label, or for a few choices."""
 _TASK_BYTES = 24 << 20
 
 
-def _search(task: tuple[Shelf, Shared[Index], Shard, slice]) -> pa.Table:
-    shelf, shared, shard, groups = task
-    index, tables = shared.get(), [FINDS.empty_table()]
+class _Find(NamedTuple):
+    """A probe in the document at `row` of a batch. `answer_leaked` is None with no answer."""
+
+    probe: int
+    coverage: float
+    matched_words: int
+    answer_leaked: bool | None
+    row: int
+    evidence: str
+
+
+_FINDS = pa.schema(
+    {
+        "probe": pa.int64(),
+        "coverage": pa.float64(),
+        "matched_words": pa.int64(),
+        "answer_leaked": pa.bool_(),
+        "row": pa.int64(),
+        "evidence": pa.string(),
+        "doc_id": pa.string(),
+        "source_id": pa.string(),
+        "shard": pa.string(),
+    }
+)
+
+
+def _occurrences(text: Hashes, wanted: Hashes) -> Indexes:
+    if len(text) < len(wanted):
+        return np.empty(0, np.int64)
+    return np.flatnonzero((sliding_window_view(text, len(wanted)) == wanted).all(1))
+
+
+def _answer_end(text: Hashes, start: int, answers: list[Hashes]) -> int | None:
+    """Where an answer ends that follows word `start`. A long one may be slightly changed."""
+    for answer in answers:
+        after = text[start : start + ANSWER_GAP + len(answer)]
+        if len(places := _occurrences(after, answer)):
+            return start + int(places[0]) + len(answer)
+        if len(answer) >= LEAST_MATCHED_WORDS:
+            pairs = np.isin(answer[:-1] * np.uint64(3) + answer[1:], after[:-1] * 3 + after[1:])
+            if pairs.mean() >= LEAKED_COVERAGE:
+                return start + len(after)
+    return None
+
+
+def _finds(needles: Needles, texts: Texts) -> Iterator[_Find]:
+    hashed, spanned = words(texts), -1
+    for row, probe, matched, counted, start, stop in overlaps(needles.index, hashed).tolist():
+        own, answers = hashed[row], needles.answers.get(probe, [])
+        end = _answer_end(own, stop, answers)
+        if needles.needs_answer[probe] and matched < len(own):
+            starts = _occurrences(own, own[start:stop]).tolist()
+            ends = ((at, _answer_end(own, at + matched, answers)) for at in starts)
+            start, end = next(((at, end) for at, end in ends if end), (start, None))
+            if not end:
+                continue
+            stop = end
+        if row != spanned:
+            (text, spans), spanned = word_spans(texts[row]), row
+        excerpt = text[spans[start, 0] : spans[stop - 1, 1]][:EXCERPT_BYTES]
+        answer_leaked = bool(end) if answers else None
+        evidence = excerpt.decode(errors="ignore")
+        yield _Find(probe, matched / counted, matched, answer_leaked, row, evidence)
+
+
+def _search(task: tuple[Shelf, Shared[Needles], Shard, slice]) -> pa.Table:
+    shelf, needles, shard, groups = task
+    tables = [_FINDS.empty_table()]
     for first, table in shelf.read(shard, ["doc_id", "source_id", "text"], groups=groups):
         texts = Texts.of_arrow(table["text"].combine_chunks())
-        found = overlaps(index, words(texts))
-        evidence, last = [], -1
-        for row, start, stop in found[:, [0, 4, 5]].tolist():
-            if row != last:
-                (text, spans), last = word_spans(texts[row]), row
-            excerpt = text[
-                spans[start, 0] : min(spans[stop - 1, 1], spans[start, 0] + EXCERPT_BYTES)
-            ]
-            evidence.append(excerpt.decode(errors="ignore"))
-        rows, places, matched, counted = found.T[:4]
-        ids = table.select(["doc_id", "source_id"]).take(rows).columns
-        where = [pa.repeat(shard.sha256, len(rows)), rows + first]
-        tables.append(
-            pa.table([places, matched / counted, matched, *where, *ids, evidence], schema=FINDS)
-        )
+        if finds := list(_finds(needles.get(), texts)):
+            columns = dict(zip(_Find._fields, map(list, zip(*finds, strict=True)), strict=True))
+            rows = np.array(columns["row"])
+            where = {
+                "row": rows + first,
+                "doc_id": table["doc_id"].take(rows),
+                "source_id": table["source_id"].take(rows),
+                "shard": pa.repeat(shard.sha256, len(rows)),
+            }
+            tables.append(pa.table({**columns, **where}, schema=_FINDS))
     return pa.concat_tables(tables)
 
 
-def search(executor: Executor, shelf: Shelf, shards: Sequence[Shard], index: Index) -> pa.Table:
-    """Every document and field with a coverage of at least `partial`."""
-    shared, tasks = executor.share(index), []
+def search(executor: Executor, shelf: Shelf, shards: Sequence[Shard], needles: Needles) -> pa.Table:
+    """Every document and probe with a coverage of at least `partial`."""
+    shared, tasks = executor.share(needles), []
     for shard in shards:
         pieces = math.ceil(shard.text_bytes / _TASK_BYTES)
         tasks += [(shelf, shared, shard, slice(i, None, pieces)) for i in range(pieces)]
-    return pa.concat_tables(executor.map("search shards", _search, tasks)).combine_chunks()
-
-
-def rows_by_shard(finds: pa.Table) -> dict[str, np.ndarray]:
-    grouped = finds.group_by("shard").aggregate([("row", "distinct")]).to_pylist()
-    return {each["shard"]: np.sort(each["row_distinct"]) for each in grouped}
+    return pa.concat_tables(executor.map("search shards", _search, tasks))

@@ -3,53 +3,80 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dataledger import readers
+from dataledger.audit import roles
+from dataledger.audit.items import ID_NAMES, QUESTION_NAMES, Item, items_of
 from dataledger.errors import InputError, LedgerError
 from dataledger.readers import fields as record_fields
 from dataledger.readers import remote
-from dataledger.readers.delimited import key
 from dataledger.readers.discovery import discover
 from dataledger.store import revisions
 from dataledger.store.files import canonical, sha256
 from dataledger.store.folder import Store
 from dataledger.store.journal import Event
 from dataledger.store.revisions import Ref
-from dataledger.store.shards import Shelf
+from dataledger.store.shards import Shelf, conformed
 from dataledger.store.tables import get_table, put_table
-from dataledger.text.batch import string_array
+from dataledger.text import paragraphs
+from dataledger.text.batch import mend
 
 log = logging.getLogger(__name__)
-QUESTION_NAMES = (
-    *("question", "problem", "prompt", "query", "instruction", "input", "inputs", "goal", "ctx"),
-    *("premise", "hypothesis", "sentence", "sentence1", "sentence2", "question1", "question2"),
-    *("question_stem", "claim", "turns"),
-)
-_ID_NAMES = ("id", "guid", "task_id", "ID")
-_SAMPLE = 200
-_INNER_NAMES = ("content", "text", "value", "stem")
+_STOCK_WORDS = 40
+"""A shorter passage that most of a set's items share is an instruction."""
 FIELDS = pa.schema(
-    [("item", pa.int64()), *((name, pa.large_string()) for name in ("item_id", "field", "text"))]
+    {
+        "item": pa.int64(),
+        "item_id": pa.large_string(),
+        "field": pa.large_string(),
+        "text": pa.large_string(),
+        "is_passage": pa.bool_(),
+        "answers": pa.list_(pa.string()),
+        "choices": pa.list_(pa.string()),
+    }
 )
+"""Items may share a passage without making it boilerplate. Only a question has `answers`."""
+
+
+class _Field(NamedTuple):
+    item: int
+    item_id: str | None
+    field: str
+    text: str
+    is_passage: bool = False
+    answers: Sequence[str] = ()
+    choices: Sequence[str] = ()
+
+
+def texts_sha256(items: int, owners: Sequence[int], texts: Sequence[str]) -> str:
+    encoded = [text.encode() for text in texts]
+    return sha256(canonical([items, list(owners), list(map(len, encoded))]) + b"".join(encoded))
 
 
 @dataclass(frozen=True)
 class EvalSet:
-    """`table` has a row for each text field of each item. `ref` is set if it is a dataset's."""
+    """`table` has a row for each text field of each item. `ref` is set if it is a dataset's.
+
+    `questions_sha256` hashes a file's questions by record. It stands for the set in the id of a
+    revision made by --drop-to, so that the id depends on the rows and not on how a file is read.
+    """
 
     name: str
     items: int
     table: pa.Table
     origin: str
     ref: Ref | None = None
+    unchecked_fields: list[str] = field(default_factory=list)
+    questions_sha256: str | None = None
 
     @property
     def fields(self) -> list[str]:
@@ -58,84 +85,136 @@ class EvalSet:
     @cached_property
     def sha256(self) -> str:
         """Of the items' texts alone: saving the set in another format does not change it."""
-        texts = [text.encode() for text in self.table["text"].to_pylist()]
-        layout = [self.items, self.table["item"].to_pylist(), list(map(len, texts))]
-        return sha256(canonical(layout) + b"".join(texts))
+        owners, texts = self.table["item"].to_pylist(), self.table["text"].to_pylist()
+        return texts_sha256(self.items, owners, texts)
 
 
-def _question_paths(records: Sequence[readers.Record]) -> list[str]:
-    """Fields named like questions; else those named like text; else the one with the most text."""
-    sizes: Counter[str] = Counter()
-    shapes = {tuple(record): record for record in records}
-    records = [*records[:: 1 + len(records) // _SAMPLE], *shapes.values()]
-    for record in records:
-        for path, text in record_fields.strings_in(record):
-            sizes[path] += len(text)
-    for wanted in (QUESTION_NAMES, (*record_fields.TEXT_NAMES, "messages", "conversations")):
-        found = []
-        for path in sizes:
-            *outer, last = map(key, path.replace("[]", "").split("."))
-            if last in wanted or (last in _INNER_NAMES and set(outer) & set(wanted)):
-                found.append(path)
-        if found:
-            return found
-    return ["0"] if sizes["0"] > 20 * len(records) else [path for path, _ in sizes.most_common(1)]
+def _mended(texts: list[str]) -> list[str]:
+    mend(texts)
+    return texts
 
 
-def _texts(record: readers.Record, path: str) -> list[str]:
-    if path.isdecimal() and path not in record and int(path) < len(record):
-        path = list(record)[int(path)]
-    if type(text := record.get(path)) is str:
-        return [text]
-    return [text for _, text in record_fields.strings_in(record_fields.optional(record, path))]
+def _questions_sha256(records: Sequence[readers.Record], chosen: Sequence[str]) -> str:
+    paths = chosen or roles.question_paths(records, ("content", "text", "value", "stem"))
+    texts = [[t for path in paths for t in roles.texts_at(record, path)] for record in records]
+    owners = [number for number, own in enumerate(texts) for _ in own]
+    return texts_sha256(len(records), owners, _mended([text for own in texts for text in own]))
 
 
-def from_file(source: readers.Source, fields: Sequence[str], encoding: str) -> EvalSet:
-    """Of several `fields`, a file needs only one: the others may be meant for other files."""
-    options = readers.Options(encoding, (*fields, *QUESTION_NAMES, *record_fields.TEXT_NAMES))
-    records = list(readers.records(source, options))
-    if not records:
-        raise InputError(f"{source.uri} holds no item, so it cannot be audited.")
-    paths = fields or _question_paths(records)
-    rows = []
-    for item, record in enumerate(records):
-        own_id = next((record_fields.label(record[k]) for k in _ID_NAMES if k in record), None)
-        rows += [(item, own_id, path, text) for path in paths for text in _texts(record, path)]
-    if not rows:
+def _within_item(item: Item, path: str) -> list[str]:
+    """A path from the top of the file, such as `data[].qas[].question`, serves for an item too."""
+    found = roles.texts_at(item.record, path)
+    if not found and "." in path:
+        return _within_item(item, path.partition(".")[2])
+    return _mended(found)
+
+
+def _fields(items: Sequence[Item], known: roles.Roles) -> Iterator[_Field]:
+    for number, item in enumerate(items):
+        answers = _mended(roles.answers_of(item.record, known))
+        choices = [text for path in known.choices for text in _within_item(item, path)]
+        [own_id] = _mended([item.id or ""])
+        for path in (*known.questions, *known.passages, *known.others):
+            nested = path.replace("[]", "").partition(".")[0] in item.inherited
+            for text in _within_item(item, path):
+                if path in known.questions:
+                    yield _Field(number, own_id or None, path, text, nested, answers, choices)
+                else:
+                    yield _Field(number, own_id or None, path, text, nested)
+
+
+def _table(items: Sequence[Item], known: roles.Roles) -> pa.Table:
+    found = list(_fields(items, known))
+    holders, rows = Counter(each.text for each in found), []
+    for each, length in zip(found, roles.word_counts([each.text for each in found]), strict=True):
+        if each.field in known.others and length < roles.TELLING_WORDS:
+            continue
+        is_stock = length < _STOCK_WORDS and holders[each.text] > len(items) / 2
+        is_passage = each.is_passage or (each.field in known.passages and not is_stock)
+        rows.append(each._replace(is_passage=is_passage)._asdict())
+    return pa.Table.from_pylist(rows, FIELDS)
+
+
+def _unchecked_fields(items: Sequence[Item], table: pa.Table) -> list[str]:
+    """The fields with text that is not looked for. Ids and one-word labels are left out."""
+    checked = set(table["text"].to_pylist())
+    paths = {
+        path: None
+        for item in items
+        for path, text in record_fields.strings_in(item.record)
+        if text not in checked and path not in ID_NAMES and (" " in text or not text.isascii())
+    }
+    looked_for = set(table["field"].unique().to_pylist())
+    return _mended([path for path in paths if path not in looked_for])
+
+
+def from_records(
+    records: Sequence[readers.Record], origin: str, chosen: Sequence[str], *, is_text: bool = False
+) -> EvalSet:
+    """Of several `chosen` fields, a set needs only one: the others may be meant for other sets.
+
+    The items of a plain text are its paragraphs.
+    """
+    if is_text:
+        text = records[0]["text"]
+        items = [Item({"text": text[start:end]}) for start, end in paragraphs.spans(text)]
+    else:
+        items = items_of(records)
+    if not items:
+        raise InputError(f"{origin} holds no item, so it cannot be audited.")
+    known = roles.roles_of(items, chosen)
+    if not len(table := _table(items, known)):
+        wanted = " or ".join(map(repr, known.questions)) or "any field"
         raise InputError(
-            f"{source.uri}: no text in {' or '.join(map(repr, paths)) or 'any field'}. Choose with "
-            f"--field; the fields found are: {record_fields.listed(records[0])}."
+            f"{origin}: no text in {wanted}. Choose with --field; the fields found are: "
+            f"{record_fields.listed(items[0].record)}."
         )
-    items, *strings = map(list, zip(*rows, strict=True))
-    table = pa.table([items, *map(string_array, strings)], schema=FIELDS)
-    origin = remote.shown(source.uri)
-    return EvalSet("/".join(Path(origin).parts[-2:]), len(records), table, origin)
+    return EvalSet(
+        name="/".join(Path(origin).parts[-2:]),
+        items=len(items),
+        table=table,
+        origin=origin,
+        unchecked_fields=_unchecked_fields(items, table),
+        questions_sha256=_questions_sha256(records, chosen),
+    )
+
+
+def from_file(source: readers.Source, chosen: Sequence[str], encoding: str) -> EvalSet:
+    options = readers.Options(encoding, (*chosen, *QUESTION_NAMES, *record_fields.TEXT_NAMES))
+    records = list(readers.records(source, options))
+    return from_records(records, remote.shown(source.uri), chosen, is_text=source.format == "text")
 
 
 def from_split(store: Store, ref: Ref) -> EvalSet | None:
     """A dataset's documents as items, in the order of their ids. None if it has none."""
-    shelf, columns = Shelf.of(store), ["doc_id", "source_id", "text"]
-    wide = pa.schema([(name, pa.large_string()) for name in columns])
+    shelf, names = Shelf.of(store), ["doc_id", "source_id", "text"]
+    wide = pa.schema([(name, pa.large_string()) for name in names])
     shards = revisions.shards(store, ref)
-    if not (tables := [t.cast(wide) for shard in shards for _, t in shelf.read(shard, columns)]):
+    if not (tables := [t.cast(wide) for shard in shards for _, t in shelf.read(shard, names)]):
         return None
-    found = pa.concat_tables(tables).sort_by([(name, "ascending") for name in columns[:2]])
-    table = [
-        np.arange(len(found)),
-        found["source_id"],
-        pa.repeat("text", len(found)),
-        found["text"],
-    ]
+    found = pa.concat_tables(tables).sort_by([(name, "ascending") for name in names[:2]])
+    columns = {
+        "item": np.arange(len(found)),
+        "item_id": found["source_id"],
+        "field": pa.repeat("text", len(found)),
+        "text": found["text"],
+    }
     name = ref.name + (f":{ref.split}" if ref.split else "")
-    return EvalSet(name, len(found), pa.table(table, schema=FIELDS), str(ref), ref)
+    return EvalSet(name, len(found), conformed(pa.table(columns), FIELDS), str(ref), ref)
 
 
 def _frozen(store: Store, spec: str) -> EvalSet | None:
     for event in reversed(store.journal.events("eval_set")):
         named = spec in (event["eval_set"], event["origin"])
         if event["files"] and (named or (len(spec) >= 8 and event["sha256"].startswith(spec))):
-            table = get_table(store, event["files"][0])
-            return EvalSet(event["eval_set"], event["items"], table, event["origin"])
+            return EvalSet(
+                name=event["eval_set"],
+                items=event["items"],
+                table=conformed(get_table(store, event["files"][0]), FIELDS),
+                origin=event["origin"],
+                unchecked_fields=event.get("unchecked_fields", []),
+                questions_sha256=event.get("questions_sha256"),
+            )
     return None
 
 
@@ -161,8 +240,8 @@ def resolve(store: Store, spec: str, fields: Sequence[str], encoding: str) -> li
 
 def freezing(store: Store, each: EvalSet) -> list[Event]:
     """The event that records a set, unless the ledger has it. A dataset is frozen already."""
-    earlier = store.journal.events("eval_set", eval_set=each.name)
-    if any(event["sha256"] == each.sha256 for event in earlier):
+    files = [] if each.ref else [put_table(store, each.table, "evalsets")]
+    if store.journal.events("eval_set", eval_set=each.name, sha256=each.sha256, files=files):
         return []
     return [
         {
@@ -172,7 +251,9 @@ def freezing(store: Store, each: EvalSet) -> list[Event]:
             "items": each.items,
             "fields": each.fields,
             "origin": each.origin,
-            "files": [] if each.ref else [put_table(store, each.table, "evalsets")],
+            "unchecked_fields": each.unchecked_fields,
+            "questions_sha256": each.questions_sha256,
+            "files": files,
         }
     ]
 
@@ -180,4 +261,4 @@ def freezing(store: Store, each: EvalSet) -> list[Event]:
 def has_changed(store: Store, each: EvalSet) -> bool:
     """Whether the last set of this name that was audited held other texts."""
     earlier = store.journal.events("audit", eval_set=each.name)
-    return bool(earlier) and earlier[-1]["eval_sha256"] != each.sha256
+    return bool(earlier) and earlier[-1]["eval_sha256"] not in (each.sha256, each.questions_sha256)

@@ -22,7 +22,8 @@ def _print_hit(hit: dict[str, Any]) -> None:
 
     own = f" ({hit['item_id']})" if hit["item_id"] else ""
     more = f" and {hit['documents'] - 1:,} more" if hit["documents"] > 1 else ""
-    say(f"item {hit['item']}{own}: {hit['verdict']}, {hit['coverage']:.0%} of {hit['field']}")
+    answer = ", with its answer" if hit["answer_leaked"] else ""
+    say(f"item {hit['item']}{own}: {hit['verdict']}, {hit['coverage']:.0%} of {hit['field']}{answer}")
     say(f"  {clipped(hit['item_text'], _EXCERPT)}")
     say(f"  in {hit['source_id']}{more}:")
     pieces = highlighted(clipped(hit["evidence"], _EXCERPT), hit["item_text"])
@@ -48,6 +49,11 @@ def _print_audit(audit: Audit) -> None:
     click.echo()
     for split in audit.not_checked:
         say(f"The {split} split is empty: not checked.")
+    for each in audit.sets:
+        if each.unchecked:
+            say(f"{each.eval_set}: {each.unchecked:,} items are too short, and were not checked.")
+        if each.unchecked_fields:
+            say(f"{each.eval_set}: fields not checked: {', '.join(each.unchecked_fields[:20])}.")
     say(audit.caveat)
     if child := audit.child:
         say(

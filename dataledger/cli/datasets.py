@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 _MOST_CLUSTERS, _MOST_SLICES, _MOST_CHANGES = 5, 10, 12
 _MOST_RECIPE_LINES = 60
+_UNIQUENESS = {
+    "near": "unique",
+    "exact": "near duplicates not looked for",
+    "off": "not deduplicated",
+}
 _UNKNOWN = "(unknown)"
 
 
@@ -35,7 +40,7 @@ def _print_funnel(summary: Summary) -> None:
             if stage == ("filtered" if lost["reason"].endswith("_duplicate") else "raw"):
                 rows.append(row(f"  - {lost['reason']} {lost['rule'] or ''}".rstrip(), lost))
     table(["stage", "documents", "tokens", "of raw"], rows)
-    caveat = "unique" if summary.unique_tokens_kind == "measured" else "not deduplicated"
+    caveat = _UNIQUENESS[summary.manifest["deduplication"]["mode"]]
     heading(
         f"D = {summary.unique_tokens:,} train tokens ({short(summary.unique_tokens)}, {caveat})"
     )
@@ -43,12 +48,15 @@ def _print_funnel(summary: Summary) -> None:
 
 
 def _print_findings(summary: Summary) -> None:
-    if found := summary.manifest["pii"]:
-        heading(
-            "Personal data "
-            + ("redacted" if summary.manifest["recipe"]["pii"] == "redact" else "found, and kept")
-        )
-        say(", ".join(f"{kind} {count:,}" for kind, count in sorted(found.items())))
+    personal = summary.personal_data
+    for state, found in (("redacted", personal.redacted), ("found, and kept", personal.kept)):
+        if found:
+            heading(f"Personal data {state}")
+            say(", ".join(f"{kind} {count:,}" for kind, count in sorted(found.items())))
+    if gaps := [gap for check in summary.coverage for gap in check.gaps]:
+        heading("Not checked")
+        for gap in gaps:
+            say(gap)
     for unknown in (each for each in summary.composition["license"] if not each["value"]):
         heading(f"Documents with no known licence: {unknown['documents']:,}")
     if summary.clusters:

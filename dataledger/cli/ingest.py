@@ -44,7 +44,7 @@ def _setting(flag: str, text: str, field: str = "", **more: Any) -> Decorator:
 @_setting("--source", "The source of records that name none.", metavar="S")
 @_setting("--license", "The licence of records that name none.", metavar="L")
 @click.option("--collected-at", metavar="DATE", help="When the files were collected.")
-@click.option("--url", metavar="URL", help="Where the files were published.")
+@click.option("--url", metavar="URL", help="The URL of records that name none.")
 @click.option("--permission", metavar="TEXT", help="A note on why they may be used.")
 @_setting("--encoding", "The files' text encoding.", metavar="E")
 @_setting("--on-error", "Stop at an unreadable record, or count it and go on.")

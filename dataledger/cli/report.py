@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 
 
 def _print_report(report: Report) -> None:
-    state = "ready" if report.ready else "not ready"
-    say(f"Verdict: {report.dataset or 'the data'} is {state}", bold=True)
+    say(f"Verdict: {report.headline}", bold=True)
     for point in report.points:
         say(f"  {point.level:<8}{point.finding}")
     heading(f"Wrote {report.path}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dataledger.coverage import audit_gaps
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.forecast.fits import find_law, own_laws
@@ -58,12 +59,17 @@ class Study:
 
 
 def audit_state(store: Store, revision: str) -> str:
-    audits = store.journal.events("audit", revision=revision, split="train")
+    made = store.journal.events("audit", revision=revision, split="train")
+    newest = {audit["eval_set"]: audit["rule"] for audit in made}
+    audits = [audit for audit in made if audit["rule"] == newest[audit["eval_set"]]]
+    if not audits:
+        return "not checked"
     if leaks := leaked_items(audits):
         return f"leaking: {leaks}"
-    return (
-        f"no leak found of {', '.join(a['eval_set'] for a in audits)}" if audits else "not checked"
-    )
+    names = ", ".join(dict.fromkeys(audit["eval_set"] for audit in audits))
+    partial = sum(audit["partial"] for audit in audits)
+    state = f"{partial:,} partial leaks of {names}" if partial else f"no leak found of {names}"
+    return "; ".join([state, *(gap.removesuffix(".") for gap in audit_gaps(audits))])
 
 
 def measured(store: Store, dataset: str, tokenizer: str | None, execution: Execution) -> Data:

@@ -16,15 +16,18 @@ from dataledger.pipeline.executor import INLINE_BYTES, Executor, started
 from dataledger.pipeline.inputs import Input, fingerprinted
 from dataledger.pipeline.paragraphs import cut_paragraphs
 from dataledger.pipeline.parts import Job, Part, numbered
+from dataledger.pipeline.provenance import note_provenance
 from dataledger.pipeline.request import Request
 from dataledger.pipeline.scan import adopt, scan
 from dataledger.pipeline.write import Written, merged, write
+from dataledger.recipe import RULES
 from dataledger.store import revisions, tokenizers
 from dataledger.store.files import canonical, sha256
 from dataledger.store.folder import Store
 from dataledger.store.revisions import REMOVED, Ref, Shard
 from dataledger.store.scratch import Scratch, scratch
 from dataledger.store.shards import Shelf
+from dataledger.text import language
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +38,11 @@ class Outcome:
     tokenizer: tokenizers.Pin
     added: bool
     seconds: dict[str, float]
+
+
+def _rules() -> dict[str, int | None]:
+    """Each rule's version; None for one that cannot be applied on this machine."""
+    return {**RULES, "language": RULES["language"] if language.MODEL else None}
 
 
 def _total(parts: Sequence[Part], fact: str) -> Counter[str]:
@@ -86,6 +94,7 @@ class _Run:
         inputs = [each.described(records[each.sha256[:16]]) for each in self.request.inputs]
         return {
             "operation": "append" if before else "ingest",
+            "rules": _rules(),
             "inputs": before.get("inputs", []) + inputs,
             "inherited_inputs": len(before.get("inputs", ())),
             "skipped_files": self.request.skipped,
@@ -143,11 +152,13 @@ class _Run:
             )
 
 
-def _new_inputs(executor: Executor, request: Request, before: revisions.Manifest) -> list[Input]:
-    known = {each["sha256"] for each in before.get("inputs", ())}
-    inputs = fingerprinted(executor, request.inputs)
+def _new_inputs(request: Request, inputs: list[Input], before: revisions.Manifest) -> list[Input]:
+    known = {each["sha256"]: each for each in before.get("inputs", ())}
     for each in (each for each in inputs if each.sha256 in known):
         log.warning("%s is already in %s, and is not read again.", each.file.uri, request.parent)
+        for name in ("source", "license", "url"):
+            if getattr(each, name) not in (None, known[each.sha256][name]):
+                log.warning("Its documents keep their %s. Ingest it afresh to change that.", name)
     return [each for each in inputs if each.sha256 not in known]
 
 
@@ -179,9 +190,10 @@ def ingest(store: Store, request: Request, execution: Execution) -> Outcome:
         with executor.stage("pin tokenizer"):
             pin = tokenizers.pin(store, request.tokenizer)
         shelf = _shelf(store, request, before)
-        request = replace(request, inputs=_new_inputs(executor, request, before))
+        inputs = fingerprinted(executor, request.inputs)
+        request = replace(request, inputs=_new_inputs(request, inputs, before))
         identities = [each.identity for each in request.inputs]
-        key = sha256(canonical([before.get("revision"), recipe.described(), identities]))
+        key = sha256(canonical([before.get("revision"), recipe.described(), _rules(), identities]))
         attempt = sha256(canonical([key, pin.revision, shelf.store, __version__]))[:32]
         with scratch(store, shelf, attempt) as work:
             known = [event["revision"] for event in store.journal.events("revision", job=key)]
@@ -191,4 +203,5 @@ def ingest(store: Store, request: Request, execution: Execution) -> Outcome:
             else:
                 job = Job(recipe, pin, shelf, work.shared)
                 revision, added = _Run(store, request, executor, job, work, key, before).build()
+            added = note_provenance(store, revision, inputs) or added
     return Outcome(Ref(revision, name), pin, added, executor.seconds)

@@ -20,7 +20,7 @@ _FILE_COST = 8 << 10
 
 @dataclass(frozen=True)
 class Input:
-    """A file and how to read it. `source` and `license` serve the records that name none.
+    """A file and how to read it. `source`, `license` and `url` serve the records that name none.
 
     `blocks` is None for a file that must be read from its start.
     """
@@ -58,7 +58,7 @@ class Input:
     def identity(self) -> str:
         """What of an input decides its rows."""
         file = [self.sha256, self.file.format, self.file.compression]
-        return json.dumps([*file, *(getattr(self, name) for name in INPUT_SETTINGS)])
+        return json.dumps([*file, *(getattr(self, name) for name in (*INPUT_SETTINGS, "url"))])
 
     def check_unchanged(self) -> None:
         if self.file.changed():
@@ -70,7 +70,7 @@ class Input:
     def described(self, records: int) -> dict[str, Any]:
         """Its entry in the manifest."""
         given = {name: getattr(self, name) for name in (*INPUT_SETTINGS, *PROVENANCE)}
-        file = {name: getattr(self.file, name) for name in ("format", "size")}
+        file = {name: getattr(self.file, name) for name in ("format", "size", "hub_commit")}
         return {
             **file,
             "uri": remote.shown(self.file.uri),

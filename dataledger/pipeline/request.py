@@ -1,5 +1,6 @@
 """What a user asked of `ingest`, checked, with its files found."""
 
+import logging
 import os
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
@@ -15,6 +16,7 @@ from dataledger.store.folder import Store
 from dataledger.store.revisions import Ref
 from dataledger.text import language
 
+log = logging.getLogger(__name__)
 _RECIPE = [field.name for field in fields(Recipe)]
 _NOT_INHERITED = (*INPUT_SETTINGS, "on_error")
 
@@ -42,12 +44,16 @@ def _recipe(stated: dict[str, Any], before: revisions.Manifest | None) -> Recipe
         recipe = Recipe(**{k: v for k, v in (inherited | stated).items() if k in _RECIPE})
     except (TypeError, AttributeError) as error:
         raise UsageError(f"A setting has the wrong type ({error}).") from None
+    if not language.MODEL:
+        if recipe.languages:
+            raise LedgerError(f"{language.MISSING} --language needs it.")
+        log.warning(language.MISSING)
     if unknown := set(recipe.languages) - language.KNOWN - {"unknown"}:
         raise UsageError(
             f"--language {min(unknown)!r} is no code that is detected. Use ISO 639-1 codes, like en"
             " or ko."
         )
-    for name in ("dedup", "threshold", "algorithm") if before else ():
+    for name in ("dedup", "threshold") if before else ():
         if recipe.described()[name] != inherited[name]:
             raise LedgerError(
                 f"An append must keep its parent's {name} ({inherited[name]}). Ingest all the files"

@@ -49,6 +49,7 @@ def _reads(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) ->
                 document = fields.document(record, each.text_fields, each.id_field)
                 document.source = document.source or each.source
                 document.license = document.license or each.license
+                document.url = document.url or each.url
                 read = Read(document, prefix, row)
                 if recipe.split_by:
                     read.split_key = fields.split_key(record, document, recipe.split_by)
@@ -60,7 +61,7 @@ def _reads(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) ->
         if recipe.on_error == "fail":
             each.check_unchanged()
             raise record.error(each.file, _SKIP_ADVICE)
-        blank = fields.Document("", (), None, each.source, each.license, None, {})
+        blank = fields.Document("", (), None, each.source, each.license, each.url, {})
         yield Read(blank, prefix, row, fault=str(record))
     each.check_unchanged()
 

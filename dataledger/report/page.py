@@ -34,12 +34,14 @@ class Request:
 
 @dataclass(frozen=True)
 class Report:
-    """`ready` is whether nothing blocks a run on `dataset`; `points` say why."""
+    """`ready` is whether nothing that was checked blocks a run; `points` say what that was."""
 
     path: Path
     dataset: str | None
     ready: bool
     points: list[verdict.Point]
+    headline: str
+    size_checked: bool
 
 
 def _budget(data: Dataset | None, study: Training) -> tuple[float, str]:
@@ -79,6 +81,7 @@ def _template() -> jinja2.Template:
 
 
 def write(store: Store, sql: Session, request: Request) -> Report:
+    store.refuse_inside(request.out)
     data, study = dataset(store, sql, request.dataset), training(store, sql, request.fit)
     if not (data or study.points or study.others):
         raise LedgerError("The ledger has no dataset and no run, so there is nothing to report.")
@@ -86,14 +89,16 @@ def write(store: Store, sql: Session, request: Request) -> Report:
     plan = _plan(store, data, flops)
     points = verdict.points(data, None if assumed else plan)
     ready = all(point.level != verdict.BLOCKS for point in points)
-    report = Report(request.out, data.summary.name if data else None, ready, points)
+    name = data.summary.name if data else None
+    headline = verdict.headline(name, points, request.flops)
+    report = Report(request.out, name, ready, points, headline, bool(data and request.flops))
     contents = {"data": data, "study": study, "plan": plan, "assumed": assumed, "time": now()}
     with files.draft(request.out.parent) as draft:
         draft.write_text(_template().render(report=report, **contents), "utf-8")
         draft.replace(request.out)
     shown = [audit for audit in data.audits if audit["hits"]] if data else []
     purpose = f"evidence in the report {request.out}"
-    store.journal.commit(
-        lambda: [revisions.access(a["eval_set"], purpose, None, a["eval_sha256"]) for a in shown]
+    revisions.log_access(
+        store, [revisions.access(a["eval_set"], purpose, None, a["eval_sha256"]) for a in shown]
     )
     return report

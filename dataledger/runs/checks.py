@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean, median
 
+from dataledger.coverage import audit_gaps
 from dataledger.quantities import short
 from dataledger.query import Row
 from dataledger.runs.details import Details
@@ -229,4 +230,6 @@ def check(run: Details) -> Checked:
             findings += each(run)
         except _Unknown as needs:
             not_checked[each.__name__] = str(needs)
+    if gaps := audit_gaps(run.audits):
+        not_checked["leaking_dataset"] = f"a fuller audit. {' '.join(gaps)}"
     return Checked(run.run["run"], findings, not_checked)

@@ -1,7 +1,7 @@
 """A law, and the published ones. A constant belongs to its equation: none is shared between two."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import linear_regression
 from typing import Any
 
@@ -15,6 +15,7 @@ class Law:
     """`ranges` holds the least and the most of params, tokens and flops that it was fitted on.
 
     `basis` says what its losses were measured with, and `samples` are a fit's bootstrap draws.
+    `companions` names the equations that were published with it, and hold only beside its constants.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Law:
     basis: dict[str, str | None]
     note: str = ""
     samples: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    companions: tuple[str, ...] = ()
 
 
 # Table 3 of Hoffmann et al.: for each N, the FLOPs at which each approach finds it best.
@@ -43,10 +45,11 @@ _CHINCHILLA_TABLE = {
 _HOFFMANN = "Hoffmann et al. 2022, arXiv 2203.15556"
 
 
-def _kaplan(name: str, form: str, note: str, **constants: float) -> Law:
+def _kaplan(name: str, form: str, note: str, *companions: str, **constants: float) -> Law:
     ranges = {"params": [768, 1.5e9], "tokens": [22e6, 23e9]}
     basis = {"tokenizer": "GPT-2's", "evaluation set": "WebText2"}
-    return Law(name, form, constants, kaplan.SOURCE, "non-embedding", ranges, dict(basis), note)
+    law = Law(name, form, constants, kaplan.SOURCE, "non-embedding", ranges, dict(basis), note)
+    return replace(law, companions=("critical_batch", "least_unique_tokens", *companions))
 
 
 def _chinchilla(
@@ -82,7 +85,7 @@ _LAWS = (
     _kaplan("kaplan-d", "data", "A large model, stopped early.", D_c=5.4e13, alpha=0.095),
     _kaplan("kaplan-c", "compute", "The best N, at a fixed batch size.", C_c=1.6e7, alpha=0.057),
     _kaplan(
-        "kaplan-cmin", "compute", "The best N, with B far under B_crit.", C_c=3.1e8, alpha=0.050
+        "kaplan-cmin", "compute", "The best N, with B far under B_crit.", "optimum", C_c=3.1e8, alpha=0.050
     ),
     _kaplan(
         "kaplan-steps",

@@ -113,23 +113,24 @@ def can_plan(law: Law, budget: Budget) -> bool:
     """A law with no loss can neither aim at one nor weigh it against serving."""
     simple = not budget.inference_tokens and budget.flops is not None
     return law.form in PLANNING_FORMS[:3] or (
-        simple and (law.form == "allocation" or law.name == "kaplan-cmin")
+        simple and (law.form == "allocation" or "optimum" in law.companions)
     )
 
 
 def choose(law: Law, budget: Budget, unique: float = np.inf) -> Choice:
     flops, batch = budget.flops or _least_flops(law, budget, unique), budget.batch_tokens
     intervals = {}
-    if law.name == "kaplan-cmin":
-        paper = kaplan.optimum(flops / accounting.FLOPS_A_PF_DAY)
-        found = [paper.params, paper.tokens, forms.of_compute(law.constants, 1, flops / 6, 0)]
-        batch, steps = paper.batch_tokens, paper.steps
+    if "optimum" in law.companions:
+        least = flops / 2  # The paper trains at B_crit, where C is twice C_min.
+        paper = kaplan.optimum(least / accounting.FLOPS_A_PF_DAY)
+        size = min(paper.params, budget.max_params or np.inf)
+        reached = forms.of_compute(law.constants, 1, least / 6, 0) if size == paper.params else None
+        found, batch = [size, flops / (6 * size), reached], paper.batch_tokens
     else:
         found = [
             v if v is None else float(np.ravel(v)[0])
             for v in _spend(law, law.constants, budget, flops, unique)
         ]
-        steps = found[1] / batch
         if law.samples and min(found[:2]) < _ABSURDLY_FEW:
             raise LedgerError(f"{law.name} is left out: by it, one of N and tokens hardly matters.")
     if law.samples:
@@ -152,7 +153,7 @@ def choose(law: Law, budget: Budget, unique: float = np.inf) -> Choice:
         loss,
         tokens / params,
         batch,
-        steps,
+        tokens / batch,
         flops,
         epochs,
         ratios,

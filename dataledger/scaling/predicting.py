@@ -147,8 +147,9 @@ def predict(law: Law, question: Question) -> Prediction:
         warnings.append(
             f"It takes {law.params_kind} parameters, and yours are {question.params_kind}."
         )
-    if law.name.startswith("kaplan"):
+    if "least_unique_tokens" in law.companions:
         answer["least_unique_tokens"] = params and kaplan.least_unique_tokens(params)
+    if "critical_batch" in law.companions:
         answer.setdefault("critical_batch", kaplan.critical_batch(answer.get("loss", 1)))
     return Prediction(
         law=law.name,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from dataledger.errors import LedgerError, ReadOnlyError
+from dataledger.errors import LedgerError, ReadOnlyError, UsageError
 from dataledger.store import files
 from dataledger.store.journal import Journal
 
@@ -68,6 +68,18 @@ class Store:
             )
         stated = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex}
         files.put_if_absent(self.root / _FORMAT_FILE, files.canonical(stated))
+
+    def folders(self) -> list[Path]:
+        """The ledger folder, and each local --store that holds shards of it."""
+        manifests = {event["manifest"] for event in self.journal.events("revision")}
+        shards = (shard for name in manifests for shard in json.loads(self.get(name))["shards"])
+        stores = {shard["store"] for shard in shards if (shard["store"] or "").startswith("/")}
+        return [self.root, *map(Path, sorted(stores))]
+
+    def refuse_inside(self, path: Path) -> None:
+        """For a file that a command is to write."""
+        if any(path.resolve().is_relative_to(folder) for folder in self.folders()):
+            raise UsageError(f"{path} is inside the ledger or its store. Write it elsewhere.")
 
     def lock_path(self, name: str) -> Path:
         return self.root / "locks" / name

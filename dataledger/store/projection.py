@@ -66,6 +66,9 @@ def _apply(db: duckdb.DuckDBPyConnection, store: Store, entry: Entry, rows: Rows
                 rows["internal.names"].append(_pick(event, "number", "time", "name", "revision"))
             case "retire":
                 rows["internal.retired"].append({"file": event["manifest"]})
+            case "provenance":
+                key = _pick(event, "number", "revision")
+                rows["internal.provenance"] += [key | note for note in event["inputs"]]
             case "count":
                 _count(db, store, event, rows)
             case "eval_set":

@@ -1,6 +1,7 @@
 """Revisions as the journal knows them: references, manifests, names and token counts."""
 
 import json
+import logging
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from dataledger.recipe import SPLITS
 from dataledger.store.folder import Store
 from dataledger.store.journal import Event
 
+log = logging.getLogger(__name__)
 Manifest = dict[str, Any]
 REMOVED = "removed"
 """In place of a split: a shard of removed records."""
@@ -82,6 +84,14 @@ def manifest(store: Store, revision: str) -> Manifest:
     return dict(json.loads(store.get(stored["manifest"])))
 
 
+def lineage(store: Store, revision: str) -> list[Manifest]:
+    """The manifests from the first ingest to the revision's own."""
+    found = [manifest(store, revision)]
+    while parent := found[-1]["parent"]:
+        found.append(manifest(store, parent))
+    return found[::-1]
+
+
 def is_retired(store: Store, revision: str) -> bool:
     """Whether the revision's shards were given up, and not written again since."""
     stored = store.journal.events("revision", revision=revision)[-1]
@@ -133,6 +143,13 @@ def access(name: str, purpose: str, ref: Ref | None = None, sha256: str | None =
         "revision": revision,
         "sha256": sha256,
     }
+
+
+def log_access(store: Store, uses: list[Event]) -> None:
+    if store.writable:
+        store.journal.commit(lambda: uses)
+    else:
+        log.warning("You may only read this ledger, so this access was not logged.")
 
 
 def is_printable(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,15 +28,21 @@ def _changes(*columns: Indexes) -> Flags:
     return changed
 
 
-def _repeats(found: Runs, items: Indexes, sets: Indexes) -> tuple[Flags, Indexes]:
-    """By field: if its item is the set's first with those words, and how many such share it."""
+def _repeats(found: Runs, items: Indexes, sets: Indexes, shareable: Flags) -> tuple[Flags, Indexes]:
+    """By field: if it counts as a sharer of its words, and how many sharers have them all.
+
+    Of items that are the same throughout, and of copies of a shareable field, the first counts.
+    """
     texts = [(int(sets[f]), hash(found[f].tobytes())) for f in range(len(found))]
     whole: dict[int, list[tuple[int, int]]] = {}
     for item, text in zip(items.tolist(), texts, strict=True):
         whole.setdefault(item, []).append(text)
     firsts = {tuple(fields): item for item, fields in reversed(whole.items())}
     shared = Counter(text for fields in firsts for text in set(fields))
-    return np.isin(items, list(firsts.values())), np.array([shared[t] for t in texts], np.int64)
+    first_copies = {texts[field]: field for field in np.flatnonzero(shareable)[::-1].tolist()}
+    counted = np.isin(items, list(firsts.values())) & ~shareable
+    counted[list(first_copies.values())] = True
+    return counted, np.where(shareable, 1, [shared[text] for text in texts])
 
 
 def _stable_order(keys: Hashes) -> Indexes:
@@ -52,14 +59,36 @@ def _sieve(keys: Hashes) -> Hashes:
     return sieve
 
 
-def build(texts: Texts, items: Indexes, sets: Indexes, set_sizes: list[int]) -> tuple[Index, Flags]:
-    """Index fields, given each one's item and set, both ascending. Also, which are checkable."""
+@dataclass(frozen=True)
+class Built:
+    """By field: whether it can be found at all, and whether only together with its answer."""
+
+    index: Index
+    checkable: Flags
+    needs_answer: Flags
+
+
+def build(
+    texts: Texts,
+    *,
+    items: Indexes,
+    sets: Indexes,
+    set_sizes: list[int],
+    shareable: Flags,
+    answered: Flags,
+) -> Built:
+    """Index fields, given each one's item and set, both ascending.
+
+    A `shareable` field is a passage that several questions are about: its copies count as one.
+    """
     found = words(texts)
     lengths, starts = found.lengths, found.offsets
     limits = np.array([sharing_limit(size) for size in set_sizes])[sets]
     sized = (lengths >= LEAST_WORDS) & (np.diff(texts.offsets) >= LEAST_BYTES)
-    short = (lengths < LEAST_MATCHED_WORDS) & ~sized
-    distinct, holders = _repeats(found, items, sets)
+    brief = (lengths < LEAST_MATCHED_WORDS) & ~sized
+    needs_answer = brief & answered & (lengths >= LEAST_WORDS)
+    short = brief & ~needs_answer
+    distinct, holders = _repeats(found, items, sets, shareable)
     usable = (lengths > 0) & (holders < limits)
 
     # An entry is a shingle of a field, or all of a field that is short or has no shingle.
@@ -73,8 +102,9 @@ def build(texts: Texts, items: Indexes, sets: Indexes, set_sizes: list[int]) -> 
 
     signed = keys.view(np.int64)
     runs = np.cumsum(_changes(signed, sets[fields])) - 1
-    new_item = _changes(signed, items[fields]) & distinct[fields]
-    sharers = np.bincount(runs, new_item).astype(np.int64)[runs]
+    pairs = np.cumsum(_changes(signed, items[fields])) - 1
+    is_sharer = np.bincount(pairs, distinct[fields]) > 0
+    sharers = np.bincount(runs[_changes(pairs)], is_sharer).astype(np.int64)[runs]
     common = (sharers >= limits[fields]) & shingled[fields]
     counts = np.ones(len(found.hashes), bool)
     for step in range(SHINGLE_WORDS):
@@ -108,7 +138,7 @@ def build(texts: Texts, items: Indexes, sets: Indexes, set_sizes: list[int]) -> 
         sieve=_sieve(keys),
         narrow_sieve=_sieve(keys[lengths[fields] == LEAST_WORDS]),
     )
-    return index, usable & ~short
+    return Built(index, usable & ~short, needs_answer)
 
 
 def highlighted(evidence: str, item: str) -> list[tuple[str, bool]]:

@@ -6,9 +6,7 @@ SELECT name FROM datasets WHERE is_latest
 ORDER BY retired, (manifest->>'$.derivation.tokens') NOTNULL, created_at DESC LIMIT 1;
 
 -- name: audits
--- The newest audit of the train split against each set.
-FROM audits WHERE revision = $revision AND split = 'train'
-QUALIFY time = max(time) OVER (PARTITION BY eval_set) ORDER BY leaked DESC, partial DESC, eval_set;
+FROM internal.standing_audits WHERE revision = $revision ORDER BY leaked DESC, partial DESC, eval_set;
 
 -- name: hits
 -- The worst items of an audit, each with its best document; of items with one text, the first.

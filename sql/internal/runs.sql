@@ -6,8 +6,8 @@ FROM run_datasets JOIN (SELECT DISTINCT revision, dedup, duplicate_rate FROM dat
 WHERE run = $run ORDER BY weight DESC, name;
 
 -- name: audits
-SELECT DISTINCT revision, eval_set, items, leaked, partial FROM audits
-WHERE split = 'train' AND revision IN (SELECT revision FROM run_datasets WHERE run = $run) ORDER BY ALL;
+SELECT DISTINCT revision, eval_set, items, leaked, partial, unchecked, unchecked_fields, rule
+FROM internal.standing_audits WHERE revision IN (SELECT revision FROM run_datasets WHERE run = $run) ORDER BY ALL;
 
 -- name: curves
 SELECT name, list(step ORDER BY step) AS steps, list(value ORDER BY step) AS "values"

@@ -45,6 +45,9 @@ FROM datasets JOIN token_counts USING (revision)
 WHERE stage = 'train' AND tokenizer_revision = (manifest->>'$.tokenizer.revision')
 ORDER BY name, created_at;
 
+-- name: inputs
+SELECT input, count(*) AS documents FROM documents WHERE revision = $revision GROUP BY input;
+
 -- name: lengths
 SELECT min(words) AS least, approx_quantile(words, [0.1, 0.5, 0.9, 0.99]) AS quantiles, max(words) AS most
 FROM documents WHERE revision = $revision;

@@ -16,8 +16,11 @@ CREATE TABLE internal.shards (revision TEXT, file TEXT, sha256 TEXT, split TEXT,
 -- The inputs of every manifest.
 CREATE TABLE internal.inputs (
   revision TEXT, file TEXT, uri TEXT, sha256 TEXT, size BIGINT, format TEXT, records BIGINT,
-  collected_at TIMESTAMP, source TEXT, license TEXT, url TEXT, permission TEXT
+  collected_at TIMESTAMP, source TEXT, license TEXT, url TEXT, permission TEXT, hub_commit TEXT
 );
+
+-- What was said of an input after its revision was made. It holds for the revision's descendants too.
+CREATE TABLE internal.provenance (number BIGINT, revision TEXT, sha256 TEXT, collected_at TIMESTAMP, permission TEXT);
 
 -- A row for each event in the journal.
 CREATE TABLE journal (
@@ -52,12 +55,21 @@ CREATE VIEW inputs AS SELECT
     size, -- Its size in bytes, as stored.
     format, -- The reader that read it.
     records, -- Records read from it.
-    collected_at, -- When it was collected, if that was given.
+    coalesce(noted_collected_at, collected_at) AS collected_at, -- When it was collected, if that was given.
     source, -- The source given for records that name none.
     license, -- The licence given for records that name none.
-    url, -- Where it was published, if that was given.
-    permission -- The note on why it may be used, if one was given.
-FROM internal.inputs
+    url, -- Where it was published, if that was given; the URL of records that name none.
+    coalesce(noted_permission, permission) AS permission, -- The newest note on why it may be used, if one was given.
+    hub_commit -- The commit of its repository, if it came from the Hugging Face hub.
+FROM internal.inputs LEFT JOIN (
+  WITH RECURSIVE notes AS (
+    FROM internal.provenance
+    UNION
+    SELECT notes.* REPLACE (datasets.revision AS revision) FROM notes JOIN datasets ON parent = notes.revision
+  )
+  SELECT revision, sha256, arg_max(collected_at, number) AS noted_collected_at, arg_max(permission, number) AS noted_permission
+  FROM notes GROUP BY ALL
+) USING (revision, sha256)
 WHERE file IN (SELECT arg_max(file, number) FROM internal.manifests GROUP BY revision);
 
 -- A row for each shard of a revision that is not retired.

@@ -1,0 +1,134 @@
+"""What is looked for of each field: itself, other ways to write it, and the passages of a long one."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from dataledger.audit.roles import TELLING_WORDS
+from dataledger.audit.sets import EvalSet
+from dataledger.recipe import SHINGLE_WORDS
+from dataledger.text import overlap_index
+from dataledger.text.batch import Texts
+from dataledger.text.kernel import Flags, Hashes
+from dataledger.text.overlap import LEAST_MATCHED_WORDS, Index
+from dataledger.text.words import word_spans, words
+
+LONG_WORDS = 40
+"""A field with more words is also judged passage by passage."""
+_SENTENCE_WORDS, _MOST_PASSAGE_WORDS = 20, 50
+_MOST_FILLINGS, _MOST_FILLING_WORDS = 8, 8
+_BLANK = r"\b_+\b|(?i:[\[<](?:mask|blank)[\]>])|@placeholder|\bXXXXX\b"
+_DOCSTRING = r'(?s)"""(.*?)"""|' + r"'{3}(.*?)'{3}|/\*(.*?)\*/|((?:(?:^|\n)[ \t]*//[^\n]*)+)"
+_SENTENCE_ENDS = np.frombuffer(b".!?", np.uint8)
+_SCHEMA = {"field_row": pl.Int64, "text": pl.String, "passage": pl.Int64}
+
+
+@dataclass(frozen=True)
+class Needles:
+    """What a search task needs. A probe is a field of the `index`.
+
+    `answers` has the words of each answer to a probe. A probe that `needs_answer` is too short to
+    tell by itself.
+    """
+
+    index: Index
+    answers: dict[int, list[Hashes]]
+    needs_answer: Flags
+
+
+@dataclass(frozen=True)
+class Probes:
+    """`fields` has the sets' tables end to end, and `table` a row for each probe of one of them."""
+
+    fields: pl.DataFrame
+    table: pl.DataFrame
+    needles: Needles
+
+
+def _spellings(text: str, fillings: Sequence[str]) -> Iterator[str]:
+    """A prompt's docstring alone; a sentence with its blank filled, or less the stubs beside it."""
+    for found in re.finditer(_DOCSTRING, text):
+        if len((docstring := found[found.lastindex or 0]).split()) >= LEAST_MATCHED_WORDS:
+            yield docstring
+    pieces = re.split(_BLANK, text)
+    if len(pieces) > 1:
+        brief = [each for each in fillings if len(each.split()) <= _MOST_FILLING_WORDS]
+        yield from (filling.join(pieces) for filling in brief[:_MOST_FILLINGS])
+        whole = " ".join(piece for piece in pieces if len(piece.split()) >= SHINGLE_WORDS)
+        if len(whole.split()) >= max(LEAST_MATCHED_WORDS, len(text.split()) / 2):
+            yield whole
+
+
+def passages(text: str) -> list[str]:
+    """Pieces that end with a line or else a sentence, of TELLING_WORDS to about 50 words."""
+    data, spans = word_spans(text.encode())
+    codes = np.frombuffer(data, np.uint8)
+    # The word that follows each mark may begin a passage.
+    lines = set(spans[:, 0].searchsorted(np.flatnonzero(codes == ord("\n"))).tolist())
+    sentences = spans[:, 0].searchsorted(np.flatnonzero(np.isin(codes, _SENTENCE_ENDS))).tolist()
+    firsts, last = [0], len(spans) - TELLING_WORDS
+    for word in sorted({*lines, *sentences, len(spans)}):
+        while word - firsts[-1] >= _MOST_PASSAGE_WORDS + TELLING_WORDS:
+            firsts.append(firsts[-1] + _MOST_PASSAGE_WORDS)
+        least = TELLING_WORDS if word in lines else _SENTENCE_WORDS
+        if firsts[-1] + least <= word <= last:
+            firsts.append(word)
+    starts = spans[firsts, 0].tolist()
+    return [data[a:b].decode() for a, b in zip(starts, [*starts[1:], len(data)], strict=True)]
+
+
+def _derived(fields: pl.DataFrame) -> Iterator[tuple[int, str, int | None]]:
+    special = fields.filter(pl.col("text").str.contains(f"{_BLANK}|{_DOCSTRING}"), ~pl.col("split"))
+    for row, text, answers, choices in special["field_row", "text", "answers", "choices"].rows():
+        for spelling in _spellings(text, [*(answers or ()), *(choices or ())]):
+            yield row, spelling, None
+    for row, text in fields.filter(pl.col("words") > LONG_WORDS)["field_row", "text"].rows():
+        if len(pieces := passages(text)) > 1:
+            yield from ((row, piece, number) for number, piece in enumerate(pieces))
+
+
+def _texts(column: pl.Series) -> Texts:
+    return Texts.of_arrow(column.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()))
+
+
+def _answers(table: pl.DataFrame) -> dict[int, list[Hashes]]:
+    asked = table.filter(pl.col("passage").is_null(), pl.col("answers").list.len() > 0)
+    pairs = asked["probe", "answers"].explode("answers")
+    hashed, found = words(_texts(pairs["answers"])), dict[int, list[Hashes]]()
+    for row, probe in enumerate(pairs["probe"]):
+        if len(hashed[row]):
+            found.setdefault(probe, []).append(hashed[row].copy())
+    return found
+
+
+def probes_of(sets: Sequence[EvalSet]) -> Probes:
+    frames = (
+        pl.DataFrame(each.table).with_columns(set=pl.lit(number, pl.Int64), split=bool(each.ref))
+        for number, each in enumerate(sets)
+    )
+    fields = pl.concat(frames).with_columns(field_row=pl.int_range(pl.len()))
+    fields = fields.with_columns(words=words(_texts(fields["text"])).lengths)
+    own = fields.select("field_row", "text", passage=pl.lit(None, pl.Int64))
+    table = (
+        pl.concat([own, pl.DataFrame(list(_derived(fields)), _SCHEMA, orient="row")])
+        .join(fields["field_row", "set", "item", "is_passage", "answers"], "field_row")
+        .sort("field_row", "passage", "text")
+        .with_columns(probe=pl.int_range(pl.len()))
+    )
+    sizes, answers = [each.items for each in sets], _answers(table)
+    owners = table["set"].to_numpy()
+    built = overlap_index.build(
+        _texts(table["text"]),
+        items=table["item"].to_numpy() + np.cumsum([0, *sizes])[owners],
+        sets=owners,
+        set_sizes=sizes,
+        shareable=table["is_passage"].fill_null(False).to_numpy(),
+        answered=np.isin(np.arange(len(table)), list(answers)),
+    )
+    table = table.select("probe", "field_row", "passage").with_columns(
+        checkable=built.checkable, countable=built.index.countable * built.checkable
+    )
+    return Probes(fields, table, Needles(built.index, answers, built.needs_answer))
