@@ -17,7 +17,11 @@ ENGINES = ("local", "ray")
 _DRIVER_BYTES = 600_000_000
 _WORKER_BYTES = 600_000_000
 _LEAST_BYTES = 1_000_000_000
+OWN_PROCESS = "DATALEDGER_OWN_PROCESS"
+"""Set in the command line and its workers, where global settings are dataledger's to change."""
 ENVIRONMENT = {
+    OWN_PROCESS: "1",
+    "TOKENIZERS_PARALLELISM": "false",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",

@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 
 from dataledger.errors import LedgerError, UsageError
-from dataledger.store import catalogue, sql_files
+from dataledger.store import catalogue, sql_files, write_guard
 from dataledger.store.folder import Store
 
 Row = dict[str, Any]
@@ -57,11 +57,22 @@ def _distinct(names: list[str]) -> list[str]:
 class Session:
     """One read-only connection."""
 
-    def __init__(self, db: catalogue.Connection) -> None:
-        self.db = db
+    def __init__(self, store: Store, db: catalogue.Connection) -> None:
+        self._store, self.db = store, db
+
+    def _execute(self, text: str, values: Any) -> catalogue.Connection:
+        """Statements run one at a time, since one may set the path that the next writes to."""
+        if not write_guard.MAY_WRITE.search(text):
+            return self.db.execute(text, values or None)
+        statements = self.db.extract_statements(text)
+        for statement in statements:
+            own = values if statement is statements[-1] else None
+            write_guard.refuse_writes(self._store, self.db, statement.query, own)
+            self.db.execute(statement, own or None)
+        return self.db
 
     def stream(self, query: str, values: Any = None) -> Result:
-        found = self.db.execute(_text(query, values), values or None)
+        found = self._execute(_text(query, values), values)
         columns = found.description or []
 
         def rows() -> Iterator[tuple[Any, ...]]:
@@ -84,7 +95,7 @@ class Session:
 def session(store: Store) -> Iterator[Session]:
     try:
         with catalogue.connect(store) as db:
-            yield Session(db)
+            yield Session(store, db)
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
     except (duckdb.Error, UnicodeError) as error:

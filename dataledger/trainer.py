@@ -6,8 +6,8 @@ from typing import Any
 from transformers import TrainerCallback
 
 from dataledger.ledger import Ledger
-from dataledger.runs.importers.trainer_state import metrics_of
 from dataledger.runs.logger import Run
+from dataledger.runs.metric_names import metrics_of_trainer
 from dataledger.runs.model_config import shape_of
 
 
@@ -50,7 +50,7 @@ class LedgerCallback(TrainerCallback):
         self.run = self._ledger.start_run(self.run.name, **known | self._settings)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-        self.run.log(state.global_step, metrics_of(logs or {}))
+        self.run.log(state.global_step, metrics_of_trainer(logs or {}))
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.run.checkpoint(
@@ -58,4 +58,5 @@ class LedgerCallback(TrainerCallback):
         )
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.run.finish(steps=state.global_step)
+        is_whole = state.global_step >= state.max_steps
+        self.run.finish("finished" if is_whole else "interrupted", steps=state.global_step)

@@ -2,6 +2,7 @@ import json
 import random
 from pathlib import Path
 
+import mock_hub
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
@@ -77,3 +78,20 @@ def small_blocks(monkeypatch):
             monkeypatch.setattr(module, "BLOCK_BYTES", 3000)
 
     return shrink
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """The client of this process, pointed at a mock."""
+    import huggingface_hub
+    from huggingface_hub import constants, hf_api
+
+    with mock_hub.serving() as mock:
+        template = mock.endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", mock.endpoint)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+        monkeypatch.setattr(hf_api.api, "endpoint", mock.endpoint)
+        huggingface_hub.HfFileSystem.clear_instance_cache()
+        yield mock
+        huggingface_hub.HfFileSystem.clear_instance_cache()

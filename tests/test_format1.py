@@ -1,13 +1,16 @@
 """A ledger that the first release wrote opens whole, and its recipes give the ids that they gave."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
 
 import pytest
+from conftest import column
 from data.format1 import make
 
 from dataledger import Ledger
+from dataledger.store.journal import Journal
 
 STORED = Path(make.__file__).parent
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -77,3 +80,20 @@ def test_a_recipe_gives_the_id_that_it_gave(ledger, recipe):
 def test_a_lineage_gives_the_ids_that_it_gave(ledger):
     ids = make.lineage(ledger)
     assert ids == {name: EXPECTED["ids"][name] for name in ids}
+
+
+def test_its_runs_and_new_ones_on_the_same_texts_are_comparable(stored):
+    new = stored.add_run("new", dataset="clean", eval_set="clean", val_loss=3).run
+    [facts] = column(stored, "SELECT facts FROM run_history WHERE run = 'new'")
+    held_out = "SELECT sha256 FROM shards WHERE revision = ? AND split = 'validation' ORDER BY 1"
+    shards = json.dumps(column(stored, held_out, new["revision"]), separators=(",", ":"))
+    as_released = json.loads(facts) | {"eval_sha256": hashlib.sha256(shards.encode()).hexdigest()}
+    event = {"kind": "run", "run": "old", "facts": as_released, "files": []}
+    Journal(stored.path / "journal").commit(lambda: [event])
+    assert stored.show_run("old").run["eval_sha256"] != new["eval_sha256"]
+    assert stored.compare_runs("old", "new").comparable
+
+
+def test_its_verdicts_name_the_earlier_rules(stored, tmp_path):
+    said = " ".join(p.finding for p in stored.report(tmp_path / "r.html", dataset="clean").points)
+    assert "audited by an earlier rule" in said and "personal data by an earlier rule" in said

@@ -4,7 +4,7 @@ import csv
 import io
 
 import pytest
-from conftest import column, prose
+from conftest import SAMPLES, column, prose
 from pytest import approx
 
 from dataledger import LedgerError
@@ -138,3 +138,16 @@ def test_a_study_reads_back(ingest, ledger, cli, tmp_path):
     assert column(ledger, "SELECT DISTINCT (status, val_loss, eval_sha256 NOTNULL) FROM runs") == [
         ("finished", 2.5, True)
     ]
+
+
+def test_every_row_of_a_plan_spends_the_budget(ledger):
+    ledger.import_runs(SAMPLES / "study" / "runs.csv")
+    for method in ("auto", "parametric", "kaplan"):
+        ledger.fit(f"kaplan-{method}", method, "role = 'grid'", bootstraps=10)
+    for power in range(15, 27):
+        for more in ({}, {"max_params": "100M"}, {"unique_tokens": "1B"}):
+            found = ledger.plan(10.0**power, **more)
+            for row in [*found.laws, *([found.data_limit.choice] if found.data_limit else [])]:
+                assert 6 * row.params * row.tokens == approx(10.0**power, 0.01), row.law
+                assert row.batch_tokens * row.steps == approx(row.tokens)
+    assert ledger.predict("kaplan-auto", "1B", "20B").critical_batch is None

@@ -5,7 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import column
+from conftest import column, prose
+from test_hub import tokenizer_file
 
 from dataledger import LedgerError
 
@@ -106,3 +107,63 @@ with ledger.start_run(sys.argv[2], dataset="web") as run:
     assert [logger.returncode for logger in loggers] == [0] * 16
     assert column(ledger, "SELECT count(*) FROM metrics GROUP BY run") == [1000] * 16
     assert ledger.verify().ok
+
+
+def test_a_worker_within_one_slurm_task_does_not_write(ledger, monkeypatch):
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    ledger.start_run("r").finish()
+    assert not ledger.path.exists()
+
+
+def test_finish_keeps_its_status(ledger):
+    run = ledger.start_run("r")
+    with pytest.raises(LedgerError, match="failed or finished"):
+        run.finish("crashed")
+    run.finish("failed", seconds=0, params="many")
+    assert column(ledger, "SELECT (status, seconds) FROM runs") == [("failed", 0)]
+
+
+def test_the_data_is_measured_outside_the_training_process(ingest, ledger, tmp_path):
+    for name in ("a", "b"):
+        ingest([prose(n, 10) for n in range(20)] + [name], name, split="80/20/0")
+    (tmp_path / "words.json").write_bytes(tokenizer_file(["x"], []))
+    script = """
+import tokenizers
+tokenizers.set_max_threads = None
+before = dict(os.environ)
+with ledger.start_run("r", dataset=["a", "b"], eval_set="a", tokenizer=sys.argv[2], batch_tokens=9) as run:
+    run.log(1, val_loss=3)
+    run.update(hardware="one laptop")
+assert not {"duckdb", "numba", "pyarrow"} & set(sys.modules) and before == os.environ
+"""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("DATALEDGER", "TOKENIZERS"))
+    }
+    assert training(ledger, script, tmp_path / "words.json", env=environment).wait() == 0
+    ledger.add_run(
+        "same",
+        dataset=["a", "b"],
+        eval_set="a",
+        tokenizer=tmp_path / "words.json",
+        batch_tokens=9,
+        steps=1,
+        val_loss=3,
+    )
+    facts = (
+        "SELECT DISTINCT (unique_tokens, unique_tokens_kind, eval_sha256, bits_per_byte) FROM runs"
+    )
+    [found] = column(ledger, facts)
+    assert all(found) and found[1] == "not_deduplicated"
+
+
+def test_an_evaluation_set_is_known_by_its_texts(ingest, ledger):
+    texts = [prose(n) for n in range(30)]
+    for name, ordered in (("a", texts), ("b", texts[::-1])):
+        ingest(ordered, name, split="80/20/0")
+        ledger.add_run(name, dataset=name, eval_set=name, val_loss=3)
+    ledger.audit("a")
+    assert ledger.compare_runs("a", "b").comparable
+    assert column(ledger, "SELECT count(*) FROM runs JOIN audits USING (eval_sha256)") == [2]

@@ -4,7 +4,7 @@ import errno
 import fcntl
 import os
 
-from conftest import prose
+from conftest import jsonl, prose
 from reader import as_reader
 
 
@@ -31,3 +31,13 @@ def test_locks_keep_the_rules_of_nfs(ingest, ledger, monkeypatch):
     with ledger.start_run("live", dataset="web"):
         assert ledger.sql("SELECT status FROM runs") == [{"status": "running"}]
     assert not ledger.gc()["busy"]
+
+
+def test_a_reader_audits_and_reports(ingest, ledger, tmp_path):
+    ingest([prose(n) for n in range(20)], split="80/0/20")
+    quiz = jsonl(tmp_path / "quiz.jsonl", [prose(n, 20) for n in range(20)])
+    assert "not logged" in as_reader(ledger, "audit", "web", "--against", quiz, code=3).stderr
+    ledger.audit("web", quiz)
+    for words in (("report",), ("export", "web", "--format=jsonl")):
+        assert "not logged" in as_reader(ledger, *words, "--out", tmp_path / words[0]).stderr
+    assert "may only read" in as_reader(ledger, "retire", "web", code=1).stderr

@@ -143,6 +143,8 @@ def test_real_logs(ledger):
         assert len(names) == len(facts.get("runs", "1"))
         for name in names:
             expected = facts["runs"][name.split("/", 1)[1]] if "runs" in facts else facts
+            if file.startswith("lightning"):  # Its step 49 is the fiftieth update.
+                expected |= {key: expected[key] + 1 for key in ("last_step", "last_train_step")}
             found = ledger.show_run(name)
             run, train, val = (
                 found.run,

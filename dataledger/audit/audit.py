@@ -158,7 +158,9 @@ def _check(
     if store.writable:
         store.journal.commit(events)
     else:
-        log.warning("You may only read this ledger: the audit is not kept, and access was not logged.")
+        log.warning(
+            "You may only read this ledger: the audit is not kept, and access was not logged."
+        )
     flagged = rows.drop_nulls("shard").group_by("shard").agg("row").rows()
     return [result for result, _ in judged], {shard: np.unique(own) for shard, own in flagged}
 

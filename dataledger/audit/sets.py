@@ -21,11 +21,11 @@ from dataledger.readers import fields as record_fields
 from dataledger.readers import remote
 from dataledger.readers.discovery import discover
 from dataledger.store import revisions
-from dataledger.store.files import canonical, sha256
 from dataledger.store.folder import Store
 from dataledger.store.journal import Event
 from dataledger.store.revisions import Ref
 from dataledger.store.shards import Shelf, conformed
+from dataledger.store.split_texts import texts_sha256
 from dataledger.store.tables import get_table, put_table
 from dataledger.text import paragraphs
 from dataledger.text.batch import mend
@@ -55,11 +55,6 @@ class _Field(NamedTuple):
     is_passage: bool = False
     answers: Sequence[str] = ()
     choices: Sequence[str] = ()
-
-
-def texts_sha256(items: int, owners: Sequence[int], texts: Sequence[str]) -> str:
-    encoded = [text.encode() for text in texts]
-    return sha256(canonical([items, list(owners), list(map(len, encoded))]) + b"".join(encoded))
 
 
 @dataclass(frozen=True)

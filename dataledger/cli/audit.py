@@ -23,7 +23,9 @@ def _print_hit(hit: dict[str, Any]) -> None:
     own = f" ({hit['item_id']})" if hit["item_id"] else ""
     more = f" and {hit['documents'] - 1:,} more" if hit["documents"] > 1 else ""
     answer = ", with its answer" if hit["answer_leaked"] else ""
-    say(f"item {hit['item']}{own}: {hit['verdict']}, {hit['coverage']:.0%} of {hit['field']}{answer}")
+    say(
+        f"item {hit['item']}{own}: {hit['verdict']}, {hit['coverage']:.0%} of {hit['field']}{answer}"
+    )
     say(f"  {clipped(hit['item_text'], _EXCERPT)}")
     say(f"  in {hit['source_id']}{more}:")
     pieces = highlighted(clipped(hit["evidence"], _EXCERPT), hit["item_text"])

@@ -254,6 +254,8 @@ def study(ledger: Ledger, out: str, as_json: bool, **settings: Any) -> None:
       dataledger study --dataset web --flops 1e19 --out study.csv
     """
     found = ledger.study(**given(**settings))
+    if out != "-":
+        ledger.refuse_inside(out)
     if out != "-" and Path(out).exists():
         raise click.UsageError(f"{out} exists, and may hold results. Name another file.")
     if out != "-" or not as_json:

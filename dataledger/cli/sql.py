@@ -1,4 +1,4 @@
-"""The sql command and its three formats."""
+"""The sql command and its formats."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import csv
 import itertools
 import json
 import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from dataledger.cli import output
+from dataledger.cli import output, spreadsheet
 from dataledger.cli.base import command, pairs
+from dataledger.errors import UsageError
 from dataledger.ledger import Ledger
 
 if TYPE_CHECKING:
@@ -77,13 +79,20 @@ _FORMATS = {"table": _table, "csv": _csv, "json": _json}
 @click.option(
     "--format",
     "form",
-    type=click.Choice(list(_FORMATS), False),
+    type=click.Choice([*_FORMATS, "xlsx"], False),
     default="table",
-    help="Only a table cuts long text and long results.",
+    help="A table cuts long text. CSV is exact, so a spreadsheet may run a cell that begins with ="
+    " as a formula; xlsx keeps it text.",
 )
+@click.option("--out", type=click.Path(dir_okay=False), help="A file in place of standard output.")
 @click.option("--param", "params", multiple=True, metavar="KEY=VALUE", help="A value for $KEY.")
 def sql(
-    ledger: Ledger, query: str | None, form: str, params: tuple[str, ...], as_json: bool
+    ledger: Ledger,
+    query: str | None,
+    form: str,
+    out: str | None,
+    params: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Run read-only SQL, or a named query, on the ledger.
 
@@ -96,7 +105,21 @@ def sql(
     """
     from dataledger.query import Result, named_queries
 
-    show = _FORMATS["json" if as_json else form]
+    def show(result: Result) -> None:
+        if out:
+            ledger.refuse_inside(out)
+        if form == "xlsx" and not as_json:
+            if not out and sys.stdout.isatty():
+                raise UsageError("--format xlsx needs --out FILE.")
+            workbook = spreadsheet.workbook(result)
+            with click.open_file(out or "-", "wb") as binary:
+                binary.write(workbook)
+        elif out:
+            with click.open_file(out, "w", "utf-8", atomic=True) as file, redirect_stdout(file):
+                _FORMATS["json" if as_json else form](result)
+        else:
+            _FORMATS["json" if as_json else form](result)
+
     if query is None:
         listed = named_queries()
         show(Result(list(listed[0]), ["TEXT"] * 3, (tuple(row.values()) for row in listed)))

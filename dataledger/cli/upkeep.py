@@ -1,11 +1,12 @@
 """The commands that check and maintain the ledger."""
 
+import sys
 from typing import Any
 
 import click
 
 from dataledger.cli.base import command
-from dataledger.cli.output import say, table
+from dataledger.cli.output import safe, say, table
 from dataledger.ledger import Ledger
 
 
@@ -56,16 +57,30 @@ def rebuild(ledger: Ledger) -> Any:
     return {"catalogue": ledger.rebuild()}
 
 
-@command(lambda done: say(f"Retired {done['revision']}. `dataledger gc` frees its shards."))
+def _print_retirement(done: Any) -> None:
+    subject = f"{done['revision']} ({', '.join(done['names']) or 'the latest of no name'})"
+    if done["retired"]:
+        say(f"Retired {subject}.")
+        say("`dataledger gc` frees its shards. Until then, --undo brings it back.")
+    else:
+        say(f"{subject} is in use again.")
+
+
+@command(_print_retirement)
 @click.argument("ref")
 @click.option("--force", is_flag=True, help="Even if a run trained on it.")
-def retire(ledger: Ledger, ref: str, force: bool) -> Any:
+@click.option("--undo", is_flag=True, help="Bring it back, if `gc` has not freed it.")
+@click.option("--yes", is_flag=True, help="Do not ask first, as it does on a terminal.")
+def retire(ledger: Ledger, ref: str, force: bool, undo: bool, yes: bool) -> Any:
     """Give up a revision's documents, under every name. Its manifest and counts stay.
 
     Example:
       dataledger retire web@3f9a1c
     """
-    return ledger.retire(ref, force=force)
+    if sys.stdin.isatty() and not (yes or undo):
+        names = ", ".join(ledger.retire(ref, dry_run=True)["names"]) or ref
+        click.confirm(safe(f"Retire {names}?"), abort=True, err=True)
+    return ledger.retire(ref, force=force, undo=undo)
 
 
 def _print_collection(done: dict[str, Any]) -> None:

@@ -86,8 +86,10 @@ def _write_all(
     (plan.folder / SIDE_FILE).write_text(json.dumps(facts, indent=1) + "\n")
     if plan.format == "parquet":
         licenses = _licenses(get_table(store, count["tally"]), list(splits))
-        card = formats.card(facts, revisions.manifest(store, ref.revision), licenses)
+        card = formats.card(facts, revisions.lineage(store, ref.revision), licenses)
         (plan.folder / "README.md").write_text(card, "utf-8")
+    if plan.format == "bin":
+        formats.prepare_nanogpt(plan.folder, facts["vocab_size"], list(splits))
     return facts
 
 
@@ -95,6 +97,7 @@ def export(store: Store, ref: Ref, request: Request, execution: Execution) -> di
     """The folder appears whole or not at all. Returns what its side file says."""
     if request.format not in EXPORT_FORMATS or not 0 <= request.seed < 2**63:
         raise UsageError(f"--format must be one of {', '.join(EXPORT_FORMATS)}, and --seed from 0.")
+    store.refuse_inside(request.out)
     if request.out.exists() and (request.out.is_file() or any(request.out.iterdir())):
         raise LedgerError(f"{request.out} is not an empty folder. Name a new one.")
     if not (shards := revisions.shards(store, ref)):
@@ -108,7 +111,7 @@ def export(store: Store, ref: Ref, request: Request, execution: Execution) -> di
         kind, ending = None, []
         if request.format in ("bin", "megatron"):
             tokenizer = counting.loaded(work.shared, pin)
-            eod = None if request.eod is None else str(request.eod)
+            eod = tokenizers.end_token(pin) if request.eod is None else request.eod
             kind = formats.id_type(request.format, tokenizer.vocab_size)
             ending = [] if eod == "none" else [tokenizer.end_of_document(eod)]
         seed = request.seed if request.shuffle else None
@@ -121,7 +124,6 @@ def export(store: Store, ref: Ref, request: Request, execution: Execution) -> di
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         if "test" in facts["splits"]:
-            store.journal.commit(
-                lambda: [revisions.access(f"{ref.name}:test", f"export to {request.out}", ref)]
-            )
+            use = revisions.access(f"{ref.name}:test", f"export to {request.out}", ref)
+            revisions.log_access(store, [use])
     return facts

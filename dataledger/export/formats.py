@@ -1,6 +1,8 @@
 """The bytes of each export format."""
 
 import json
+import logging
+import pickle
 import struct
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+log = logging.getLogger(__name__)
+_GPT2_VOCABULARY = 50_257
 COLUMNS = ["doc_id", "source_id", "text", "source", "license", "language", "url", "meta"]
 _MEGATRON_CODES = {"int32": 4, "uint16": 8}
 
@@ -46,13 +50,28 @@ def write_megatron_index(path: Path, lengths: Any, kind: str) -> None:
             array.tofile(file)
 
 
+def prepare_nanogpt(folder: Path, vocab_size: int, splits: list[str]) -> None:
+    """Without a meta.pkl, nanoGPT takes the vocabulary to be GPT-2's."""
+    if vocab_size != _GPT2_VOCABULARY:
+        (folder / "meta.pkl").write_bytes(pickle.dumps({"vocab_size": vocab_size}))
+    if id_type("bin", vocab_size) != "uint16":
+        log.warning("The ids are uint32. In nanoGPT's get_batch, change np.uint16 to np.uint32.")
+    for split, name in (("train", "train.bin"), ("validation", "val.bin")):
+        if split not in splits:
+            log.warning("nanoGPT opens %s, and this export has no %s split.", name, split)
+
+
 def _cell(text: str) -> str:
     return "".join(c if c.isalnum() or c in " .-" else f"&#{ord(c)};" for c in text)
 
 
-def card(facts: dict[str, Any], manifest: dict[str, Any], licenses: dict[str | None, int]) -> str:
+def card(
+    facts: dict[str, Any], lineage: list[dict[str, Any]], licenses: dict[str | None, int]
+) -> str:
     """A Hugging Face dataset card, whose front matter tells `load_dataset` the splits."""
-    splits, recipe = facts["splits"], manifest["recipe"]
+    splits, manifest, recipe = facts["splits"], lineage[-1], lineage[-1]["recipe"]
+    modes = sorted({each["recipe"]["pii"] for each in lineage})
+    personal = modes[0] if len(modes) == 1 else f"it differs by input ({', '.join(modes)})"
     lines = ["---", "configs:", "- config_name: default", "  data_files:"]
     lines += [f"  - {{split: {split}, path: '{split}-*.parquet'}}" for split in splits]
     lines += ["---", "", f"# {_cell(facts['name'])}", "", f"Revision `{facts['revision']}`.", ""]
@@ -74,9 +93,5 @@ def card(facts: dict[str, Any], manifest: dict[str, Any], licenses: dict[str | N
         "",
     ]
     return "\n".join(
-        [
-            *lines,
-            f"Personal data: {recipe['pii']}. Names and postal addresses are not looked for.",
-            "",
-        ]
+        [*lines, f"Personal data: {personal}. Names and postal addresses are not looked for.", ""]
     )

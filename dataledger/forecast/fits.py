@@ -13,6 +13,7 @@ from dataledger.errors import LedgerError, UsageError
 from dataledger.query import Row, Session
 from dataledger.runs.checks import MOST_EPOCHS
 from dataledger.runs.details import loss_basis
+from dataledger.runs.pinning import evaluated_by_texts
 from dataledger.runs.settings import storable
 from dataledger.scaling import fitting
 from dataledger.scaling.fitting import Fitted, Resampling
@@ -199,7 +200,7 @@ def fit(store: Store, sql: Session, request: Request) -> Fit:
             f"{request.name!r} cannot name a fit: use printable text that is no published law's"
             " name."
         )
-    chosen = _selected(sql, request.where)
+    chosen = evaluated_by_texts(store, _selected(sql, request.where))
     loss = "val_loss" if any(row["val_loss"] for row in chosen) else "train_loss"
     needs = (
         ("batch_tokens", "steps", loss)

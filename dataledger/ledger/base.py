@@ -54,6 +54,10 @@ class Base:
         with self._session():
             pass
 
+    def refuse_inside(self, path: PathLike) -> None:
+        """Raise if writing this file would change the ledger or its store."""
+        self._store.refuse_inside(Path(path))
+
     def verify(self, ref: str | None = None) -> Verification:
         """Check the journal's chain and the hash of every stored file, or of one revision's."""
         from dataledger.store.integrity import verify

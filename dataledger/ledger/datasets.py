@@ -18,6 +18,8 @@ from dataledger.store import revisions, tokenizers
 if TYPE_CHECKING:
     from dataledger.audit.audit import Audit
     from dataledger.query import Row
+    from dataledger.store.collection import Collection
+    from dataledger.store.retirement import Retirement
     from dataledger.summary import Summary
 
 
@@ -98,14 +100,21 @@ class Datasets(Base):
         with self._changing():
             return export(self._store, revisions.resolve(self._store, ref), request, self.execution)
 
-    def retire(self, ref: str, *, force: bool = False) -> dict[str, Any]:
-        """Give up a revision's shards, for `gc` to free. Its manifest and counts stay."""
-        from dataledger.store.collection import retire
+    def retire(
+        self, ref: str, *, force: bool = False, undo: bool = False, dry_run: bool = False
+    ) -> Retirement:
+        """Give up a revision's shards, under every name, for `gc` to free. Until then, `undo`."""
+        from dataledger.store import retirement
 
+        found = revisions.resolve(self._store, ref)
+        if dry_run:
+            return retirement.concerned(self._store, found)
         with self._changing():
-            return retire(self._store, revisions.resolve(self._store, ref), force=force)
+            if undo:
+                return retirement.restore(self._store, found)
+            return retirement.retire(self._store, found, force=force)
 
-    def gc(self, *, dry_run: bool = False) -> dict[str, Any]:
+    def gc(self, *, dry_run: bool = False) -> Collection:
         """Free retired shards and whatever killed commands left. A running one is not touched."""
         from dataledger.store.collection import collect
 

@@ -83,7 +83,7 @@ class Runs(Base):
         if len(names) < 2:
             raise UsageError("Name at least two runs to compare.")
         with self._session() as sql:
-            return compare(sql, names)
+            return compare(self._store, sql, names)
 
     def check_run(self, name: str) -> Checked:
         """What may be wrong with a run."""

@@ -1,5 +1,6 @@
 """A child revision: its parent less some documents. Shards that lose none are shared."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,8 @@ from dataledger.store.scratch import scratch
 from dataledger.store.shards import Shelf
 from dataledger.store.tokenizers import Pin
 from dataledger.text.kernel import Indexes
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ def write_child(store: Store, parent: Ref, name: str, cut: Cut, execution: Execu
     shards, before = revisions.shards(store, parent), revisions.manifest(store, parent.revision)
     changed = [shard for shard in shards if len(cut.rows.get(shard.sha256, ()))]
     if not changed:
+        log.warning("This dropped nothing: %s is another name for %s, not a copy.", name, parent)
         store.journal.commit(lambda: revisions.naming(store, name, parent.revision))
         return Ref(parent.revision, name)
     if sum(map(len, cut.rows.values())) == before["documents"]:

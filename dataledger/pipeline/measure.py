@@ -3,10 +3,8 @@
 import base64
 import copy
 import json
-import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,7 @@ from dataledger.pipeline.privacy import redact_labels
 from dataledger.readers.fields import Document, domain_of
 from dataledger.recipe import PERMUTATIONS, SPLITS, Recipe
 from dataledger.store.shards import conformed
-from dataledger.text import language, minhash, pii, quality
+from dataledger.text import language, licenses, minhash, pii, quality
 from dataledger.text.batch import Texts, mend
 from dataledger.text.words import Runs, shingles, words
 
@@ -52,18 +50,6 @@ def splits(keys: list[str], recipe: Recipe) -> pa.Array:
     return pa.array(SPLITS).take(np.cumsum(recipe.shares)[:last].searchsorted(draws, "right"))
 
 
-def _license_key(name: str) -> str:
-    return re.sub(r"[\s_]+", "-", name.strip(" ()").casefold())
-
-
-@lru_cache(maxsize=4096)
-def _is_allowed(stated: str | None, allowed: tuple[str, ...]) -> bool:
-    """`A OR B` needs either, `A AND B` both; a record with no licence has the licence `unknown`."""
-    keys = set(map(_license_key, allowed))
-    choices = [[stated or "unknown"], *(c.split(" AND ") for c in (stated or "").split(" OR "))]
-    return any(keys.issuperset(map(_license_key, choice)) for choice in choices)
-
-
 def _filter(
     recipe: Recipe, strings: list[str], labels: dict[str, list[Any]], rules: Any
 ) -> list[str | None]:
@@ -74,7 +60,7 @@ def _filter(
             reasons.append("unreadable")
         elif not text or text.isspace():
             reasons.append("empty")
-        elif recipe.allow_licenses and not _is_allowed(
+        elif recipe.allow_licenses and not licenses.is_allowed(
             labels["license"][row], recipe.allow_licenses
         ):
             reasons.append("license")

@@ -90,23 +90,20 @@ def _explode(task: tuple[Job, Part, bool]) -> Part:
     return replace(made, rows=count)
 
 
-def _cuts(job: Job, pieces: Part) -> tuple[dict[int, list[dict[str, Any]]], set[int]]:
-    """Each document's cuts by its uid, and the documents that keep a paragraph of their own."""
-    cuts, keeping = defaultdict(list), set()
+def _cuts(job: Job, pieces: Part) -> dict[int, list[dict[str, Any]]]:
+    """Each document's cuts, by its uid."""
+    cuts = defaultdict(list)
     for table in judged_rows(_inner(job), [pieces]):
-        for row in table.drop_columns("text").to_pylist():
-            if row["reason"]:
-                proof = {"kept": row["kept_source_id"], "similarity": row["similarity"]}
-                cuts[row["owner"]].append({"start": row["start"], "end": row["end"], **proof})
-            else:
-                keeping.add(row["owner"])
-    return cuts, keeping
+        for row in table.drop_columns("text").filter(table["reason"].is_valid()).to_pylist():
+            proof = {"kept": row["kept_source_id"], "similarity": row["similarity"]}
+            cuts[row["owner"]].append({"start": row["start"], "end": row["end"], **proof})
+    return cuts
 
 
 def _trim(task: tuple[Job, Part, Part]) -> Part:
-    """Stage the part again, with its cuts made. A document that keeps no paragraph is `empty`."""
+    """Stage the part again, with its cuts made. One left with a mere heading is `empty`."""
     job, part, pieces = task
-    (cuts, keeping), tokenizer = _cuts(job, pieces), counting.loaded(job.scratch, job.tokenizer)
+    cuts, tokenizer = _cuts(job, pieces), counting.loaded(job.scratch, job.tokenizer)
     name = f"{part.name}-cut"
     made = replace(part, name=name, facts={"trimmed": f"{name}.trimmed"})
     with (
@@ -118,11 +115,11 @@ def _trim(task: tuple[Job, Part, Part]) -> Part:
             records, before = table.to_pylist(), []
             for record in (record for record in records if record["uid"] in cuts):
                 detail = json.dumps(cuts[record["uid"]])
-                if record["uid"] not in keeping:
-                    record |= {"reason": "empty", "detail": detail}
-                    continue
                 text = paragraphs.without(record["text"], cuts[record["uid"]])
                 found, tokens = words(Texts.of([text])), int(tokenizer.count([text])[0])
+                if len(found.hashes) < paragraphs.LEAST_WORDS:
+                    record |= {"reason": "empty", "detail": detail}
+                    continue
                 lost = {
                     "reason": counting.PARAGRAPHS,
                     "detail": detail,
@@ -167,4 +164,5 @@ def cut_paragraphs(
     result = [changed.get(part.first, part) for part in parts]
     book.run("forget_records")
     book.load("records", records_of(job, result))
+    book.run("copies_after_cuts")
     return result

@@ -1,26 +1,55 @@
 """Redact a batch of documents: their texts, and every other field that the ledger would keep."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
-from dataledger.text import pii, pii_candidates
+from dataledger.text import percent_encoding, pii, pii_candidates
 from dataledger.text.batch import Texts
 
+_QUALIFIERS = (
+    r"(?: ?(?:numbers?|no|nr|num|id|value|home|work|office|main|primary|e|\d++|번호)){0,4}"
+)
+_CUES = {
+    "phone: ": r"(?:tele|cell|mobile|home|work)?phones?|tel|telefon[eo]?|mobile|cell(?! id)|fax"
+    r"|msisdn|whatsapp|\w*전화|연락처|휴대폰|핸드폰",
+    "ssn: ": r"ssns?|social ?security",
+    "card: ": r"(?:credit|debit)?cards?|cc|pan|\w*카드",
+    "주민: ": r"rrn|주민(?:등록)?|resident(?: registration)?",
+    "ip: ": r"ips?(?: ?addr(?:ess)?)?",
+}
+"""What a text would say before such a value, by the words that end its field's name."""
 
-def _mapped(value: Any, change: Callable[[str], str]) -> Any:
-    """A JSON value with `change` applied to its keys, its strings and its whole numbers."""
+
+@lru_cache(maxsize=4096)
+def _cue(name: str, outer: str) -> str:
+    """A name such as `home` or `number` keeps the cue of the field around it."""
+    spaced = " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", " ", name[-100:]).lower().split())
+    for cue, names in _CUES.items():
+        if re.search(rf"\b(?:{names}){_QUALIFIERS}$", spaced):
+            return cue
+    return outer if re.fullmatch(_QUALIFIERS, spaced) else ""
+
+
+def _mapped(value: Any, change: Callable[[str], str], cue: str = "") -> Any:
+    """A JSON value with `change` applied to its keys, and to its values after their cues."""
     if isinstance(value, dict):
         changed: dict[str, Any] = {}
         for key, inner in value.items():
             name = change(key)
-            changed[f"{name}{len(changed)}" if name in changed else name] = _mapped(inner, change)
+            free = f"{name}{len(changed)}" if name in changed else name
+            changed[free] = _mapped(inner, change, _cue(key, cue))
         return changed
     if isinstance(value, list):
-        return [_mapped(inner, change) for inner in value]
-    if isinstance(value, str) or type(value) is int:
-        return value if (text := change(str(value))) == str(value) else text
+        return [_mapped(inner, change, cue) for inner in value]
+    is_whole = type(value) is int or (cue and type(value) is float and value.is_integer())
+    if isinstance(value, str) or is_whole:
+        before = str(int(value)) if is_whole else value
+        after = change(cue + before).removeprefix(cue)
+        return value if after == before else after
     return value
 
 
@@ -37,7 +66,9 @@ def redact_labels(
     for name in ("source_id", "source", "license", "url", "detail"):
         for row, text in _replacements(labels[name], counts).items() if any(labels[name]) else ():
             labels[name][row] = None if name == "source_id" else text
-    suspects = set(pii_candidates.candidates(Texts.of(labels["meta"]))[:, 0].tolist())
+    metas = Texts.of(labels["meta"])
+    suspects = set(pii_candidates.candidates(metas)[:, 0].tolist())
+    suspects |= {run.row for run in percent_encoding.decoded_runs(metas)}
     parsed = {row: json.loads(labels["meta"][row]) for row in suspects}
     leaves: list[str] = []
     owners: list[int] = []

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 def _failing(sql: Session, ref: Ref, where: str) -> dict[str, Indexes]:
     query = sql_files.statements("derive")["failing"].replace("{condition}", where)
+    if len(sql.db.extract_statements(query)) > 1:
+        raise UsageError("--where takes one condition, and no further statement.")
     found = sql.db.sql(query, params={"revision": ref.revision}).to_arrow_table()
     if unknown := sum(found["unknown"].to_pylist()):
         log.warning("The condition is NULL for %d documents, which are left out too.", unknown)

@@ -8,15 +8,7 @@ import pyarrow as pa
 
 from dataledger.errors import InputError
 from dataledger.readers.parquet import rows_of
-from dataledger.readers.source import (
-    BLOCK_BYTES,
-    BLOCK_RECORDS,
-    Block,
-    Fault,
-    Options,
-    Record,
-    Source,
-)
+from dataledger.readers.source import BLOCK_BYTES, BLOCK_RECORDS, Block, Options, Record, Source
 
 _SLICE_ROWS = 256
 
@@ -33,19 +25,18 @@ def _batches(source: Source) -> Iterator[pa.RecordBatch]:
             raise InputError(f"it is not a whole Arrow file ({error})") from None
 
 
-def _records(batches: list[pa.RecordBatch], first: int) -> Iterator[Record | Fault]:
+def _records(batches: list[pa.RecordBatch]) -> Iterator[Record]:
     for batch in batches:
-        yield from rows_of(batch, first)
-        first += len(batch)
+        yield from rows_of(batch)
 
 
 def blocks(source: Source, options: Options) -> Iterator[Block]:
     held: list[pa.RecordBatch] = []
-    first = rows = size = 0
+    rows = size = 0
     for batch in _batches(source):
         for piece in (batch.slice(at, _SLICE_ROWS) for at in range(0, len(batch), _SLICE_ROWS)):
             held, rows, size = [*held, piece], rows + len(piece), size + piece.nbytes
             if size >= BLOCK_BYTES or rows >= BLOCK_RECORDS:
-                yield partial(_records, held, first)
-                held, first, rows, size = [], first + rows, 0, 0
-    yield partial(_records, held, first)
+                yield partial(_records, held)
+                held, rows, size = [], 0, 0
+    yield partial(_records, held)

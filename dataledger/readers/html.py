@@ -6,7 +6,7 @@ from dataledger.errors import LedgerError
 from dataledger.readers.plain import whole_text
 from dataledger.readers.source import Block, Options, Record, Source
 
-NEEDS_EXTRA = "Reading HTML, WARC and WET needs the web extra: pip install resiliparse warcio"
+NEEDS_EXTRA = "Reading HTML pages needs the web extra: pip install resiliparse"
 
 
 def page(markup: str | bytes, encoding: str | None = None) -> Record:
@@ -24,6 +24,14 @@ def page(markup: str | bytes, encoding: str | None = None) -> Record:
         "text": extract_plain_text(tree, main_content=True, alt_texts=False),
         "title": tree.title,
     }
+
+
+def plain_page(body: bytes, encoding: str | None) -> str:
+    try:
+        from resiliparse.parse.encoding import bytes_to_str
+    except ImportError:
+        raise LedgerError(NEEDS_EXTRA) from None
+    return str(bytes_to_str(body, encoding or "utf-8"))
 
 
 def blocks(source: Source, options: Options) -> Iterator[Block]:

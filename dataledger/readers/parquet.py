@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import pyarrow as pa
@@ -20,6 +20,7 @@ from dataledger.readers.source import (
 )
 
 _BATCH_BYTES = 1 << 20
+_UNHELD = (ValueError, OverflowError, KeyError, pa.ArrowException)
 
 
 @contextmanager
@@ -33,16 +34,34 @@ def _opened(source: Source) -> Iterator[pq.ParquetFile]:
         yield parquet
 
 
-def rows_of(batch: pa.RecordBatch, first: int) -> Iterator[Record | Fault]:
-    """A batch's records; a row that Python cannot hold is at fault alone."""
+def _value(scalar: pa.Scalar) -> object:
+    """What Python cannot hold, such as nanoseconds or the year 20000, is kept as its text."""
+    with suppress(*_UNHELD):
+        return scalar.as_py()
+    if isinstance(scalar, pa.StructScalar):
+        return {field.name: _value(scalar[place]) for place, field in enumerate(scalar.type)}
+    if isinstance(scalar, pa.ListScalar):
+        return [_value(inner) for inner in scalar.values]
+    if isinstance(scalar, pa.DictionaryScalar | pa.ExtensionScalar):
+        return _value(scalar.value)
+    if isinstance(scalar, pa.BinaryScalar):
+        return scalar.as_buffer().to_pybytes()
+    with suppress(*_UNHELD):
+        return scalar.cast(pa.string()).as_py()
+    return scalar.value
+
+
+def _values(column: pa.Array) -> list[object]:
     try:
-        yield from batch.to_pylist()
-    except (ValueError, OverflowError) as error:
-        if len(batch) == 1:
-            yield Fault(f"row {first + 1}: a value cannot be read ({type(error).__name__})")
-        else:
-            for row in range(len(batch)):
-                yield from rows_of(batch.slice(row, 1), first + row)
+        return list(column.to_pylist())
+    except _UNHELD:
+        return [_value(scalar) for scalar in column]
+
+
+def rows_of(batch: pa.RecordBatch) -> Iterator[Record]:
+    names = batch.schema.names
+    for row in zip(*map(_values, batch.columns), strict=True):
+        yield dict(zip(names, row, strict=True))
 
 
 def _ranges(parquet: pq.ParquetFile) -> Iterator[tuple[list[int], int, range, int]]:
@@ -69,7 +88,7 @@ def _read(
         for batch in parquet.iter_batches(batch_rows, groups, use_threads=False):
             start, stop = max(wanted.start - at, 0), min(wanted.stop - at, len(batch))
             if start < stop:
-                yield from rows_of(batch.slice(start, stop - start), first + at + start)
+                yield from rows_of(batch.slice(start, stop - start))
             if (at := at + len(batch)) >= wanted.stop:
                 return
     except (OSError, pa.ArrowException) as error:

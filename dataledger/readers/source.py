@@ -142,7 +142,8 @@ class Source:
         return remote.open_file(self.uri)
 
     def changed(self) -> bool:
-        return not self.copy and remote.stamp(self.uri) != (self.size, self.modified)
+        is_fixed = self.copy or self.hub_commit
+        return not is_fixed and remote.stamp(self.uri) != (self.size, self.modified)
 
     @property
     def most_bytes(self) -> int:

@@ -1,12 +1,18 @@
 """WARC and WET: a document for each response or conversion. One with no text counts as empty."""
 
+import io
 from collections.abc import Iterator
 from email.message import Message
 from functools import partial
-from typing import Any
 
-from dataledger.errors import InputError, LedgerError
-from dataledger.readers.html import NEEDS_EXTRA, page
+import urllib3
+from warcio.archiveiterator import WARCIterator
+from warcio.bufferedreaders import ChunkedDataReader
+from warcio.exceptions import ArchiveLoadFailed
+from warcio.recordloader import ArcWarcRecord
+
+from dataledger.errors import InputError
+from dataledger.readers.html import page, plain_page
 from dataledger.readers.source import (
     MAX_RECORD_BYTES,
     TOO_LARGE,
@@ -18,8 +24,25 @@ from dataledger.readers.source import (
     in_blocks,
 )
 
+_UNDECODED = {"compress", "x-compress", "dcb", "dcz", "sdch", "lzma", "xz", "bzip2", "exi"}
+"""Content codings that no library here undoes. Any other unknown one is ignored, as by a browser."""
 
-def _payload(record: Any) -> tuple[Record | Fault, int]:
+
+def _decoded(body: bytes, coding: str) -> bytes | None:
+    """None if it cannot be. Some crawlers store a page decoded, and leave the header."""
+    if _UNDECODED.isdisjoint(name.strip() for name in coding.split(",")):
+        response = urllib3.HTTPResponse(
+            io.BytesIO(body), {"content-encoding": coding}, preload_content=False
+        )
+        try:
+            if (content := response.read(MAX_RECORD_BYTES + 1)) or not body:
+                return content
+        except urllib3.exceptions.DecodeError:
+            pass
+    return body if body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<") else None
+
+
+def _payload(record: ArcWarcRecord) -> tuple[Record | Fault, int]:
     header, http = record.rec_headers.get_header, record.http_headers
     kind = Message()
     kind["content-type"] = (
@@ -30,31 +53,32 @@ def _payload(record: Any) -> tuple[Record | Fault, int]:
         "url": header("WARC-Target-URI"),
         "date": header("WARC-Date"),
     }
-    body = record.content_stream().read(MAX_RECORD_BYTES + 1)
-    if len(body) > MAX_RECORD_BYTES:
-        return Fault(f"record {found['id']}: {TOO_LARGE}"), 0
+    is_chunked = http and "chunked" in (http.get_header("Transfer-Encoding") or "").lower()
+    stream = ChunkedDataReader(record.raw_stream) if is_chunked else record.raw_stream
+    body = stream.read(MAX_RECORD_BYTES + 1)
     while record.raw_stream.read(1 << 20):
         pass
     if record.raw_stream.limit:
         raise InputError(f"record {found['id']}: the file is cut short; fetch it again")
     if http and http.get_statuscode() != "200":
         return {**found, "text": "", "status": http.get_statuscode()}, 0
+    headers = http.headers if http else ()
+    coding = ",".join(v.lower() for name, v in headers if name.lower() == "content-encoding")
+    if coding and len(body) <= MAX_RECORD_BYTES and (body := _decoded(body, coding)) is None:
+        return Fault(f"record {found['id']}: its Content-Encoding {coding} cannot be undone"), 0
+    if len(body) > MAX_RECORD_BYTES:
+        return Fault(f"record {found['id']}: {TOO_LARGE}"), 0
+    if record.rec_type == "conversion" and kind.get_content_type() == "text/plain":
+        return {**found, "text": body.decode("utf-8-sig", "replace")}, len(body)
     return {**found, "body": (body, kind.get_content_type(), kind.get_content_charset())}, len(body)
 
 
 def _payloads(source: Source) -> Iterator[tuple[Record | Fault, int]]:
-    try:
-        from warcio.archiveiterator import WARCIterator
-        from warcio.exceptions import ArchiveLoadFailed
-    except ImportError:
-        raise LedgerError(NEEDS_EXTRA) from None
     with source.binary() as stream:
         try:
-            yield from (
-                _payload(r)
-                for r in WARCIterator(stream)
-                if r.rec_type in ("response", "conversion")
-            )
+            for record in WARCIterator(stream):
+                if record.rec_type in ("response", "conversion"):
+                    yield _payload(record)
         except (ArchiveLoadFailed, AttributeError, EOFError):
             raise InputError("it is not a whole WARC file") from None
 
@@ -69,9 +93,7 @@ def _extracted(block: Block) -> Iterator[Record | Fault]:
         if "html" in kind:
             yield rest | page(body, charset)
         elif kind == "text/plain":
-            from resiliparse.parse.encoding import bytes_to_str
-
-            yield rest | {"text": bytes_to_str(body, charset or "utf-8")}
+            yield rest | {"text": plain_page(body, charset)}
         else:
             yield rest | {"text": "", "content_type": kind}
 

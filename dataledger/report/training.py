@@ -9,6 +9,7 @@ from dataledger.forecast.fits import own_laws
 from dataledger.query import Row, Session
 from dataledger.runs.checks import Checked, check
 from dataledger.runs.details import Details, details, loss_basis
+from dataledger.runs.pinning import evaluated_by_texts
 from dataledger.scaling import forms
 from dataledger.scaling.laws import Law
 from dataledger.store.folder import Store
@@ -64,7 +65,10 @@ def _comparable(runs: list[Row], fitted: set[str]) -> list[Row]:
 
 
 def training(store: Store, sql: Session, fit_name: str | None) -> Training:
-    runs, fit = sql.rows("FROM runs ORDER BY run"), _chosen_fit(store, fit_name)
+    runs, fit = (
+        evaluated_by_texts(store, sql.rows("FROM runs ORDER BY run")),
+        _chosen_fit(store, fit_name),
+    )
     points = _comparable(runs, set(fit["runs"] if fit else ()))
     shown = [details(sql, row["run"]) for row in sql.ask("report.curves", most=_MOST_CURVES)]
     curves, recorded = [(run, check(run)) for run in shown], sql.ask("report.recorded")

@@ -7,6 +7,8 @@ from typing import Any
 
 from dataledger.errors import LedgerError
 from dataledger.query import Row, Session
+from dataledger.runs.pinning import evaluated_by_texts
+from dataledger.store.folder import Store
 from dataledger.store.runs import Curves
 
 _NOT_SETTINGS = ("run", "config_sha256", "origin", "eval_sha256")
@@ -78,7 +80,7 @@ def _verdict(rows: Sequence[Row]) -> tuple[bool | None, str]:
     return True, "The losses are comparable: the same tokenizer and the same evaluation set."
 
 
-def compare(sql: Session, names: Sequence[str]) -> Comparison:
+def compare(store: Store, sql: Session, names: Sequence[str]) -> Comparison:
     found = [details(sql, name) for name in names]
     flat = []
     for each in found:
@@ -94,4 +96,5 @@ def compare(sql: Session, names: Sequence[str]) -> Comparison:
     differences = {
         key: values for key, values in columns.items() if len(set(map(repr, values))) > 1
     }
-    return Comparison(list(names), differences, *_verdict([each.run for each in found]))
+    rows = evaluated_by_texts(store, [each.run for each in found])
+    return Comparison(list(names), differences, *_verdict(rows))

@@ -1,5 +1,7 @@
 """Import runs from files and folders. Importing the same again adds nothing."""
 
+import importlib
+import itertools
 import logging
 import re
 from collections import Counter
@@ -8,13 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dataledger import readers
 from dataledger.errors import InputError, LedgerError, UsageError
 from dataledger.execution import Execution
-from dataledger.readers.discovery import kind_of, local_source
 from dataledger.runs import pinning, recording, settings
-from dataledger.runs.importers import tables, text_logs, trackers, trainer_state
+from dataledger.runs.importers import IMPORTERS
 from dataledger.runs.importers.imported import Imported
+from dataledger.runs.importers.log_file import LogFile
 from dataledger.store import runs
 from dataledger.store.folder import Store
 from dataledger.store.journal import Event
@@ -24,7 +25,6 @@ log = logging.getLogger(__name__)
 _GENERIC = re.compile(
     r"trainer_state|metrics|log|stdout|train|history|version_\d+|checkpoint-\d+|lightning_logs"
 )
-_FOUND_IN_FOLDERS = ("trainer_state.json", "metrics.csv", "mlflow.db")
 
 
 @dataclass(frozen=True)
@@ -50,59 +50,59 @@ class Outcome:
     notes: list[str]
 
 
-def _read_file(path: Path, request: Request) -> list[Imported]:
-    with path.open("rb") as file:
-        magic = file.read(16)
-    if trackers.is_event_file(path):
-        return [trackers.read_events([path])]
-    if magic.startswith(b"SQLite format 3"):
-        return trackers.read_mlflow_database(path)
-    source = local_source(path, "parquet")
-    if not magic.startswith(b"PAR1"):
-        source.refuse_pointer()
-        options = readers.Options(request.encoding)
-        with source.text(options) as stream:
-            head = stream.read(1 << 20).lstrip()
-        if head.startswith("{") and '"log_history"' in head:
-            [state] = readers.records(local_source(path, "json"), options)
-            return [trainer_state.read(state)]
-        is_json = bool(re.match(r'\[\s*[{\]]|\{\s*"', head))
-        with source.text(options) as stream:
-            if not is_json and kind_of(path.name)[0] not in ("csv", "tsv"):
-                printed = text_logs.read(stream)
-                if printed.curves or not re.search("[,;\t]", head):
-                    return [printed] if printed.curves else []
-        source = local_source(path, "json" if is_json else "csv")
-    return tables.read(source, request.mapping, request.encoding)
-
-
-def _read(path: Path, request: Request) -> Iterator[tuple[Path, list[Imported]]]:
-    """The runs at a path, by the file or folder that holds them."""
-    if path.is_file():
+def _offered(path: Path, request: Request) -> list[Imported] | None:
+    """The runs that the first importer to know a file or a folder finds in it."""
+    offer = LogFile(path, request.encoding, request.mapping)
+    for name in IMPORTERS:
+        importer = importlib.import_module(f"dataledger.runs.importers.{name}")
+        read = getattr(importer, "read_folder" if path.is_dir() else "read", None)
         try:
-            yield path, _read_file(path, request)
+            found: list[Imported] | None = read(offer) if read else None
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise InputError(
                 f"{path}: it is not laid out as its kind of file is ({error!r})."
             ) from None
         except InputError as error:
             raise error if str(path) in str(error) else InputError(f"{path}: {error}.") from None
-    elif not path.is_dir():
+        if found is not None:
+            return found
+    return None
+
+
+def _read(path: Path, request: Request) -> Iterator[tuple[Path, list[Imported]]]:
+    """The runs at a path, by the file or folder that holds them."""
+    if not path.exists():
         raise InputError(f"{path}: there is no such file or folder.")
-    elif trackers.is_mlflow_run(path):
-        yield path, trackers.read_mlflow_folder(path)
-    else:
-        children = sorted(path.iterdir())
-        named = [child for child in children if child.name in _FOUND_IN_FOLDERS]
-        if not named and (events := [child for child in children if "tfevents" in child.name]):
-            yield path, [trackers.read_events(events)]
-        for child in named or (c for c in children if c.is_dir() and not c.name.startswith(".")):
+    if (found := _offered(path, request)) is not None:
+        for origin, some in itertools.groupby(found, lambda run: run.origin or path):
+            yield origin, list(some)
+        return
+    for child in sorted(path.iterdir()):
+        if child.is_dir() and not child.name.startswith("."):
             yield from _read(child, request)
+
+
+def _last_checkpoints(
+    found: list[tuple[Path, list[Imported]]],
+) -> list[tuple[Path, list[Imported]]]:
+    """Several checkpoints of one output folder, named one by one, are one run too."""
+    by_run: dict[object, list[tuple[Path, list[Imported]]]] = {}
+    for number, (path, some) in enumerate(found):
+        is_checkpoint = re.fullmatch(r"checkpoint-\d+", path.parent.name) and len(some) == 1
+        by_run.setdefault(path.parents[1] / path.name if is_checkpoint else number, []).append(
+            (path, some)
+        )
+    return [
+        (origin, max((some for _, some in group), key=lambda some: some[0].last_step))
+        if isinstance(origin, Path) and len(group) > 1
+        else group[0]
+        for origin, group in by_run.items()
+    ]
 
 
 def _default_name(path: Path) -> str:
     """The file's stem, after as many of its folders as it takes to reach a telling name."""
-    pieces = [path.name.split(".")[0] if path.is_file() else path.name, *reversed(path.parts[1:-1])]
+    pieces = [path.name if path.is_dir() else path.name.split(".")[0], *reversed(path.parts[1:-1])]
     if "tfevents" in path.name or pieces[0] in ("trainer_state", "metrics"):
         pieces = pieces[1:] or pieces
     telling = next((i for i, piece in enumerate(pieces) if not _GENERIC.fullmatch(piece)), 0)
@@ -118,6 +118,7 @@ def _join_curves(found: list[tuple[Path, list[Imported]]]) -> None:
             config = run.settings.get("config", {}) | row.settings.get("config", {})
             row.settings = run.settings | row.settings | {"config": config}
             row.curves, row.notes = run.curves, row.notes + run.notes
+            row.names_are_final = run.names_are_final or bool(row.facts or row.revision)
             some[:] = [other for other in some if other is not run]
 
 
@@ -141,14 +142,33 @@ def _facts(store: Store, run: Imported, request: Request) -> Facts:
         mixture = str(label)
     elif label:
         own["config"] = {**own.get("config", {}), "dataset": label}
+    if run.revision and not mixture and pinning.held_out(store, run.revision, "train"):
+        mixture = run.revision
+        own.pop("unique_tokens", None)
+    elif run.revision and not mixture:
+        run.notes.append(
+            "Left out: dataset and revision, where this ledger lacks them. D is declared."
+        )
+    if (batch := _steady_batch(run)) and not own.keys() & {"batch_tokens", "batch_sequences"}:
+        own["batch_tokens"] = batch
     has_loss = run.curves or any(key.endswith("_loss") for key in (*own, *given))
-    base = {"status": "finished" if has_loss else "planned", **settings.stated(own)}
-    flags = settings.stated(given)
+    stated, flags = settings.stated(own), settings.stated(given)
+    is_short = run.stopped_short_of((stated | flags).get("planned_steps", 0))
+    if is_short and stated.get("status", "finished") == "finished" and not run.facts:
+        stated["status"] = "interrupted"
+        run.notes.append("A run that stopped before its planned steps is `interrupted`.")
+    base = {"status": "finished" if has_loss else "planned", **run.facts, **stated}
     if "batch_tokens" in flags:
         base.pop("batch_sequences", None)
     return recording.described(
         store, settings.overlaid({}, base), flags, mixture, request.execution
     )
+
+
+def _steady_batch(run: Imported) -> float | None:
+    """B, if the logged totals of tokens are the same whole multiple of every step."""
+    per_step = {tokens / step for step, tokens in run.curves.get("tokens", {}).items() if step}
+    return next((b for b in per_step if len(per_step) == 1 and b.is_integer()), None)
 
 
 def _missing(facts: Facts, run: Imported) -> list[str]:
@@ -180,6 +200,7 @@ def import_runs(store: Store, paths: Sequence[str], request: Request) -> Outcome
                 " logs."
             )
         found += here
+    found = _last_checkpoints(found)
     _join_curves(found)
     named = list(_named(found, request.name))
     missing: Counter[str] = Counter()

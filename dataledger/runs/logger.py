@@ -18,22 +18,27 @@ from typing import Any
 
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
-from dataledger.runs import recording, settings
+from dataledger.runs import completing, recording, settings
 from dataledger.store import files, runs
 from dataledger.store.folder import Store
 from dataledger.store.runs import Facts, encode_line
 
 log = logging.getLogger(__name__)
-_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
+_PARTIAL_RANKS = (
+    *("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"),
+    *("LOCAL_RANK", "NODE_RANK", "GROUP_RANK"),
+)
 _MOST_UNWRITTEN = 100_000
 _CLOCK_SECONDS = 10
 _EXIT_WAIT_SECONDS = 10
 _FIXED = ("params", "tokenizer_revision", "seed")
 
 
-def _rank() -> int:
-    stated = (os.environ.get(name, "") for name in _RANK_VARIABLES)
-    return next((int(value) for value in stated if value.isdecimal()), 0)
+def _is_rank_zero() -> bool:
+    """RANK is the global rank. Any other counts within one launcher, and launchers may be nested."""
+    names = ("RANK",) if os.environ.get("RANK", "").isdecimal() else _PARTIAL_RANKS
+    stated = (os.environ.get(name, "") for name in names)
+    return not any(int(value) for value in stated if value.isdecimal())
 
 
 @cache
@@ -49,7 +54,7 @@ def _refresh_at_exit(root: Path) -> None:
 
 
 class Run:
-    """A live run. No method raises: a failure is one warning, and training goes on.
+    """A live run. A failure is one warning, and training goes on.
 
     Leaving a `with` block finishes it, as `failed` if by an exception.
     """
@@ -65,6 +70,8 @@ class Run:
         self._unwritten: deque[bytes] = deque(maxlen=_MOST_UNWRITTEN)
         self._warned: set[str] = set()
         self._hashing: list[threading.Thread] = []
+        self._measuring: list[subprocess.Popen[str]] = []
+        self._execution = Execution()
         self._once: dict[str, float] = {}
         self._process = os.getpid()
         self._started = self._clocked = time.monotonic()
@@ -132,11 +139,22 @@ class Run:
             if self._store:
                 mixture = given.pop("dataset", None)
                 new = settings.stated(given)
-                self._facts = recording.described(
-                    self._store, self._facts, new, mixture, Execution()
-                )
-                event = runs.run_event(self.name, {**self._facts, "status": runs.LIVE})
-                self._store.journal.commit(lambda: [event])
+                self._facts = recording.described(self._store, self._facts, new, mixture, None)
+                self._state(self._store)
+
+    def _state(self, store: Store) -> None:
+        """Commit the facts, and have another process measure what the ledger lacks for them."""
+        event = runs.run_event(self.name, {**self._facts, "status": runs.LIVE})
+        store.journal.commit(lambda: [event])
+        if "pending" in self._facts:
+            self._measuring.append(completing.start(store, self.name, self._execution))
+
+    def _await_measures(self) -> None:
+        while self._measuring:
+            process = self._measuring.pop()
+            said = process.communicate()[1].strip()
+            if process.returncode:
+                self._warn("the counts of its data", said.split("\n")[-1])
 
     def checkpoint(self, path: str | os.PathLike[str], step: int | None = None) -> None:
         """Record a saved file or folder by its hash, which is worked out in the background."""
@@ -152,17 +170,27 @@ class Run:
                 self._hashing[-1].start()
 
     def finish(self, status: str = "finished", **given: Any) -> None:
-        """Seal the log. `steps=` gives S if the last step was not logged."""
+        """Seal the log. `steps=` gives S if the last step was not logged.
+
+        It waits for any count of the run's data, and raises only for an unknown `status`.
+        """
+        ended = settings.stated({"status": status})
         if not (store := self._store) or os.getpid() != self._process:
             return
-        with self._quietly("its settings"):
-            self._facts["status"] = "finished"
-            new = settings.stated({**given, "status": status})
-            self._facts = recording.described(store, self._facts, new, None, Execution())
+        self._clock()
+        for name, value in given.items():  # One at a time, so that a mistake loses no other.
+            with self._quietly(f"the setting {name}"):
+                new = settings.stated({name: value})
+                self._facts = recording.described(store, self._facts, new, None, None)
+        with self._quietly("the counts of its data"):
+            if "pending" in self._facts and not self._measuring:
+                self._state(store)
+            self._await_measures()
+            self._facts = recording.described(store, self._facts, {}, None, None)
+        self._facts |= ended
         with self._quietly("its end"), self._held, store.writing():
             for thread in self._hashing:
                 thread.join()
-            self._clock()
             path = runs.live_path(store, runs.log_key(self.name))
             data = b"\n".join([path.read_bytes(), *self._unwritten])
             event = runs.run_event(self.name, self._facts, store.put("metrics", data, "jsonl"))
@@ -208,9 +236,7 @@ class Run:
         for outcome in ("steps", "tokens", "flops", "train_loss", "val_loss", "test_loss"):
             old.pop(outcome, None)
         kind = {"params_kind": "total"} if "params" in new and "params_kind" not in old else {}
-        facts = recording.described(
-            store, old, {**kind, **new, "status": runs.LIVE}, mixture, execution
-        )
+        facts = recording.described(store, old, {**kind, **new, "status": runs.LIVE}, mixture, None)
         data = runs.log_bytes(store, before) if before else b""
         if was != "planned":
             _check_same_run(self.name, old, facts)
@@ -227,14 +253,16 @@ class Run:
             draft.replace(path)
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
         self._held.callback(os.close, descriptor)
-        store.journal.commit(lambda: [runs.run_event(self.name, facts)])
-        self._store, self._facts, self._descriptor = store, facts, descriptor
+        self._facts, self._execution = facts, execution
+        self._state(store)
+        self._store, self._descriptor = store, descriptor
         _refresh_at_exit(store.root)
 
 
 def _check_same_run(name: str, old: Facts, new: Facts) -> None:
     def identity(facts: Facts) -> Facts:
-        mixture = {each["revision"]: each["weight"] for each in facts.get("datasets", ())}
+        weighed = "pending" not in old and "pending" not in new
+        mixture = {d["revision"]: weighed and d["weight"] for d in facts.get("datasets", ())}
         return {key: facts.get(key) for key in _FIXED} | {"dataset": mixture or None}
 
     before, now = identity(old), identity(new)
@@ -257,7 +285,7 @@ def start_run(
     """A mistake in the arguments raises, before any training; a failing disk only warns."""
     recording.check_name(name)
     run = Run(name)
-    if (_rank() if rank is None else rank) == 0:
+    if _is_rank_zero() if rank is None else rank == 0:
         if given.get("dataset"):
             store.require()
         with ExitStack() as undo:

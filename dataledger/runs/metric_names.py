@@ -1,6 +1,7 @@
 """The many spellings of the metrics that dataledger reasons about."""
 
 import re
+from collections.abc import Mapping
 
 _SPELLINGS = {
     "train_loss": (
@@ -9,7 +10,7 @@ _SPELLINGS = {
     ),
     "val_loss": (
         "valloss validloss validationloss evalloss lossval lossvalid lossvalidation losseval tel"
-        " devloss lmlossvalidation vallossepoch"
+        " devloss lmlossvalidation vallossepoch lmlossvalidationlmlossvalidation"
     ),
     "test_loss": "testloss losstest",
     "grad_norm": "gradnorm norm gradientnorm traingradnorm optimtotalgradnorm",
@@ -34,3 +35,14 @@ def canonical(name: str) -> str:
 
 def is_evaluation_loss(name: str) -> bool:
     return bool(re.match(r"(eval|val)", name, re.IGNORECASE)) and name.lower().endswith("loss")
+
+
+def metrics_of_trainer(entry: Mapping[str, object]) -> dict[str, float]:
+    """The numbers of a Hugging Face log entry. The closing one has a mean over the run: no point."""
+    if "train_runtime" in entry and "train_loss" in entry:
+        return {}
+    return {
+        canonical(name): value
+        for name, value in entry.items()
+        if isinstance(value, int | float) and name not in ("step", "train_runtime")
+    }

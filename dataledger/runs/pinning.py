@@ -1,17 +1,20 @@
-"""Tie a run to the exact revisions and tokenizer that it names, with D from the ledger."""
+"""Tie a run to the exact revisions and tokenizer that it names, with D from the ledger.
+
+With no `execution`, no shard is read: what the ledger has not measured is left out, and the facts
+are marked `pending`.
+"""
 
 import itertools
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from dataledger import quantities
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.recipe import strings
-from dataledger.store import revisions, tokenizers
-from dataledger.store.files import canonical, sha256
+from dataledger.store import revisions, split_texts, tokenizers
 from dataledger.store.folder import Store
 from dataledger.store.journal import Event
 from dataledger.store.revisions import Ref
@@ -19,7 +22,7 @@ from dataledger.store.runs import Facts
 from dataledger.store.tokenizers import Pin
 
 log = logging.getLogger(__name__)
-Mixture = str | Iterable[str] | Mapping[str, float]
+Mixture = str | Iterable[str] | Mapping[str, float | str]
 """A REF, several written REF=WEIGHT, or weights by REF."""
 
 
@@ -54,6 +57,13 @@ def _weights(store: Store, mixture: Mixture) -> list[tuple[Ref, float | None]]:
     return found
 
 
+def _known_overlap(store: Store, refs: list[Ref]) -> int | None:
+    if len(refs) < 2:
+        return 0
+    events = store.journal.events("overlap", revisions=sorted(ref.revision for ref in refs))
+    return int(events[0]["documents"]) if events else None
+
+
 def _overlap(store: Store, refs: list[Ref]) -> int:
     """The identical train documents that the revisions share, summed over pairs."""
     import numpy as np
@@ -76,39 +86,55 @@ def _overlap(store: Store, refs: list[Ref]) -> int:
                 "%s and %s overlap in %d train documents, so D is overstated.", a, b, shared
             )
         total += shared
+    event = {"kind": "overlap", "revisions": sorted(r.revision for r in refs), "documents": total}
+    store.journal.commit(lambda: [event] if _known_overlap(store, refs) is None else [])
     return total
 
 
+def _stage(store: Store, ref: Ref, pin: Pin, execution: Execution | None) -> Event | None:
+    """The counts of the reference's split."""
+    known = revisions.counted(store, ref.revision, pin.revision)
+    count = counted(store, ref, pin, execution) if execution else known
+    return count and count["stages"][ref.split or "train"]
+
+
 def _datasets(
-    store: Store, facts: Facts, mixture: Mixture, pin: Pin | None, execution: Execution
+    store: Store, facts: Facts, mixture: Mixture, pin: Pin | None, execution: Execution | None
 ) -> Facts:
     weights, entries = _weights(store, mixture), []
-    pin = pin or Pin(**revisions.manifest(store, weights[0][0].revision)["tokenizer"])
+    refs = [ref for ref, _ in weights]
+    pin = pin or Pin(**revisions.manifest(store, refs[0].revision)["tokenizer"])
     for ref, weight in weights:
-        train = counted(store, ref, pin, execution)["stages"]["train"]
-        if not train["tokens"]:
+        entry: Facts = {"name": ref.name, "revision": ref.revision, "weight": weight}
+        manifest = revisions.manifest(store, ref.revision)
+        if not manifest["stages"]["train"]["documents"]:
             raise LedgerError(
                 f"The train split of {ref} has no tokens, so no run can have used it."
             )
-        unique = train["tokens"] + train["documents"] * facts.get("special_tokens_per_doc", 0)
-        kind = revisions.unique_tokens_kind(revisions.manifest(store, ref.revision))
-        entries.append(
-            {
-                "name": ref.name,
-                "revision": ref.revision,
+        if train := _stage(store, ref, pin, execution):
+            unique = train["tokens"] + train["documents"] * facts.get("special_tokens_per_doc", 0)
+            entry |= {
                 "weight": weight or unique,
                 "unique_tokens": unique,
-                "unique_tokens_kind": kind,
-                "bytes_per_token": train["bytes"] / unique,
+                "unique_tokens_kind": revisions.unique_tokens_kind(manifest),
+                "bytes_per_token": train["bytes"] / max(unique, 1),
             }
-        )
-    total = sum(entry["weight"] for entry in entries)
-    return {
-        "datasets": [entry | {"weight": round(entry["weight"] / total, 15)} for entry in entries],
-        "overlap": _overlap(store, [ref for ref, _ in weights]) if len(weights) > 1 else 0,
-        "tokenizer": pin.name,
-        "tokenizer_revision": pin.revision,
-    }
+        entries.append(entry)
+    if (overlap := _known_overlap(store, refs)) is None and execution:
+        overlap = _overlap(store, refs)
+    elif overlap:
+        log.warning("The datasets overlap in %d train documents, so D is overstated.", overlap)
+    found: Facts = {"tokenizer": pin.name, "tokenizer_revision": pin.revision, "overlap": overlap}
+    if overlap is None or not all("unique_tokens" in entry for entry in entries):
+        found["pending"] = asdict(pin)
+        entries = [
+            {"name": ref.name, "revision": ref.revision, "weight": weight}
+            for ref, weight in weights
+        ]
+    total = sum(entry["weight"] or 0 for entry in entries)
+    for entry in entries:
+        entry["weight"] = entry["weight"] and round(entry["weight"] / total, 15)
+    return found | {"datasets": entries}
 
 
 def held_out(store: Store, label: str | None, split: str) -> Ref | None:
@@ -120,36 +146,51 @@ def held_out(store: Store, label: str | None, split: str) -> Ref | None:
     return ref and replace(ref, split=ref.split or split)
 
 
-def _evaluation(store: Store, facts: Facts, execution: Execution) -> Facts:
+def _evaluation(store: Store, facts: Facts, pin: Pin | None, execution: Execution | None) -> Facts:
     if not (ref := held_out(store, facts.get("eval_set"), "validation")):
         return {}
-    shards = revisions.manifest(store, ref.revision)["shards"]
-    hashes = sorted(shard["sha256"] for shard in shards if shard["split"] == ref.split)
-    if not hashes:
+    if not revisions.manifest(store, ref.revision)["stages"][ref.split]["documents"]:
         raise LedgerError(f"{ref} is empty, so no loss can have been measured on it.")
-    found: Facts = {"eval_set": str(ref), "eval_sha256": sha256(canonical(hashes))}
-    if pin := tokenizers.known(store, facts.get("tokenizer_revision", "")):
-        stage = counted(store, ref, pin, execution)["stages"][ref.split]
+    texts = split_texts.recorded(store, ref) if execution else split_texts.known(store, ref)
+    found: Facts = {"eval_set": str(ref), "eval_sha256": texts}
+    if stage := pin and _stage(store, ref, pin, execution):
         tokens = stage["tokens"] + stage["documents"] * facts.get("special_tokens_per_doc", 0)
         found["eval_bytes_per_token"] = stage["bytes"] / max(tokens, 1)
+    if not texts or (pin and not stage):
+        found["pending"] = asdict(pin) if pin else {}
     return found
 
 
-def pinned(store: Store, facts: Facts, mixture: Mixture | None, execution: Execution) -> Facts:
+def pinned(
+    store: Store, facts: Facts, mixture: Mixture | None, execution: Execution | None
+) -> Facts:
     """The facts with their references resolved. Without a mixture, the one they hold stays."""
-    facts = {k: v for k, v in facts.items() if k not in ("eval_sha256", "eval_bytes_per_token")}
+    facts = dict(facts)
+    uncounted = facts.pop("pending", None)
     spec = facts.get("tokenizer_revision") or facts.get("tokenizer")
+    pin = Pin(**uncounted) if uncounted and uncounted["revision"] == spec else None
     mixture = mixture or {
-        f"{d['name']}@{d['revision']}": d["weight"] for d in facts.get("datasets", ())
+        f"{d['name']}@{d['revision']}": d["weight"] or "" for d in facts.get("datasets", ())
     }
     if mixture:
         if facts.pop("unique_tokens", None):
             log.warning("D comes from the dataset; the declared unique tokens are not used.")
-        facts |= _datasets(
-            store, facts, mixture, tokenizers.pin(store, spec) if spec else None, execution
-        )
-    elif spec and (pin := tokenizers.known(store, spec)):
+        pin = pin or (tokenizers.pin(store, spec) if spec else None)
+        facts |= _datasets(store, facts, mixture, pin, execution)
+    if pin := pin or tokenizers.known(store, facts.get("tokenizer_revision") or spec or ""):
         facts |= {"tokenizer": pin.name, "tokenizer_revision": pin.revision}
     if ref := held_out(store, facts.get("test_set"), "test"):
         facts["test_set"] = str(ref)
-    return facts | _evaluation(store, facts, execution)
+    return facts | _evaluation(store, facts, pin, execution)
+
+
+def evaluated_by_texts(store: Store, rows: list[Facts]) -> list[Facts]:
+    """Rows of `runs`, in which a hash of an evaluation set's shards gives way to its texts'."""
+    texts = {}
+    for label, stated in {(row["eval_set"], row["eval_sha256"]) for row in rows}:
+        ref = held_out(store, label, "validation") if stated else None
+        if ref and stated == split_texts.shards_sha256(store, ref):
+            texts[stated] = split_texts.measured(store, ref)
+    return [
+        row | {"eval_sha256": texts.get(row["eval_sha256"], row["eval_sha256"])} for row in rows
+    ]

@@ -34,11 +34,16 @@ def checkpoint(path: Path, step: int | None = None) -> Facts:
 
 
 def described(
-    store: Store, old: Facts, new: Facts, mixture: Mixture | None, execution: Execution
+    store: Store, old: Facts, new: Facts, mixture: Mixture | None, execution: Execution | None
 ) -> Facts:
     """Old facts with new ones over them, pinned to the ledger."""
+    old = dict(old)
     if "tokenizer" in new:
-        old = {name: value for name, value in old.items() if name != "tokenizer_revision"}
+        old.pop("tokenizer_revision", None)
+    if new.keys() & {"eval_set", "tokenizer"}:
+        old.pop("eval_bytes_per_token", None)
+    if "eval_set" in new:
+        old.pop("eval_sha256", None)
     return pinning.pinned(store, settings.overlaid(old, new), mixture, execution)
 
 

@@ -17,7 +17,7 @@ from dataledger.store.runs import Facts
 
 log = logging.getLogger(__name__)
 PARAMS_KINDS = ("total", "non-embedding")
-STATUSES = ("planned", "failed", "finished")
+STATUSES = ("planned", "interrupted", "failed", "finished")
 
 
 def storable(value: Any) -> Any:
@@ -44,6 +44,10 @@ def _text(value: Any, what: str) -> str:
 
 def _whole(value: Any, what: str) -> int:
     return quantities.count(value, what, least=0)
+
+
+def _seconds(value: Any, what: str) -> float:
+    return 0.0 if value in (0, "0", "0.0") else quantities.amount(value, what)
 
 
 def _loss(value: Any, what: str) -> Any:
@@ -115,7 +119,7 @@ SETTINGS = {
     "model_revision": Setting(_text, "TEXT", "The model's version."),
     "code_revision": Setting(_text, "TEXT", "The training code's version."),
     "config_file": Setting(_text, "FILE", "A config file, recorded by its hash."),
-    "seconds": Setting(quantities.amount, "X", "Wall-clock time."),
+    "seconds": Setting(_seconds, "X", "Wall-clock time."),
     "hardware": Setting(_text, "TEXT", "What it ran on."),
     "status": Setting(_one_of(*STATUSES), "|".join(STATUSES), "How it ended."),
 }

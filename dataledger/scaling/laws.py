@@ -85,7 +85,12 @@ _LAWS = (
     _kaplan("kaplan-d", "data", "A large model, stopped early.", D_c=5.4e13, alpha=0.095),
     _kaplan("kaplan-c", "compute", "The best N, at a fixed batch size.", C_c=1.6e7, alpha=0.057),
     _kaplan(
-        "kaplan-cmin", "compute", "The best N, with B far under B_crit.", "optimum", C_c=3.1e8, alpha=0.050
+        "kaplan-cmin",
+        "compute",
+        "The best N, with B far under B_crit.",
+        "optimum",
+        C_c=3.1e8,
+        alpha=0.050,
     ),
     _kaplan(
         "kaplan-steps",

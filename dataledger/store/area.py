@@ -89,14 +89,28 @@ class Area:
     def place(self, draft: Path, name: str, *, lasting: bool = False) -> None:
         """Make a draft appear whole under `name`; a lasting one is flushed to the disk."""
         system, path = self.locate(name)
-        if not self.is_local:
-            # Not fs.copy_files, which leaves closing to a destructor and so hides a failed upload.
-            with draft.open("rb") as source, system.open_output_stream(path, None) as target:
-                shutil.copyfileobj(source, target, 1 << 20)
-        elif lasting:
+        if self.is_local and lasting:
             files.publish(draft, Path(path))
-        else:
+        elif self.is_local:
             draft.replace(path)
+        elif lasting:
+            # An upload that is interrupted still leaves an object, so it must not bear the name.
+            self._upload(draft, draft.name)
+            system.move(self.locate(draft.name)[1], path)
+        else:
+            self._upload(draft, name)
+
+    def _upload(self, draft: Path, name: str) -> None:
+        """Not fs.copy_files, which leaves closing to a destructor and so hides a failed upload."""
+        system, path = self.locate(name)
+        with draft.open("rb") as source, system.open_output_stream(path, None) as target:
+            shutil.copyfileobj(source, target, 1 << 20)
+
+    def size(self, name: str) -> int | None:
+        """None if there is no such file."""
+        system, path = self.locate(name)
+        size: int | None = system.get_file_info(path).size
+        return size
 
     def write(self, name: str, data: Any) -> None:
         with self.draft() as path:

@@ -15,7 +15,7 @@ from typing import Any
 import duckdb
 
 from dataledger.errors import LedgerError
-from dataledger.store import files, runs, sql_files
+from dataledger.store import files, holders, runs, sql_files
 from dataledger.store.folder import Store
 
 Connection = duckdb.DuckDBPyConnection
@@ -46,6 +46,12 @@ def current(store: Store) -> tuple[Path, dict[str, Any]] | None:
         return generation, json.loads((generation / _STAMP).read_bytes())
     except (OSError, ValueError):
         return None
+
+
+def announce(store: Store) -> None:
+    """The catalogue's stamp is the only record of where a copied ledger came from."""
+    found = current(store)
+    holders.announce(store, found[1]["root"] if found else None)
 
 
 def _continues(store: Store, stamp: dict[str, Any], wanted: dict[str, Any]) -> bool:
@@ -101,6 +107,7 @@ def _generate(
 def refresh(store: Store, *, anew: bool = False) -> Path:
     """Catch up with the journal, or start again from its first record. Returns the generation."""
     store.require()
+    announce(store)
     found = current(store)
     if found and found[1] == _wanted(store) and not anew and (found[0] / PUBLIC).exists():
         return found[0]

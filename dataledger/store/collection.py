@@ -1,60 +1,67 @@
-"""Retire revisions, and free the files that nothing needs."""
+"""Free the files that nothing needs."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
+from contextlib import ExitStack, suppress
+from typing import TypedDict
 
-from dataledger.errors import LedgerError
-from dataledger.store import files, revisions, runs
+from dataledger.store import catalogue, files, holders
 from dataledger.store.area import Area
 from dataledger.store.folder import Store
-from dataledger.store.integrity import needed_files
-from dataledger.store.journal import Event
-from dataledger.store.revisions import Ref
+from dataledger.store.integrity import StoredFile, needed_files
 from dataledger.store.scratch import STORE_NOTE, job_lock
 from dataledger.store.shards import Shelf
 
+log = logging.getLogger(__name__)
 _KINDS = ("shards", "manifests", "tokenizers", "tables", "evalsets", "metrics", "fits")
 
 
-def retire(store: Store, ref: Ref, *, force: bool) -> dict[str, Any]:
-    def users() -> list[str]:
-        mixtures = (
-            (name, e["facts"].get("datasets", ())) for name, e in runs.latest(store).items()
-        )
-        return [name for name, used in mixtures if any(d["revision"] == ref.revision for d in used)]
+class Collection(TypedDict):
+    """`busy` says that another command was writing, so that only dead scratch was cleared."""
 
-    def events() -> list[Event]:
-        if revisions.is_retired(store, ref.revision):
-            return []
-        if users() and not force:
-            raise LedgerError(
-                f"These runs use {ref}: {', '.join(users()[:10])}. Pass --force to retire it all"
-                " the same."
-            )
-        manifest = store.journal.events("revision", revision=ref.revision)[-1]["manifest"]
-        return [{"kind": "retire", "revision": ref.revision, "manifest": manifest}]
+    files: int
+    bytes: int
+    busy: bool
+    dry_run: bool
 
-    with store.writing():
-        store.journal.commit(events)
-    return {"revision": ref.revision, "runs": users()}
+
+def _needed(store: Store) -> set[StoredFile]:
+    events = [event for entry in store.journal.entries() for event in entry.events]
+    return needed_files(store, events, damaged_ok=False)
+
+
+def _unneeded_in(area: Area, kind: str, needed: set[StoredFile]) -> Iterator[tuple[Area, str, int]]:
+    for name, size in (area / kind).listing().items():
+        if (area, f"{kind}/{name}") not in needed:
+            yield area, f"{kind}/{name}", size
 
 
 def _unneeded(store: Store, addresses: set[str]) -> Iterator[tuple[Area, str, int]]:
-    events = [event for entry in store.journal.entries() for event in entry.events]
-    needed, home = needed_files(store, events, damaged_ok=False), Shelf.of(store).area
-    for revision in {event["revision"] for event in events if event["kind"] == "revision"}:
-        addresses |= {shard["store"] for shard in revisions.manifest(store, revision)["shards"]}
-    places = [(home, kind) for kind in _KINDS] + [(Area(a), "shards") for a in addresses if a]
-    for area, kind in places:
-        for name, size in (area / kind).listing().items():
-            if (area, f"{kind}/{name}") not in needed:
-                yield area, f"{kind}/{name}", size
+    """A shard in a --store stays while any copy of the ledger needs it, or may."""
+    needed = _needed(store)
+    for kind in _KINDS:
+        yield from _unneeded_in(Shelf.of(store).area, kind, needed)
+    for address in sorted(addresses | store.addresses()):
+        copies, unreachable = holders.other_copies(store, address)
+        with ExitStack() as locks:
+            paths = {copy.lock_path("writers") for copy in copies}
+            idle = [locks.enter_context(files.locked(path, wait=False)) for path in paths]
+            if unreachable:
+                log.warning(
+                    "A copy of this ledger on another machine uses the store, so nothing there is"
+                    " freed. If that copy is gone, delete %s.",
+                    unreachable[0],
+                )
+            elif all(idle):
+                shared = needed.union(*map(_needed, copies))
+                yield from _unneeded_in(Area(address), "shards", shared)
 
 
-def collect(store: Store, *, dry_run: bool) -> dict[str, Any]:
+def collect(store: Store, *, dry_run: bool) -> Collection:
     """A job's scratch goes if its lock is free; stored files go only while nothing is writing."""
     store.require()
+    store.require_writable()
+    catalogue.announce(store)
     sizes: list[int] = []
     addresses = set()
     for folder in (store.root / "scratch").glob("*"):

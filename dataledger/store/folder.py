@@ -12,7 +12,6 @@ from dataledger.store import files
 from dataledger.store.journal import Journal
 
 FORMAT_VERSION = 1
-_FORMAT_FILE = "format.json"
 
 
 class Store:
@@ -20,6 +19,7 @@ class Store:
 
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
+        self.format_path = self.root / "format.json"
         self.journal = Journal(self.root / "journal")
         self._unstored: dict[str, bytes] = {}
         if self.exists:
@@ -27,7 +27,7 @@ class Store:
 
     @property
     def exists(self) -> bool:
-        return (self.root / _FORMAT_FILE).exists()
+        return self.format_path.exists()
 
     @property
     def writable(self) -> bool:
@@ -41,7 +41,7 @@ class Store:
 
     def identity(self) -> str:
         """The ledger's random id, once its format is known to be one that this release reads."""
-        path = self.root / _FORMAT_FILE
+        path = self.format_path
         try:
             stated = json.loads(path.read_bytes())
             if stated["format_version"] <= FORMAT_VERSION:
@@ -67,14 +67,17 @@ class Store:
                 f"{self.root} holds other files and is not a ledger. Give a new or empty folder."
             )
         stated = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex}
-        files.put_if_absent(self.root / _FORMAT_FILE, files.canonical(stated))
+        files.put_if_absent(self.format_path, files.canonical(stated))
 
-    def folders(self) -> list[Path]:
-        """The ledger folder, and each local --store that holds shards of it."""
+    def addresses(self) -> set[str]:
+        """Each --store that holds shards of this ledger."""
         manifests = {event["manifest"] for event in self.journal.events("revision")}
         shards = (shard for name in manifests for shard in json.loads(self.get(name))["shards"])
-        stores = {shard["store"] for shard in shards if (shard["store"] or "").startswith("/")}
-        return [self.root, *map(Path, sorted(stores))]
+        return {shard["store"] for shard in shards if shard["store"]}
+
+    def folders(self) -> list[Path]:
+        """The ledger folder, and each --store on a disk."""
+        return [self.root, *(Path(each) for each in self.addresses() if each.startswith("/"))]
 
     def refuse_inside(self, path: Path) -> None:
         """For a file that a command is to write."""

@@ -53,7 +53,8 @@ def needed_files(store: Store, events: list[Event], *, damaged_ok: bool) -> set[
     """The files that the events name, and the shards of each revision that is not retired."""
     shelf = Shelf.of(store)
     needed = {(shelf.area, name) for event in events for name in event.get("files", ())}
-    retired = {event["manifest"] for event in events if event["kind"] == "retire"}
+    last = {e["manifest"]: e["kind"] for e in events if e["kind"] in ("retire", "restore")}
+    retired = {manifest for manifest, kind in last.items() if kind == "retire"}
     for name in {event["manifest"] for event in events if event["kind"] == "revision"} - retired:
         try:
             shards = [Shard(**entry) for entry in json.loads(store.get(name))["shards"]]
@@ -80,6 +81,7 @@ def _check(stored: StoredFile) -> tuple[int, str | None]:
 def verify(store: Store, revision: str | None = None) -> Verification:
     """Check the journal's chain, and the files of one revision or of the whole ledger."""
     store.require()
+    catalogue.announce(store)
     problems: list[str] = []
     events = [e for e in _chain(store, problems) if revision in (None, e.get("revision"))]
     needed = needed_files(store, events, damaged_ok=True)

@@ -14,7 +14,7 @@ from dataledger.store.journal import Entry, Event
 from dataledger.store.run_projection import project_runs
 from dataledger.store.tables import get_table
 
-_DATASET_RELATIONS = {"internal.manifests", "internal.names", "internal.retired"}
+_DATASET_RELATIONS = {"internal.manifests", "internal.names", "internal.retirements"}
 Rows = defaultdict[str, list[dict[str, Any]]]
 
 
@@ -64,8 +64,8 @@ def _apply(db: duckdb.DuckDBPyConnection, store: Store, entry: Entry, rows: Rows
                 _revision(store, event, rows)
             case "name":
                 rows["internal.names"].append(_pick(event, "number", "time", "name", "revision"))
-            case "retire":
-                rows["internal.retired"].append({"file": event["manifest"]})
+            case "retire" | "restore":
+                rows["internal.retirements"].append({**line, "file": event["manifest"]})
             case "provenance":
                 key = _pick(event, "number", "revision")
                 rows["internal.provenance"] += [key | note for note in event["inputs"]]

@@ -95,7 +95,11 @@ def lineage(store: Store, revision: str) -> list[Manifest]:
 def is_retired(store: Store, revision: str) -> bool:
     """Whether the revision's shards were given up, and not written again since."""
     stored = store.journal.events("revision", revision=revision)[-1]
-    return bool(store.journal.events("retire", manifest=stored["manifest"]))
+    retired, restored = (
+        len(store.journal.events(kind, manifest=stored["manifest"]))
+        for kind in ("retire", "restore")
+    )
+    return retired > restored
 
 
 def holds(store: Store, revision: str) -> bool:
@@ -107,7 +111,9 @@ def holds(store: Store, revision: str) -> bool:
 def shards(store: Store, ref: Ref, *, removed: bool = False) -> list[Shard]:
     """The manifest's entries for the shards of the reference's split, or of all three."""
     if is_retired(store, ref.revision):
-        raise LedgerError(f"{ref} is retired, so its documents are gone. Ingest it again.")
+        raise LedgerError(
+            f"{ref} is retired. Until `gc`, `retire --undo` brings it back; after, ingest it again."
+        )
     wanted = (ref.split,) if ref.split else (*SPLITS, *((REMOVED,) if removed else ()))
     return [Shard(**s) for s in manifest(store, ref.revision)["shards"] if s["split"] in wanted]
 

@@ -66,8 +66,9 @@ def rows(name: str, stated: Facts, log: Log) -> dict[str, list[Row]]:
     steps = facts.get("steps", max((max(curve) for curve in curves.values()), default=None))
     tokens, batches = _processed(facts, curves, steps)
     datasets, params = facts.get("datasets", []), facts.get("params")
-    unique = sum(each["unique_tokens"] for each in datasets) or facts.get("unique_tokens")
-    kinds = [each["unique_tokens_kind"] for each in datasets] or ["declared" if unique else None]
+    counted = [each for each in datasets if "unique_tokens" in each]
+    unique = sum(each["unique_tokens"] for each in counted) or facts.get("unique_tokens")
+    kinds = [each["unique_tokens_kind"] for each in counted] or ["declared" if unique else None]
     losses = {n: float(facts[n]) if n in facts else _last(curves, n) for n in _LOSSES}
     finite = [
         (loss, step) for step, loss in curves.get("val_loss", {}).items() if math.isfinite(loss)
@@ -76,7 +77,7 @@ def rows(name: str, stated: Facts, log: Log) -> dict[str, list[Row]]:
     flops = (
         accounting.flops(params, tokens) if params and tokens is not None else facts.get("flops")
     )
-    train_bytes = sum(each["weight"] * each["bytes_per_token"] for each in datasets)
+    train_bytes = sum(each["weight"] * each["bytes_per_token"] for each in counted)
     run = {
         **facts,
         **losses,
@@ -104,8 +105,8 @@ def rows(name: str, stated: Facts, log: Log) -> dict[str, list[Row]]:
     }
     mixture = []
     for each in datasets:
-        share = None if tokens is None else round(tokens * each["weight"])
-        epochs = _over(share, each["unique_tokens"])
+        share = None if None in (tokens, each["weight"]) else round(tokens * each["weight"])
+        epochs = _over(share, each.get("unique_tokens"))
         mixture.append({**each, "run": name, "processed_tokens": share, "epochs": epochs})
     return {
         "runs": [run],

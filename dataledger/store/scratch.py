@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dataledger.store import files
+from dataledger.store import files, holders
 from dataledger.store.area import Area
 from dataledger.store.folder import Store
 from dataledger.store.shards import Shelf
@@ -49,6 +49,8 @@ def scratch(store: Store, shelf: Shelf, job: str | None = None) -> Iterator[Scra
         if not stack.enter_context(files.locked(job_lock(store, name), wait=False)):
             log.warning("The same job is running in another process; waiting for it.")
             stack.enter_context(files.locked(job_lock(store, name)))
+        if shelf.store:
+            holders.register(store, shelf.store)
         local.write(STORE_NOTE, (shelf.store or "").encode())
         (local / "driver").clear()
         finished = False

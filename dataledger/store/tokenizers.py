@@ -1,29 +1,42 @@
 """Pinned tokenizers: from the hub, a file or the ledger's own copies, named by their SHA-256."""
 
+import json
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dataledger import hub
 from dataledger.errors import LedgerError
 from dataledger.recipe import DEFAULT_TOKENIZER
 from dataledger.store import revisions
 from dataledger.store.folder import Store
 
 _OFFLINE = (
-    "Without a network, give a tokenizer.json with --tokenizer FILE, or count bytes with "
+    "You can also give a tokenizer.json with --tokenizer FILE, or count bytes with "
     "--tokenizer bytes."
+)
+_END_KEYS = (
+    ("tokenizer_config.json", "eos_token"),
+    ("special_tokens_map.json", "eos_token"),
+    ("config.json", "eos_token_id"),
 )
 _DEFAULT_REPOSITORY, _DEFAULT_COMMIT = DEFAULT_TOKENIZER.split("@")
 
 
 @dataclass(frozen=True)
 class Pin:
-    """One exact tokenizer. `revision` is the SHA-256 of its file."""
+    """One exact tokenizer. `revision` is the SHA-256 of its file.
+
+    `eos_token` is from the configuration beside a local file.
+    """
 
     name: str
     revision: str
     hub_commit: str | None = None
+    eos_token: str | int | None = None
 
     @property
     def file(self) -> str:
@@ -49,16 +62,31 @@ def known(store: Store, spec: str) -> Pin | None:
 
 
 def _download(name: str, commit: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
     try:
-        return Path(hf_hub_download(name, "tokenizer.json", revision=commit or None))
-    except Exception as error:  # The hub client lets its HTTP library's errors through.
-        cause = str(error).strip().split("\n")[0]
-        raise LedgerError(
-            f"Tokenizer {name!r} is not a file, and the Hugging Face hub did not give it "
-            f"({cause}). {_OFFLINE}"
-        ) from None
+        return hub.download(name, "tokenizer.json", commit)
+    except LedgerError as error:
+        raise LedgerError(f"{error} {_OFFLINE}") from None
+
+
+def _stated_end(read: Callable[[str], Path]) -> str | int | None:
+    """The end-of-text token, or its id, in the files that go with a tokenizer.json."""
+    for name, key in _END_KEYS:
+        with suppress(hub.NotOnHub, FileNotFoundError, ValueError):
+            found = json.loads(read(name).read_bytes()).get(key)
+            found = found.get("content") if isinstance(found, dict) else found
+            if isinstance(found, str | int):
+                return found
+    return None
+
+
+def end_token(found: Pin) -> str | int | None:
+    """What the tokenizer's own configuration ends a text with, if that can be had."""
+    if found.hub_commit in (None, _DEFAULT_COMMIT):
+        return found.eos_token
+    try:
+        return _stated_end(lambda name: hub.download(found.name, name, found.hub_commit))
+    except LedgerError as error:
+        raise LedgerError(f"{error} Name the token that ends a document with --eod.") from None
 
 
 def pin(store: Store, spec: str) -> Pin:
@@ -81,7 +109,8 @@ def pin(store: Store, spec: str) -> Pin:
         return kept("bytes", BYTES_FILE)
     for path in (Path(spec).expanduser(), Path(spec).expanduser() / "tokenizer.json"):
         if path.is_file():
-            return kept(f"{path.resolve().parent.name}/{path.name}", path.read_bytes())
+            found = kept(f"{path.resolve().parent.name}/{path.name}", path.read_bytes())
+            return replace(found, eos_token=_stated_end(path.parent.joinpath))
     if used := known(store, spec):
         return used
     name, commit = _parsed(spec)

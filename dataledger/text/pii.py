@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from dataledger.text import pii_candidates
+from dataledger.text import percent_encoding, pii_candidates
 from dataledger.text.batch import Texts
 
 Span = tuple[int, int, str]
@@ -24,7 +24,7 @@ _IBAN_LENGTHS = {
 }  # fmt: skip
 _IBANS = {code.encode(): size for size, codes in _IBAN_LENGTHS.items() for code in codes.split()}
 _IBAN_START = re.compile(rb"[A-Za-z][A-Za-z]\d\d")
-_IBAN = re.compile(rb"(?<![A-Za-z0-9])(?=(([A-Za-z]{2})\d\d(?: ?[A-Za-z0-9]){11,29}))")
+_IBAN = re.compile(rb"(?<![A-Za-z0-9])(?=(([A-Za-z]{2})\d\d(?:[ .-]?[A-Za-z0-9]){11,29}))")
 _EXTENSION = rb"(?: ?(?:x|ext\.? ?)\d{1,5})?"
 _AREA = rb"0(?:2|[3-6][1-5]|70)"
 _PHONES = (  # North American, Korean mobile, Korean landline, French.
@@ -35,6 +35,10 @@ _PHONES = (  # North American, Korean mobile, Korean landline, French.
     rb"0[1-9](?:\.\d\d){4}",
 )
 _CARD = rb"\d{12,19}|\d{4}(?P<gap>[ -])(?:\d{6}(?P=gap)\d{4,5}|\d{4}(?P=gap)\d{4}(?P=gap)\d{4})"
+_ODD_CARD = re.compile(  # Nineteen or fifteen digits in fours, and sixteen between dots.
+    rb"(?<![A-Za-z0-9])(?<!\d[ .-])(?:\d{4}([ .-])(?:\d{4}\1){2,3}\d{3}|\d{4}(?:\.\d{4}){3}|\d{6} \d{13})"
+    rb"(?![A-Za-z0-9]|[.-]\d)"
+)
 _ANY_NUMBER = (
     rb"\+?(?:\((?=\+?\d{1,5}\))\+?)?\d{1,12}(?:(?:[ .-]|\) ?| ?\((?=\d{1,5}\)))\d{1,10}){0,5}"
     + _EXTENSION
@@ -147,16 +151,20 @@ def _kind(found: re.Match[bytes], text: bytes) -> str | None:
 
 def _ibans(text: bytes, start: int, end: int) -> Iterator[Span]:
     for found in _IBAN.finditer(text, max(0, start - 28), end + 28):
-        size, compact = _IBANS.get(found[2].upper(), 99), found[1].replace(b" ", b"")
+        size, compact = _IBANS.get(found[2].upper(), 99), found[1].translate(None, b" .-")
         turned = (compact[4:size] + compact[:4]).decode()
         if len(compact) >= size and int("".join(str(int(c, 36)) for c in turned)) % 97 == 1:
-            last = [i for i, byte in enumerate(found[1]) if byte != 32][size - 1]
+            last = [i for i, byte in enumerate(found[1]) if byte not in b" .-"][size - 1]
             yield found.start(), found.start() + last + 1, "iban"
 
 
 def _numbers(text: bytes, start: int, end: int) -> Iterator[Span]:
     if end - start >= 8 and _IBAN_START.search(text, max(0, start - 28), end + 4):
         yield from _ibans(text, start, end)
+    for card in _ODD_CARD.finditer(text, start, end + 2) if end - start > 15 else ():
+        digits = card[0].translate(None, b" .-")
+        if _luhn(digits) and (_ISSUER.fullmatch(digits) or _after("card", text, card.start())):
+            yield *card.span(), "card"
     at = max(0, start - 2)
     while (found := _NUMBER.search(text, at, end + 14)) and found.start() < end:
         if kind := _kind(found, text):
@@ -201,14 +209,22 @@ _FINDERS = {
 }
 
 
-def find(texts: Texts) -> dict[int, list[Span]]:
-    """The spans of each text that has any, in order. Overlaps merge, as the first one's kind."""
+def _spans(texts: Texts) -> dict[int, list[Span]]:
     found: defaultdict[int, list[Span]] = defaultdict(list)
     text = lru_cache(maxsize=1)(texts.__getitem__)
     for index, kind, start, end in pii_candidates.candidates(texts).tolist():
         found[index] += _FINDERS[kind](text(index), start, end)
+    if encoded := list(percent_encoding.decoded_runs(texts)):
+        for run, spans in _spans(Texts.of_bytes([each.text for each in encoded])).items():
+            index, _, places = encoded[run]
+            found[index] += [(places[start], places[end], kind) for start, end, kind in spans]
+    return found
+
+
+def find(texts: Texts) -> dict[int, list[Span]]:
+    """The spans of each text that has any, in order. Overlaps merge, as the first one's kind."""
     merged: dict[int, list[Span]] = {}
-    for index, spans in found.items():
+    for index, spans in _spans(texts).items():
         for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1])):
             if (kept := merged.setdefault(index, [])) and start < kept[-1][1]:
                 kept[-1] = (kept[-1][0], max(end, kept[-1][1]), kept[-1][2])

@@ -10,19 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataledger.errors import LedgerError
+from dataledger.execution import OWN_PROCESS
 
 BYTES_FILE = b'{"dataledger_tokenizer": "bytes", "ids": "UTF-8 bytes; 256 ends a document"}\n'
 """Stands for the built-in tokenizer, so that it has a revision like any other."""
 _BYTES_END = 256
-_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<|eos|>", "[EOS]", "[SEP]")
+_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<|eos|>", "[EOS]")
 BYTES_REVISION = hashlib.sha256(BYTES_FILE).hexdigest()
 
 
 class Tokenizer:
-    """A tokenizer.json, or BYTES_FILE, ready to encode on the calling thread."""
+    """A tokenizer.json, or BYTES_FILE, ready to encode."""
 
     def __init__(self, file: bytes) -> None:
         self._engine: Any = None
+        self._file = file
         self._options: dict[str, bool] = {"add_special_tokens": False}
         if file == BYTES_FILE:
             return
@@ -36,12 +38,12 @@ class Tokenizer:
                 text = json.dumps(settings)
             loaded: Any = tokenizers.Tokenizer.from_str(text)
             if hasattr(loaded, "compile"):
-                tokenizers.set_max_threads(1)
+                if os.environ.get(OWN_PROCESS):
+                    tokenizers.set_max_threads(1)
                 loaded.padding = loaded.truncation = None
                 self._engine = loaded.compile()
                 self._options["encode_special_tokens"] = True
             else:
-                os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
                 loaded.no_padding()
                 loaded.no_truncation()
                 loaded.encode_special_tokens = True
@@ -75,15 +77,23 @@ class Tokenizer:
             for e in found
         ]
 
-    def end_of_document(self, token: str | None) -> int:
-        """The id of a token given as text or as a number; by default, of the usual one."""
-        if token and token.isdecimal() and int(token) < self.vocab_size:
-            return int(token)
-        vocabulary = self._engine.get_vocab() if self._engine else {_ENDS[0]: _BYTES_END}
-        for name in (token,) if token else _ENDS:
-            if name in vocabulary:
-                return int(vocabulary[name])
-        raise LedgerError(
-            f"The tokenizer has no token {token or 'known to end a document'}. Name one with --eod,"
-            " or pass --eod none."
-        )
+    def end_of_document(self, token: str | int | None) -> int:
+        """The id of a token given as text or as a number.
+
+        With none given, the file must have exactly one special token that is known to end a text.
+        """
+        if str(token).isdecimal() and int(str(token)) < self.vocab_size:
+            return int(str(token))
+        if not self._engine and token in (None, _ENDS[0]):
+            return _BYTES_END
+        added = json.loads(self._file).get("added_tokens") or ()
+        ends = [each["content"] for each in added if each["content"] in _ENDS]
+        if token is None and len(ends) != 1:
+            raise LedgerError(
+                "The tokenizer does not say which token ends a document. Name one with --eod, or"
+                " pass --eod none."
+            )
+        vocabulary = self._engine.get_vocab() if self._engine else {}
+        if (name := ends[0] if token is None else token) not in vocabulary:
+            raise LedgerError(f"The tokenizer has no token {name}. Name another with --eod.")
+        return int(vocabulary[name])

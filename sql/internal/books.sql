@@ -61,3 +61,13 @@ SELECT DISTINCT kept_doc_id FROM duplicates;
 
 -- name: forget_records
 DELETE FROM records;
+
+-- name: copies_after_cuts
+-- Cuts can leave two documents the same. One that is a proof has not been cut, and stays.
+INSERT INTO duplicates
+SELECT uid, 'exact_duplicate', doc_id, kept_source_id, 1 FROM (
+  SELECT uid, doc_id, inherited, first(uid) OVER same AS kept, first(source_id) OVER same AS kept_source_id
+  FROM records ANTI JOIN duplicates USING (uid) WHERE reason ISNULL
+  WINDOW same AS (PARTITION BY doc_id ORDER BY inherited DESC,
+    (doc_id, source_id) IN (SELECT (kept_doc_id, kept_source_id) FROM duplicates) DESC, source_id, details, split, uid)
+) WHERE uid <> kept AND NOT inherited;

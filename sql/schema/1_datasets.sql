@@ -7,8 +7,11 @@ CREATE TABLE internal.manifests (revision TEXT, file TEXT, number BIGINT, time T
 -- Each time a name was pointed at a revision.
 CREATE TABLE internal.names (number BIGINT, time TIMESTAMP, name TEXT, revision TEXT);
 
--- The manifests whose shards were given up.
-CREATE TABLE internal.retired (file TEXT);
+-- Each time a manifest's shards were given up, or taken back.
+CREATE TABLE internal.retirements (number BIGINT, kind TEXT, file TEXT);
+
+-- The manifests whose shards are given up.
+CREATE VIEW internal.retired AS SELECT file FROM internal.retirements GROUP BY file HAVING arg_max(kind, number) = 'retire';
 
 -- The shards of every manifest.
 CREATE TABLE internal.shards (revision TEXT, file TEXT, sha256 TEXT, split TEXT, rows BIGINT, bytes BIGINT, store TEXT);

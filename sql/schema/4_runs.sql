@@ -35,7 +35,7 @@ CREATE TABLE runs (
     model_revision TEXT, -- The model's version.
     code_revision TEXT, -- The training code's version.
     config_sha256 TEXT, -- The hash of the config file that was given, else of `config`.
-    eval_sha256 TEXT, -- Equal for runs evaluated on the same split, whatever its revision is named.
+    eval_sha256 TEXT, -- The hash of that split's texts, as in `audits`. In runs of the first release, of its shards.
     test_set TEXT, -- What test_loss was measured on.
     best_val_loss DOUBLE, -- The lowest validation loss logged.
     best_step BIGINT, -- The step of that loss.

@@ -1,6 +1,7 @@
 """What every importer returns."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from dataledger.runs.metric_names import canonical
@@ -9,20 +10,49 @@ from dataledger.store.runs import Curves
 
 @dataclass
 class Imported:
-    """One run. `name` is None if the file gives none; `settings` are those of `run add`."""
+    """One run. `name` is None if the file gives none; `settings` are those of `run add`.
+
+    From another ledger come `facts` that are no settings, and the `revision` that it trained on.
+    `origin` is where it was found, if that is not the path that the importer was given.
+    """
 
     name: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     curves: Curves = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    facts: dict[str, object] = field(default_factory=dict)
+    revision: str | None = None
+    origin: Path | None = None
+    names_are_final: bool = False
+
+    def at(self, origin: Path) -> "Imported":
+        self.origin = origin
+        return self
+
+    @property
+    def last_step(self) -> int:
+        logged = (max(curve) for curve in self.curves.values() if curve)
+        return int(self.settings.get("steps") or max(logged, default=0))
+
+    def stopped_short_of(self, planned: int) -> bool:
+        """Where S is not stated, the steps after the last logged one may still have been taken."""
+        steps = sorted(max(self.curves.values(), key=len, default={}))
+        unlogged = 0 if self.settings.get("steps") or len(steps) < 2 else steps[-1] - steps[-2]
+        reach = self.last_step + max(unlogged - 1, 0) + (steps[:1] == [0] and unlogged > 0)
+        return self.last_step > 0 and reach < planned
 
     def add(self, step: int, name: str, value: float) -> None:
         self.curves.setdefault(name, {})[step] = float(value)
 
     def rename_curves(self, chosen: dict[str, str]) -> None:
         """Give the known metrics their usual names; `chosen` maps a name to the file's own."""
+        if self.names_are_final and not chosen:
+            return
         renamed = {name: self.curves[own] for name, own in chosen.items() if own in self.curves}
-        for own in sorted(self.curves, key=lambda name: canonical(name) != name):
+        for own in sorted(
+            self.curves,
+            key=lambda n: ("total" not in n.lower() or canonical(n) != "tokens", canonical(n) != n),
+        ):
             if own not in chosen.values():
                 name = own if canonical(own) in renamed else canonical(own)
                 renamed[f"{name} (own)" if name in renamed else name] = self.curves[own]

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from dataledger.readers.discovery import local_source
 from dataledger.runs.importers.imported import Imported
+from dataledger.runs.importers.log_file import LogFile
 
 _NUMBER = r"[-+]?(?:\d[\d,]*\.?\d*(?:[eE][-+]?\d+)?|(?i:nan|inf))"
 _PAIR = re.compile(
@@ -58,7 +60,7 @@ def _number(text: str) -> float:
     return float(text.replace(",", ""))
 
 
-def read(lines: Iterable[str]) -> Imported:
+def _parsed(lines: Iterable[str]) -> Imported:
     run, preamble, step = Imported(), [], 0
     for line in (line[:_LONGEST_LINE].strip() for line in lines):
         if found := _COLUMNS.fullmatch(line):
@@ -88,3 +90,12 @@ def read(lines: Iterable[str]) -> Imported:
         for at, size in sizes.items():
             run.add(at, "batch_tokens", size * int(run.settings["context_length"]))
     return run
+
+
+def read(file: LogFile) -> list[Imported] | None:
+    if not file.is_plain_text:
+        return None
+    with local_source(file.path, "txt").text(file.options) as lines:
+        run = _parsed(lines)
+    may_be_table = re.search("[,;\t]", file.head)
+    return [run] if run.curves else None if may_be_table else []

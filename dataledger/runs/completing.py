@@ -1,0 +1,45 @@
+"""Measure what a live run's facts are `pending` on, in a process other than the trainer's."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from dataledger.errors import LedgerError
+from dataledger.execution import Execution, tune_process
+from dataledger.runs import pinning
+from dataledger.store import runs
+from dataledger.store.folder import Store
+from dataledger.store.journal import Event
+
+
+def start(store: Store, name: str, execution: Execution) -> "subprocess.Popen[str]":
+    """It outlives a trainer that is killed. Its standard error says why it failed."""
+    how = [execution.engine, str(execution.processes), str(execution.memory)]
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, str(store.root), name, *how],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def complete(store: Store, name: str, execution: Execution) -> None:
+    def events() -> list[Event]:
+        latest = runs.find(store, name)
+        facts = pinning.pinned(store, latest["facts"], None, None)
+        return [] if facts == latest["facts"] else [latest | {"facts": facts}]
+
+    with store.writing():
+        pinning.pinned(store, runs.find(store, name)["facts"], None, execution)
+        store.journal.commit(events)
+
+
+if __name__ == "__main__":
+    tune_process()
+    root, run, engine, workers, memory = sys.argv[1:]
+    try:
+        complete(Store(Path(root)), run, Execution(int(workers), int(memory), engine=engine))
+    except (LedgerError, OSError) as error:
+        sys.exit(str(error))
