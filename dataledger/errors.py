@@ -6,6 +6,10 @@ class LedgerError(Exception):
 
     exit_code = 1
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.for_command_line = message
+
 
 class UsageError(LedgerError):
     """An argument makes no sense."""
@@ -16,8 +20,9 @@ class UsageError(LedgerError):
 class ReadOnlyError(LedgerError):
     """A change was asked of a ledger that this user may only read."""
 
-    def __init__(self, root: object) -> None:
-        super().__init__(
+    @classmethod
+    def at(cls, root: object) -> "ReadOnlyError":
+        return cls(
             f"You may only read the ledger at {root}, and this command has to write to it. Ask "
             "for write access, or work in a copy of the folder."
         )

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dataledger import quantities
+from dataledger.arguments import naming_arguments
 from dataledger.errors import UsageError
 
 Progress = Callable[[str, float, float], None]
@@ -55,6 +56,7 @@ class Execution:
     progress: Progress | None = None
     engine: str = ENGINES[0]
 
+    @naming_arguments()
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
             raise UsageError(f"--engine must be {' or '.join(ENGINES)}.")

@@ -1,18 +1,19 @@
 """SQL on the catalogue: a user's own, the named queries, and the library's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
-
-import duckdb
 
 from dataledger.errors import LedgerError, UsageError
-from dataledger.store import catalogue, sql_files, write_guard
-from dataledger.store.folder import Store
+from dataledger.lazy import duckdb, pl
+from dataledger.model.values import Json, Row
+from dataledger.store import sql_files
+from dataledger.store.catalogue import write_guard
+from dataledger.store.root import Store
 
-Row = dict[str, Any]
+Values = Sequence[Json] | Mapping[str, Json] | None
+"""For a query's parameters, by place or by name."""
 _FETCH_ROWS = 2048
 
 
@@ -22,7 +23,7 @@ class Result:
 
     columns: list[str]
     types: list[str]
-    rows: Iterator[tuple[Any, ...]]
+    rows: Iterator[tuple[Json, ...]]
 
 
 def named_queries() -> list[Row]:
@@ -37,7 +38,7 @@ def named_queries() -> list[Row]:
     ]
 
 
-def _text(query: str, values: Any) -> str:
+def _text(query: str, values: Values) -> str:
     for named in named_queries():
         if named["name"] == query.strip():
             if set(named["parameters"]) != set(values or ()):
@@ -57,10 +58,10 @@ def _distinct(names: list[str]) -> list[str]:
 class Session:
     """One read-only connection."""
 
-    def __init__(self, store: Store, db: catalogue.Connection) -> None:
+    def __init__(self, store: Store, db: "duckdb.DuckDBPyConnection") -> None:
         self._store, self.db = store, db
 
-    def _execute(self, text: str, values: Any) -> catalogue.Connection:
+    def _execute(self, text: str, values: Values) -> "duckdb.DuckDBPyConnection":
         """Statements run one at a time, since one may set the path that the next writes to."""
         if not write_guard.MAY_WRITE.search(text):
             return self.db.execute(text, values or None)
@@ -71,21 +72,24 @@ class Session:
             self.db.execute(statement, own or None)
         return self.db
 
-    def stream(self, query: str, values: Any = None) -> Result:
+    def stream(self, query: str, values: Values = None) -> Result:
         found = self._execute(_text(query, values), values)
         columns = found.description or []
 
-        def rows() -> Iterator[tuple[Any, ...]]:
+        def rows() -> Iterator[tuple[Json, ...]]:
             while columns and (some := found.fetchmany(_FETCH_ROWS)):
                 yield from some
 
         return Result(_distinct([c[0] for c in columns]), [str(c[1]) for c in columns], rows())
 
-    def rows(self, query: str, values: Any = None) -> list[Row]:
+    def rows(self, query: str, values: Values = None) -> list[Row]:
         result = self.stream(query, values)
         return [dict(zip(result.columns, row, strict=True)) for row in result.rows]
 
-    def ask(self, statement: str, /, **values: Any) -> list[Row]:
+    def frame(self, query: str, values: Values = None) -> "pl.DataFrame":
+        return pl.DataFrame(self._execute(_text(query, values), values).to_arrow_table())
+
+    def ask(self, statement: str, /, **values: object) -> list[Row]:
         """Run `file.name` from sql/internal."""
         file, name = statement.split(".")
         return self.rows(sql_files.statements(file)[name], values)
@@ -93,8 +97,10 @@ class Session:
 
 @contextmanager
 def session(store: Store) -> Iterator[Session]:
+    from dataledger.store.catalogue import generations
+
     try:
-        with catalogue.connect(store) as db:
+        with generations.connect(store) as db:
             yield Session(store, db)
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None

@@ -3,32 +3,34 @@
 import codecs
 import math
 import re
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 
+from dataledger.arguments import naming_arguments
 from dataledger.errors import UsageError
+from dataledger.model.constants import (
+    PERMUTATION_SEED,
+    PERMUTATIONS,
+    SHINGLE_WORDS,
+    SPLITS,
+    UNICODE_VERSION,
+)
+from dataledger.model.values import Json, JsonObject
+from dataledger.steps import STEPS, language, licenses, pii, quality
+from dataledger.steps.step import strings
 
-SPLITS = ("train", "validation", "test")
-EXPORT_FORMATS = ("parquet", "jsonl", "megatron", "bin")
-DEFAULT_TOKENIZER = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
-UNICODE_VERSION = "18.0.0"
-SHINGLE_WORDS = 5
-PERMUTATIONS = 128
-PERMUTATION_SEED = 1
 RULES = {
     "reading": 2,
-    "pii": 2,
-    "license": 2,
-    "language": 1,
-    "quality": 1,
     "dedup": 1,
     "paragraphs": 2,
     "split": 1,
+    **{step.name: step.version for step in STEPS},
 }
 """Each rule's version, which goes up whenever the same input and settings could give other rows.
 
 A manifest records them, and an id leaves them out: it covers the rows themselves.
 """
+STEP_SETTINGS = {step.setting.name: step.setting for step in STEPS}
 AUDIT_RULE = 2
 """The version of the audit's rules, which each audit records."""
 _FORMAT_1_SETTINGS = (
@@ -41,8 +43,6 @@ _FORMAT_1_SETTINGS = (
 CHOICES = {
     "on_error": ("fail", "skip"),
     "dedup": ("near", "exact", "off"),
-    "pii": ("redact", "report", "off"),
-    "quality": ("gopher",),
 }
 INPUT_SETTINGS = ("text_fields", "id_field", "encoding", "source", "license")
 """The settings that one input may have for itself."""
@@ -67,12 +67,15 @@ class Recipe:
     split: str = "98/1/1"
     split_by: str | None = None
     seed: int = 0
-    pii: str = "redact"
-    languages: tuple[str, ...] = ()
-    allow_licenses: tuple[str, ...] = ()
-    quality: str | None = None
+    pii: str = pii.STEP.setting.default
+    languages: tuple[str, ...] = language.STEP.setting.default
+    allow_licenses: tuple[str, ...] = licenses.STEP.setting.default
+    quality: str | None = quality.STEP.setting.default
     paragraphs: bool = False
+    step_settings: Mapping[str, Json] = field(default_factory=dict, hash=False)
+    """The settings of the steps that have no field above."""
 
+    @naming_arguments()
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in (*allowed, getattr(Recipe, name)):
@@ -83,10 +86,16 @@ class Recipe:
             raise UsageError("--seed must be from 0 to 2**63 - 1, and --bucket-cap at least 1.")
         if self.paragraphs and self.dedup == "off":
             raise UsageError("--paragraphs removes duplicates, so it cannot go with --dedup off.")
-        codes = (re.split("[-_]", code)[0].lower() for code in _listed(self.languages))
+        if unknown := self.step_settings.keys() - STEP_SETTINGS.keys():
+            raise UsageError(f"No step has a setting {min(unknown)!r}.")
+        parsed = {name: each.parsed(self.setting(name)) for name, each in STEP_SETTINGS.items()}
         tidy = {
-            "languages": tuple(sorted(set(codes))),
-            "allow_licenses": tuple(sorted(set(_listed(self.allow_licenses)))),
+            **{name: value for name, value in parsed.items() if hasattr(self, name)},
+            "step_settings": {
+                name: value
+                for name, value in parsed.items()
+                if not hasattr(self, name) and value != STEP_SETTINGS[name].default
+            },
             "text_fields": strings(self.text_fields),
             "threshold": float(self.threshold),
             "encoding": text_encoding(self.encoding),
@@ -94,6 +103,18 @@ class Recipe:
         }
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Json]) -> "Recipe":
+        """From settings side by side, as a manifest or a recipe file has them, among others."""
+        own = {key: value for key, value in settings.items() if key in cls.__dataclass_fields__}
+        steps = {k: v for k, v in settings.items() if k in STEP_SETTINGS and k not in own}
+        own["step_settings"] = {**steps, **own.get("step_settings", {})}
+        return cls(**own)
+
+    def setting(self, name: str) -> Json:
+        """The value of a step's setting."""
+        return self.step_settings.get(name, getattr(self, name, STEP_SETTINGS[name].default))
 
     @property
     def shares(self) -> list[float]:
@@ -109,7 +130,7 @@ class Recipe:
                 return bands, rows
         return PERMUTATIONS, 1
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> JsonObject:
         """The settings as the manifest and the id hold them. `algorithm` is fixed by format 1."""
         bands, rows = self.banding
         algorithm = {
@@ -121,21 +142,13 @@ class Recipe:
             "bands": bands,
             "rows": rows,
         }
+        own = asdict(self)
         settings = {
             name: list(value) if isinstance(value, tuple) else value
-            for name, value in asdict(self).items()
-            if name in _FORMAT_1_SETTINGS or value != getattr(type(self), name)
+            for name, value in (own.pop("step_settings") | own).items()
+            if name in _FORMAT_1_SETTINGS or value != getattr(type(self), name, None)
         }
         return {**settings, "algorithm": algorithm}
-
-
-def strings(value: Any) -> tuple[str, ...]:
-    """One string or several, as a tuple."""
-    return (value,) if isinstance(value, str) else tuple(map(str, value))
-
-
-def _listed(value: Any) -> list[str]:
-    return [piece.strip() for each in strings(value) for piece in each.split(",")]
 
 
 def text_encoding(name: str) -> str:

@@ -26,9 +26,7 @@ Results go to standard output; progress and warnings go to standard error. Every
 A REF is `name` (its latest revision), `name@idprefix` or an id prefix, and may end in `:train`,
 `:validation` or `:test`. Quantities read `70B`, `1.4T`, `512k` or `5.76e23`.
 
-Each command is a method of `dataledger.Ledger`, with its flags as keyword arguments; `run add` is
-`add_run`, and so on. `Ledger(path, Execution(workers=..., memory_limit=..., engine=...))` sets how
-work is run. Errors are `dataledger.LedgerError`.
+Each command is also a [method in Python](python.md).
 """
 SQL = """
 Query with `dataledger sql`, `Ledger.sql` or `Ledger.connect`, or open `ledger.duckdb` in any DuckDB

@@ -33,6 +33,23 @@ def jsonl(path, records):
     return path
 
 
+def tokenizer_file(words, specials):
+    vocabulary = {word: number for number, word in enumerate([*specials, *words])}
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    added = [
+        {"id": vocabulary[word], "content": word, "special": True, **flags} for word in specials
+    ]
+    model = {"type": "WordLevel", "vocab": vocabulary, "unk_token": words[0]}
+    return json.dumps(
+        {
+            "version": "1.0",
+            "added_tokens": added,
+            "pre_tokenizer": {"type": "Whitespace"},
+            "model": model,
+        }
+    ).encode()
+
+
 def column(ledger, query, *params):
     return [next(iter(row.values())) for row in ledger.sql(query, params)]
 
@@ -70,7 +87,7 @@ def cli(ledger):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a few kilobytes behave as a large file does."""
-    from dataledger.pipeline import inputs, scan
+    from dataledger.datasets.ingest import inputs, scan
     from dataledger.readers import json_lines, json_records, parquet, source
 
     def shrink():

@@ -3,9 +3,9 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -14,61 +14,31 @@ from dataledger.audit import sets as eval_sets
 from dataledger.audit.probes import Probes, probes_of
 from dataledger.audit.search import search
 from dataledger.audit.sets import EvalSet
+from dataledger.datasets.derive import Selection, write_child
+from dataledger.engine.start import started
 from dataledger.errors import InputError, LedgerError
 from dataledger.execution import Execution
-from dataledger.pipeline.derive import Cut, write_child
-from dataledger.pipeline.executor import started
-from dataledger.recipe import AUDIT_RULE, SPLITS
+from dataledger.model.constants import SPLITS
+from dataledger.model.events import AccessEvent, AuditEvent, Event
+from dataledger.model.manifest import Derivation, Ref
+from dataledger.model.results import Audit, Child, SetResult
+from dataledger.readers.source import Source
+from dataledger.recipe import AUDIT_RULE
+from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions
-from dataledger.store.files import canonical, sha256
-from dataledger.store.folder import Store
-from dataledger.store.journal import Event
-from dataledger.store.revisions import Ref
-from dataledger.store.shards import Shelf
+from dataledger.store.root import Store
+from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import put_table
 from dataledger.text.kernel import Indexes
 
 log = logging.getLogger(__name__)
-CAVEAT = "This check is lexical: paraphrases and translations are not checked."
 
 
 @dataclass(frozen=True)
-class SetResult:
-    """One evaluation set's verdicts. `hits` has each flagged item's best document, worst first."""
-
-    audit_id: str
-    eval_set: str
-    sha256: str
-    fields: list[str]
-    items: int
-    leaked: int
-    partial: int
-    unchecked: int
-    clean: int
-    changed: bool
-    hits: list[dict[str, Any]]
-    unchecked_fields: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Audit:
-    """`passed` is whether every set is within the tolerance; with a `child`, in the child."""
-
-    name: str
-    revision: str
-    split: str
-    sets: list[SetResult]
-    not_checked: list[str]
-    passed: bool
-    child: dict[str, Any] | None = None
-    caveat: str = CAVEAT
-
-
-@dataclass(frozen=True)
-class Request:
+class AuditSpec:
     """`tolerance` is the share of a set's items that may leak; `splits` adds the held-out ones."""
 
-    against: Sequence[str]
+    against: Sequence[str | Source]
     fields: Sequence[str]
     encoding: str
     splits: bool
@@ -77,19 +47,19 @@ class Request:
     execution: Execution
 
 
-def _gather(store: Store, ref: Ref, request: Request) -> tuple[list[EvalSet], list[str]]:
+def _gather(store: Store, ref: Ref, spec: AuditSpec) -> tuple[list[EvalSet], list[str]]:
     """The sets to look for, and the held-out splits that are empty."""
-    held_out = [s for s in SPLITS[1:] if request.splits and s != ref.split]
-    own = {split: eval_sets.from_split(store, replace(ref, split=split)) for split in held_out}
+    held_out = [s for s in SPLITS[1:] if spec.splits and s != ref.split]
+    own = {split: eval_sets.from_split(store, ref.of(split)) for split in held_out}
     found = [each for each in own.values() if each]
-    for spec in request.against:
-        found += eval_sets.resolve(store, spec, request.fields, request.encoding)
+    for given in spec.against:
+        found += eval_sets.resolve(store, given, spec.fields, spec.encoding)
     if not found:
         raise LedgerError(
             f"There is nothing to audit {ref.name} against: it has no validation or test document. "
             "Add a benchmark with --against FILE."
         )
-    for name in request.fields:
+    for name in spec.fields:
         if not any(name in each.fields for each in found):
             raise InputError(f"No evaluation set has a field {name!r} (--field).")
     found = list({each.origin: each for each in found}.values())
@@ -98,26 +68,37 @@ def _gather(store: Store, ref: Ref, request: Request) -> tuple[list[EvalSet], li
     return found, [split for split, each in own.items() if not each]
 
 
-def _judge(store: Store, ref: Ref, each: EvalSet, rows: pl.DataFrame) -> tuple[SetResult, Event]:
+def _judge(
+    store: Store, ref: Ref, each: EvalSet, rows: pl.DataFrame
+) -> tuple[SetResult, AuditEvent]:
     best = rows.with_columns(documents=pl.len().over("item"))
     best = best.unique("item", keep="first", maintain_order=True)
     verdicts = Counter(best["verdict"])
     answers = each.table["answers"].drop_null().to_pylist()
     identity = [ref.revision, ref.split, each.name, each.sha256, answers, AUDIT_RULE]
-    shared: dict[str, Any] = {
-        "audit_id": sha256(canonical(identity))[:16],
-        "eval_set": each.name,
-        "fields": each.fields,
-        "unchecked_fields": each.unchecked_fields,
-        "items": each.items,
-        "clean": each.items - len(best),
-        **{name: verdicts[name] for name in ("leaked", "partial", "unchecked")},
-    }
-    file = put_table(store, rows.to_arrow(compat_level=pl.CompatLevel.oldest()))
-    event = {"kind": "audit", "revision": ref.revision, "split": ref.split, **shared}
-    event |= {"eval_sha256": each.sha256, "rule": AUDIT_RULE, "files": [file]}
+    event = AuditEvent(
+        audit_id=sha256(canonical(identity))[:16],
+        revision=ref.revision,
+        split=str(ref.split),
+        eval_set=each.name,
+        eval_sha256=each.sha256,
+        fields=each.fields,
+        unchecked_fields=each.unchecked_fields,
+        items=each.items,
+        leaked=verdicts["leaked"],
+        partial=verdicts["partial"],
+        unchecked=verdicts["unchecked"],
+        clean=each.items - len(best),
+        rule=AUDIT_RULE,
+        files=[put_table(store, rows.to_arrow(compat_level=pl.CompatLevel.oldest()))],
+    )
     if (changed := eval_sets.has_changed(store, each)) and not each.ref:
         log.warning("%s has changed since its last audit, or other fields are used.", each.name)
+    shared = {
+        name: value
+        for name, value in msgspec.structs.asdict(event).items()
+        if name in SetResult.__struct_fields__
+    }
     hits = best.drop_nulls("doc_id").to_dicts()
     return SetResult(**shared, sha256=each.sha256, changed=changed, hits=hits), event
 
@@ -134,26 +115,26 @@ def _require_checkable(ref: Ref, found: list[EvalSet], probes: Probes) -> None:
 
 
 def _check(
-    store: Store, ref: Ref, found: list[EvalSet], request: Request
+    store: Store, ref: Ref, found: list[EvalSet], spec: AuditSpec
 ) -> tuple[list[SetResult], dict[str, Indexes]]:
     """Search and record. Returns each set's result, and the flagged documents' rows by shard."""
     if not (shards := revisions.shards(store, ref)):
         raise LedgerError(f"{ref} holds no document, so there is nothing to search.")
     probes = probes_of(found)
     _require_checkable(ref, found, probes)
-    with started(request.execution, sum(shard.text_bytes for shard in shards)) as executor:
-        finds = search(executor, Shelf.of(store), shards, probes.needles)
+    with started(spec.execution, sum(shard.text_bytes for shard in shards)) as executor:
+        finds = search(executor, ShardFiles.of(store), shards, probes.needles)
     rows, judged = leaks.judged(probes, pl.DataFrame(finds)), []
     for number, each in enumerate(found):
         own = leaks.of_set(rows.filter(set=number), probes.fields.filter(set=number), each.items)
         judged.append(_judge(store, ref, each, own))
-    purpose = f"audit of {ref}" + (f": {request.purpose}" if request.purpose else "")
-    uses = [revisions.access(each.name, purpose, each.ref, each.sha256) for each in found]
+    purpose = f"audit of {ref}" + (f": {spec.purpose}" if spec.purpose else "")
+    uses = [AccessEvent.of(each.name, purpose, each.ref, each.sha256) for each in found]
 
     def events() -> list[Event]:
-        known = {event["audit_id"] for event in store.journal.events("audit")}
+        known = {event.audit_id for event in store.journal.events(AuditEvent)}
         frozen = [event for each in found for event in eval_sets.freezing(store, each)]
-        return [*frozen, *(event for _, event in judged if event["audit_id"] not in known), *uses]
+        return [*frozen, *(event for _, event in judged if event.audit_id not in known), *uses]
 
     if store.writable:
         store.journal.commit(events)
@@ -165,41 +146,58 @@ def _check(
     return [result for result, _ in judged], {shard: np.unique(own) for shard, own in flagged}
 
 
-def audit(store: Store, ref: Ref, request: Request, drop_to: str | None) -> Audit:
+def _dropped(
+    store: Store,
+    ref: Ref,
+    name: str,
+    found: list[EvalSet],
+    flagged: dict[str, Indexes],
+    spec: AuditSpec,
+) -> Ref:
+    hashes = sorted({each.questions_sha256 or each.sha256 for each in found})
+    derivation = Derivation(drop=hashes, rule=1)  # Fixed by format 1: the id covers the rows.
+    dropped = Selection(flagged, "contaminated", "it holds an evaluation item", derivation)
+    return write_child(store, ref, name, dropped, spec.execution).of(ref.split)
+
+
+def audit(store: Store, ref: Ref, spec: AuditSpec, drop_to: str | None) -> Audit:
     """Search the reference's split, train by default. With `drop_to`, audit the child too."""
-    ref, child = replace(ref, split=ref.split or SPLITS[0]), None
+    ref, child = ref.of(ref.split or SPLITS[0]), None
     if drop_to is not None:
         revisions.check_name(drop_to)
         store.require_writable()
     with store.writing():
-        found, empty = _gather(store, ref, request)
-        results, flagged = _check(store, ref, found, request)
+        found, empty = _gather(store, ref, spec)
+        results, flagged = _check(store, ref, found, spec)
         final = results
         if drop_to:
-            hashes = sorted({each.questions_sha256 or each.sha256 for each in found})
-            recipe = {"drop": hashes, "rule": 1}  # Fixed by format 1: the id covers the rows.
-            cut = Cut(flagged, "contaminated", "it holds an evaluation item", recipe)
-            made = replace(
-                write_child(store, ref, drop_to, cut, request.execution), split=ref.split
-            )
+            made = _dropped(store, ref, drop_to, found, flagged, spec)
             if made.revision != ref.revision:
-                renamed = [_inherited(each, ref, made) for each in found]
-                final, _ = _check(store, made, renamed, request)
-            count = revisions.counted(store, made.revision) or {}
-            child = {
-                "name": drop_to,
-                "revision": made.revision,
-                "dropped": sum(map(len, cut.rows.values())),
-                "unique_tokens": count["stages"]["train"]["tokens"],
-                "flagged": sum(result.leaked + result.partial for result in final),
-            }
-    passed = all(result.leaked / result.items <= request.tolerance for result in final)
-    return Audit(ref.name, ref.revision, str(ref.split), results, empty, passed, child)
+                final, _ = _check(
+                    store, made, [_inherited(each, ref, made) for each in found], spec
+                )
+            child = Child(
+                name=drop_to,
+                revision=made.revision,
+                dropped=sum(map(len, flagged.values())),
+                unique_tokens=revisions.manifest(store, made.revision).stages["train"]["tokens"]
+                or 0,
+                flagged=sum(result.leaked + result.partial for result in final),
+            )
+    return Audit(
+        name=ref.name,
+        revision=ref.revision,
+        split=str(ref.split),
+        sets=results,
+        not_checked=empty,
+        passed=all(result.leaked / result.items <= spec.tolerance for result in final),
+        child=child,
+    )
 
 
 def _inherited(each: EvalSet, parent: Ref, child: Ref) -> EvalSet:
     """A held-out split of the parent is the child's too, and goes by the child's name."""
     if not each.ref or each.ref.revision != parent.revision or not each.ref.split:
         return each
-    own = replace(child, split=each.ref.split)
+    own = child.of(each.ref.split)
     return replace(each, name=f"{own.name}:{own.split}", origin=str(own), ref=own)

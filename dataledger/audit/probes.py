@@ -1,4 +1,4 @@
-"""What is looked for of each field: itself, other ways to write it, and the passages of a long one."""
+"""What is looked for of each field: itself, its other spellings, and a long one's passages."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ import polars as pl
 
 from dataledger.audit.roles import TELLING_WORDS
 from dataledger.audit.sets import EvalSet
-from dataledger.recipe import SHINGLE_WORDS
+from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import overlap_index
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Flags, Hashes

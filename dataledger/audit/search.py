@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dataledger.audit.probes import Needles
-from dataledger.pipeline.executor import Executor, Shared
-from dataledger.store.revisions import Shard
-from dataledger.store.shards import Shelf
+from dataledger.engine.executor import Executor, Shared
+from dataledger.model.manifest import Shard
+from dataledger.store.shards import ShardFiles
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Hashes, Indexes
 from dataledger.text.overlap import LEAKED_COVERAGE, LEAST_MATCHED_WORDS, overlaps
@@ -88,10 +88,10 @@ def _finds(needles: Needles, texts: Texts) -> Iterator[_Find]:
         yield _Find(probe, matched / counted, matched, answer_leaked, row, evidence)
 
 
-def _search(task: tuple[Shelf, Shared[Needles], Shard, slice]) -> pa.Table:
-    shelf, needles, shard, groups = task
+def _search(task: tuple[ShardFiles, Shared[Needles], Shard, slice]) -> pa.Table:
+    shard_files, needles, shard, groups = task
     tables = [_FINDS.empty_table()]
-    for first, table in shelf.read(shard, ["doc_id", "source_id", "text"], groups=groups):
+    for first, table in shard_files.read(shard, ["doc_id", "source_id", "text"], groups=groups):
         texts = Texts.of_arrow(table["text"].combine_chunks())
         if finds := list(_finds(needles.get(), texts)):
             columns = dict(zip(_Find._fields, map(list, zip(*finds, strict=True)), strict=True))
@@ -106,10 +106,12 @@ def _search(task: tuple[Shelf, Shared[Needles], Shard, slice]) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def search(executor: Executor, shelf: Shelf, shards: Sequence[Shard], needles: Needles) -> pa.Table:
+def search(
+    executor: Executor, shard_files: ShardFiles, shards: Sequence[Shard], needles: Needles
+) -> pa.Table:
     """Every document and probe with a coverage of at least `partial`."""
     shared, tasks = executor.share(needles), []
     for shard in shards:
         pieces = math.ceil(shard.text_bytes / _TASK_BYTES)
-        tasks += [(shelf, shared, shard, slice(i, None, pieces)) for i in range(pieces)]
+        tasks += [(shard_files, shared, shard, slice(i, None, pieces)) for i in range(pieces)]
     return pa.concat_tables(executor.map("search shards", _search, tasks))

@@ -17,14 +17,14 @@ from dataledger import readers
 from dataledger.audit import roles
 from dataledger.audit.items import ID_NAMES, QUESTION_NAMES, Item, items_of
 from dataledger.errors import InputError, LedgerError
+from dataledger.model.events import AuditEvent, EvalSetEvent, Event
+from dataledger.model.manifest import Ref
 from dataledger.readers import fields as record_fields
 from dataledger.readers import remote
 from dataledger.readers.discovery import discover
 from dataledger.store import revisions
-from dataledger.store.folder import Store
-from dataledger.store.journal import Event
-from dataledger.store.revisions import Ref
-from dataledger.store.shards import Shelf, conformed
+from dataledger.store.root import Store
+from dataledger.store.shards import ShardFiles, conformed
 from dataledger.store.split_texts import texts_sha256
 from dataledger.store.tables import get_table, put_table
 from dataledger.text import paragraphs
@@ -182,10 +182,12 @@ def from_file(source: readers.Source, chosen: Sequence[str], encoding: str) -> E
 
 def from_split(store: Store, ref: Ref) -> EvalSet | None:
     """A dataset's documents as items, in the order of their ids. None if it has none."""
-    shelf, names = Shelf.of(store), ["doc_id", "source_id", "text"]
+    shard_files, names = ShardFiles.of(store), ["doc_id", "source_id", "text"]
     wide = pa.schema([(name, pa.large_string()) for name in names])
     shards = revisions.shards(store, ref)
-    if not (tables := [t.cast(wide) for shard in shards for _, t in shelf.read(shard, names)]):
+    if not (
+        tables := [t.cast(wide) for shard in shards for _, t in shard_files.read(shard, names)]
+    ):
         return None
     found = pa.concat_tables(tables).sort_by([(name, "ascending") for name in names[:2]])
     columns = {
@@ -199,22 +201,26 @@ def from_split(store: Store, ref: Ref) -> EvalSet | None:
 
 
 def _frozen(store: Store, spec: str) -> EvalSet | None:
-    for event in reversed(store.journal.events("eval_set")):
-        named = spec in (event["eval_set"], event["origin"])
-        if event["files"] and (named or (len(spec) >= 8 and event["sha256"].startswith(spec))):
+    for event in reversed(store.journal.events(EvalSetEvent)):
+        named = spec in (event.eval_set, event.origin)
+        if event.files and (named or (len(spec) >= 8 and event.sha256.startswith(spec))):
             return EvalSet(
-                name=event["eval_set"],
-                items=event["items"],
-                table=conformed(get_table(store, event["files"][0]), FIELDS),
-                origin=event["origin"],
-                unchecked_fields=event.get("unchecked_fields", []),
-                questions_sha256=event.get("questions_sha256"),
+                name=event.eval_set,
+                items=event.items,
+                table=conformed(get_table(store, event.files[0]), FIELDS),
+                origin=event.origin,
+                unchecked_fields=event.unchecked_fields,
+                questions_sha256=event.questions_sha256,
             )
     return None
 
 
-def resolve(store: Store, spec: str, fields: Sequence[str], encoding: str) -> list[EvalSet]:
+def resolve(
+    store: Store, spec: str | readers.Source, fields: Sequence[str], encoding: str
+) -> list[EvalSet]:
     """A file, folder or glob; else a set frozen earlier, by its name or hash; else a REF."""
+    if isinstance(spec, readers.Source):
+        return [from_file(spec, fields, encoding)]
     if Path(spec).expanduser().exists() or re.search(r"[*?]|://", spec):
         with ExitStack() as copies:
             found = discover([spec], copies)
@@ -236,24 +242,22 @@ def resolve(store: Store, spec: str, fields: Sequence[str], encoding: str) -> li
 def freezing(store: Store, each: EvalSet) -> list[Event]:
     """The event that records a set, unless the ledger has it. A dataset is frozen already."""
     files = [] if each.ref else [put_table(store, each.table, "evalsets")]
-    if store.journal.events("eval_set", eval_set=each.name, sha256=each.sha256, files=files):
+    if store.journal.events(EvalSetEvent, eval_set=each.name, sha256=each.sha256, files=files):
         return []
-    return [
-        {
-            "kind": "eval_set",
-            "eval_set": each.name,
-            "sha256": each.sha256,
-            "items": each.items,
-            "fields": each.fields,
-            "origin": each.origin,
-            "unchecked_fields": each.unchecked_fields,
-            "questions_sha256": each.questions_sha256,
-            "files": files,
-        }
-    ]
+    event = EvalSetEvent(
+        eval_set=each.name,
+        sha256=each.sha256,
+        items=each.items,
+        fields=each.fields,
+        origin=each.origin,
+        unchecked_fields=each.unchecked_fields,
+        questions_sha256=each.questions_sha256,
+        files=files,
+    )
+    return [event]
 
 
 def has_changed(store: Store, each: EvalSet) -> bool:
     """Whether the last set of this name that was audited held other texts."""
-    earlier = store.journal.events("audit", eval_set=each.name)
-    return bool(earlier) and earlier[-1]["eval_sha256"] not in (each.sha256, each.questions_sha256)
+    earlier = store.journal.events(AuditEvent, eval_set=each.name)
+    return bool(earlier) and earlier[-1].eval_sha256 not in (each.sha256, each.questions_sha256)

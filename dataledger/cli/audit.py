@@ -1,31 +1,25 @@
 """The audit command."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
-
 import click
 
 from dataledger.cli.base import command, given, parallel
 from dataledger.cli.output import clipped, heading, safe, say, table
 from dataledger.ledger import Ledger
-from dataledger.store.revisions import Ref
-
-if TYPE_CHECKING:
-    from dataledger.audit.audit import Audit
+from dataledger.model.manifest import Ref
+from dataledger.model.results import Audit
+from dataledger.model.values import Json, Row
 
 _EXCERPT = 300
 
 
-def _print_hit(hit: dict[str, Any]) -> None:
+def _print_hit(hit: Row) -> None:
     from dataledger.text.overlap_index import highlighted
 
     own = f" ({hit['item_id']})" if hit["item_id"] else ""
     more = f" and {hit['documents'] - 1:,} more" if hit["documents"] > 1 else ""
     answer = ", with its answer" if hit["answer_leaked"] else ""
-    say(
-        f"item {hit['item']}{own}: {hit['verdict']}, {hit['coverage']:.0%} of {hit['field']}{answer}"
-    )
+    share = f"{hit['coverage']:.0%} of {hit['field']}"
+    say(f"item {hit['item']}{own}: {hit['verdict']}, {share}{answer}")
     say(f"  {clipped(hit['item_text'], _EXCERPT)}")
     say(f"  in {hit['source_id']}{more}:")
     pieces = highlighted(clipped(hit["evidence"], _EXCERPT), hit["item_text"])
@@ -78,7 +72,7 @@ def _print_audit(audit: Audit) -> None:
 @click.option("--purpose", metavar="TEXT", help="A note for the access log.")
 @click.option("--show", "most", type=click.IntRange(0), default=5, help="Hits to print for a set.")
 @parallel
-def audit(ledger: Ledger, ref: str, most: int, **settings: Any) -> Any:
+def audit(ledger: Ledger, ref: str, most: int, **settings: Json) -> Audit:
     """Find evaluation items in a revision's train split.
 
     Exits with 3 if more leak than --tolerance allows (by default, any). With --drop-to, that is

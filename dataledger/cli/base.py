@@ -12,11 +12,12 @@ from typing import Any
 
 import click
 
-from dataledger import __version__
 from dataledger.cli import completion, output
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import ENGINES, Execution, tune_process
 from dataledger.ledger import Ledger
+from dataledger.model.values import Json, JsonObject
+from dataledger.version import __version__
 
 FOUND_SOMETHING = 3
 Decorator = Callable[[Callable[..., Any]], Any]
@@ -36,7 +37,7 @@ def _explained(error: Exception) -> str:
         )
     if isinstance(error, UnicodeError):
         return f"An argument or a file name is not valid text in this locale ({error})."
-    return str(error)
+    return error.for_command_line if isinstance(error, LedgerError) else str(error)
 
 
 class _Root(click.Group):
@@ -116,7 +117,7 @@ def pairs(given: Iterable[str], flag: str) -> dict[str, str]:
     return {key.strip(): value for key, _, value in split}
 
 
-def given(**values: Any) -> dict[str, Any]:
+def given(**values: Json) -> JsonObject:
     """The options that the user set, so that the library's defaults serve for the rest."""
     return {name: value for name, value in values.items() if value is not None and value != ()}
 
@@ -136,7 +137,7 @@ def command(
 
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
-        def run(folder: str | None, as_json: bool, **values: Any) -> None:
+        def run(folder: str | None, as_json: bool, **values: Json) -> None:
             root = click.get_current_context().find_root()
             as_json = as_json or root.params["as_json"]
             with ExitStack() as stack:

@@ -8,22 +8,26 @@ import click
 
 from dataledger.errors import LedgerError
 from dataledger.ledger import Ledger
+from dataledger.model.events import FitEvent, NameEvent
 from dataledger.scaling.laws import PUBLISHED
-from dataledger.store import sql_files
-from dataledger.store.folder import Store
+from dataledger.store import runs, sql_files
+from dataledger.store.root import Store
 
 Names = Callable[[Store], Iterable[str]]
 
 
-def _journalled(kind: str, key: str, store: Store) -> list[str]:
-    return [event[key] for event in store.journal.events(kind)]
+def _datasets(store: Store) -> list[str]:
+    return [event.name for event in store.journal.events(NameEvent)]
 
 
-_RUNS, _FITS = partial(_journalled, "run", "run"), partial(_journalled, "fit", "name")
+def _fits(store: Store) -> list[str]:
+    return [event.name for event in store.journal.events(FitEvent)]
+
+
 _BY_PARAMETER: dict[str, Names] = {
-    **dict.fromkeys(("ref", "old", "new", "dataset"), partial(_journalled, "name", "name")),
-    **dict.fromkeys(("law", "laws", "base"), lambda store: [*PUBLISHED, *_FITS(store)]),
-    "fit": _FITS,
+    **dict.fromkeys(("ref", "old", "new", "dataset"), _datasets),
+    **dict.fromkeys(("law", "laws", "base"), lambda store: [*PUBLISHED, *_fits(store)]),
+    "fit": _fits,
     "query": lambda _: sql_files.texts("queries"),
 }
 
@@ -37,7 +41,7 @@ def _complete(names: Names, context: click.Context, _: click.Parameter, typed: s
 
 def offer_names(command: click.Command, *, of_runs: bool) -> None:
     """Complete the command's datasets, laws and queries; with `of_runs`, its NAME is a run's."""
-    known = _BY_PARAMETER | (dict.fromkeys(("name", "names"), _RUNS) if of_runs else {})
+    known = _BY_PARAMETER | (dict.fromkeys(("name", "names"), runs.latest) if of_runs else {})
     for parameter in command.params:
         if names := known.get(parameter.name or ""):
             parameter._custom_shell_complete = partial(_complete, names)

@@ -1,20 +1,17 @@
 """The commands that describe revisions."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import click
 
 from dataledger.cli.base import command, parallel
 from dataledger.cli.output import cell, clipped, heading, percent, safe, say, table
 from dataledger.ledger import Ledger
+from dataledger.model.constants import SHORT_ID
+from dataledger.model.results import Diff, Summary
+from dataledger.model.values import Json, Row
 from dataledger.quantities import short
-from dataledger.store.revisions import SHORT_ID
-
-if TYPE_CHECKING:
-    from dataledger.query import Row
-    from dataledger.summary import Summary
 
 _MOST_CLUSTERS, _MOST_SLICES, _MOST_CHANGES = 5, 10, 12
 _MOST_RECIPE_LINES = 60
@@ -29,7 +26,7 @@ _UNKNOWN = "(unknown)"
 def _print_funnel(summary: Summary) -> None:
     raw = summary.stages["raw"]["tokens"]
 
-    def row(name: str, counts: dict[str, Any]) -> list[Any]:
+    def row(name: str, counts: Mapping[str, Json]) -> list[Any]:
         share = counts["tokens"] / raw if raw and counts["tokens"] is not None else None
         return [name, counts["documents"], counts["tokens"], percent(share)]
 
@@ -175,7 +172,7 @@ def _print_why(rows: list[Row]) -> None:
 
 
 @command(_print_datasets)
-def datasets(ledger: Ledger) -> Any:
+def datasets(ledger: Ledger) -> list[Row]:
     """List every named revision.
 
     Example:
@@ -188,7 +185,7 @@ def datasets(ledger: Ledger) -> Any:
 @click.argument("ref")
 @click.option("--tokenizer", metavar="T", help="Show the counts under this tokenizer.")
 @click.option("--recipe", is_flag=True, help="Print only the TOML that repeats it.")
-def show(ledger: Ledger, ref: str, tokenizer: str | None, recipe: bool) -> Any:
+def show(ledger: Ledger, ref: str, tokenizer: str | None, recipe: bool) -> Summary:
     """Show a revision's funnel, composition and duplicates.
 
     REF is a name, name@idprefix or an id prefix. --json includes the whole manifest.
@@ -202,7 +199,7 @@ def show(ledger: Ledger, ref: str, tokenizer: str | None, recipe: bool) -> Any:
 @command(_print_why)
 @click.argument("ref")
 @click.argument("doc")
-def why(ledger: Ledger, ref: str, doc: str) -> Any:
+def why(ledger: Ledger, ref: str, doc: str) -> list[Row]:
     """Say what became of a record, and how it differs from the one that was kept.
 
     DOC is a source_id, or at least 8 digits of a doc_id.
@@ -217,7 +214,7 @@ def why(ledger: Ledger, ref: str, doc: str) -> Any:
 @click.argument("ref")
 @click.option("--tokenizer", required=True, metavar="REPO[@REV]|FILE|bytes", help="The tokenizer.")
 @parallel
-def count(ledger: Ledger, ref: str, tokenizer: str) -> Any:
+def count(ledger: Ledger, ref: str, tokenizer: str) -> Summary:
     """Count a revision's tokens under another tokenizer.
 
     Example:
@@ -226,28 +223,28 @@ def count(ledger: Ledger, ref: str, tokenizer: str) -> Any:
     return ledger.count(ref, tokenizer)
 
 
-def _print_diff(found: dict[str, Any]) -> None:
+def _print_diff(found: Diff) -> None:
     say("documents: " + ", ".join(f"{n:,} {change}" for change, n in found["documents"].items()))
     say(f"shards: {found['shared_shards']:,} shared")
     heading(f"Tokens ({found['tokenizer']})")
-    ends = [found[end][:SHORT_ID] for end in ("old", "new")]
+    ends = [found["old"][:SHORT_ID], found["new"][:SHORT_ID]]
     rows = (
-        [s, a, b, None if None in (a, b) else f"{b - a:+,}"]
+        [s, a, b, None if a is None or b is None else f"{b - a:+,}"]
         for s, (a, b) in found["tokens"].items()
     )
     table(["stage", *ends, "change"], rows)
     heading("Recipe" if found["recipe"] else "The recipe is the same")
     if found["recipe"]:
         table(["setting", *ends], ([name, *values] for name, values in found["recipe"].items()))
-    for change in ("added", "removed"):
-        if uris := found[f"inputs_{change}"]:
+    for change, uris in (("added", found["inputs_added"]), ("removed", found["inputs_removed"])):
+        if uris:
             say(f"Inputs {change}: {len(uris):,}, such as {', '.join(uris[:3])}")
 
 
 @command(_print_diff)
 @click.argument("old", metavar="REF")
 @click.argument("new", metavar="REF")
-def diff(ledger: Ledger, old: str, new: str) -> Any:
+def diff(ledger: Ledger, old: str, new: str) -> Diff:
     """Show what changed between two revisions, in documents, tokens and recipe.
 
     Example:

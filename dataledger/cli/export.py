@@ -1,16 +1,16 @@
 """The export command."""
 
-from typing import Any
-
 import click
 
 from dataledger.cli.base import command, given, parallel
 from dataledger.cli.output import say, table
 from dataledger.ledger import Ledger
-from dataledger.recipe import EXPORT_FORMATS
+from dataledger.model.constants import EXPORT_FORMATS
+from dataledger.model.results import Export
+from dataledger.model.values import Json
 
 
-def _print_export(facts: dict[str, Any]) -> None:
+def _print_export(facts: Export) -> None:
     rows = (
         [split, s["documents"], s["tokens"], s["separators"], s["files"][0], len(s["files"])]
         for split, s in facts["splits"].items()
@@ -33,7 +33,7 @@ def _print_export(facts: dict[str, Any]) -> None:
 @click.option("--seed", type=int, metavar="N", help="The shuffle's seed.")
 @click.option("--eod", metavar="TOKEN|ID|none", help="What follows each document in token files.")
 @parallel
-def export(ledger: Ledger, **settings: Any) -> Any:
+def export(ledger: Ledger, **settings: Json) -> Export:
     """Write a revision, or one split of it, as files that a trainer reads.
 
     Example:

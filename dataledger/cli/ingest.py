@@ -1,16 +1,18 @@
 """The commands that make a revision."""
 
-from typing import Any
-
 import click
 
-from dataledger.cli.base import Decorator, command, given, parallel
+from dataledger.cli.base import Decorator, command, given, options, parallel
 from dataledger.cli.datasets import print_outcome
 from dataledger.ledger import Ledger
-from dataledger.recipe import CHOICES, DEFAULT_TOKENIZER, Recipe
+from dataledger.model.constants import DEFAULT_TOKENIZER
+from dataledger.model.results import Summary
+from dataledger.model.values import Json
+from dataledger.recipe import CHOICES, STEP_SETTINGS, Recipe
+from dataledger.steps.step import Setting
 
 
-def _setting(flag: str, text: str, field: str = "", **more: Any) -> Decorator:
+def _setting(flag: str, text: str, field: str = "", **more: Json) -> Decorator:
     """An option for a field of the recipe, which has its default and its choices."""
     field = field or flag[2:].replace("-", "_")
     default = getattr(Recipe, field)
@@ -21,6 +23,18 @@ def _setting(flag: str, text: str, field: str = "", **more: Any) -> Decorator:
     )
     return click.option(
         flag, field, help=text + shown, default=None, multiple=default == (), **more
+    )
+
+
+def _step_option(setting: Setting) -> Decorator:
+    shown = f"  [default: {setting.default}]" if setting.default else ""
+    return click.option(
+        setting.flag,
+        setting.name,
+        help=setting.help + shown,
+        metavar=setting.metavar,
+        type=click.Choice(setting.choices, case_sensitive=False) if setting.choices else str,
+        multiple=setting.default == (),
     )
 
 
@@ -54,21 +68,11 @@ def _setting(flag: str, text: str, field: str = "", **more: Any) -> Decorator:
 @_setting("--split", "Shares of train, validation and test.", metavar="T/V/T")
 @_setting("--split-by", "Keep records with one value of this field in one split.", metavar="F")
 @_setting("--seed", "The seed of the split.", type=int, metavar="N")
-@_setting("--pii", "What to do with personal data and secrets.")
-@_setting(
-    "--language", "Keep only this language, like en; repeat for more.", "languages", metavar="L"
-)
-@_setting(
-    "--allow-license",
-    "Keep only this licence, or `unknown`; repeat for more.",
-    "allow_licenses",
-    metavar="L",
-)
-@_setting("--quality", "Remove documents that fail these rules.")
+@options(*map(_step_option, STEP_SETTINGS.values()))
 @_setting("--paragraphs", "Also cut paragraphs that repeat a kept one.", is_flag=True)
 @click.option("--store", metavar="URI", help="A shared folder or s3:// for shards and scratch.")
 @parallel
-def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings: Any) -> Any:
+def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings: Json) -> Summary:
     """Make a deduplicated, token-counted revision from files, folders and globs.
 
     PATH may also be an s3://, hf:// or https:// address, or - for standard input.
@@ -76,7 +80,9 @@ def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings:
     Example:
       dataledger ingest 'crawl/*.jsonl.zst' books/ --name web
     """
-    return ledger.ingest(paths, name, **given(**settings))
+    stated = given(**settings)
+    of_steps = {key: stated.pop(key) for key in STEP_SETTINGS if key in stated}
+    return ledger.ingest(paths, name, **stated, step_settings=of_steps)
 
 
 @command(print_outcome)
@@ -85,7 +91,7 @@ def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings:
 @click.option("--where", metavar="SQL", help="Keep the rows of `documents` that meet this.")
 @click.option("--tokens", metavar="N", help="Keep at most this many train tokens; subsets nest.")
 @parallel
-def derive(ledger: Ledger, **settings: Any) -> Any:
+def derive(ledger: Ledger, **settings: Json) -> Summary:
     """Make a child revision with some of a revision's documents.
 
     Example:

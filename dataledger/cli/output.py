@@ -15,6 +15,7 @@ from typing import Any
 import click
 
 from dataledger.execution import Progress
+from dataledger.model.values import Json
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNLIMITED = 10_000
@@ -44,7 +45,7 @@ def clipped(text: str, most: int) -> str:
     return line if len(line) <= most and len(text) <= 4 * most else f"{line[: most - 3]}..."
 
 
-def plain(value: Any) -> Any:
+def plain(value: Json) -> Json:
     """A result as JSON's own types. NaN and the infinities, which JSON lacks, become strings."""
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)
@@ -63,17 +64,17 @@ def plain(value: Any) -> Any:
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
-def to_json(value: Any, indent: int | None = None) -> str:
+def to_json(value: Json, indent: int | None = None) -> str:
     unicode = (sys.stdout.encoding or "").lower().startswith("utf")
     text = json.dumps(plain(value), indent=indent, ensure_ascii=not unicode)
     return _CONTROL.sub(lambda c: c[0] if c[0] == "\n" else f"\\u{ord(c[0]):04x}", text)
 
 
-def print_json(value: Any) -> None:
+def print_json(value: Json) -> None:
     click.echo(to_json(value, indent=2))
 
 
-def cell(value: Any) -> str:
+def cell(value: Json) -> str:
     if value is None:
         return ""
     if isinstance(value, bool):
@@ -91,7 +92,7 @@ def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Numbers go to the right and are never cut. Long text wraps, but only on a terminal."""
     from rich import box
     from rich.console import Console

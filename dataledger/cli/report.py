@@ -1,17 +1,12 @@
 """The report command."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
-
 import click
 
 from dataledger.cli.base import command
 from dataledger.cli.output import heading, say
 from dataledger.ledger import Ledger
-
-if TYPE_CHECKING:
-    from dataledger.report.page import Report
+from dataledger.model.results import Report
+from dataledger.model.values import Json
 
 
 def _print_report(report: Report) -> None:
@@ -26,7 +21,7 @@ def _print_report(report: Report) -> None:
 @click.option("--dataset", metavar="REF", help="The dataset to judge.  [default: the newest]")
 @click.option("--fit", metavar="NAME", help="The fit to draw.  [default: that of the most runs]")
 @click.option("--flops", metavar="C", help="The run's budget, to judge if the data is enough.")
-def report(ledger: Ledger, **settings: Any) -> Any:
+def report(ledger: Ledger, **settings: Json) -> Report:
     """Write one HTML file: is the data ready, and what do the runs and the laws say.
 
     Example:

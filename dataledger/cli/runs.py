@@ -1,23 +1,16 @@
 """The run commands."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from dataledger.cli.base import command, given, main, options, pairs
 from dataledger.cli.output import cell, heading, say, table
 from dataledger.ledger import Ledger
+from dataledger.model.run import Comparison, Curves, RunCheck, RunDetails, RunImport
+from dataledger.model.values import Json, JsonObject, Row
 from dataledger.quantities import short
 from dataledger.runs.settings import SETTINGS, flag, literal
-
-if TYPE_CHECKING:
-    from dataledger.runs.checks import Checked
-    from dataledger.runs.details import Comparison, Details
-    from dataledger.runs.importing import Outcome
-    from dataledger.store.runs import Curves
 
 _WIDTH, _HEIGHT, _MOST_ROWS = 64, 12, 12
 _MARKS = {"train_loss": ".", "val_loss": "o"}
@@ -38,7 +31,7 @@ _checkpoints = click.option(
 )
 
 
-def _stated(config: tuple[str, ...], **settings: Any) -> dict[str, Any]:
+def _stated(config: tuple[str, ...], **settings: Json) -> JsonObject:
     """--set KEY=VALUE goes into `config`, and into the setting of that name if there is one."""
     extra = pairs(config, "--set")
     known = {key: value for key, value in extra.items() if key in SETTINGS}
@@ -67,13 +60,13 @@ def _print_curves(curves: Curves) -> None:
     say(f"{'':10}0{last:>{_WIDTH - 1},}")
 
 
-def _print_rows(title: str, rows: list[dict[str, Any]], columns: list[str]) -> None:
+def _print_rows(title: str, rows: list[Row], columns: list[str]) -> None:
     if rows:
         heading(title + f" (the last {_MOST_ROWS} of {len(rows):,})" * (len(rows) > _MOST_ROWS))
         table(columns, ([row[name] for name in columns] for row in rows[-_MOST_ROWS:]))
 
 
-def _print_run(found: Details) -> None:
+def _print_run(found: RunDetails) -> None:
     for name, value in found.run.items():
         if value not in (None, {}):
             say(f"{name:<23}{cell(value)}")
@@ -95,7 +88,7 @@ def _print_run(found: Details) -> None:
 @click.argument("name")
 @_settings
 @_checkpoints
-def add(ledger: Ledger, name: str, **settings: Any) -> Any:
+def add(ledger: Ledger, name: str, **settings: Json) -> RunDetails:
     """Record a run that has been trained.
 
     Example:
@@ -108,7 +101,7 @@ def add(ledger: Ledger, name: str, **settings: Any) -> Any:
 @click.argument("name")
 @_settings
 @_checkpoints
-def amend(ledger: Ledger, name: str, **settings: Any) -> Any:
+def amend(ledger: Ledger, name: str, **settings: Json) -> RunDetails:
     """Correct a run with a new record; `run_history` keeps the old one.
 
     Example:
@@ -117,7 +110,7 @@ def amend(ledger: Ledger, name: str, **settings: Any) -> Any:
     return ledger.amend_run(name, **_stated(**settings))
 
 
-def _print_import(done: Outcome) -> None:
+def _print_import(done: RunImport) -> None:
     more = ", ..." if len(done.runs) > 5 else ""
     say(
         f"Read {len(done.runs):,} runs and {done.values:,} metric values:"
@@ -145,8 +138,8 @@ def _print_import(done: Outcome) -> None:
 @click.option("--replace", is_flag=True, help="Correct runs of the same names from other files.")
 @_settings
 def import_(
-    ledger: Ledger, paths: tuple[str, ...], mapping: tuple[str, ...], **settings: Any
-) -> Any:
+    ledger: Ledger, paths: tuple[str, ...], mapping: tuple[str, ...], **settings: Json
+) -> RunImport:
     """Import runs from tables and from trainers' logs, told apart by content.
 
     Reads CSV, JSON and Parquet tables, trainer_state.json, TensorBoard events, Lightning's
@@ -159,7 +152,7 @@ def import_(
     return ledger.import_runs(paths, mapping=pairs(mapping, "--map"), **_stated(**settings))
 
 
-def _print_list(rows: list[dict[str, Any]]) -> None:
+def _print_list(rows: list[Row]) -> None:
     sizes = ("params", "processed_tokens", "unique_tokens")
     table(
         ["run", "status", "dataset", "N", "tokens", "D", "epochs", "FLOPs", "val loss"],
@@ -176,7 +169,7 @@ def _print_list(rows: list[dict[str, Any]]) -> None:
 
 
 @command(_print_list, group=run, name="list")
-def list_(ledger: Ledger) -> Any:
+def list_(ledger: Ledger) -> list[Row]:
     """List the runs.
 
     Example:
@@ -187,7 +180,7 @@ def list_(ledger: Ledger) -> Any:
 
 @command(_print_run, group=run)
 @click.argument("name")
-def show(ledger: Ledger, name: str) -> Any:
+def show(ledger: Ledger, name: str) -> RunDetails:
     """Show a run, its epochs and its loss curve.
 
     Example:
@@ -206,7 +199,7 @@ def _print_comparison(found: Comparison) -> None:
 
 @command(_print_comparison, group=run)
 @click.argument("names", nargs=-1, required=True, metavar="NAME...")
-def compare(ledger: Ledger, names: tuple[str, ...]) -> Any:
+def compare(ledger: Ledger, names: tuple[str, ...]) -> Comparison:
     """Show what differs between runs, and whether their losses can be compared.
 
     Example:
@@ -215,7 +208,7 @@ def compare(ledger: Ledger, names: tuple[str, ...]) -> Any:
     return ledger.compare_runs(*names)
 
 
-def _print_check(found: Checked) -> None:
+def _print_check(found: RunCheck) -> None:
     say(f"{found.run}: findings: {len(found.findings) or 'none'}", bold=True)
     for finding in found.findings:
         heading(finding.check)
@@ -231,7 +224,7 @@ def _print_check(found: Checked) -> None:
 
 @command(_print_check, found=lambda result: bool(result.findings), group=run)
 @click.argument("name")
-def check(ledger: Ledger, name: str) -> Any:
+def check(ledger: Ledger, name: str) -> RunCheck:
     """Look for what may be wrong with a run. Exits with 3 if anything is found.
 
     Example:

@@ -1,33 +1,30 @@
 """The commands on scaling laws."""
 
-from __future__ import annotations
-
 import csv
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from dataledger.cli.base import Decorator, command, given
 from dataledger.cli.output import heading, print_json, safe, say, table
 from dataledger.ledger import Ledger
+from dataledger.model.scaling import Choice, Fit, Plan, Prediction
+from dataledger.model.values import Json, Row
 from dataledger.quantities import short
 from dataledger.runs.settings import PARAMS_KINDS
 from dataledger.scaling import accounting
 from dataledger.scaling.laws import METHODS
 
-if TYPE_CHECKING:
-    from dataledger.forecast.fits import Fit
-    from dataledger.forecast.plans import Plan
-    from dataledger.scaling.planning import Choice
-    from dataledger.scaling.predicting import Prediction
-
 _MOST_OUTLIERS = 10
 
 
-def _option(flag: str, metavar: str, text: str, method: Any = None, **more: Any) -> Decorator:
+def _option(
+    flag: str, metavar: str, text: str, method: Callable[..., object] | None = None, **more: Json
+) -> Decorator:
     """An option whose default, if it has one, is that of the Ledger's method."""
-    default = method and method.__kwdefaults__[flag[2:].replace("-", "_")]
+    default = method and inspect.signature(method).parameters[flag[2:].replace("-", "_")].default
     shown = "" if default is None else f"  [default: {default}]"
     return click.option(flag, metavar=metavar, help=text + shown, **more)
 
@@ -43,7 +40,7 @@ def _ranges(ranges: dict[str, list[float]]) -> str:
     )
 
 
-def _print_laws(rows: list[dict[str, Any]]) -> None:
+def _print_laws(rows: list[Row]) -> None:
     for law in rows:
         say(f"{law['name']}: {law['formula']}", bold=True)
         say("  " + ", ".join(f"{name} = {value:.6g}" for name, value in law["constants"].items()))
@@ -52,7 +49,7 @@ def _print_laws(rows: list[dict[str, Any]]) -> None:
 
 
 @command(_print_laws)
-def laws(ledger: Ledger) -> Any:
+def laws(ledger: Ledger) -> list[Row]:
     """List the published laws and your fits, with their sources and ranges.
 
     Example:
@@ -97,7 +94,7 @@ def _print_prediction(found: Prediction) -> None:
 @_option("--batch-tokens", "B", "Tokens a step, for kaplan-steps.")
 @_option("--loss", "X", "The loss, for kaplan-batch.")
 @_option("--record", "RUN", "Put the prediction on record for a run, best before it starts.")
-def predict(ledger: Ledger, **settings: Any) -> Any:
+def predict(ledger: Ledger, **settings: Json) -> Prediction:
     """Predict a run's loss by one law.
 
     Example:
@@ -160,7 +157,7 @@ def _print_fit(found: Fit) -> None:
 @_option("--base", "L", "For `repeated`: the law whose other constants stay fixed.", Ledger.fit)
 @_option("--bootstraps", "N", "Resamples for the intervals.", Ledger.fit)
 @_option("--seed", "N", "The resampling's seed.", Ledger.fit)
-def fit(ledger: Ledger, **settings: Any) -> Any:
+def fit(ledger: Ledger, **settings: Json) -> Fit:
     """Fit a law to the ledger's runs, with intervals and a backtest.
 
     Example:
@@ -172,7 +169,7 @@ def fit(ledger: Ledger, **settings: Any) -> Any:
 def _choice_row(choice: Choice) -> list[str]:
     from dataledger.scaling.predicting import beyond
 
-    def shown(name: str, form: Any) -> str:
+    def shown(name: str, form: Callable[[float], str]) -> str:
         value, bounds = getattr(choice, name), choice.intervals.get(name)
         return (form(value) if value else "") + (
             " ({}-{})".format(*map(form, bounds)) if bounds else ""
@@ -231,7 +228,7 @@ def _print_plan(found: Plan) -> None:
 @_option("--inference-tokens", "T", "Tokens to serve, paid for from the same budget.")
 @_option("--batch-tokens", "B", f"Tokens a step.  [default: {accounting.BATCH_TOKENS}]")
 @_option("--max-params", "N", "The largest model that you can train or serve.")
-def plan(ledger: Ledger, **settings: Any) -> Any:
+def plan(ledger: Ledger, **settings: Json) -> Plan:
     """Show how each law would spend a budget, and whether model, data or compute is the limit.
 
     Example:
@@ -247,7 +244,7 @@ def plan(ledger: Ledger, **settings: Any) -> Any:
 @_option("--context-length", "N", "Tokens in a sequence.", Ledger.study)
 @_option("--seeds", "N", "Runs of each size and horizon.", Ledger.study)
 @click.option("--out", type=click.Path(dir_okay=False), default="-", help="A file for the table.")
-def study(ledger: Ledger, out: str, as_json: bool, **settings: Any) -> None:
+def study(ledger: Ledger, out: str, as_json: bool, **settings: Json) -> None:
     """Design a small scaling study, as a CSV table that `run import` reads back.
 
     Example:

@@ -7,7 +7,7 @@ import itertools
 import json
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,6 +15,7 @@ from dataledger.cli import output, spreadsheet
 from dataledger.cli.base import command, pairs
 from dataledger.errors import UsageError
 from dataledger.ledger import Ledger
+from dataledger.model.values import Json
 
 if TYPE_CHECKING:
     from dataledger.query import Result
@@ -23,7 +24,7 @@ _MOST_ROWS, _MOST_CHARACTERS = 1000, 200
 
 
 def _table(result: Result) -> None:
-    def shown(value: Any) -> Any:
+    def shown(value: Json) -> Json:
         if isinstance(value, float):
             return f"{value:.10g}"
         if isinstance(value, str) and len(value) > _MOST_CHARACTERS:
@@ -40,7 +41,7 @@ def _table(result: Result) -> None:
 
 
 def _csv(result: Result) -> None:
-    def shown(value: Any) -> Any:
+    def shown(value: Json) -> Json:
         if isinstance(value, str):
             return output.safe(value, lines=True) if terminal else value
         if isinstance(value, list | dict | bool):

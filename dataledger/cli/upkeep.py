@@ -1,27 +1,29 @@
 """The commands that check and maintain the ledger."""
 
 import sys
-from typing import Any
+from pathlib import Path
 
 import click
 
 from dataledger.cli.base import command
 from dataledger.cli.output import safe, say, table
 from dataledger.ledger import Ledger
+from dataledger.model.results import Collection, Retirement, Verification
+from dataledger.model.values import Row
 
 
-def _print_verification(result: Any) -> None:
+def _print_verification(result: Verification) -> None:
     for problem in result.problems:
         say(problem, fg="red")
     checked = (
         f"{result.records:,} journal records and {result.files:,} files ({result.bytes:,} bytes)"
     )
-    say(f"Checked {checked}. Problems: {len(result.problems) or 'none'}.")
+    say(f"RunCheck {checked}. Problems: {len(result.problems) or 'none'}.")
 
 
 @command(_print_verification, found=lambda result: not result.ok)
 @click.argument("ref", required=False)
-def verify(ledger: Ledger, ref: str | None) -> Any:
+def verify(ledger: Ledger, ref: str | None) -> Verification:
     """Check the journal's chain and the hash of every stored file.
 
     Exits with 3 if anything is damaged or missing.
@@ -32,13 +34,13 @@ def verify(ledger: Ledger, ref: str | None) -> Any:
     return ledger.verify(ref)
 
 
-def _print_log(rows: list[dict[str, Any]]) -> None:
+def _print_log(rows: list[Row]) -> None:
     columns = ["number", "time", "user", "kind", "summary"]
     table(columns, ([row[name] for name in columns] for row in rows))
 
 
 @command(_print_log)
-def log(ledger: Ledger) -> Any:
+def log(ledger: Ledger) -> list[Row]:
     """List the journal's events, oldest first.
 
     Example:
@@ -48,7 +50,7 @@ def log(ledger: Ledger) -> Any:
 
 
 @command(lambda result: say(f"Rebuilt {result['catalogue']} from the journal."))
-def rebuild(ledger: Ledger) -> Any:
+def rebuild(ledger: Ledger) -> dict[str, Path]:
     """Make ledger.duckdb again from the journal.
 
     Example:
@@ -57,7 +59,7 @@ def rebuild(ledger: Ledger) -> Any:
     return {"catalogue": ledger.rebuild()}
 
 
-def _print_retirement(done: Any) -> None:
+def _print_retirement(done: Retirement) -> None:
     subject = f"{done['revision']} ({', '.join(done['names']) or 'the latest of no name'})"
     if done["retired"]:
         say(f"Retired {subject}.")
@@ -71,7 +73,7 @@ def _print_retirement(done: Any) -> None:
 @click.option("--force", is_flag=True, help="Even if a run trained on it.")
 @click.option("--undo", is_flag=True, help="Bring it back, if `gc` has not freed it.")
 @click.option("--yes", is_flag=True, help="Do not ask first, as it does on a terminal.")
-def retire(ledger: Ledger, ref: str, force: bool, undo: bool, yes: bool) -> Any:
+def retire(ledger: Ledger, ref: str, force: bool, undo: bool, yes: bool) -> Retirement:
     """Give up a revision's documents, under every name. Its manifest and counts stay.
 
     Example:
@@ -83,7 +85,7 @@ def retire(ledger: Ledger, ref: str, force: bool, undo: bool, yes: bool) -> Any:
     return ledger.retire(ref, force=force, undo=undo)
 
 
-def _print_collection(done: dict[str, Any]) -> None:
+def _print_collection(done: Collection) -> None:
     say(
         f"{'Would free' if done['dry_run'] else 'Freed'} {done['bytes']:,} bytes in"
         f" {done['files']:,} files."
@@ -94,7 +96,7 @@ def _print_collection(done: dict[str, Any]) -> None:
 
 @command(_print_collection)
 @click.option("--dry-run", is_flag=True, help="Only say how much.")
-def gc(ledger: Ledger, dry_run: bool) -> Any:
+def gc(ledger: Ledger, dry_run: bool) -> Collection:
     """Free retired shards, and what killed commands left (they then cannot resume).
 
     Example:

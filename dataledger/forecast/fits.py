@@ -3,26 +3,29 @@
 import json
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
 
+import msgspec
 import numpy as np
+import polars as pl
 
 from dataledger.errors import LedgerError, UsageError
-from dataledger.query import Row, Session
+from dataledger.model.events import Event, FitEvent, encoded
+from dataledger.model.scaling import Fit, Law
+from dataledger.model.values import Row, storable
+from dataledger.query import Session
 from dataledger.runs.checks import MOST_EPOCHS
 from dataledger.runs.details import loss_basis
 from dataledger.runs.pinning import evaluated_by_texts
-from dataledger.runs.settings import storable
 from dataledger.scaling import fitting
 from dataledger.scaling.fitting import Fitted, Resampling
-from dataledger.scaling.laws import ALIASES, METHODS, PUBLISHED, Law
+from dataledger.scaling.laws import ALIASES, METHODS, PUBLISHED
 from dataledger.scaling.loss_fits import Points
 from dataledger.scaling.optimum_fits import Curve
+from dataledger.storage.files import canonical
 from dataledger.store import revisions, sql_files
-from dataledger.store.files import canonical
-from dataledger.store.folder import Store
+from dataledger.store.root import Store
 
 _POOR_SCATTER = 0.05
 _AS_FITTED = (
@@ -32,7 +35,7 @@ _AS_FITTED = (
 
 
 @dataclass(frozen=True)
-class Request:
+class FitSpec:
     name: str
     method: str
     where: str | None
@@ -41,51 +44,25 @@ class Request:
     resampling: Resampling
 
 
-@dataclass(frozen=True)
-class Fit:
-    """`intervals` are 90% ones; `scatter` is how far a run typically lies from the law, as a share.
-
-    `unidentified` says what these runs cannot tell, and is empty if they identify the constants.
-    """
-
-    name: str
-    method: str
-    form: str
-    constants: dict[str, float]
-    intervals: dict[str, tuple[float, float]]
-    standard_errors: dict[str, float]
-    runs: list[str]
-    params_kind: str | None
-    ranges: dict[str, list[float]]
-    basis: dict[str, str | None]
-    objective: float | None
-    scatter: float | None
-    backtest: list[Row]
-    backtest_error: float | None
-    outliers: list[Row]
-    unidentified: list[str]
-    warnings: list[str]
-    where: str | None
-    optima: list[list[float]] = field(default_factory=list)
+def own_fits(store: Store) -> dict[str, FitEvent]:
+    """The newest fit of each name."""
+    return {event.name: event for event in store.journal.events(FitEvent)}
 
 
 def own_laws(store: Store) -> dict[str, Law]:
-    """The newest fit of each name."""
     laws = {}
-    for name, event in {e["name"]: e for e in store.journal.events("fit")}.items():
-        fit, samples = event["fit"], json.loads(store.get(event["files"][0]))["samples"]
-        source = f"your {fit['method']} fit of {len(fit['runs'])} runs"
-        note = "; ".join(fit["unidentified"])
+    for name, event in own_fits(store).items():
+        fit, samples = event.fit, json.loads(store.get(event.files[0]))["samples"]
         laws[name] = Law(
-            name,
-            fit["form"],
-            fit["constants"],
-            source,
-            fit["params_kind"],
-            fit["ranges"],
-            fit["basis"],
-            note and f"Not identified: {note}.",
-            samples,
+            name=name,
+            form=fit.form,
+            constants=fit.constants,
+            source=f"your {fit.method} fit of {len(fit.runs)} runs",
+            params_kind=fit.params_kind,
+            ranges=fit.ranges,
+            basis=fit.basis,
+            note=f"Not identified: {'; '.join(fit.unidentified)}." if fit.unidentified else "",
+            samples=msgspec.convert(samples, dict[str, list[float]], strict=False),
         )
     return laws
 
@@ -99,14 +76,14 @@ def find_law(store: Store, name: str) -> Law:
 
 def _selected(sql: Session, where: str | None) -> list[Row]:
     """The runs that meet a condition, in which each key of `config` may stand as a column."""
+    if not where:
+        return sql.rows("FROM runs ORDER BY run")
     extra = ""
-    for key in sql.ask("scaling.config_keys") if where else ():
+    for key in sql.ask("scaling.config_keys"):
         name = '"' + key["key"].replace('"', '""') + '"'
         pointer = sql_files.literal("/" + key["key"].replace("~", "~0").replace("/", "~1"))
         extra += f", (config->>{pointer})::{'DOUBLE' if key['numeric'] else 'TEXT'} AS {name}"
-    return sql.rows(
-        f"FROM (SELECT *{extra} FROM runs) runs WHERE (\n{where or 'true'}\n) ORDER BY run"
-    )
+    return sql.rows(f"FROM (SELECT *{extra} FROM runs) runs WHERE (\n{where}\n) ORDER BY run")
 
 
 def _basis(rows: list[Row], pool: bool) -> dict[str, str | None]:
@@ -147,31 +124,30 @@ def _curves(sql: Session, rows: list[Row], loss: str, batch: bool) -> list[Curve
 
 def points_of(rows: list[Row], loss: str) -> Points:
     """Rows of `runs` as the columns that a law takes. A run with no D is taken not to repeat."""
-    table = [
-        [r["params"], r["processed_tokens"], r["unique_tokens"] or r["processed_tokens"], r[loss]]
-        for r in rows
-    ]
-    return Points(*np.array(table, float).reshape(-1, 4).T)
+    names = ("params", "processed_tokens", "unique_tokens", loss)
+    table = pl.DataFrame(rows, dict.fromkeys(names, pl.Float64), strict=False)
+    table = table.with_columns(pl.col("unique_tokens").fill_null(pl.col("processed_tokens")))
+    return Points(*(table[name].to_numpy() for name in names))
 
 
-def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, request: Request) -> Fitted:
-    names, method = [row["run"] for row in rows], request.method
+def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, spec: FitSpec) -> Fitted:
+    names, method = [row["run"] for row in rows], spec.method
     if method == "batch":
-        return fitting.fit_batch(names, _curves(sql, rows, loss, batch=True), request.resampling)
+        return fitting.fit_batch(names, _curves(sql, rows, loss, batch=True), spec.resampling)
     if method == "envelope":
-        return fitting.fit_envelope(_curves(sql, rows, loss, batch=False), request.resampling)
+        return fitting.fit_envelope(_curves(sql, rows, loss, batch=False), spec.resampling)
     points = points_of(rows, loss)
     if method == "isoflop":
-        return fitting.fit_isoflop(points, request.resampling)
-    base = find_law(store, request.base)
+        return fitting.fit_isoflop(points, spec.resampling)
+    base = find_law(store, spec.base)
     if base.form not in ("parametric", "repeated"):
         raise UsageError(
             f"--base must be a law of the form E + A/N^alpha + B/D^beta, and {base.name} is not."
         )
-    return fitting.fit_loss(method, names, points, base.constants, request.resampling)
+    return fitting.fit_loss(method, names, points, base.constants, spec.resampling)
 
 
-def _warnings(rows: list[Row], fitted: Fitted, request: Request) -> list[str]:
+def _warnings(rows: list[Row], fitted: Fitted, spec: FitSpec) -> list[str]:
     warnings = []
     repeating = [row for row in rows if (row["epochs"] or 0) > MOST_EPOCHS]
     if repeating and fitted.form == "parametric":
@@ -184,27 +160,24 @@ def _warnings(rows: list[Row], fitted: Fitted, request: Request) -> list[str]:
     if fitted.method == "batch" and len({row["params"] for row in rows}) > 1:
         warnings.append("The runs differ in N; a batch sweep should vary B alone.")
     if fitted.method == "repeated":
-        warnings.append(
-            f"Only R_D and R_N are fitted; the rest are those of {request.base} (--base)."
-        )
+        warnings.append(f"Only R_D and R_N are fitted; the rest are those of {spec.base} (--base).")
     if (fitted.scatter or 0) > _POOR_SCATTER:
         warnings.append(f"The law fits poorly: runs typically lie {fitted.scatter:.0%} from it.")
     return warnings
 
 
-def fit(store: Store, sql: Session, request: Request) -> Fit:
-    if request.method not in METHODS:
+def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
+    if spec.method not in METHODS:
         raise UsageError(f"--method must be one of: {', '.join(METHODS)}.")
-    if not revisions.is_printable(request.name) or request.name.lower() in (*PUBLISHED, *ALIASES):
+    if not revisions.is_printable(spec.name) or spec.name.lower() in (*PUBLISHED, *ALIASES):
         raise UsageError(
-            f"{request.name!r} cannot name a fit: use printable text that is no published law's"
-            " name."
+            f"{spec.name!r} cannot name a fit: use printable text that is no published law's name."
         )
-    chosen = evaluated_by_texts(store, _selected(sql, request.where))
+    chosen = evaluated_by_texts(store, _selected(sql, spec.where))
     loss = "val_loss" if any(row["val_loss"] for row in chosen) else "train_loss"
     needs = (
         ("batch_tokens", "steps", loss)
-        if request.method == "batch"
+        if spec.method == "batch"
         else ("params", "processed_tokens", loss)
     )
     rows = [
@@ -217,9 +190,9 @@ def fit(store: Store, sql: Session, request: Request) -> Fit:
             f"Of the {len(chosen)} runs chosen, none is finished with {', '.join(needs[:2])} and a"
             " loss."
         )
-    basis = _basis(rows, request.pool)
-    fitted = _fitted(store, sql, rows, loss, request)
-    warnings = _warnings(rows, fitted, request)
+    basis = _basis(rows, spec.pool)
+    fitted = _fitted(store, sql, rows, loss, spec)
+    warnings = _warnings(rows, fitted, spec)
     if len(rows) < len(chosen):
         warnings.append(
             f"{len(chosen) - len(rows)} runs are left out: not finished, or lacking one of"
@@ -230,7 +203,7 @@ def fit(store: Store, sql: Session, request: Request) -> Fit:
     spans = {"params": "params", "tokens": "processed_tokens", "flops": "flops"}
     known = {name: [row[own] for row in rows if row[own]] for name, own in spans.items()}
     result = Fit(
-        name=request.name,
+        name=spec.name,
         **{name: getattr(fitted, name) for name in _AS_FITTED},
         standard_errors={name: float(draws.std()) for name, draws in fitted.samples.items()},
         runs=[row["run"] for row in rows],
@@ -242,7 +215,7 @@ def fit(store: Store, sql: Session, request: Request) -> Fit:
         ),
         unidentified=fitted.unidentified(),
         warnings=warnings,
-        where=request.where,
+        where=spec.where,
     )
     _keep(
         store,
@@ -253,14 +226,17 @@ def fit(store: Store, sql: Session, request: Request) -> Fit:
     return result
 
 
-def _keep(store: Store, result: Fit, fitted: Fitted, points: list[dict[str, Any]]) -> None:
+def _keep(store: Store, result: Fit, fitted: Fitted, points: list[Row]) -> None:
     """The file holds the draws, and the runs' values as they were before any correction."""
     samples = {name: draws.tolist() for name, draws in fitted.samples.items()}
     with store.writing():
         file = store.put(
             "fits", canonical(storable({"samples": samples, "points": points})), "json"
         )
-        event = {"kind": "fit", "name": result.name, "fit": storable(vars(result)), "files": [file]}
-        store.journal.commit(
-            lambda: [] if store.journal.events("fit", name=result.name)[-1:] == [event] else [event]
-        )
+        event = FitEvent(result.name, result, files=[file])
+
+        def events() -> list[Event]:
+            newest = own_fits(store).get(result.name)
+            return [] if newest and encoded(newest) == encoded(event) else [event]
+
+        store.journal.commit(events)

@@ -1,67 +1,28 @@
 """Predictions, plans and studies for a dataset whose D the ledger has measured."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-from dataledger.coverage import audit_gaps
+import msgspec
+
+from dataledger.datasets.coverage import audit_gaps
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.forecast.fits import find_law, own_laws
+from dataledger.model.events import Event, PredictionEvent, encoded
+from dataledger.model.manifest import Pin, Ref, RefLike
+from dataledger.model.scaling import MeasuredData, Plan, Prediction, Study
 from dataledger.runs import pinning, recording
 from dataledger.runs.checks import leaked_items
 from dataledger.scaling import accounting, planning, predicting, study
 from dataledger.scaling.laws import PUBLISHED
-from dataledger.scaling.planning import Budget, Choice, DataLimit
-from dataledger.scaling.predicting import Prediction
+from dataledger.scaling.planning import Budget
 from dataledger.store import revisions, runs, tokenizers
-from dataledger.store.folder import Store
-from dataledger.store.revisions import Ref
-from dataledger.store.tokenizers import Pin
-
-
-@dataclass(frozen=True)
-class Data:
-    """A revision's D under one tokenizer, and what is known of its leakage."""
-
-    name: str
-    revision: str
-    tokenizer: str
-    tokenizer_revision: str
-    unique_tokens: int
-    unique_tokens_kind: str
-    audit: str
-
-
-@dataclass(frozen=True)
-class Plan:
-    """`spread` is the largest N over the smallest; `limit` is model, data or compute."""
-
-    flops: float | None
-    pf_days: float | None
-    cost: float | None
-    laws: list[Choice]
-    spread: float
-    dataset: Data | None
-    data_limit: DataLimit | None
-    notes: list[str]
-    limit: str
-    verdict: str
-
-
-@dataclass(frozen=True)
-class Study:
-    """`runs` are the rows of a table that `run import` reads; `val_loss` is to be filled in."""
-
-    runs: list[dict[str, Any]]
-    flops: float
-    notes: list[str]
+from dataledger.store.root import Store
 
 
 def audit_state(store: Store, revision: str) -> str:
-    made = store.journal.events("audit", revision=revision, split="train")
-    newest = {audit["eval_set"]: audit["rule"] for audit in made}
-    audits = [audit for audit in made if audit["rule"] == newest[audit["eval_set"]]]
+    audits = list(map(msgspec.structs.asdict, revisions.standing_audits(store, revision)))
     if not audits:
         return "not checked"
     if leaks := leaked_items(audits):
@@ -72,23 +33,24 @@ def audit_state(store: Store, revision: str) -> str:
     return "; ".join([state, *(gap.removesuffix(".") for gap in audit_gaps(audits))])
 
 
-def measured(store: Store, dataset: str, tokenizer: str | None, execution: Execution) -> Data:
+def measured(
+    store: Store, dataset: RefLike, tokenizer: str | None, execution: Execution
+) -> MeasuredData:
     ref = revisions.resolve(store, dataset)
     manifest = revisions.manifest(store, ref.revision)
     with store.writing():
         pin = tokenizers.chosen(store, ref.revision, tokenizer)
-        tokens = pinning.counted(store, ref, pin, execution)["stages"]["train"]["tokens"]
+        tokens = pinning.counted(store, ref, pin, execution).unique_tokens
     if not tokens:
         raise LedgerError(f"The train split of {ref} has no tokens.")
-    kind = revisions.unique_tokens_kind(manifest)
-    return Data(
-        ref.name,
-        ref.revision,
-        pin.name,
-        pin.revision,
-        tokens,
-        kind,
-        audit_state(store, ref.revision),
+    return MeasuredData(
+        name=ref.name,
+        revision=ref.revision,
+        tokenizer=pin.name,
+        tokenizer_revision=pin.revision,
+        unique_tokens=tokens,
+        unique_tokens_kind=manifest.unique_tokens_kind,
+        audit=audit_state(store, ref.revision),
     )
 
 
@@ -102,23 +64,27 @@ def record(store: Store, run: str, prediction: Prediction) -> None:
         for k in ("law", "loss", "loss_low", "loss_high", "params", "tokens")
     }
 
-    def events() -> list[dict[str, Any]]:
-        if earlier := store.journal.events("prediction", run=run, law=prediction.law):
-            if kept.items() <= earlier[0].items():
+    def events() -> list[Event]:
+        if earlier := store.journal.events(PredictionEvent, run=run, law=prediction.law):
+            if kept.items() <= encoded(earlier[0]).items():
                 return []
             raise LedgerError(
                 f"A prediction of {run!r} by {prediction.law} is already on record, and stands."
             )
         known = runs.latest(store).get(run)
-        ahead = not known or known["facts"]["status"] == "planned"
-        return [{"kind": "prediction", "run": run, **kept, "before_run": ahead}]
+        ahead = not known or known.facts.status == "planned"
+        return [PredictionEvent(run=run, **kept, before_run=ahead)]
 
     with store.writing():
         store.journal.commit(events)
 
 
 def plan(
-    store: Store, budget: Budget, names: Sequence[str], data: Data | None, cost: float | None
+    store: Store,
+    budget: Budget,
+    names: Sequence[str],
+    data: MeasuredData | None,
+    cost: float | None,
 ) -> Plan:
     own = list(own_laws(store).values())
     budget = replace(budget, unique_tokens=data.unique_tokens) if data else budget
@@ -155,30 +121,34 @@ def plan(
         notes.append(f"{data.name} was not deduplicated, so its D may be too high.")
     sizes = [choice.params for choice in choices]
     pf_days = budget.flops and budget.flops / accounting.FLOPS_A_PF_DAY
+    limited_by, verdict = planning.verdict(choices, limit, budget)
     return Plan(
-        budget.flops,
-        pf_days,
-        cost,
-        choices,
-        max(sizes) / min(sizes),
-        data,
-        limit,
-        notes,
-        *planning.verdict(choices, limit, budget),
+        flops=budget.flops,
+        pf_days=pf_days,
+        cost=cost,
+        laws=choices,
+        spread=max(sizes) / min(sizes),
+        dataset=data,
+        data_limit=limit,
+        notes=notes,
+        limit=limited_by,
+        verdict=verdict,
     )
 
 
 def design_study(
-    store: Store, data: Data, flops: float | None, context_length: int, seeds: int
+    store: Store, data: MeasuredData, flops: float | None, context_length: int, seeds: int
 ) -> Study:
     from dataledger.text.tokens import Tokenizer
 
-    vocabulary = Tokenizer(store.get(Pin(data.tokenizer, data.tokenizer_revision).file)).vocab_size
+    vocabulary = Tokenizer(
+        store.get(Pin(data.tokenizer, data.tokenizer_revision, None).file)
+    ).vocab_size
     rows, share = study.runs(
         study.Design(data.unique_tokens, vocabulary, flops, context_length, seeds)
     )
     ref = Ref(data.revision, data.name)
-    held_out = revisions.manifest(store, data.revision)["stages"]["validation"]["documents"]
+    held_out = revisions.manifest(store, data.revision).stages["validation"]["documents"]
     common = {
         "params_kind": "total",
         "dataset": str(ref),

@@ -1,29 +1,34 @@
 """A ledger's folder and SQL."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 from dataledger.execution import Execution
+from dataledger.lazy import duckdb, pl
+from dataledger.model.manifest import RefLike
+from dataledger.model.results import Verification
+from dataledger.model.values import Row
+from dataledger.public import public
+from dataledger.query import Result, Session, Values, session
 from dataledger.store import revisions
-from dataledger.store.folder import Store
-
-if TYPE_CHECKING:
-    import duckdb
-
-    from dataledger.query import Result, Row, Session
-    from dataledger.store.integrity import Verification
+from dataledger.store.root import Store
 
 PathLike = str | os.PathLike[str]
-Values = Sequence[Any] | Mapping[str, Any] | None
 
 
-def as_paths(given: PathLike | Iterable[PathLike]) -> list[str]:
-    return [os.fspath(p) for p in ([given] if isinstance(given, str | os.PathLike) else given)]
+class _ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+
+class _LazyFrame(Protocol):
+    def collect_schema(self) -> object: ...
+
+
+Inputs = PathLike | _ArrowStream | _LazyFrame | Iterable[object]
+"""Paths; a polars, pandas or Arrow table; a Hugging Face dataset; or an iterable of dicts."""
 
 
 class Base:
@@ -42,8 +47,6 @@ class Base:
 
     @contextmanager
     def _session(self) -> Iterator[Session]:
-        from dataledger.query import session
-
         with session(self._store) as opened:
             yield opened
 
@@ -54,31 +57,42 @@ class Base:
         with self._session():
             pass
 
+    @public
     def refuse_inside(self, path: PathLike) -> None:
         """Raise if writing this file would change the ledger or its store."""
         self._store.refuse_inside(Path(path))
 
-    def verify(self, ref: str | None = None) -> Verification:
+    @public
+    def verify(self, ref: RefLike | None = None) -> Verification:
         """Check the journal's chain and the hash of every stored file, or of one revision's."""
-        from dataledger.store.integrity import verify
+        from dataledger.store.upkeep.integrity import verify
 
         return verify(self._store, revisions.resolve(self._store, ref).revision if ref else None)
 
+    @public
     def log(self) -> list[Row]:
         """The journal's events, oldest first."""
         return self.sql("FROM journal ORDER BY rowid")
 
+    @public
     def rebuild(self) -> Path:
         """Make the catalogue again from the journal. Returns the path of ledger.duckdb."""
-        from dataledger.store import catalogue
+        from dataledger.store.catalogue import generations
 
-        catalogue.refresh(self._store, anew=True)
-        return self.path / catalogue.PUBLIC
+        generations.refresh(self._store, anew=True)
+        return self.path / generations.PUBLIC
 
+    @public
     def sql(self, query: str, params: Values = None) -> list[Row]:
         """The rows of a read-only query, or of a named one, as dictionaries."""
         with self._session() as sql:
             return sql.rows(query, params)
+
+    @public
+    def frame(self, query: str, params: Values = None) -> "pl.DataFrame":
+        """Like `sql`, as a polars DataFrame."""
+        with self._session() as sql:
+            return sql.frame(query, params)
 
     @contextmanager
     def stream(self, query: str, params: Values = None) -> Iterator[Result]:
@@ -86,8 +100,9 @@ class Base:
         with self._session() as sql:
             yield sql.stream(query, params)
 
-    def connect(self) -> duckdb.DuckDBPyConnection:
+    @public
+    def connect(self) -> "duckdb.DuckDBPyConnection":
         """A read-only DuckDB connection to the ledger as it is now, for `.df()` and the like."""
-        from dataledger.store import catalogue
+        from dataledger.store.catalogue import generations
 
-        return catalogue.connect(self._store)
+        return generations.connect(self._store)

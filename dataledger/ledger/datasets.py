@@ -1,183 +1,233 @@
 """The methods on datasets."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from dataledger import quantities
+from dataledger.datasets import recipe_file, summary
 from dataledger.errors import LedgerError
-from dataledger.ledger.base import Base, PathLike, as_paths
-from dataledger.recipe import Recipe, strings, text_encoding
+from dataledger.lazy import datasketch, pl
+from dataledger.ledger.base import Base, Inputs, PathLike
+from dataledger.model.manifest import HasRef, Ref, RefLike
+from dataledger.model.results import Audit, Collection, Diff, Export, Retirement, Summary
+from dataledger.model.values import Json, JsonObject, Row
+from dataledger.public import public
+from dataledger.quantities import Quantity
+from dataledger.recipe import Recipe, text_encoding
+from dataledger.steps.step import strings
 from dataledger.store import revisions, tokenizers
 
-if TYPE_CHECKING:
-    from dataledger.audit.audit import Audit
-    from dataledger.query import Row
-    from dataledger.store.collection import Collection
-    from dataledger.store.retirement import Retirement
-    from dataledger.summary import Summary
+Strings = str | Iterable[str]
 
 
 class Datasets(Base):
-    def _summary(self, ref: revisions.Ref, tokenizer_revision: str | None = None) -> Summary:
-        from dataledger.summary import summarise
+    def _ref(self, ref: RefLike) -> Ref:
+        return revisions.resolve(self._store, ref)
 
+    def _summary(self, ref: Ref, tokenizer_revision: str | None = None) -> Summary:
         if not (count := revisions.counted(self._store, ref.revision, tokenizer_revision)):
             raise LedgerError(f"{ref} has no count under that tokenizer. Run `dataledger count`.")
         with self._session() as sql:
-            return summarise(self._store, sql, ref, count)
+            return summary.summarise(self._store, sql, ref, count)
 
+    @public
     def ingest(
         self,
-        paths: PathLike | Iterable[PathLike] = (),
+        paths: Inputs = (),
         name: str | None = None,
         *,
         recipe: Recipe | PathLike | None = None,
-        **settings: Any,
+        tokenizer: PathLike | None = None,
+        append: bool | None = None,
+        parent: RefLike | None = None,
+        store: PathLike | None = None,
+        format: str | None = None,
+        text_fields: Strings | None = None,
+        id_field: str | None = None,
+        source: str | None = None,
+        license: str | None = None,
+        collected_at: str | date | None = None,
+        url: str | None = None,
+        permission: str | None = None,
+        encoding: str | None = None,
+        on_error: str | None = None,
+        dedup: str | None = None,
+        threshold: float | None = None,
+        bucket_cap: int | None = None,
+        split: str | None = None,
+        split_by: str | None = None,
+        seed: int | None = None,
+        pii: str | None = None,
+        languages: Strings | None = None,
+        allow_licenses: Strings | None = None,
+        quality: str | None = None,
+        paragraphs: bool | None = None,
+        step_settings: Mapping[str, Json] | None = None,
+        inputs: Iterable[JsonObject] | None = None,
     ) -> Summary:
-        """Make a revision of files, folders, globs, URLs, or "-" for standard input.
+        """Make a revision of files, folders, globs, URLs, "-" for standard input, or a table.
 
-        `settings` are the fields of Recipe, and tokenizer, append, store, format, collected_at, url
-        and permission. They win over `recipe`, which is a Recipe or a TOML file.
+        An argument that is given wins over `recipe`, which is a Recipe or a TOML file. The rest
+        are as in Recipe. `inputs` are as a recipe file's, each with its own `paths` and settings.
         """
-        from dataledger import recipe_file
-        from dataledger.pipeline.ingest import ingest
-        from dataledger.pipeline.request import request_of
+        given = {key: value for key, value in locals().items() if value is not None}
+        arguments = {key: given[key] for key in recipe_file.SETTINGS if key in given}
+        from dataledger.datasets.ingest.ingest import ingest
+        from dataledger.datasets.ingest.spec import ingest_spec
+        from dataledger.readers.in_memory import paths_and_tables
 
         if isinstance(recipe, str | os.PathLike):
-            stated = recipe_file.read(Path(recipe))
+            stated = recipe_file.read(Path(recipe)) | arguments
         else:
-            stated = asdict(recipe) if recipe else {}
-        if listed := as_paths(paths):
-            stated["inputs"] = [*stated.get("inputs", ()), {"paths": listed}]
+            stated = (asdict(recipe) if recipe else {}) | arguments
         with ExitStack() as copies:
-            request = request_of(
-                self._store, stated | settings | ({} if name is None else {"name": name}), copies
-            )
-            done = ingest(self._store, request, self.execution)
-        summary = self._summary(done.ref, done.tokenizer.revision)
-        return replace(summary, added=done.added, seconds=done.seconds)
+            if listed := paths_and_tables(paths, copies):
+                stated["inputs"] = [*stated.get("inputs", ()), {"paths": listed}]
+            done = ingest(self._store, ingest_spec(self._store, stated, copies), self.execution)
+        made = self._summary(done.ref, done.tokenizer.revision)
+        return replace(made, added=done.added, seconds=done.seconds)
 
+    @public
     def derive(
-        self,
-        ref: str,
-        name: str,
-        *,
-        where: str | None = None,
-        tokens: quantities.Quantity | None = None,
+        self, ref: RefLike, name: str, *, where: str | None = None, tokens: Quantity | None = None
     ) -> Summary:
         """A child of the documents that meet a SQL condition, or of at most `tokens` in train."""
-        from dataledger.pipeline.selection import derive
+        from dataledger.datasets.selection import derive
 
-        parent, before = revisions.resolve(self._store, ref), self._store.journal.last_number()
+        parent, before = self._ref(ref), self._store.journal.last_number()
         most = None if tokens is None else quantities.count(tokens, "--tokens")
         with self._session() as sql:
             made = derive(self._store, sql, parent, name, where, most, self.execution)
         return replace(self._summary(made), added=self._store.journal.last_number() > before)
 
-    def diff(self, old: str, new: str) -> dict[str, Any]:
+    @public
+    def diff(self, old: RefLike, new: RefLike) -> Diff:
         """What changed between two revisions, in documents, tokens and recipe."""
-        from dataledger.summary import diff
-
-        refs = [revisions.resolve(self._store, ref) for ref in (old, new)]
-        for ref in refs:
-            revisions.shards(self._store, ref)
-        first = self._summary(refs[0])
-        second = self.count(refs[1].revision, first.tokenizer_revision)
         with self._session() as sql:
-            return diff(sql, first, second)
+            return summary.diff(self._store, sql, self._ref(old), self._ref(new), self.execution)
 
-    def export(self, ref: str, out: PathLike, format: str, **settings: Any) -> dict[str, Any]:
-        """Write files for a trainer. `settings` may give tokenizer, shuffle, seed and eod."""
-        from dataledger.export.export import Request, export
+    @public
+    def export(
+        self,
+        ref: RefLike,
+        out: PathLike,
+        format: str,
+        *,
+        tokenizer: PathLike | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        eod: str | int | None = None,
+    ) -> Export:
+        """Write files for a trainer. `eod` is a token, an id or "none"."""
+        from dataledger.datasets.export.export import ExportSpec, export
 
-        request = Request(Path(out).expanduser().absolute(), format, **settings)
+        spec = ExportSpec(Path(out).expanduser().absolute(), format, tokenizer, shuffle, seed, eod)
         with self._changing():
-            return export(self._store, revisions.resolve(self._store, ref), request, self.execution)
+            return export(self._store, self._ref(ref), spec, self.execution)
 
+    @public
     def retire(
-        self, ref: str, *, force: bool = False, undo: bool = False, dry_run: bool = False
+        self, ref: RefLike, *, force: bool = False, undo: bool = False, dry_run: bool = False
     ) -> Retirement:
         """Give up a revision's shards, under every name, for `gc` to free. Until then, `undo`."""
-        from dataledger.store import retirement
+        from dataledger.store.upkeep import retirement
 
-        found = revisions.resolve(self._store, ref)
         if dry_run:
-            return retirement.concerned(self._store, found)
+            return retirement.concerned(self._store, self._ref(ref))
         with self._changing():
             if undo:
-                return retirement.restore(self._store, found)
-            return retirement.retire(self._store, found, force=force)
+                return retirement.restore(self._store, self._ref(ref))
+            return retirement.retire(self._store, self._ref(ref), force=force)
 
+    @public
     def gc(self, *, dry_run: bool = False) -> Collection:
         """Free retired shards and whatever killed commands left. A running one is not touched."""
-        from dataledger.store.collection import collect
+        from dataledger.store.upkeep.collection import collect
 
         return collect(self._store, dry_run=dry_run)
 
+    @public
     def datasets(self) -> list[Row]:
         """Every named revision."""
         with self._session() as sql:
             return sql.ask("summary.datasets")
 
-    def show(self, ref: str, tokenizer: PathLike | None = None) -> Summary:
+    @public
+    def show(self, ref: RefLike, tokenizer: PathLike | None = None) -> Summary:
         """A revision's funnel, composition and manifest."""
-        from dataledger.summary import distributions
-
-        found = revisions.resolve(self._store, ref)
-        pin = tokenizers.pin(self._store, os.fspath(tokenizer)) if tokenizer else None
-        summary = self._summary(found, pin.revision if pin else None)
+        found = self._ref(ref)
+        pin = tokenizers.pin(self._store, os.fspath(tokenizer), keep=False) if tokenizer else None
+        shown = self._summary(found, pin.revision if pin else None)
         if not revisions.holds(self._store, found.revision):
-            return summary
+            return shown
         with self._session() as sql:
-            return replace(summary, distributions=distributions(self._store, sql, found))
+            return replace(shown, distributions=summary.distributions(self._store, sql, found))
 
-    def why(self, ref: str, document: str) -> list[Row]:
+    @public
+    def why(self, ref: RefLike, document: str) -> list[Row]:
         """What became of a record, by source_id or doc_id; a duplicate shows its difference."""
-        from dataledger.summary import why
-
-        found = revisions.resolve(self._store, ref)
+        found = self._ref(ref)
         with self._session() as sql:
-            return why(self._store, sql, found, document)
+            return summary.why(self._store, sql, found, document)
 
-    def count(self, ref: str, tokenizer: PathLike) -> Summary:
+    @public
+    def count(self, ref: RefLike, tokenizer: PathLike) -> Summary:
         """Count a revision under another tokenizer. The revision stays as it is."""
-        from dataledger.pipeline.counting import ensure_count
+        from dataledger.datasets.counting import ensure_count
 
-        found = revisions.resolve(self._store, ref)
+        found = self._ref(ref)
         with self._store.writing():
             pin = tokenizers.pin(self._store, os.fspath(tokenizer))
+            if not revisions.counted(self._store, found.revision, pin.revision):
+                self._store.require_writable()
             ensure_count(self._store, found, pin, self.execution)
         return self._summary(found, pin.revision)
 
+    @public
+    def scan(self, ref: RefLike) -> "pl.LazyFrame":
+        """The documents of a revision, or of one split, with the columns of `documents`."""
+        from dataledger.datasets import frames
+
+        return frames.scan(self._store, self._ref(ref))
+
+    @public
+    def minhash(self, ref: RefLike) -> "datasketch.MinHashLSH":
+        """An index of a revision's signatures, by doc_id. Query it with `signature(text)`."""
+        from dataledger.datasets import frames
+
+        return frames.minhash_index(self._store, self._ref(ref))
+
+    @public
     def audit(
         self,
-        ref: str,
-        against: PathLike | Iterable[PathLike] = (),
+        ref: RefLike,
+        against: Inputs | HasRef = (),
         *,
-        fields: str | Iterable[str] = (),
+        fields: Strings = (),
         encoding: str = Recipe.encoding,
         splits: bool = True,
-        tolerance: quantities.Quantity = 0,
+        tolerance: Quantity = 0,
         drop_to: str | None = None,
         purpose: str | None = None,
     ) -> Audit:
         """Search a revision's train split for its held-out splits and for the `against` sets."""
-        from dataledger.audit.audit import Request, audit
+        from dataledger.audit.audit import AuditSpec, audit
+        from dataledger.readers.in_memory import paths_and_tables
 
-        request = Request(
-            against=as_paths(against),
-            fields=strings(fields),
-            encoding=text_encoding(encoding),
-            splits=splits,
-            tolerance=quantities.share(tolerance, "--tolerance"),
-            purpose=purpose,
-            execution=self.execution,
-        )
-        with self._changing():
-            return audit(self._store, revisions.resolve(self._store, ref), request, drop_to)
+        with self._changing(), ExitStack() as copies:
+            spec = AuditSpec(
+                against=paths_and_tables(against, copies),
+                fields=strings(fields),
+                encoding=text_encoding(encoding),
+                splits=splits,
+                tolerance=quantities.share(tolerance, "--tolerance"),
+                purpose=purpose,
+                execution=self.execution,
+            )
+            return audit(self._store, self._ref(ref), spec, drop_to)

@@ -1,81 +1,90 @@
 """The methods on runs. Their `settings` are listed in docs/runs.md."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Unpack
 
 from dataledger.errors import UsageError
-from dataledger.ledger.base import Base, PathLike, as_paths
+from dataledger.ledger.base import Base, Inputs
+from dataledger.model.run import Comparison, RunCheck, RunDetails, RunImport, RunSettings
+from dataledger.model.values import Row
+from dataledger.public import public
 from dataledger.recipe import Recipe, text_encoding
-
-if TYPE_CHECKING:
-    from dataledger.query import Row
-    from dataledger.runs.checks import Checked
-    from dataledger.runs.details import Comparison, Details
-    from dataledger.runs.importing import Outcome
-    from dataledger.runs.logger import Run
+from dataledger.runs.logger import Run, start_run
 
 
 class Runs(Base):
+    @public
     def start_run(
-        self, name: str, *, resume: bool = False, rank: int | None = None, **settings: Any
+        self,
+        name: str,
+        *,
+        resume: bool = False,
+        rank: int | None = None,
+        **settings: Unpack[RunSettings],
     ) -> Run:
         """Start logging a run, or go on with one that was cut off. It never opens DuckDB.
 
         `resume` also allows going on with a finished run. Only rank 0 writes; by default the rank
         comes from the launcher's environment.
         """
-        from dataledger.runs.logger import start_run
+        return start_run(
+            self._store, name, dict(settings), self.execution, resume=resume, rank=rank
+        )
 
-        return start_run(self._store, name, settings, self.execution, resume=resume, rank=rank)
-
-    def add_run(self, name: str, **settings: Any) -> Details:
+    @public
+    def add_run(self, name: str, **settings: Unpack[RunSettings]) -> RunDetails:
         """Record a run that has been trained."""
         from dataledger.runs.recording import record
 
         record(self._store, name, settings, self.execution, amend=False)
         return self.show_run(name)
 
-    def amend_run(self, name: str, **settings: Any) -> Details:
+    @public
+    def amend_run(self, name: str, **settings: Unpack[RunSettings]) -> RunDetails:
         """Correct a run by a new record, which keeps whatever is not given."""
         from dataledger.runs.recording import record
 
         record(self._store, name, settings, self.execution, amend=True)
         return self.show_run(name)
 
+    @public
     def import_runs(
         self,
-        paths: PathLike | Iterable[PathLike],
+        paths: Inputs,
         *,
         name: str | None = None,
         mapping: Mapping[str, str] | None = None,
         encoding: str = Recipe.encoding,
         replace: bool = False,
-        **settings: Any,
-    ) -> Outcome:
+        **settings: Unpack[RunSettings],
+    ) -> RunImport:
         """Import tables and logs. `mapping` gives a file's own name for a setting or a metric."""
-        from dataledger.runs.importing import Request, import_runs
+        from dataledger.readers.in_memory import paths_and_tables
+        from dataledger.runs.importing import ImportSpec, import_runs
 
-        request = Request(
+        spec = ImportSpec(
             name, dict(mapping or {}), text_encoding(encoding), replace, settings, self.execution
         )
-        with self._changing():
-            return import_runs(self._store, as_paths(paths), request)
+        with self._changing(), ExitStack() as copies:
+            return import_runs(self._store, paths_and_tables(paths, copies), spec)
 
+    @public
     def runs(self) -> list[Row]:
         """Every run."""
         from dataledger.runs.details import decoded
 
         return [decoded(row) for row in self.sql("FROM runs ORDER BY run")]
 
-    def show_run(self, name: str) -> Details:
+    @public
+    def show_run(self, name: str) -> RunDetails:
         """A run with its datasets, epochs and curves."""
         from dataledger.runs.details import details
 
         with self._session() as sql:
             return details(sql, name)
 
+    @public
     def compare_runs(self, *names: str) -> Comparison:
         """What differs between runs, and whether their losses are on one scale."""
         from dataledger.runs.details import compare
@@ -85,7 +94,8 @@ class Runs(Base):
         with self._session() as sql:
             return compare(self._store, sql, names)
 
-    def check_run(self, name: str) -> Checked:
+    @public
+    def check_run(self, name: str) -> RunCheck:
         """What may be wrong with a run."""
         from dataledger.runs.checks import check
 

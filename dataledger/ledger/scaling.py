@@ -1,27 +1,24 @@
 """The methods on scaling laws. Quantities may be numbers, or text like "70B"."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from dataledger import quantities
 from dataledger.errors import UsageError
 from dataledger.ledger.base import Base, PathLike
+from dataledger.model.manifest import RefLike
+from dataledger.model.results import Report
+from dataledger.model.scaling import Fit, MeasuredData, Plan, Prediction, Study
+from dataledger.model.values import Row
+from dataledger.public import public
 from dataledger.quantities import Quantity
-from dataledger.recipe import strings
 from dataledger.scaling import accounting
-
-if TYPE_CHECKING:
-    from dataledger.forecast.fits import Fit
-    from dataledger.forecast.plans import Data, Plan, Study
-    from dataledger.query import Row
-    from dataledger.report.page import Report
-    from dataledger.scaling.predicting import Prediction
+from dataledger.scaling.forms.form import Question
 
 
-def _amounts(**given: Quantity | None) -> dict[str, Any]:
+def _amounts(**given: Quantity | None) -> dict[str, float]:
     return {
         name: quantities.amount(value, "--" + name.replace("_", "-"))
         for name, value in given.items()
@@ -29,10 +26,14 @@ def _amounts(**given: Quantity | None) -> dict[str, Any]:
     }
 
 
+def _name(law: str | Fit) -> str:
+    return law.name if isinstance(law, Fit) else law
+
+
 class Scaling(Base):
     def _measured(
-        self, dataset: str | None, tokenizer: str | None, declared: Quantity | None
-    ) -> Data | None:
+        self, dataset: RefLike | None, tokenizer: str | None, declared: Quantity | None
+    ) -> MeasuredData | None:
         from dataledger.forecast.plans import measured
 
         if not dataset:
@@ -42,47 +43,60 @@ class Scaling(Base):
         with self._changing():
             return measured(self._store, dataset, tokenizer, self.execution)
 
+    @public
     def laws(self) -> list[Row]:
         """The published laws and the ledger's fits, each with its source, kind of N and range."""
         from dataledger.forecast.fits import own_laws
-        from dataledger.scaling.forms import FORMULAS
+        from dataledger.scaling.forms import FORMS
         from dataledger.scaling.laws import PUBLISHED
 
         return [
-            {key: value for key, value in vars(law).items() if key != "samples"}
-            | {"formula": FORMULAS[law.form]}
+            {key: value for key, value in msgspec.structs.asdict(law).items() if key != "samples"}
+            | {"formula": FORMS[law.form].formula}
             for law in (PUBLISHED | own_laws(self._store)).values()
         ]
 
+    @public
     def predict(
         self,
-        law: str,
+        law: str | Fit,
         params: Quantity | None = None,
         tokens: Quantity | None = None,
         *,
-        dataset: str | None = None,
+        dataset: RefLike | None = None,
         tokenizer: str | None = None,
         params_kind: str | None = None,
         record: str | None = None,
-        **more: Quantity | None,
+        unique_tokens: Quantity | None = None,
+        batch_tokens: Quantity | None = None,
+        loss: Quantity | None = None,
     ) -> Prediction:
-        """A law's loss for a run. `more` may give unique_tokens, batch_tokens or loss.
+        """A law's loss for a run.
 
         `record` names a run, to put the prediction on record for it.
         """
         from dataledger.forecast import fits, plans
-        from dataledger.scaling.predicting import Question, predict
+        from dataledger.scaling.predicting import predict
 
-        found = fits.find_law(self._store, law)
-        sizes = _amounts(params=params, tokens=tokens, **more)
-        if data := self._measured(dataset, tokenizer, more.get("unique_tokens")):
-            sizes |= {"unique_tokens": data.unique_tokens, "tokenizer": data.tokenizer_revision}
-        prediction = predict(found, Question(**sizes, params_kind=params_kind))
+        found = fits.find_law(self._store, _name(law))
+        data = self._measured(dataset, tokenizer, unique_tokens)
+        sizes = _amounts(
+            params=params,
+            tokens=tokens,
+            batch_tokens=batch_tokens,
+            loss=loss,
+            unique_tokens=data.unique_tokens if data else unique_tokens,
+        )
+        counted_in = data.tokenizer_revision if data else None
+        prediction = predict(
+            found, Question(**sizes, params_kind=params_kind, tokenizer=counted_in)
+        )
         if record:
             with self._changing():
                 plans.record(self._store, record, prediction)
         return prediction
 
+    @public
     def fit(
         self,
         name: str,
@@ -98,49 +112,72 @@ class Scaling(Base):
 
         Its name then serves as a law.
         """
-        from dataledger.forecast.fits import Request, fit
+        from dataledger.forecast.fits import FitSpec, fit
         from dataledger.scaling.fitting import Resampling
 
         resampling = Resampling(
             quantities.count(bootstraps, "--bootstraps", 10), quantities.count(seed, "--seed", 0)
         )
         with self._changing(), self._session() as sql:
-            return fit(self._store, sql, Request(name, method, where, pool, base, resampling))
+            return fit(self._store, sql, FitSpec(name, method, where, pool, base, resampling))
 
+    @public
     def plan(
         self,
         flops: Quantity | None = None,
         *,
-        laws: str | Iterable[str] = (),
-        dataset: str | None = None,
+        laws: str | Fit | Iterable[str | Fit] = (),
+        dataset: RefLike | None = None,
         tokenizer: str | None = None,
         utilization: Quantity = accounting.UTILIZATION,
-        **more: Quantity | None,
+        gpus: Quantity | None = None,
+        days: Quantity | None = None,
+        gpu_flops: Quantity | None = None,
+        price: Quantity | None = None,
+        loss: Quantity | None = None,
+        unique_tokens: Quantity | None = None,
+        inference_tokens: Quantity | None = None,
+        batch_tokens: Quantity | None = None,
+        max_params: Quantity | None = None,
     ) -> Plan:
-        """How each law would spend `flops`, or gpus × days × gpu_flops × utilization, or reach
-        `loss`.
+        """How each law would spend `flops`, or gpus × days × gpu_flops × utilization.
 
-        `more` may also give price, inference_tokens, batch_tokens, max_params or unique_tokens.
+        With `loss` in place of a budget, the cheapest way to reach it.
         """
         from dataledger.forecast.plans import plan
         from dataledger.scaling.planning import Budget
 
-        given = _amounts(flops=flops, **more)
-        gpus, days, price = (given.pop(name, None) for name in ("gpus", "days", "price"))
-        peak = given.pop("gpu_flops", accounting.GPU_FLOPS)
+        given = _amounts(
+            flops=flops,
+            loss=loss,
+            unique_tokens=unique_tokens,
+            inference_tokens=inference_tokens,
+            batch_tokens=batch_tokens,
+            max_params=max_params,
+        )
+        cluster = _amounts(gpus=gpus, days=days, price=price, gpu_flops=gpu_flops)
+        peak = cluster.get("gpu_flops", accounting.GPU_FLOPS)
         speed = peak * quantities.share(utilization, "--utilization")
         budgets = ["flops" in given, "loss" in given, bool(gpus or days)]
         if sum(budgets) != 1 or bool(gpus) != bool(days) or not speed:
             raise UsageError("Give one budget: --flops, or --gpus with --days, or a target --loss.")
         if gpus:
-            given["flops"] = gpus * days * 86_400 * speed
-        cost = price * given["flops"] / speed / 3600 if price and "flops" in given else None
-        data = self._measured(dataset, tokenizer, more.get("unique_tokens"))
-        return plan(self._store, Budget(**given), strings(laws), data, cost)
+            given["flops"] = cluster["gpus"] * cluster["days"] * 86_400 * speed
+        hours = given.get("flops", 0) / speed / 3600
+        cost = cluster.get("price", 0) * hours or None
+        data = self._measured(dataset, tokenizer, unique_tokens)
+        return plan(
+            self._store,
+            Budget(**given),
+            [_name(law) for law in ([laws] if isinstance(laws, str | Fit) else laws)],
+            data,
+            cost,
+        )
 
+    @public
     def study(
         self,
-        dataset: str,
+        dataset: RefLike,
         flops: Quantity | None = None,
         *,
         tokenizer: str | None = None,
@@ -158,18 +195,21 @@ class Scaling(Base):
             data = measured(self._store, dataset, tokenizer, self.execution)
         return design_study(self._store, data, _amounts(flops=flops).get("flops"), *sizes)
 
+    @public
     def report(
         self,
         out: PathLike,
         *,
-        dataset: str | None = None,
-        fit: str | None = None,
+        dataset: RefLike | None = None,
+        fit: str | Fit | None = None,
         flops: Quantity | None = None,
     ) -> Report:
         """Write the HTML report. With `flops`, its verdict says if the data is enough for that."""
-        from dataledger.report.page import Request, write
+        from dataledger.views.report import ReportSpec, write
 
         budget = _amounts(flops=flops).get("flops")
-        request = Request(Path(out).expanduser().absolute(), dataset, fit, budget)
+        spec = ReportSpec(
+            Path(out).expanduser().absolute(), dataset, _name(fit) if fit else None, budget
+        )
         with self._changing(), self._session() as sql:
-            return write(self._store, sql, request)
+            return write(self._store, sql, spec)

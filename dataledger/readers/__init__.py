@@ -6,7 +6,7 @@ can share one large file, and a resumed job can pass over what is done.
 
 import importlib
 from collections.abc import Iterator
-from typing import Any
+from types import ModuleType
 
 from dataledger.errors import InputError
 from dataledger.readers.source import Block, Fault, Options, Record, Source
@@ -14,7 +14,7 @@ from dataledger.readers.source import Block, Fault, Options, Record, Source
 __all__ = ["Block", "Fault", "Options", "Record", "Source", "block_count", "blocks", "records"]
 
 
-def _reader(source: Source) -> Any:
+def _reader(source: Source) -> ModuleType:
     return importlib.import_module(f"{__name__}.{source.reader}")
 
 

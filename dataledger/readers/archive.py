@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import IO
 
 from dataledger import readers
 from dataledger.errors import InputError
@@ -52,7 +52,7 @@ def _members(source: Source) -> Iterator[tuple[str, int, IO[bytes]]]:
                         )
 
 
-def _content(file: IO[bytes], size: int) -> Any:
+def _content(file: IO[bytes], size: int) -> bytes | mmap.mmap:
     """A member's bytes, seekable: in memory, or for a large one in a file that has no name."""
     if size <= BLOCK_BYTES:
         return file.read()

@@ -99,7 +99,7 @@ def _tabs_are_quoted(source: Source, options: Options) -> bool:
             cells = line.rstrip("\r\n").split("\t")
             if line.strip() and (widths or len(cells) > 1):
                 widths.add(len(cells))
-            for cell in (cell for cell in cells if '"' in cell) if '"' in line else ():
+            for cell in (cell for cell in cells if '"' in cell):
                 bare = cell.replace('""', "")
                 if '"' in cell.strip('"').replace('""', ""):
                     return False

@@ -184,7 +184,7 @@ def _matches(given: str, skipped: dict[str, str]) -> list[_Match]:
     return [_Match(file, *remote.stamp(file), path.is_file()) for file in files]
 
 
-def discover(paths: Iterable[str], copies: ExitStack, format: str | None = None) -> Found:
+def discover(paths: Iterable[str | Source], copies: ExitStack, format: str | None = None) -> Found:
     """A file named outright must be readable; one in a folder or a glob may be skipped.
 
     `format` is an extension to read every file as. Temporary copies last until `copies` closes.
@@ -194,6 +194,9 @@ def discover(paths: Iterable[str], copies: ExitStack, format: str | None = None)
     sources: dict[str, Source] = {}
     skipped: dict[str, str] = {}
     for given in paths:
+        if isinstance(given, Source):
+            sources[given.uri] = given
+            continue
         streamed = given == "-" or given.startswith(("http://", "https://"))
         matches = [_Match(given, 0, "", True)] if streamed else _matches(given, skipped)
         for uri, size, modified, is_named, commit in matches:

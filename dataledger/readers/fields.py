@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 from urllib.parse import urlsplit
 
+from dataledger.model.values import Json
 from dataledger.readers.delimited import key
 from dataledger.readers.source import Record
 
@@ -33,7 +33,7 @@ class MissingField(Exception):
     """A record lacks a field that it needs. The message lists those that it has."""
 
 
-def _child(value: Any, name: str) -> Any:
+def _child(value: Json, name: str) -> Json:
     """Raises KeyError if there is no such field, in any letter case."""
     if name in value:
         return value[name]
@@ -43,7 +43,7 @@ def _child(value: Any, name: str) -> Any:
     raise KeyError(name)
 
 
-def lookup(value: Any, path: str) -> list[Any]:
+def lookup(value: Json, path: str) -> list[Json]:
     """The values at a path such as `a.b`, `a[].b` or `a.0`. Raises KeyError if there are none."""
     if isinstance(value, dict):
         try:
@@ -63,14 +63,14 @@ def lookup(value: Any, path: str) -> list[Any]:
     raise KeyError(path)
 
 
-def optional(value: Any, path: str) -> list[Any]:
+def optional(value: Json, path: str) -> list[Json]:
     try:
         return lookup(value, path)
     except KeyError:
         return []
 
 
-def strings_in(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+def strings_in(value: Json, path: str = "") -> Iterator[tuple[str, str]]:
     """Every string within a value, with its path."""
     if isinstance(value, str):
         yield path, value
@@ -87,7 +87,7 @@ def listed(record: Record) -> str:
     return ", ".join(path[:60] for path in paths[:40]) or "none"
 
 
-def required(record: Record, path: str, flag: str) -> list[Any]:
+def required(record: Record, path: str, flag: str) -> list[Json]:
     try:
         return lookup(record, path)
     except KeyError:
@@ -96,7 +96,7 @@ def required(record: Record, path: str, flag: str) -> list[Any]:
         ) from None
 
 
-def label(value: Any) -> str | None:
+def label(value: Json) -> str | None:
     """An id or a label as text. 12.0 is 12, as a spreadsheet or a float column writes it."""
     if value is None or value != value:
         return None
@@ -107,7 +107,7 @@ def label(value: Any) -> str | None:
     return str(value).strip() or None
 
 
-def as_text(value: Any, path: str) -> str:
+def as_text(value: Json, path: str) -> str:
     """A field's value as text: a list of strings is a string a line, and a null is empty."""
     if isinstance(value, str):
         return value
@@ -171,7 +171,7 @@ class Document:
     meta: Record
 
 
-def _without(value: Any, path: str) -> Any:
+def _without(value: Json, path: str) -> Json:
     """A copy of a value that lacks what is at a nested path."""
     if isinstance(value, list):
         return [_without(item, path) for item in value]
@@ -207,10 +207,10 @@ def document(record: Record, text_fields: tuple[str, ...], id_field: str | None)
             meta.pop(plan.id) if plan.id in meta else required(record, plan.id, "--id-field")[0]
         )
     labels = [label(meta.pop(name, None)) if name else None for name in plan.labels]
-    for nest in plan.nests:
+    for nest in (record[name] for name in plan.nests if isinstance(record[name], dict)):
         for place, names in enumerate(_LABEL_NAMES.values()):
-            for name in () if labels[place] or not isinstance(record[nest], dict) else names:
-                labels[place] = labels[place] or label(record[nest].get(name))
+            for name in names:
+                labels[place] = labels[place] or label(nest.get(name))
     return Document(text, plan.text, label(own_id), labels[0], labels[1], labels[2], meta)
 
 

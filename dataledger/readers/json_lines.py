@@ -67,7 +67,9 @@ def seeking_blocks(source: Source, options: Options) -> Iterator[Block]:
     """A block is the lines that start within one range of a plain file's bytes."""
 
     def within(stream: io.BufferedReader, at: int, end: int) -> Iterator[bytes]:
-        for line in _lines(stream) if at < end else ():
+        if at >= end:
+            return
+        for line in _lines(stream):
             yield line
             if (at := at + len(line)) >= end:
                 return

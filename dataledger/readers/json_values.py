@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import TextIO
 
 from dataledger.errors import InputError
+from dataledger.model.values import Json
 from dataledger.readers.source import (
     MAX_NESTING,
     MAX_RECORD_BYTES,
@@ -25,7 +26,7 @@ _TOO_DEEP = f"the JSON is nested past the limit of {MAX_NESTING} levels"
 
 
 def _too_deep(record: Record) -> bool:
-    level: list[Any] = [record]
+    level: list[Json] = [record]
     for _ in range(MAX_NESTING):
         inner = (each.values() if type(each) is dict else each for each in level)
         if not (level := [v for values in inner for v in values if type(v) in (dict, list)]):
@@ -33,7 +34,7 @@ def _too_deep(record: Record) -> bool:
     return True
 
 
-def as_record(value: Any, size: int) -> Record | str:
+def as_record(value: Json, size: int) -> Record | str:
     """The record that a JSON value is, or why it is none. A bare string is a text."""
     if type(value) is dict:
         return _TOO_DEEP if size > 2 * MAX_NESTING and _too_deep(value) else value
@@ -80,7 +81,7 @@ class _Values:
         self._at += found
         return found
 
-    def value(self) -> tuple[Any, int]:
+    def value(self) -> tuple[Json, int]:
         """The next value, or a Fault if it has bad bytes, and its size."""
         self.peek()
         while True:
@@ -100,7 +101,7 @@ class _Values:
         size, self._at = end - self._at, end
         return value, size
 
-    def items(self) -> Iterator[tuple[Any, int]]:
+    def items(self) -> Iterator[tuple[Json, int]]:
         """Each top-level value, or each item of one that is an array or only wraps one."""
         while self.peek():
             if not self.accept("["):
@@ -115,7 +116,7 @@ class _Values:
                     raise InputError(f"{self.place()}: it is not valid JSON ({cause})")
 
 
-def _wrapped(value: Any) -> list[Any]:
+def _wrapped(value: Json) -> list[Json]:
     if type(value) is dict and "text" not in value:
         for key in _WRAPPERS:
             if type(inner := value.get(key)) is list and inner and type(inner[0]) is dict:

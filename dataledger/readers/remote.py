@@ -109,7 +109,9 @@ def _hub_files(folder: str) -> dict[str, tuple[int, str]]:
     from huggingface_hub import HfFileSystem
 
     system, base = HfFileSystem(), folder.removeprefix("hf://")
-    found: Any = system.find(base, detail=True) or {base: system.info(base)}
+    found: Any = {base: system.info(base)}
+    if found[base]["type"] != "file":
+        found = system.find(base, detail=True)
     return {
         name[len(base) + 1 :]: (info["size"], "")
         for name, info in found.items()

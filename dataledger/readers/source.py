@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import mmap
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +17,7 @@ import pyarrow as pa
 from backports import zstd
 
 from dataledger.errors import InputError
+from dataledger.model.values import JsonObject
 from dataledger.readers import remote
 
 BLOCK_BYTES = 16 << 20
@@ -41,7 +43,7 @@ _DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
 }
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
-Record = dict[str, Any]
+Record = JsonObject
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ class Source:
     size: int
     modified: str = ""
     copy: str | None = None
-    content: Any = None
+    content: bytes | mmap.mmap | None = None
     hub_commit: str | None = None
 
     def raw(self) -> BinaryIO:

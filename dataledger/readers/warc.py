@@ -25,7 +25,7 @@ from dataledger.readers.source import (
 )
 
 _UNDECODED = {"compress", "x-compress", "dcb", "dcz", "sdch", "lzma", "xz", "bzip2", "exi"}
-"""Content codings that no library here undoes. Any other unknown one is ignored, as by a browser."""
+"""Content codings that no library here undoes. Any other is ignored, as by a browser."""
 
 
 def _decoded(body: bytes, coding: str) -> bytes | None:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from statistics import fmean, median
 
-from dataledger.coverage import audit_gaps
+from dataledger.datasets.coverage import audit_gaps
+from dataledger.model.run import Finding, RunCheck, RunDetails
+from dataledger.model.values import Row
 from dataledger.quantities import short
-from dataledger.query import Row
-from dataledger.runs.details import Details
 from dataledger.scaling import kaplan
 
 MOST_EPOCHS = 4
@@ -19,44 +18,25 @@ _KAPLAN = f"the constants of {kaplan.SOURCE}, fitted on WebText2 and not on your
 _REPEATS = "Muennighoff et al. 2023, measured on C4 and not on your data"
 
 
-@dataclass(frozen=True)
-class Finding:
-    """`rests_on` names the paper whose constants it depends on, if any."""
-
-    check: str
-    evidence: str
-    next_step: str
-    rests_on: str | None = None
-
-
-@dataclass(frozen=True)
-class Checked:
-    """`not_checked` says what each check that could not be made would need."""
-
-    run: str
-    findings: list[Finding]
-    not_checked: dict[str, str]
-
-
 class _Unknown(Exception):
     """The run does not record what a check needs."""
 
 
-def _need(run: Details, *names: str) -> list[float]:
+def _need(run: RunDetails, *names: str) -> list[float]:
     values = [run.run.get(name) or run.run["architecture"].get(name) for name in names]
     if absent := [n for n, v in zip(names, values, strict=True) if not isinstance(v, int | float)]:
         raise _Unknown(" and ".join(absent))
     return values
 
 
-def _curve(run: Details, name: str, least: int) -> dict[int, float]:
+def _curve(run: RunDetails, name: str, least: int) -> dict[int, float]:
     finite = {s: v for s, v in run.curves.get(name, {}).items() if math.isfinite(v)}
     if len(finite) < least:
         raise _Unknown(f"{least} values of {name}")
     return finite
 
 
-def repeated_data(run: Details) -> Iterator[Finding]:
+def repeated_data(run: RunDetails) -> Iterator[Finding]:
     _need(run, "epochs")
     for each in run.datasets or [{**run.run, "name": "the data"}]:
         if each["epochs"] > MOST_EPOCHS:
@@ -71,7 +51,7 @@ def repeated_data(run: Details) -> Iterator[Finding]:
             )
 
 
-def too_little_data(run: Details) -> Iterator[Finding]:
+def too_little_data(run: RunDetails) -> Iterator[Finding]:
     params, unique = _need(run, "params", "unique_tokens")
     params = run.run["params_non_embedding"] or params
     if unique < (bound := kaplan.least_unique_tokens(params)):
@@ -91,7 +71,7 @@ def _level(curve: dict[int, float], start: float, end: float) -> float:
     return fmean(inside or [curve[min(curve, key=lambda step: abs(step - end))]])
 
 
-def overfitting(run: Details) -> Iterator[Finding]:
+def overfitting(run: RunDetails) -> Iterator[Finding]:
     val, train = _curve(run, "val_loss", 3), _curve(run, "train_loss", 3)
     best, last = min(val, key=val.__getitem__), max(val)
     after = [value for step, value in val.items() if step > best][-3:]
@@ -111,7 +91,7 @@ def overfitting(run: Details) -> Iterator[Finding]:
         )
 
 
-def plateau(run: Details) -> Iterator[Finding]:
+def plateau(run: RunDetails) -> Iterator[Finding]:
     curves = [_curve(run, name, 5) for name in ("train_loss", "val_loss")]
     last = max(max(curve) for curve in curves)
     levels = [(_level(c, 0.5 * last, 0.65 * last), _level(c, 0.85 * last, last)) for c in curves]
@@ -125,7 +105,7 @@ def plateau(run: Details) -> Iterator[Finding]:
         )
 
 
-def non_finite(run: Details) -> Iterator[Finding]:
+def non_finite(run: RunDetails) -> Iterator[Finding]:
     watched = {n: c for n, c in run.curves.items() if "loss" in n.lower() or n == "grad_norm"}
     bad = [(s, n) for n, curve in watched.items() for s, v in curve.items() if not math.isfinite(v)]
     final = [n for n in ("train_loss", "val_loss") if not math.isfinite(run.run[n] or 0)]
@@ -138,7 +118,7 @@ def non_finite(run: Details) -> Iterator[Finding]:
         )
 
 
-def gradient_spikes(run: Details) -> Iterator[Finding]:
+def gradient_spikes(run: RunDetails) -> Iterator[Finding]:
     steps, norms = zip(*_curve(run, "grad_norm", _SETTLING + 1).items(), strict=True)
     usual = (
         (i, median(norms[max(0, i - _SPIKE_WINDOW) : i])) for i in range(_SETTLING, len(norms))
@@ -152,7 +132,7 @@ def gradient_spikes(run: Details) -> Iterator[Finding]:
         )
 
 
-def batch_too_large(run: Details) -> Iterator[Finding]:
+def batch_too_large(run: RunDetails) -> Iterator[Finding]:
     batch, loss = _need(run, "batch_tokens", "val_loss" if run.run["val_loss"] else "train_loss")
     batch = [batch, *run.curves.get("batch_tokens", {}).values()][-1]
     if 0.01 < loss < 100 and batch > _FAR_ABOVE * (critical := kaplan.critical_batch(loss)):
@@ -166,7 +146,7 @@ def batch_too_large(run: Details) -> Iterator[Finding]:
         )
 
 
-def long_context(run: Details) -> Iterator[Finding]:
+def long_context(run: RunDetails) -> Iterator[Finding]:
     context, width = _need(run, "context_length", "d_model")
     if context >= kaplan.CONTEXT_WIDTHS * width:
         yield Finding(
@@ -185,7 +165,7 @@ def leaked_items(audits: list[Row]) -> str:
     return ", ".join(f"{a['leaked']:,} of {a['items']:,} items of {a['eval_set']}" for a in leaking)
 
 
-def dataset(run: Details) -> Iterator[Finding]:
+def dataset(run: RunDetails) -> Iterator[Finding]:
     if not run.datasets:
         raise _Unknown("a dataset in the ledger")
     for each in run.datasets:
@@ -205,7 +185,7 @@ def dataset(run: Details) -> Iterator[Finding]:
             yield Finding("undeduplicated_dataset", evidence, "Ingest it with --dedup near.")
 
 
-def test_watched(run: Details) -> Iterator[Finding]:
+def test_watched(run: RunDetails) -> Iterator[Finding]:
     steps = list(run.curves.get("test_loss", {}))
     if len(steps) > 1 or (steps and steps[0] < run.run["steps"]):
         yield Finding(
@@ -216,13 +196,13 @@ def test_watched(run: Details) -> Iterator[Finding]:
         )
 
 
-_CHECKS: tuple[Callable[[Details], Iterator[Finding]], ...] = (
+_CHECKS: tuple[Callable[[RunDetails], Iterator[Finding]], ...] = (
     *(non_finite, overfitting, repeated_data, too_little_data, dataset, test_watched),
     *(gradient_spikes, plateau, batch_too_large, long_context),
 )
 
 
-def check(run: Details) -> Checked:
+def check(run: RunDetails) -> RunCheck:
     findings: list[Finding] = []
     not_checked = {}
     for each in _CHECKS:
@@ -232,4 +212,4 @@ def check(run: Details) -> Checked:
             not_checked[each.__name__] = str(needs)
     if gaps := audit_gaps(run.audits):
         not_checked["leaking_dataset"] = f"a fuller audit. {' '.join(gaps)}"
-    return Checked(run.run["run"], findings, not_checked)
+    return RunCheck(run.run["run"], findings, not_checked)

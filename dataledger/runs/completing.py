@@ -4,12 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
+
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution, tune_process
+from dataledger.model.events import Event, encoded
 from dataledger.runs import pinning
 from dataledger.store import runs
-from dataledger.store.folder import Store
-from dataledger.store.journal import Event
+from dataledger.store.root import Store
 
 
 def start(store: Store, name: str, execution: Execution) -> "subprocess.Popen[str]":
@@ -28,11 +30,15 @@ def start(store: Store, name: str, execution: Execution) -> "subprocess.Popen[st
 def complete(store: Store, name: str, execution: Execution) -> None:
     def events() -> list[Event]:
         latest = runs.find(store, name)
-        facts = pinning.pinned(store, latest["facts"], None, None)
-        return [] if facts == latest["facts"] else [latest | {"facts": facts}]
+        facts = pinning.pinned(store, latest.facts, None, None)
+        return (
+            []
+            if encoded(facts) == encoded(latest.facts)
+            else [msgspec.structs.replace(latest, facts=facts)]
+        )
 
     with store.writing():
-        pinning.pinned(store, runs.find(store, name)["facts"], None, execution)
+        pinning.pinned(store, runs.find(store, name).facts, None, execution)
         store.journal.commit(events)
 
 

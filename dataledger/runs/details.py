@@ -2,49 +2,26 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from dataledger.errors import LedgerError
-from dataledger.query import Row, Session
+from dataledger.model.run import Comparison, RunDetails
+from dataledger.model.values import Row
+from dataledger.query import Session
 from dataledger.runs.pinning import evaluated_by_texts
-from dataledger.store.folder import Store
-from dataledger.store.runs import Curves
+from dataledger.store.root import Store
 
 _NOT_SETTINGS = ("run", "config_sha256", "origin", "eval_sha256")
-
-
-@dataclass(frozen=True)
-class Details:
-    """A run's rows from `runs`, `run_datasets`, `audits`, `epochs`, `checkpoints` and `metrics`."""
-
-    run: Row
-    datasets: list[Row]
-    audits: list[Row]
-    epochs: list[Row]
-    checkpoints: list[Row]
-    curves: Curves
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """`comparable` is None when the runs do not say enough to tell."""
-
-    runs: list[str]
-    differences: dict[str, list[Any]]
-    comparable: bool | None
-    reason: str
 
 
 def decoded(row: Row) -> Row:
     return row | {name: json.loads(row[name] or "{}") for name in ("config", "architecture")}
 
 
-def details(sql: Session, name: str) -> Details:
+def details(sql: Session, name: str) -> RunDetails:
     if not (rows := sql.rows("FROM runs WHERE run = ?", [name])):
         raise LedgerError(f"There is no run {name!r}. `dataledger run list` lists them.")
     curves = sql.ask("runs.curves", run=name)
-    return Details(
+    return RunDetails(
         run=decoded(rows[0]),
         datasets=sql.ask("runs.datasets", run=name),
         audits=sql.ask("runs.audits", run=name),

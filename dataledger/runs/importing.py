@@ -8,18 +8,19 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from dataledger.errors import InputError, LedgerError, UsageError
 from dataledger.execution import Execution
+from dataledger.model.events import Event, RunEvent, encoded
+from dataledger.model.run import RunFacts, RunImport
+from dataledger.model.values import Json, storable
+from dataledger.readers.source import Source
 from dataledger.runs import pinning, recording, settings
 from dataledger.runs.importers import IMPORTERS
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
 from dataledger.store import runs
-from dataledger.store.folder import Store
-from dataledger.store.journal import Event
-from dataledger.store.runs import Facts
+from dataledger.store.root import Store
 
 log = logging.getLogger(__name__)
 _GENERIC = re.compile(
@@ -28,31 +29,20 @@ _GENERIC = re.compile(
 
 
 @dataclass(frozen=True)
-class Request:
+class ImportSpec:
     """`name` is the run's, or a prefix for several. `mapping` gives the files' own column names."""
 
     name: str | None
     mapping: dict[str, str]
     encoding: str
     replace: bool
-    given: Mapping[str, Any]
+    given: Mapping[str, Json]
     execution: Execution
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """`missing` counts the runs that lack each fact, by the flag that would supply it."""
-
-    runs: list[str]
-    added: int
-    values: int
-    missing: dict[str, int]
-    notes: list[str]
-
-
-def _offered(path: Path, request: Request) -> list[Imported] | None:
+def _offered(path: Path, spec: ImportSpec) -> list[Imported] | None:
     """The runs that the first importer to know a file or a folder finds in it."""
-    offer = LogFile(path, request.encoding, request.mapping)
+    offer = LogFile(path, spec.encoding, spec.mapping)
     for name in IMPORTERS:
         importer = importlib.import_module(f"dataledger.runs.importers.{name}")
         read = getattr(importer, "read_folder" if path.is_dir() else "read", None)
@@ -69,17 +59,17 @@ def _offered(path: Path, request: Request) -> list[Imported] | None:
     return None
 
 
-def _read(path: Path, request: Request) -> Iterator[tuple[Path, list[Imported]]]:
+def _read(path: Path, spec: ImportSpec) -> Iterator[tuple[Path, list[Imported]]]:
     """The runs at a path, by the file or folder that holds them."""
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder.")
-    if (found := _offered(path, request)) is not None:
+    if (found := _offered(path, spec)) is not None:
         for origin, some in itertools.groupby(found, lambda run: run.origin or path):
             yield origin, list(some)
         return
     for child in sorted(path.iterdir()):
         if child.is_dir() and not child.name.startswith("."):
-            yield from _read(child, request)
+            yield from _read(child, spec)
 
 
 def _last_checkpoints(
@@ -135,8 +125,8 @@ def _named(
             yield (name if total == 1 else f"{name}/{own}") if name else own, path, run
 
 
-def _facts(store: Store, run: Imported, request: Request) -> Facts:
-    given, own = dict(request.given), dict(run.settings)
+def _facts(store: Store, run: Imported, spec: ImportSpec) -> RunFacts:
+    given, own = dict(spec.given), dict(run.settings)
     mixture, label = given.pop("dataset", None), own.pop("dataset", None)
     if label and not mixture and pinning.held_out(store, str(label), "train"):
         mixture = str(label)
@@ -153,15 +143,15 @@ def _facts(store: Store, run: Imported, request: Request) -> Facts:
         own["batch_tokens"] = batch
     has_loss = run.curves or any(key.endswith("_loss") for key in (*own, *given))
     stated, flags = settings.stated(own), settings.stated(given)
-    is_short = run.stopped_short_of((stated | flags).get("planned_steps", 0))
-    if is_short and stated.get("status", "finished") == "finished" and not run.facts:
-        stated["status"] = "interrupted"
+    is_short = run.stopped_short_of(stated.under(flags).planned_steps or 0)
+    if is_short and stated.status in (None, "finished") and not run.facts:
+        stated.status = "interrupted"
         run.notes.append("A run that stopped before its planned steps is `interrupted`.")
-    base = {"status": "finished" if has_loss else "planned", **run.facts, **stated}
-    if "batch_tokens" in flags:
-        base.pop("batch_sequences", None)
+    base = RunFacts(status="finished" if has_loss else "planned", **run.facts).under(stated)
+    if flags.batch_tokens:
+        base.batch_sequences = None
     return recording.described(
-        store, settings.overlaid({}, base), flags, mixture, request.execution
+        store, settings.overlaid(RunFacts(), base), flags, mixture, spec.execution
     )
 
 
@@ -171,50 +161,58 @@ def _steady_batch(run: Imported) -> float | None:
     return next((b for b in per_step if len(per_step) == 1 and b.is_integer()), None)
 
 
-def _missing(facts: Facts, run: Imported) -> list[str]:
-    batched = "batch_tokens" in facts or "batch_tokens" in run.curves
+def _missing(facts: RunFacts, run: Imported) -> list[str]:
+    batched = facts.batch_tokens or "batch_tokens" in run.curves
     known = {
-        "--params": "params" in facts,
-        "--params-kind": "params_kind" in facts or "params" not in facts,
-        "--batch-tokens": batched or "tokens" in facts or "tokens" in run.curves,
-        "--steps": not batched or "steps" in facts or "tokens" in facts or bool(run.curves),
-        "--dataset": "datasets" in facts or "unique_tokens" in facts,
-        "--eval-set": "eval_set" in facts,
+        "--params": facts.params,
+        "--params-kind": facts.params_kind or not facts.params,
+        "--batch-tokens": batched or facts.tokens or "tokens" in run.curves,
+        "--steps": not batched or facts.steps is not None or facts.tokens or run.curves,
+        "--dataset": facts.datasets or facts.unique_tokens,
+        "--eval-set": facts.eval_set,
     }
     return [flag for flag, is_known in known.items() if not is_known]
 
 
-def _content(event: Event) -> Any:
-    return {**event["facts"], "origin": None}, event["files"]
+def _content(event: RunEvent) -> object:
+    return encoded(event.facts.but(origin=None)), event.files
 
 
-def import_runs(store: Store, paths: Sequence[str], request: Request) -> Outcome:
+def _found_in(given: str | Source, spec: ImportSpec) -> list[tuple[Path, list[Imported]]]:
+    """A program's own table is known by its name, and not by its temporary file."""
+    if isinstance(given, str):
+        return list(_read(Path(given).expanduser().absolute(), spec))
+    return [(Path(given.uri), _offered(Path(str(given.copy)), spec) or [])]
+
+
+def import_runs(store: Store, paths: Sequence[str | Source], spec: ImportSpec) -> RunImport:
     """All the runs land in one record, or none does."""
     found = []
     for path in paths:
-        here = list(_read(Path(path).expanduser().absolute(), request))
+        here = _found_in(path, spec)
         if not any(run.curves or run.settings for _, some in here for run in some):
             raise InputError(
-                f"{path}: no run was found in it. These are read: tables, trainer_state.json,"
+                f"{getattr(path, 'uri', path)}: no run was found in it. These are read:"
+                " tables, trainer_state.json,"
                 " TensorBoard, Lightning, W&B and MLflow records, and Megatron, nanoGPT and llm.c"
                 " logs."
             )
         found += here
     found = _last_checkpoints(found)
     _join_curves(found)
-    named = list(_named(found, request.name))
+    named = list(_named(found, spec.name))
     missing: Counter[str] = Counter()
     with store.writing():
         events = []
         for name, origin, run in named:
             recording.check_name(name)
-            run.rename_curves(request.mapping)
+            run.rename_curves(spec.mapping)
             try:
-                facts = {**_facts(store, run, request), "origin": settings.storable(origin)}
+                facts = _facts(store, run, spec).but(origin=storable(origin))
             except UsageError as error:
                 raise InputError(f"{origin}, run {name!r}: {error}") from None
             missing.update(_missing(facts, run))
-            looks = len(run.curves.get("test_loss", ())) or int("test_loss" in facts)
+            looks = len(run.curves.get("test_loss", ())) or int(facts.test_loss is not None)
             event = runs.run_event(name, facts, runs.put_curves(store, run.curves))
             events.append((event, recording.test_access(store, name, facts, looks)))
         new: list[Event] = []
@@ -223,30 +221,30 @@ def import_runs(store: Store, paths: Sequence[str], request: Request) -> Outcome
             known = runs.latest(store)
             new.clear()
             for event, uses in events:
-                old = known.get(event["run"])
+                old = known.get(event.run)
                 if not old or _content(old) != _content(event):
-                    _check_replaceable(store, old, event, request)
+                    _check_replaceable(store, old, event, spec)
                     new.extend([event, *uses])
             return new
 
         store.journal.commit(changes)
-    return Outcome(
+    return RunImport(
         runs=[name for name, _, _ in named],
-        added=sum(event["kind"] == "run" for event in new),
+        added=sum(isinstance(event, RunEvent) for event in new),
         values=sum(len(curve) for _, _, run in named for curve in run.curves.values()),
         missing=dict(missing),
         notes=list(dict.fromkeys(note for _, _, run in named for note in run.notes)),
     )
 
 
-def _check_replaceable(store: Store, old: Event | None, new: Event, request: Request) -> None:
+def _check_replaceable(store: Store, old: RunEvent | None, new: RunEvent, spec: ImportSpec) -> None:
     """A run gives way to a new import of its own file, or if it was only planned."""
     recording.refuse_if_logging(store, old)
-    if not old or request.replace or old["facts"]["status"] == "planned":
+    if not old or spec.replace or old.facts.status == "planned":
         return
-    if old["facts"].get("origin") != new["facts"]["origin"]:
+    if old.facts.origin != new.facts.origin:
         raise LedgerError(
-            f"There is already a run {new['run']!r}, from"
-            f" {old['facts'].get('origin', 'elsewhere')}. Import under another --name, or pass"
+            f"There is already a run {new.run!r}, from"
+            f" {old.facts.origin or 'elsewhere'}. Import under another --name, or pass"
             " --replace to correct it."
         )

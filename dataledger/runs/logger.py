@@ -14,14 +14,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Unpack
 
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
+from dataledger.model.events import encoded
+from dataledger.model.run import LIVE, RunDescription, RunFacts, RunSettings
+from dataledger.model.values import Json, JsonObject
+from dataledger.public import public
 from dataledger.runs import completing, recording, settings
-from dataledger.store import files, runs
-from dataledger.store.folder import Store
-from dataledger.store.runs import Facts, encode_line
+from dataledger.storage import files
+from dataledger.store import runs
+from dataledger.store.root import Store
+from dataledger.store.runs import encode_line
 
 log = logging.getLogger(__name__)
 _PARTIAL_RANKS = (
@@ -31,11 +36,12 @@ _PARTIAL_RANKS = (
 _MOST_UNWRITTEN = 100_000
 _CLOCK_SECONDS = 10
 _EXIT_WAIT_SECONDS = 10
+_OUTCOMES = ("steps", "tokens", "flops", "train_loss", "val_loss", "test_loss")
 _FIXED = ("params", "tokenizer_revision", "seed")
 
 
 def _is_rank_zero() -> bool:
-    """RANK is the global rank. Any other counts within one launcher, and launchers may be nested."""
+    """RANK is the global rank. Any other counts within one launcher, and those may be nested."""
     names = ("RANK",) if os.environ.get("RANK", "").isdecimal() else _PARTIAL_RANKS
     stated = (os.environ.get(name, "") for name in names)
     return not any(int(value) for value in stated if value.isdecimal())
@@ -64,7 +70,7 @@ class Run:
         self.resumed_from: int | None = None
         """The last step that an earlier attempt logged."""
         self._store: Store | None = None
-        self._facts: Facts = {}
+        self._facts = RunFacts()
         self._descriptor = -1
         self._held = ExitStack()
         self._unwritten: deque[bytes] = deque(maxlen=_MOST_UNWRITTEN)
@@ -75,6 +81,9 @@ class Run:
         self._once: dict[str, float] = {}
         self._process = os.getpid()
         self._started = self._clocked = time.monotonic()
+
+    def __repr__(self) -> str:
+        return f"Run({self.name!r})"
 
     def _warn(self, subject: str, cause: object) -> None:
         if subject not in self._warned:
@@ -90,7 +99,7 @@ class Run:
         except Exception as error:
             self._warn(subject, error)
 
-    def _append(self, entry: Any) -> None:
+    def _append(self, entry: object) -> None:
         """Once this returns, a kill cannot lose the line. If it fails, the next call retries."""
         line = (encode_line(entry) + "\n").encode()
         try:
@@ -110,7 +119,7 @@ class Run:
         self._clocked = time.monotonic()
         self._append({"facts": {"seconds": self._clocked - self._started}})
 
-    def log(self, step: int, metrics: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+    def log(self, step: int, metrics: Mapping[str, Json] | None = None, /, **more: Json) -> None:
         """Record numbers at a step, the count of optimizer steps done so far.
 
         `batch_tokens=` changes B from this step on.
@@ -133,7 +142,8 @@ class Run:
         except Exception as error:
             self._warn("a step", error)
 
-    def update(self, **given: Any) -> None:
+    @public
+    def update(self, **given: Unpack[RunSettings]) -> None:
         """State more of the run, with the settings of `start_run`."""
         with self._quietly("new settings"):
             if self._store:
@@ -144,9 +154,9 @@ class Run:
 
     def _state(self, store: Store) -> None:
         """Commit the facts, and have another process measure what the ledger lacks for them."""
-        event = runs.run_event(self.name, {**self._facts, "status": runs.LIVE})
+        event = runs.run_event(self.name, self._facts.but(status=LIVE))
         store.journal.commit(lambda: [event])
-        if "pending" in self._facts:
+        if self._facts.pending:
             self._measuring.append(completing.start(store, self.name, self._execution))
 
     def _await_measures(self) -> None:
@@ -162,14 +172,15 @@ class Run:
         def record() -> None:
             with self._quietly(f"the checkpoint {path}"):
                 number = None if step is None else operator.index(step)
-                self._append({"checkpoints": [recording.checkpoint(Path(path), number)]})
+                self._append({"checkpoints": [encoded(recording.checkpoint(Path(path), number))]})
 
         with self._quietly("a checkpoint"):
             if self._store:
                 self._hashing.append(threading.Thread(target=record))
                 self._hashing[-1].start()
 
-    def finish(self, status: str = "finished", **given: Any) -> None:
+    @public
+    def finish(self, status: str = "finished", **given: Unpack[RunDescription]) -> None:
         """Seal the log. `steps=` gives S if the last step was not logged.
 
         It waits for any count of the run's data, and raises only for an unknown `status`.
@@ -183,11 +194,11 @@ class Run:
                 new = settings.stated({name: value})
                 self._facts = recording.described(store, self._facts, new, None, None)
         with self._quietly("the counts of its data"):
-            if "pending" in self._facts and not self._measuring:
+            if self._facts.pending and not self._measuring:
                 self._state(store)
             self._await_measures()
-            self._facts = recording.described(store, self._facts, {}, None, None)
-        self._facts |= ended
+            self._facts = recording.described(store, self._facts, RunFacts(), None, None)
+        self._facts = self._facts.under(ended)
         with self._quietly("its end"), self._held, store.writing():
             for thread in self._hashing:
                 thread.join()
@@ -221,31 +232,31 @@ class Run:
             time.sleep(0.01)
         raise LedgerError(f"Run {self.name!r} is being logged by another process.")
 
-    def _open(
-        self, store: Store, given: dict[str, Any], resume: bool, execution: Execution
-    ) -> None:
+    def _open(self, store: Store, given: JsonObject, resume: bool, execution: Execution) -> None:
         given["planned_steps"] = given.pop("steps", given.get("planned_steps"))
         mixture, new = given.pop("dataset", None), settings.stated(given)
         self._lock(store)
         before = runs.latest(store).get(self.name)
-        old: Facts = dict(before["facts"]) if before else {}
-        if (was := old.get("status", "planned")) == "finished" and not resume:
+        old = before.facts if before else RunFacts(status="planned")
+        if old.status == "finished" and not resume:
             raise LedgerError(
                 f"Run {self.name!r} is finished. Choose another name, or pass resume=True."
             )
-        for outcome in ("steps", "tokens", "flops", "train_loss", "val_loss", "test_loss"):
-            old.pop(outcome, None)
-        kind = {"params_kind": "total"} if "params" in new and "params_kind" not in old else {}
-        facts = recording.described(store, old, {**kind, **new, "status": runs.LIVE}, mixture, None)
+        old = old.but(**dict.fromkeys(_OUTCOMES))
+        kind = "total" if new.params and not old.params_kind else None
+        new = RunFacts(params_kind=kind).under(new).but(status=LIVE)
+        facts = recording.described(store, old, new, mixture, None)
         data = runs.log_bytes(store, before) if before else b""
-        if was != "planned":
+        if old.status != "planned":
             _check_same_run(self.name, old, facts)
             earlier = runs.replay(data)
             self.resumed_from = max((max(curve) for curve in earlier.curves.values()), default=None)
-            self._started -= earlier.facts.get("seconds", 0)
-            if "batch_tokens" in old and old["batch_tokens"] != facts["batch_tokens"]:
-                self._once["batch_tokens"] = facts["batch_tokens"]
-                facts["batch_tokens"] = old["batch_tokens"]
+            self._started -= earlier.seconds or 0
+            if old.batch_tokens and facts.batch_tokens and old.batch_tokens != facts.batch_tokens:
+                self._once["batch_tokens"], facts.batch_tokens = (
+                    facts.batch_tokens,
+                    old.batch_tokens,
+                )
         path = runs.live_path(store, runs.log_key(self.name))
         with files.draft(path.parent) as draft:
             draft.write_bytes(data + b'\n{"attempt":true}\n')
@@ -259,11 +270,11 @@ class Run:
         _refresh_at_exit(store.root)
 
 
-def _check_same_run(name: str, old: Facts, new: Facts) -> None:
-    def identity(facts: Facts) -> Facts:
-        weighed = "pending" not in old and "pending" not in new
-        mixture = {d["revision"]: weighed and d["weight"] for d in facts.get("datasets", ())}
-        return {key: facts.get(key) for key in _FIXED} | {"dataset": mixture or None}
+def _check_same_run(name: str, old: RunFacts, new: RunFacts) -> None:
+    def identity(facts: RunFacts) -> dict[str, object]:
+        is_weighed = not (old.pending or new.pending)
+        mixture = {each.revision: is_weighed and each.weight for each in facts.datasets or ()}
+        return {key: getattr(facts, key) for key in _FIXED} | {"dataset": mixture or None}
 
     before, now = identity(old), identity(new)
     if changed := [key for key, value in before.items() if value is not None and value != now[key]]:
@@ -276,7 +287,7 @@ def _check_same_run(name: str, old: Facts, new: Facts) -> None:
 def start_run(
     store: Store,
     name: str,
-    given: dict[str, Any],
+    given: JsonObject,
     execution: Execution,
     *,
     resume: bool,

@@ -38,7 +38,7 @@ def is_evaluation_loss(name: str) -> bool:
 
 
 def metrics_of_trainer(entry: Mapping[str, object]) -> dict[str, float]:
-    """The numbers of a Hugging Face log entry. The closing one has a mean over the run: no point."""
+    """The numbers of a Hugging Face log entry. The closing one has only a mean over the run."""
     if "train_runtime" in entry and "train_loss" in entry:
         return {}
     return {

@@ -2,9 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from dataledger.errors import InputError
+from dataledger.model.values import JsonObject
 
 _GATED = ("llama", "mistral", "qwen2", "qwen3", "gemma")
 _COUNTED = ("gpt2", "gpt_neox", *_GATED)
@@ -18,12 +18,12 @@ _SHAPE = {
 }
 
 
-def shape_of(config: dict[str, Any]) -> dict[str, Any]:
+def shape_of(config: JsonObject) -> JsonObject:
     found = ((name, config.get(key)) for name, keys in _SHAPE.items() for key in keys)
     return {name: value for name, value in found if value is not None}
 
 
-def _counts(config: dict[str, Any]) -> tuple[int, int]:
+def _counts(config: JsonObject) -> tuple[int, int]:
     """The parameters outside the embeddings, and in them."""
     shape = shape_of(config)
     family, width = shape["name"], shape["d_model"]
@@ -45,12 +45,12 @@ def _counts(config: dict[str, Any]) -> tuple[int, int]:
     return shape["n_layer"] * layer + 2 * width, embeddings + positions
 
 
-def read_model_config(path: Path, *, counted: bool) -> dict[str, Any]:
-    """Facts of a run. A family that is not known is an error only if N must be `counted`."""
+def read_model_config(path: Path, *, counted: bool) -> JsonObject:
+    """RunFacts of a run. A family that is not known is an error only if N must be `counted`."""
     path = path / "config.json" if path.is_dir() else path
     try:
         config = json.loads(path.read_bytes())
-        facts: dict[str, Any] = {"architecture": shape_of(config)}
+        facts: JsonObject = {"architecture": shape_of(config)}
         if config["model_type"] in _COUNTED:
             body, embeddings = _counts(config)
             total = body + embeddings

@@ -6,45 +6,45 @@ are marked `pending`.
 
 import itertools
 import logging
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
-from typing import Any
+from collections.abc import Mapping
+
+import msgspec
 
 from dataledger import quantities
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
-from dataledger.recipe import strings
+from dataledger.lazy import pl
+from dataledger.model.events import CountEvent, OverlapEvent
+from dataledger.model.manifest import HasRef, Pin, Ref, spelled
+from dataledger.model.run import Mixture, Pending, RunDataset, RunFacts
+from dataledger.model.values import Row
 from dataledger.store import revisions, split_texts, tokenizers
-from dataledger.store.folder import Store
-from dataledger.store.journal import Event
-from dataledger.store.revisions import Ref
-from dataledger.store.runs import Facts
-from dataledger.store.tokenizers import Pin
+from dataledger.store.root import Store
 
 log = logging.getLogger(__name__)
-Mixture = str | Iterable[str] | Mapping[str, float | str]
-"""A REF, several written REF=WEIGHT, or weights by REF."""
+Weighted = list[tuple[Ref, float | None]]
 
 
-def counted(store: Store, ref: Ref, pin: Pin, execution: Execution) -> Event:
-    """The revision's count, made on demand. Only then is the pipeline imported."""
+def counted(store: Store, ref: Ref, pin: Pin, execution: Execution) -> CountEvent:
+    """The revision's count, made on demand. Only then is the counting code imported."""
     if found := revisions.counted(store, ref.revision, pin.revision):
         return found
-    from dataledger.pipeline.counting import ensure_count
+    from dataledger.datasets.counting import ensure_count
 
     return ensure_count(store, ref, pin, execution)
 
 
-def _weights(store: Store, mixture: Mixture) -> list[tuple[Ref, float | None]]:
-    given = (
-        mixture.items()
-        if isinstance(mixture, Mapping)
-        else (s.partition("=")[::2] for s in strings(mixture))
-    )
+def _weights(store: Store, mixture: Mixture) -> Weighted:
+    given: list[tuple[str, str]]
+    if isinstance(mixture, Mapping) and not isinstance(mixture.get("revision"), str):
+        given = [(ref, str(weight)) for ref, weight in mixture.items()]
+    else:
+        several = [mixture] if isinstance(mixture, str | HasRef | Mapping) else mixture
+        given = [spelled(each).partition("=")[::2] for each in several]
     found = [
         (
             revisions.resolve(store, ref),
-            None if weight == "" else quantities.amount(weight, f"{ref}'s weight"),
+            quantities.amount(weight, f"{ref}'s weight") if weight else None,
         )
         for ref, weight in given
     ]
@@ -60,81 +60,68 @@ def _weights(store: Store, mixture: Mixture) -> list[tuple[Ref, float | None]]:
 def _known_overlap(store: Store, refs: list[Ref]) -> int | None:
     if len(refs) < 2:
         return 0
-    events = store.journal.events("overlap", revisions=sorted(ref.revision for ref in refs))
-    return int(events[0]["documents"]) if events else None
+    events = store.journal.events(OverlapEvent, revisions=sorted(ref.revision for ref in refs))
+    return events[0].documents if events else None
 
 
 def _overlap(store: Store, refs: list[Ref]) -> int:
     """The identical train documents that the revisions share, summed over pairs."""
-    import numpy as np
+    from dataledger.datasets.frames import scan
 
-    from dataledger.store.shards import Shelf
-
-    def ids(ref: Ref) -> Any:
-        shards = revisions.shards(store, replace(ref, split="train"))
-        tables = (t for shard in shards for _, t in Shelf.of(store).read(shard, ["doc_id"]))
-        hexes = ("".join(table["doc_id"].to_pylist()) for table in tables)
-        return np.unique(
-            np.concatenate([np.frombuffer(bytes.fromhex(h), "u8")[::2].copy() for h in hexes])
-        )
-
-    held = [(ref, ids(ref)) for ref in refs if revisions.holds(store, ref.revision)]
+    held = [ref for ref in refs if revisions.holds(store, ref.revision)]
+    ids = [(ref, scan(store, ref.of("train")).select("doc_id").unique()) for ref in held]
     total = 0
-    for (a, left), (b, right) in itertools.combinations(held, 2):
-        if shared := len(np.intersect1d(left, right, assume_unique=True)):
+    for (a, left), (b, right) in itertools.combinations(ids, 2):
+        if shared := left.join(right, "doc_id").select(pl.len()).collect().item():
             log.warning(
                 "%s and %s overlap in %d train documents, so D is overstated.", a, b, shared
             )
         total += shared
-    event = {"kind": "overlap", "revisions": sorted(r.revision for r in refs), "documents": total}
+    event = OverlapEvent(sorted(ref.revision for ref in refs), total)
     store.journal.commit(lambda: [event] if _known_overlap(store, refs) is None else [])
     return total
 
 
-def _stage(store: Store, ref: Ref, pin: Pin, execution: Execution | None) -> Event | None:
-    """The counts of the reference's split."""
+def _size(
+    store: Store, ref: Ref, pin: Pin, facts: RunFacts, execution: Execution | None
+) -> tuple[int, float] | None:
+    """The tokens of the reference's split with the run's special ones, and its bytes a token."""
     known = revisions.counted(store, ref.revision, pin.revision)
-    count = counted(store, ref, pin, execution) if execution else known
-    return count and count["stages"][ref.split or "train"]
+    if not (count := counted(store, ref, pin, execution) if execution else known):
+        return None
+    stage = count.stages[ref.split or "train"]
+    tokens = (stage["tokens"] or 0) + stage["documents"] * (facts.special_tokens_per_doc or 0)
+    return tokens, (stage["bytes"] or 0) / max(tokens, 1)
 
 
-def _datasets(
-    store: Store, facts: Facts, mixture: Mixture, pin: Pin | None, execution: Execution | None
-) -> Facts:
-    weights, entries = _weights(store, mixture), []
-    refs = [ref for ref, _ in weights]
-    pin = pin or Pin(**revisions.manifest(store, refs[0].revision)["tokenizer"])
+def _with_datasets(
+    store: Store, facts: RunFacts, weights: Weighted, pin: Pin, execution: Execution | None
+) -> RunFacts:
+    refs, measured = [ref for ref, _ in weights], []
     for ref, weight in weights:
-        entry: Facts = {"name": ref.name, "revision": ref.revision, "weight": weight}
         manifest = revisions.manifest(store, ref.revision)
-        if not manifest["stages"]["train"]["documents"]:
+        if not manifest.stages["train"]["documents"]:
             raise LedgerError(
                 f"The train split of {ref} has no tokens, so no run can have used it."
             )
-        if train := _stage(store, ref, pin, execution):
-            unique = train["tokens"] + train["documents"] * facts.get("special_tokens_per_doc", 0)
-            entry |= {
-                "weight": weight or unique,
-                "unique_tokens": unique,
-                "unique_tokens_kind": revisions.unique_tokens_kind(manifest),
-                "bytes_per_token": train["bytes"] / max(unique, 1),
-            }
-        entries.append(entry)
+        if size := _size(store, ref, pin, facts, execution):
+            kind = manifest.unique_tokens_kind
+            measured.append(
+                RunDataset(ref.name, ref.revision, weight or size[0], size[0], kind, size[1])
+            )
     if (overlap := _known_overlap(store, refs)) is None and execution:
         overlap = _overlap(store, refs)
     elif overlap:
         log.warning("The datasets overlap in %d train documents, so D is overstated.", overlap)
-    found: Facts = {"tokenizer": pin.name, "tokenizer_revision": pin.revision, "overlap": overlap}
-    if overlap is None or not all("unique_tokens" in entry for entry in entries):
-        found["pending"] = asdict(pin)
-        entries = [
-            {"name": ref.name, "revision": ref.revision, "weight": weight}
-            for ref, weight in weights
-        ]
-    total = sum(entry["weight"] or 0 for entry in entries)
-    for entry in entries:
-        entry["weight"] = entry["weight"] and round(entry["weight"] / total, 15)
-    return found | {"datasets": entries}
+    if overlap is None or len(measured) < len(refs):
+        facts = facts.but(pending=Pending(pin))
+        measured = [RunDataset(ref.name, ref.revision, weight) for ref, weight in weights]
+    total = sum(each.weight or 0 for each in measured)
+    shares = [
+        msgspec.structs.replace(each, weight=each.weight and round(each.weight / total, 15))
+        for each in measured
+    ]
+    return facts.but(datasets=shares, overlap=overlap, unique_tokens=None)
 
 
 def held_out(store: Store, label: str | None, split: str) -> Ref | None:
@@ -143,48 +130,48 @@ def held_out(store: Store, label: str | None, split: str) -> Ref | None:
         ref = revisions.resolve(store, label) if label else None
     except LedgerError:
         return None
-    return ref and replace(ref, split=ref.split or split)
+    return ref and ref.of(ref.split or split)
 
 
-def _evaluation(store: Store, facts: Facts, pin: Pin | None, execution: Execution | None) -> Facts:
-    if not (ref := held_out(store, facts.get("eval_set"), "validation")):
-        return {}
-    if not revisions.manifest(store, ref.revision)["stages"][ref.split]["documents"]:
+def _with_evaluation(
+    store: Store, facts: RunFacts, pin: Pin | None, execution: Execution | None
+) -> RunFacts:
+    if not (ref := held_out(store, facts.eval_set, "validation")):
+        return facts
+    if not revisions.manifest(store, ref.revision).stages[str(ref.split)]["documents"]:
         raise LedgerError(f"{ref} is empty, so no loss can have been measured on it.")
     texts = split_texts.recorded(store, ref) if execution else split_texts.known(store, ref)
-    found: Facts = {"eval_set": str(ref), "eval_sha256": texts}
-    if stage := pin and _stage(store, ref, pin, execution):
-        tokens = stage["tokens"] + stage["documents"] * facts.get("special_tokens_per_doc", 0)
-        found["eval_bytes_per_token"] = stage["bytes"] / max(tokens, 1)
-    if not texts or (pin and not stage):
-        found["pending"] = asdict(pin) if pin else {}
-    return found
+    size = _size(store, ref, pin, facts, execution) if pin else None
+    return facts.but(
+        eval_set=str(ref),
+        eval_sha256=texts,
+        eval_bytes_per_token=size[1] if size else None,
+        pending=Pending(pin) if not texts or (pin and not size) else facts.pending,
+    )
 
 
 def pinned(
-    store: Store, facts: Facts, mixture: Mixture | None, execution: Execution | None
-) -> Facts:
+    store: Store, facts: RunFacts, mixture: Mixture | None, execution: Execution | None
+) -> RunFacts:
     """The facts with their references resolved. Without a mixture, the one they hold stays."""
-    facts = dict(facts)
-    uncounted = facts.pop("pending", None)
-    spec = facts.get("tokenizer_revision") or facts.get("tokenizer")
-    pin = Pin(**uncounted) if uncounted and uncounted["revision"] == spec else None
-    mixture = mixture or {
-        f"{d['name']}@{d['revision']}": d["weight"] or "" for d in facts.get("datasets", ())
-    }
-    if mixture:
-        if facts.pop("unique_tokens", None):
+    spec = facts.tokenizer_revision or facts.tokenizer
+    uncounted = facts.pending.tokenizer if facts.pending else None
+    pin = uncounted if uncounted and uncounted.revision == spec else None
+    facts = facts.but(pending=None)
+    held = [(Ref(each.revision, each.name), each.weight) for each in facts.datasets or ()]
+    if weights := _weights(store, mixture) if mixture else held:
+        if facts.unique_tokens:
             log.warning("D comes from the dataset; the declared unique tokens are not used.")
-        pin = pin or (tokenizers.pin(store, spec) if spec else None)
-        facts |= _datasets(store, facts, mixture, pin, execution)
-    if pin := pin or tokenizers.known(store, facts.get("tokenizer_revision") or spec or ""):
-        facts |= {"tokenizer": pin.name, "tokenizer_revision": pin.revision}
-    if ref := held_out(store, facts.get("test_set"), "test"):
-        facts["test_set"] = str(ref)
-    return facts | _evaluation(store, facts, pin, execution)
+        pin = pin or tokenizers.chosen(store, weights[0][0].revision, spec)
+        facts = _with_datasets(store, facts, weights, pin, execution)
+    if pin := pin or tokenizers.known(store, spec or ""):
+        facts = facts.but(tokenizer=pin.name, tokenizer_revision=pin.revision)
+    if ref := held_out(store, facts.test_set, "test"):
+        facts = facts.but(test_set=str(ref))
+    return _with_evaluation(store, facts, pin, execution)
 
 
-def evaluated_by_texts(store: Store, rows: list[Facts]) -> list[Facts]:
+def evaluated_by_texts(store: Store, rows: list[Row]) -> list[Row]:
     """Rows of `runs`, in which a hash of an evaluation set's shards gives way to its texts'."""
     texts = {}
     for label, stated in {(row["eval_set"], row["eval_sha256"]) for row in rows}:

@@ -3,17 +3,16 @@
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
+from dataledger.model.events import AccessEvent, Event, RunEvent, encoded
+from dataledger.model.run import LIVE, Checkpoint, Mixture, RunFacts
+from dataledger.model.values import Json
 from dataledger.runs import pinning, settings
-from dataledger.runs.pinning import Mixture
+from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions, runs
-from dataledger.store.files import canonical, sha256
-from dataledger.store.folder import Store
-from dataledger.store.journal import Event
-from dataledger.store.runs import Facts
+from dataledger.store.root import Store
 
 
 def check_name(name: str) -> None:
@@ -21,7 +20,7 @@ def check_name(name: str) -> None:
         raise UsageError(f"{name!r} cannot name a run: use printable text.")
 
 
-def checkpoint(path: Path, step: int | None = None) -> Facts:
+def checkpoint(path: Path, step: int | None = None) -> Checkpoint:
     """A file's hash, or for a folder the hash of its files' names and hashes."""
 
     def digest(file: Path) -> str:
@@ -30,43 +29,36 @@ def checkpoint(path: Path, step: int | None = None) -> Facts:
 
     inside = {str(f.relative_to(path)): digest(f) for f in path.rglob("*") if f.is_file()}
     found = sha256(canonical(inside)) if path.is_dir() else digest(path)
-    return {"step": step, "path": str(path.absolute()), "sha256": found}
+    return Checkpoint(step, str(path.absolute()), found)
 
 
 def described(
-    store: Store, old: Facts, new: Facts, mixture: Mixture | None, execution: Execution | None
-) -> Facts:
+    store: Store, old: RunFacts, new: RunFacts, mixture: Mixture | None, execution: Execution | None
+) -> RunFacts:
     """Old facts with new ones over them, pinned to the ledger."""
-    old = dict(old)
-    if "tokenizer" in new:
-        old.pop("tokenizer_revision", None)
-    if new.keys() & {"eval_set", "tokenizer"}:
-        old.pop("eval_bytes_per_token", None)
-    if "eval_set" in new:
-        old.pop("eval_sha256", None)
+    if new.tokenizer:
+        old = old.but(tokenizer_revision=None, eval_bytes_per_token=None)
+    if new.eval_set:
+        old = old.but(eval_sha256=None, eval_bytes_per_token=None)
     return pinning.pinned(store, settings.overlaid(old, new), mixture, execution)
 
 
-def test_access(store: Store, name: str, facts: Facts, looks: int) -> list[Event]:
+def test_access(store: Store, name: str, facts: RunFacts, looks: int) -> list[Event]:
     """The access-log event for a run that measured a test loss `looks` times."""
     if not looks:
         return []
-    ref = pinning.held_out(store, facts.get("test_set"), "test")
-    label = f"{ref.name}:{ref.split}" if ref else facts.get("test_set", f"test set of run {name}")
-    return [revisions.access(label, f"test loss of run {name}, values: {looks}", ref)]
+    ref = pinning.held_out(store, facts.test_set, "test")
+    label = f"{ref.name}:{ref.split}" if ref else facts.test_set or f"test set of run {name}"
+    return [AccessEvent.of(label, f"test loss of run {name}, values: {looks}", ref)]
 
 
-def refuse_if_logging(store: Store, event: Event | None) -> None:
-    if (
-        event
-        and event["facts"]["status"] == runs.LIVE
-        and runs.is_logging(store, runs.log_key(event["run"]))
-    ):
-        raise LedgerError(f"Run {event['run']!r} is being logged by another process.")
+def refuse_if_logging(store: Store, event: RunEvent | None) -> None:
+    if event and event.facts.status == LIVE and runs.is_logging(store, runs.log_key(event.run)):
+        raise LedgerError(f"Run {event.run!r} is being logged by another process.")
 
 
 def record(
-    store: Store, name: str, given: Mapping[str, Any], execution: Execution, *, amend: bool
+    store: Store, name: str, given: Mapping[str, Json], execution: Execution, *, amend: bool
 ) -> None:
     """Add a run, or with `amend` change what is given and keep the rest."""
     check_name(name)
@@ -75,34 +67,31 @@ def record(
     new = settings.stated(given)
     before = runs.find(store, name) if amend else runs.latest(store).get(name)
     refuse_if_logging(store, before)
-    old: Facts = (
-        before["facts"] if before and (amend or before["facts"]["status"] == "planned") else {}
-    )
+    continued = before if before and (amend or before.facts.status == "planned") else None
+    old = continued.facts if continued else RunFacts()
     if not amend:
-        new = {"status": "finished", **({"params_kind": "total"} if "params" in new else {}), **new}
+        new = RunFacts(status="finished", params_kind="total" if new.params else None).under(new)
     if paths:
-        new["checkpoints"] = old.get("checkpoints", []) + [checkpoint(Path(p)) for p in paths]
+        new.checkpoints = [*(old.checkpoints or ()), *(checkpoint(Path(path)) for path in paths)]
     if mixture:
         store.require()
     with store.writing():
         facts = described(store, old, new, mixture, execution)
-        log_file = before["files"][0] if before and before["files"] else None
-        if before and old.get("status") == runs.LIVE:  # Its writer is gone; this seals its log.
+        log_file = before.files[0] if before and before.files else None
+        if before and old.status == LIVE:  # Its writer is gone; this seals its log.
             log_file = store.put("metrics", runs.log_bytes(store, before), "jsonl")
-            facts["status"] = new.get("status", "interrupted")
+            facts.status = new.status or "interrupted"
 
         def events() -> list[Event]:
             now = runs.latest(store).get(name)
-            if now and now["facts"] == facts:
+            if now and encoded(now.facts) == encoded(facts):
                 return []
-            if now != before or (now and not old):
+            if now is not continued:
                 raise LedgerError(
                     f"There is already a run {name!r}. Choose another name, or correct it with "
                     "`dataledger run amend`."
                 )
-            return [
-                runs.run_event(name, facts, log_file),
-                *test_access(store, name, facts, "test_loss" in new),
-            ]
+            uses = test_access(store, name, facts, int(new.test_loss is not None))
+            return [runs.run_event(name, facts, log_file), *uses]
 
         store.journal.commit(events)

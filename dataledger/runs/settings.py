@@ -7,57 +7,41 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from dataledger import quantities
 from dataledger.errors import UsageError
+from dataledger.model.manifest import HasRef
+from dataledger.model.run import RunFacts
+from dataledger.model.values import Json, storable
 from dataledger.runs.model_config import read_model_config
-from dataledger.store.files import canonical, sha256
-from dataledger.store.runs import Facts
+from dataledger.storage.files import canonical, sha256
 
 log = logging.getLogger(__name__)
 PARAMS_KINDS = ("total", "non-embedding")
 STATUSES = ("planned", "interrupted", "failed", "finished")
 
 
-def storable(value: Any) -> Any:
-    """A value in strict JSON's types; whatever has none becomes its text."""
-    if isinstance(value, Mapping):
-        return {str(key): storable(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [storable(inner) for inner in value]
-    if (
-        value is None
-        or type(value) in (bool, int)
-        or (isinstance(value, float) and math.isfinite(value))
-    ):
-        return value
-    if getattr(value, "shape", None) == ():
-        return storable(value.item())
-    return str(value).encode(errors="replace").decode()
-
-
-def _text(value: Any, what: str) -> str:
-    plain = storable(value)
+def _text(value: Json, what: str) -> str:
+    plain = value.ref if isinstance(value, HasRef) else storable(value)
     return plain if isinstance(plain, str) else json.dumps(plain, sort_keys=True)
 
 
-def _whole(value: Any, what: str) -> int:
+def _whole(value: Json, what: str) -> int:
     return quantities.count(value, what, least=0)
 
 
-def _seconds(value: Any, what: str) -> float:
+def _seconds(value: Json, what: str) -> float:
     return 0.0 if value in (0, "0", "0.0") else quantities.amount(value, what)
 
 
-def _loss(value: Any, what: str) -> Any:
+def _loss(value: Json, what: str) -> float:
     try:
-        return storable(float(value))
+        return float(value)
     except (TypeError, ValueError):
         raise UsageError(f"{what}: {value!r} is not a number.") from None
 
 
-def _shape(value: Any, what: str) -> Any:
+def _shape(value: Json, what: str) -> Json:
     """A mapping, or text like `n_layer=12,d_model=768`."""
     if isinstance(value, str):
         pieces = [piece.strip().rpartition("=") for piece in value.split(",")]
@@ -65,8 +49,8 @@ def _shape(value: Any, what: str) -> Any:
     return storable(dict(value))
 
 
-def _one_of(*allowed: str) -> Callable[[Any, str], str]:
-    def convert(value: Any, what: str) -> str:
+def _one_of(*allowed: str) -> Callable[[Json, str], str]:
+    def convert(value: Json, what: str) -> str:
         if (word := str(value).strip().lower().replace("_", "-")) not in allowed:
             raise UsageError(f"{what} must be {' or '.join(allowed)}, not {value!r}.")
         return word
@@ -74,7 +58,7 @@ def _one_of(*allowed: str) -> Callable[[Any, str], str]:
     return convert
 
 
-def literal(text: str) -> Any:
+def literal(text: str) -> Json:
     """The number, boolean or JSON that a text spells, else the text."""
     try:
         return storable(json.loads(text))
@@ -84,9 +68,13 @@ def literal(text: str) -> Any:
 
 @dataclass(frozen=True)
 class Setting:
-    convert: Callable[[Any, str], Any]
+    convert: Callable[[Json, str], Json]
     metavar: str
     help: str
+
+    @property
+    def is_number(self) -> bool:
+        return self.convert in (quantities.count, quantities.amount, _whole, _seconds, _loss)
 
 
 SETTINGS = {
@@ -130,7 +118,7 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def stated(settings: Mapping[str, Any]) -> Facts:
+def stated(settings: Mapping[str, Json]) -> RunFacts:
     """Check and convert what a user gave. A name that is no setting goes into `config`."""
     given = {name: value for name, value in settings.items() if value is not None}
     config = dict(given.pop("config", {}))
@@ -150,36 +138,48 @@ def stated(settings: Mapping[str, Any]) -> Facts:
             facts["params"] = facts["params_non_embedding"]
     if path := facts.pop("config_file", None):
         facts["config_file_sha256"] = sha256(Path(path).read_bytes())
-    return facts | ({"config": storable(config)} if config else {})
+    return RunFacts(**facts, config=storable(config) if config else None)
 
 
-def overlaid(old: Facts, new: Facts) -> Facts:
-    """New facts over old ones, with what follows from the two together."""
-    facts = {**old, **new}
-    for name in ("config", "architecture"):
-        facts |= {name: old[name] | new[name]} if name in old and name in new else {}
-    if "batch_sequences" in facts and new.keys() & set(_BATCH_FACTORS):
-        if "context_length" not in facts:
-            raise UsageError("--batch-sequences needs --context-length to give B in tokens.")
-        product = math.prod(facts.get(name, 1) for name in _BATCH_FACTORS)
-        if new.get("batch_tokens", product) != product:
-            raise UsageError(
-                f"--batch-tokens is {new['batch_tokens']:,}, but its factors give {product:,}."
-            )
-        facts["batch_tokens"] = product
-    if facts.get("params_kind") and "params" in facts:
-        if old.get("params_kind", facts["params_kind"]) != facts["params_kind"]:
-            facts.pop("params_" + old["params_kind"].replace("-", "_"), None)
-        facts["params_" + facts["params_kind"].replace("-", "_")] = facts["params"]
-    batch, tokens, steps = (facts.get(name) for name in ("batch_tokens", "tokens", "steps"))
-    if not tokens and not (batch and steps) and "flops" in facts and "params" in facts:
-        facts["tokens"] = tokens = quantities.count(facts["flops"] / 6 / facts["params"], "tokens")
-    if batch and tokens and steps is None and tokens % batch == 0:
-        facts["steps"] = tokens // batch
-    if (batch or 0) * (steps or 0) >= 2**63:
-        raise UsageError("B×S is past the limit of 9.2e18 tokens.")
-    if "config" in facts or "config_file_sha256" in facts:
-        facts["config_sha256"] = facts.get("config_file_sha256") or sha256(
-            canonical(facts["config"])
+def _with_batch(facts: RunFacts, new: RunFacts) -> RunFacts:
+    if not facts.batch_sequences or not any(getattr(new, name) for name in _BATCH_FACTORS):
+        return facts
+    if not facts.context_length:
+        raise UsageError("--batch-sequences needs --context-length to give B in tokens.")
+    product = math.prod(getattr(facts, name) or 1 for name in _BATCH_FACTORS)
+    if new.batch_tokens not in (None, product):
+        raise UsageError(
+            f"--batch-tokens is {new.batch_tokens:,}, but its factors give {product:,}."
         )
+    return facts.but(batch_tokens=product)
+
+
+def _sized(facts: RunFacts, kind: str, params: int | None) -> RunFacts:
+    return (
+        facts.but(params_total=params)
+        if kind == "total"
+        else facts.but(params_non_embedding=params)
+    )
+
+
+def overlaid(old: RunFacts, new: RunFacts) -> RunFacts:
+    """New facts over old ones, with what follows from the two together."""
+    facts = _with_batch(old.under(new), new)
+    if old.config and new.config:
+        facts.config = old.config | new.config
+    if old.architecture and new.architecture is not None:
+        facts.architecture = old.architecture | new.architecture
+    if facts.params_kind and facts.params:
+        if old.params_kind and old.params_kind != facts.params_kind:
+            facts = _sized(facts, old.params_kind, None)
+        facts = _sized(facts, str(facts.params_kind), facts.params)
+    batch = facts.batch_tokens
+    if not facts.tokens and not (batch and facts.steps) and facts.flops and facts.params:
+        facts.tokens = quantities.count(facts.flops / 6 / facts.params, "tokens")
+    if batch and facts.tokens and facts.steps is None and facts.tokens % batch == 0:
+        facts.steps = facts.tokens // batch
+    if (batch or 0) * (facts.steps or 0) >= 2**63:
+        raise UsageError("B×S is past the limit of 9.2e18 tokens.")
+    if facts.config or facts.config_file_sha256:
+        facts.config_sha256 = facts.config_file_sha256 or sha256(canonical(facts.config))
     return facts

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from dataledger.errors import LedgerError
+from dataledger.model.scaling import Residual
 from dataledger.scaling import loss_fits, optimum_fits, solver
-from dataledger.scaling.forms import Constants
+from dataledger.scaling.forms.form import Constants
+from dataledger.scaling.laws import LOSS_METHODS
 from dataledger.scaling.loss_fits import Points
 from dataledger.scaling.optimum_fits import Curve
 from dataledger.scaling.solver import Array
 
 LEVEL = 0.9
-_FREE = {"auto": 4, "tied": 4, "parametric": 5, "kaplan": 4, "repeated": 2}
+_FREE = {"auto": 4} | {name: len(method.bounds) for name, (_, method) in LOSS_METHODS.items()}
 _HELD_OUT, _NO_FLOOR = 0.1, 0.001
 _OUTLIER_SIGMAS, _OUTLIER_LEAST = 5, 0.02
 _WIDEST = {
@@ -46,8 +47,8 @@ class Fitted:
     samples: dict[str, Array]
     objective: float | None = None
     scatter: float | None = None
-    backtest: list[dict[str, Any]] = field(default_factory=list)
-    outliers: list[dict[str, Any]] = field(default_factory=list)
+    backtest: list[Residual] = field(default_factory=list)
+    outliers: list[Residual] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     optima: list[list[float]] = field(default_factory=list)
 
@@ -65,15 +66,15 @@ class Fitted:
         return self.doubts + wide
 
 
-def interval(estimate: float, draws: Any) -> tuple[float, float]:
+def interval(estimate: float, draws: Array) -> tuple[float, float]:
     """The middle LEVEL of the draws, widened if need be to hold the estimate."""
     low, high = np.nanquantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     return float(min(low, estimate)), float(max(high, estimate))
 
 
-def _compared(label: str, predicted: float, observed: float) -> dict[str, Any]:
-    numbers = {"predicted": predicted, "observed": observed, "error": predicted / observed - 1}
-    return {"run": label, **{name: float(value) for name, value in numbers.items()}}
+def _compared(label: str, predicted: float, observed: float) -> Residual:
+    error = float(predicted / observed - 1)
+    return Residual(run=label, predicted=float(predicted), observed=float(observed), error=error)
 
 
 def _lacking(method: str, points: Points) -> str | None:
@@ -122,7 +123,7 @@ def fit_loss(
     errors = np.abs(np.log(predicted / points.loss))
     scatter = 1.4826 * float(np.median(np.sort(errors)[_FREE[solved.method] :]))
     fitted = Fitted(
-        solved.method, solved.model.form, solved.constants, samples, solved.objective, scatter
+        solved.method, solved.model.form.name, solved.constants, samples, solved.objective, scatter
     )
     fitted.doubts = _design_doubts(method, points)
     floor = solved.constants.get("E", np.inf) / points.loss.min()

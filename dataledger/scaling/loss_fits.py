@@ -1,15 +1,14 @@
 """Fits of a loss formula to runs: parametric, tied, kaplan and repeated, and the default."""
 
-import itertools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dataledger.scaling import forms, solver
-from dataledger.scaling.forms import Constants
+from dataledger.scaling import solver
+from dataledger.scaling.forms.form import Centre, Constants, Form, Method
+from dataledger.scaling.laws import LOSS_METHODS
 from dataledger.scaling.solver import Array
 
 FREEING_EVIDENCE = 10.0
@@ -26,59 +25,40 @@ class Points:
     unique: Array
     loss: Array
 
-    def __getitem__(self, rows: Any) -> "Points":
+    def __getitem__(self, rows: NDArray[np.generic]) -> "Points":
         return Points(*(column[rows] for column in vars(self).values()))
 
 
 @dataclass(frozen=True)
 class Model:
-    """A formula with its free parameters. `constants` takes them as a sequence of columns."""
+    """A form with its free parameters, set up for some runs."""
 
-    form: str
-    constants: Callable[[Any], Constants]
-    starts: Array
-    bounds: Array
+    form: Form
+    method: Method
+    centre: Centre
+    base: Constants
+
+    @property
+    def bounds(self) -> Array:
+        return np.array(self.method.bounds, float).T
+
+    def constants(self, parameters: Array) -> Constants:
+        """`parameters` is a sequence of columns."""
+        return self.method.constants(parameters, self.centre, self.base)
 
     def residuals(self, points: Points) -> solver.Residuals:
         def of(rows: Array) -> Array:
-            found = forms.LOSS[self.form](
-                self.constants(rows.T[..., None]), points.params, points.tokens, points.unique
-            )
+            constants = self.constants(rows.T[..., None])
+            found = self.form.losses(constants, points.params, points.tokens, points.unique)
             return np.asarray(np.log(points.loss / found))
 
         return of
 
 
-def _grid(*axes: Any) -> Array:
-    return np.array(list(itertools.product(*axes)), float)
-
-
-def model_of(method: str, points: Points, base: Constants) -> Model:
-    """Terms are sized at the runs' own centre, so that the same starts suit any scale."""
-    n, t, loss = (math.exp(np.log(v).mean()) for v in (points.params, points.tokens, points.loss))
-
-    def parametric(p: Any) -> Constants:
-        e, a, b = loss * np.exp(p[:3])
-        return {"E": e, "A": a * n ** p[3], "B": b * t ** p[-1], "alpha": p[3], "beta": p[-1]}
-
-    def kaplan(p: Any) -> Constants:
-        n_c, d_c = n * (loss * np.exp(p[0])) ** (1 / p[2]), t * (loss * np.exp(p[1])) ** (1 / p[3])
-        return {"N_c": n_c, "D_c": d_c, "alpha_N": p[2], "alpha_D": p[3]}
-
-    def repeated(p: Any) -> Constants:
-        return {**base, "R_D": np.exp(p[0]), "R_N": np.exp(p[1])}
-
-    if method == "repeated":
-        return Model(
-            method, repeated, np.log(_grid(*[(1, 5, 20, 100)] * 2)), np.log([[0.01] * 2, [1e4] * 2])
-        )
-    if method == "kaplan":
-        starts = _grid(*[(-0.2, -0.02)] * 2, *[(0.06, 0.2)] * 2)
-        return Model(method, kaplan, starts, np.array([[-5, -5, 0.01, 0.01], [1, 1, 2, 2]]))
-    exponents = 1 if method == "tied" else 2
-    starts = _grid((-1.5, -0.4), (-2.5, -1), (-2.5, -1), *[(0.15, 0.5)] * exponents)
-    bounds = np.array([[-9] * 3 + [0.01] * exponents, [2] * 3 + [2] * exponents])
-    return Model("parametric", parametric, starts, bounds)
+def centre_of(points: Points) -> Centre:
+    return Centre(
+        *(math.exp(np.log(v).mean()) for v in (points.params, points.tokens, points.loss))
+    )
 
 
 @dataclass(frozen=True)
@@ -96,7 +76,7 @@ class Solved:
 
     def loss(self, points: Points) -> Array:
         return np.asarray(
-            forms.LOSS[self.model.form](self.constants, points.params, points.tokens, points.unique)
+            self.model.form.losses(self.constants, points.params, points.tokens, points.unique)
         )
 
 
@@ -108,9 +88,10 @@ def solve(method: str, points: Points, base: Constants) -> Solved:
         worsening = (tied.objective + floor) / (free.objective + floor)
         evidence = 2 * (len(points.loss) - 5) * math.log(worsening)
         return free if evidence > FREEING_EVIDENCE else tied
-    model = model_of(method, points, base)
-    residuals, weights = model.residuals(points), np.ones((len(model.starts), 1))
-    rows, values = solver.minimise(residuals, model.starts, weights, model.bounds)
+    model = Model(*LOSS_METHODS[method], centre_of(points), base)
+    starts = np.array(model.method.grid)
+    residuals, weights = model.residuals(points), np.ones((len(starts), 1))
+    rows, values = solver.minimise(residuals, starts, weights, model.bounds)
     minima = [solver.polished(residuals, rows[values.argmin()], model.bounds)]
     for row in np.argsort(values):
         if values[row] < 1.1 * values.min() and all(abs(rows[row] - m).max() > 0.5 for m in minima):

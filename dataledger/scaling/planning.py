@@ -1,20 +1,20 @@
 """How each law would spend a budget, and what the data at hand makes of that."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 
 from dataledger.errors import LedgerError
+from dataledger.model.scaling import Choice, DataLimit, Law
 from dataledger.quantities import short
-from dataledger.scaling import accounting, forms, kaplan
+from dataledger.scaling import accounting, kaplan
 from dataledger.scaling.fitting import interval
-from dataledger.scaling.forms import Constants
-from dataledger.scaling.laws import Law
+from dataledger.scaling.forms import FORMS
+from dataledger.scaling.forms.form import Constants, Numbers
 from dataledger.scaling.predicting import outside
 
-PLANNING_FORMS = ("parametric", "repeated", "kaplan", "allocation")
 _ABSURDLY_FEW = 100
 _NOTICEABLE = 0.005
 """A loss this much above the best is worth acting on."""
@@ -35,39 +35,7 @@ class Budget:
     unique_tokens: float | None = None
 
 
-@dataclass(frozen=True)
-class Choice:
-    """One law's best run. `intervals` has those of params, tokens and loss, for a fit."""
-
-    law: str
-    params_kind: str | None
-    params: float
-    tokens: float
-    loss: float | None
-    tokens_per_param: float
-    batch_tokens: float
-    steps: float
-    flops: float
-    epochs: float | None
-    outside: dict[str, float]
-    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class DataLimit:
-    """The best run on only the data at hand, by a repeated-data law.
-
-    `loss_cost` is the share by which its loss exceeds that with unlimited data, and
-    `worthwhile_unique_tokens` the D past which more would gain under 0.5%.
-    """
-
-    choice: Choice
-    loss_cost: float
-    worthwhile_unique_tokens: float
-    more_unique_tokens: float
-
-
-def _argmin(cost: Callable[[Any], Any], low: Any, high: Any) -> Any:
+def _argmin(cost: Callable[[Numbers], Numbers], low: Numbers, high: Numbers) -> Numbers:
     """Where a cost with one valley is least, for each row of bounds, zooming in on a log scale."""
     low, high = np.broadcast_arrays(np.log(low), np.log(high))
     for _ in range(8):
@@ -81,21 +49,19 @@ def _argmin(cost: Callable[[Any], Any], low: Any, high: Any) -> Any:
 
 
 def _spend(
-    law: Law, c: Constants, budget: Budget, flops: Any, unique: float
-) -> tuple[Any, Any, Any]:
+    law: Law, c: Constants, budget: Budget, flops: Numbers, unique: float
+) -> tuple[Numbers, Numbers, Numbers]:
     """The N, tokens and loss of the best run, for each row of constants."""
 
-    def tokens(params: Any) -> Any:
+    def tokens(params: Numbers) -> Numbers:
         return np.maximum(flops / (6 * params) - budget.inference_tokens / 3, 1e-9)
 
     most = np.minimum(budget.max_params or np.inf, flops / (6 + 2 * budget.inference_tokens))
-    if law.form == "allocation":
-        params = np.minimum(c["k"] * flops ** c["a"], most)
+    if (form := FORMS[law.form]).best_params:
+        params = np.minimum(form.best_params(c, flops), most)
         return params, flops / (6 * params), None
-    params = _argmin(
-        lambda n: forms.LOSS[law.form](c, n, tokens(n), unique), np.minimum(1, most), most
-    )
-    return params, tokens(params), forms.LOSS[law.form](c, params, tokens(params), unique)
+    params = _argmin(lambda n: form.losses(c, n, tokens(n), unique), np.minimum(1, most), most)
+    return params, tokens(params), form.losses(c, params, tokens(params), unique)
 
 
 def _least_flops(law: Law, budget: Budget, unique: float) -> float:
@@ -112,59 +78,61 @@ def _least_flops(law: Law, budget: Budget, unique: float) -> float:
 def can_plan(law: Law, budget: Budget) -> bool:
     """A law with no loss can neither aim at one nor weigh it against serving."""
     simple = not budget.inference_tokens and budget.flops is not None
-    return law.form in PLANNING_FORMS[:3] or (
-        simple and (law.form == "allocation" or "optimum" in law.companions)
+    return FORMS[law.form].plans or (
+        simple and (bool(FORMS[law.form].best_params) or "optimum" in law.companions)
     )
+
+
+def _by_kaplans_optimum(
+    law: Law, budget: Budget, flops: float
+) -> tuple[float, float | None, float]:
+    """N, the loss and B. The paper trains at B_crit, where C is twice C_min."""
+    paper = kaplan.optimum(flops / 2 / accounting.FLOPS_A_PF_DAY)
+    if budget.max_params and budget.max_params < paper.params:
+        return budget.max_params, None, paper.batch_tokens
+    return paper.params, FORMS[law.form].losses(law.constants, 1, flops / 12, 0), paper.batch_tokens
 
 
 def choose(law: Law, budget: Budget, unique: float = np.inf) -> Choice:
     flops, batch = budget.flops or _least_flops(law, budget, unique), budget.batch_tokens
-    intervals = {}
     if "optimum" in law.companions:
-        least = flops / 2  # The paper trains at B_crit, where C is twice C_min.
-        paper = kaplan.optimum(least / accounting.FLOPS_A_PF_DAY)
-        size = min(paper.params, budget.max_params or np.inf)
-        reached = forms.of_compute(law.constants, 1, least / 6, 0) if size == paper.params else None
-        found, batch = [size, flops / (6 * size), reached], paper.batch_tokens
+        params, loss, batch = _by_kaplans_optimum(law, budget, flops)
+        tokens = flops / (6 * params)
     else:
-        found = [
-            v if v is None else float(np.ravel(v)[0])
-            for v in _spend(law, law.constants, budget, flops, unique)
-        ]
-        if law.samples and min(found[:2]) < _ABSURDLY_FEW:
-            raise LedgerError(f"{law.name} is left out: by it, one of N and tokens hardly matters.")
+        best = _spend(law, law.constants, budget, flops, unique)
+        params, tokens = (float(np.ravel(size)[0]) for size in best[:2])
+        loss = None if best[2] is None else float(np.ravel(best[2])[0])
+    intervals = {}
     if law.samples:
+        if min(params, tokens) < _ABSURDLY_FEW:
+            raise LedgerError(f"{law.name} is left out: by it, one of N and tokens hardly matters.")
         draws = {name: np.asarray(values)[:, None] for name, values in law.samples.items()}
-        named = zip(
-            ("params", "tokens", "loss"),
-            found,
-            _spend(law, draws, budget, flops, unique),
-            strict=True,
-        )
-        intervals = {name: interval(value, varied) for name, value, varied in named if value}
-    params, tokens, loss = found
+        varied = _spend(law, draws, budget, flops, unique)
+        intervals = {"params": interval(params, varied[0]), "tokens": interval(tokens, varied[1])}
+        if loss:
+            intervals["loss"] = interval(loss, varied[2])
     epochs = tokens / budget.unique_tokens if budget.unique_tokens else None
     ratios = outside(law, params=params, tokens=tokens, flops=accounting.flops(params, tokens))
     return Choice(
-        law.name,
-        law.params_kind,
-        params,
-        tokens,
-        loss,
-        tokens / params,
-        batch,
-        tokens / batch,
-        flops,
-        epochs,
-        ratios,
-        intervals,
+        law=law.name,
+        params_kind=law.params_kind,
+        params=params,
+        tokens=tokens,
+        loss=loss,
+        tokens_per_param=tokens / params,
+        batch_tokens=batch,
+        steps=tokens / batch,
+        flops=flops,
+        epochs=epochs,
+        outside=ratios,
+        intervals=intervals,
     )
 
 
 def data_limit(law: Law, budget: Budget, unique: float) -> DataLimit:
     from scipy.optimize import brentq
 
-    plain = replace(law, samples={})
+    plain = msgspec.structs.replace(law, samples={})
     limited = choose(law, budget, unique)
     budget = replace(budget, flops=limited.flops)
     ample = choose(plain, budget)

@@ -1,7 +1,6 @@
 """Minimise a summed Huber loss on log values, for many starts or resamples at once."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ _STRIDES = (1.0, 3.0)
 _MOST_STEPS = 200
 
 
-def objective(residuals: Array, weights: Any = 1.0) -> Array:
+def objective(residuals: Array, weights: Array | float = 1.0) -> Array:
     size = np.abs(residuals)
     each = np.where(size <= DELTA, size**2 / 2, DELTA * (size - DELTA / 2))
     return np.asarray(np.nan_to_num((weights * each).sum(-1), nan=np.inf))
@@ -64,7 +63,7 @@ def polished(residuals: Residuals, start: Array, bounds: Array) -> Array:
     """One row taken the last of the way: reweighting closes in on a minimum only linearly."""
     from scipy.optimize import least_squares
 
-    tight: Any = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-14)
+    tight = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-14)
     with np.errstate(all="ignore"):
         found = least_squares(
             lambda row: residuals(row[None])[0],

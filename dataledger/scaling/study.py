@@ -3,9 +3,9 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from dataledger.errors import LedgerError
+from dataledger.model.values import Row
 from dataledger.scaling import accounting
 
 HORIZONS = (5, 20, 80)
@@ -54,7 +54,7 @@ def _room(ladder: list[dict[str, int]], design: Design) -> float:
     return min(data, (design.flops or math.inf) / (cost * design.seeds))
 
 
-def schedule(tokens: float, width: int, context_length: int) -> dict[str, Any]:
+def schedule(tokens: float, width: int, context_length: int) -> Row:
     """B follows the tokens alone. If it grew with N, the larger models would take fewer steps on
     the same tokens, and the fit would read that as N being of no use.
 
@@ -73,7 +73,7 @@ def schedule(tokens: float, width: int, context_length: int) -> dict[str, Any]:
     }
 
 
-def runs(design: Design) -> tuple[list[dict[str, Any]], float]:
+def runs(design: Design) -> tuple[list[Row], float]:
     """The runs, and the share of HORIZONS that they get: under 1 if even the smallest do not fit.
 
     No run repeats data, and each one's cosine schedule ends at its own last step.

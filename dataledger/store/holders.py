@@ -1,4 +1,4 @@
-"""Which copies of a ledger use a --store. Each says so there, so that no copy's `gc` harms another."""
+"""The copies of a ledger that use a --store. Each says so there, so that `gc` harms no other."""
 
 import socket
 from contextlib import suppress
@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from dataledger.errors import LedgerError
-from dataledger.store import files
-from dataledger.store.folder import Store
+from dataledger.storage import files
+from dataledger.store.root import Store
 
 if TYPE_CHECKING:
-    from dataledger.store.area import Area
+    from dataledger.storage.folder import Folder
 
 _ANNOUNCED = "announced"
 
@@ -30,10 +30,10 @@ def holder_of(store: Store) -> Holder:
     return Holder(f"{status.st_ino}-{status.st_ctime_ns}", socket.gethostname(), str(store.root))
 
 
-def _notes(address: str) -> "Area":
-    from dataledger.store.area import Area
+def _notes(address: str) -> "Folder":
+    from dataledger.storage.folder import Folder
 
-    return Area(address) / "holders"
+    return Folder(address) / "holders"
 
 
 def register(store: Store, address: str) -> None:

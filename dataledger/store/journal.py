@@ -4,17 +4,20 @@ import getpass
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
+
+import msgspec
 
 from dataledger.errors import LedgerError, ReadOnlyError
-from dataledger.store.files import canonical, put_if_absent, sha256
+from dataledger.model.events import Event, decoded, encoded
+from dataledger.model.values import JsonObject
+from dataledger.storage.files import canonical, put_if_absent, sha256
 
-Event = dict[str, Any]
-"""One fact. `kind` says which; `files` names the stored files that it needs."""
+E = TypeVar("E", bound=Event)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def _user() -> str:
         return f"uid {os.getuid()}"
 
 
-def _sealed(body: dict[str, Any]) -> bytes:
+def _sealed(body: JsonObject) -> bytes:
     """A record holds its own checksum too, since nothing yet follows the newest one."""
     return canonical({**body, "checksum": sha256(canonical(body))}) + b"\n"
 
@@ -51,7 +54,7 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._entries: list[Entry] = []
-        self._events: defaultdict[str, list[Event]] = defaultdict(list)
+        self._events: defaultdict[type, list[Event]] = defaultdict(list)
 
     def path(self, number: int) -> Path:
         return self.folder / f"{number:010d}.json"
@@ -67,13 +70,22 @@ class Journal:
             body = json.loads(data)
             del body["checksum"]
             if _sealed(body) == data and body["number"] == number:
-                return Entry(**body, sha256=sha256(data))
+                return Entry(**body | {"events": self._decoded(body)}, sha256=sha256(data))
             fault = "is damaged"
         except FileNotFoundError:
             fault = "is missing"
         except (ValueError, KeyError, TypeError):
             fault = "is damaged"
         raise LedgerError(f"Journal record {self.path(number)} {fault}. Restore it from a copy.")
+
+    def _decoded(self, body: JsonObject) -> list[Event]:
+        try:
+            return decoded(body["events"])
+        except msgspec.ValidationError as error:
+            raise LedgerError(
+                f"Journal record {self.path(body['number'])} is from a newer release ({error})."
+                " Upgrade dataledger."
+            ) from None
 
     def entries(self) -> list[Entry]:
         """Every record, oldest first."""
@@ -87,16 +99,16 @@ class Journal:
                 )
             self._entries.append(entry)
             for event in entry.events:
-                self._events[event["kind"]].append(event)
+                self._events[type(event)].append(event)
         return self._entries
 
-    def events(self, kind: str, **matching: Any) -> list[Event]:
+    def events(self, kind: type[E], **matching: object) -> list[E]:
         """The events of one kind with the given values, oldest first."""
         self.entries()
-        wanted = matching.items()
-        return [event for event in self._events[kind] if wanted <= event.items()]
+        found = cast(list[E], self._events[kind])
+        return [e for e in found if all(getattr(e, k) == v for k, v in matching.items())]
 
-    def commit(self, decide: Callable[[], list[Event]]) -> bool:
+    def commit(self, decide: Callable[[], Sequence[Event]]) -> bool:
         """Append what `decide` returns, asking again if another process commits first.
 
         So `decide` may check the journal and rely on what it sees. False if it returns nothing.
@@ -107,7 +119,9 @@ class Journal:
             if not (events := decide()):
                 return False
             if self.folder.exists() and not os.access(self.folder, os.W_OK):
-                raise ReadOnlyError(self.folder.parent)
+                raise ReadOnlyError.at(self.folder.parent)
             body = {"number": number, "previous": previous, "time": now(), "user": _user()}
-            if put_if_absent(self.path(number), _sealed({**body, "events": events})):
+            if put_if_absent(
+                self.path(number), _sealed({**body, "events": list(map(encoded, events))})
+            ):
                 return True

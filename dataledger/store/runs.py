@@ -9,17 +9,13 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from dataledger.errors import LedgerError
-from dataledger.store import files
-from dataledger.store.folder import Store
-from dataledger.store.journal import Event
+from dataledger.model.events import RunEvent
+from dataledger.model.run import LIVE, Checkpoint, Curves, RunFacts
+from dataledger.storage import files
+from dataledger.store.root import Store
 
-Facts = dict[str, Any]
-Curves = dict[str, dict[int, float]]
-"""Each metric's value by step."""
-LIVE = "running"
 encode_line = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -51,19 +47,19 @@ def live_logs(store: Store) -> dict[str, list[int]]:
     return found
 
 
-def latest(store: Store) -> dict[str, Event]:
-    return {event["run"]: event for event in store.journal.events("run")}
+def latest(store: Store) -> dict[str, RunEvent]:
+    return {event.run: event for event in store.journal.events(RunEvent)}
 
 
-def find(store: Store, name: str) -> Event:
+def find(store: Store, name: str) -> RunEvent:
     store.require()
     if name not in (known := latest(store)):
         raise LedgerError(f"There is no run {name!r}. `dataledger run list` lists them.")
     return known[name]
 
 
-def run_event(name: str, facts: Facts, log_file: str | None = None) -> Event:
-    return {"kind": "run", "run": name, "facts": facts, "files": [log_file] if log_file else []}
+def run_event(name: str, facts: RunFacts, log_file: str | None = None) -> RunEvent:
+    return RunEvent(name, facts, files=[log_file] if log_file else [])
 
 
 def put_curves(store: Store, curves: Curves) -> str | None:
@@ -76,28 +72,30 @@ def put_curves(store: Store, curves: Curves) -> str | None:
     return store.put("metrics", lines.encode(), "jsonl") if lines else None
 
 
-def log_bytes(store: Store, event: Event) -> bytes:
-    if event["facts"]["status"] != LIVE:
-        return store.get(event["files"][0]) if event["files"] else b""
+def log_bytes(store: Store, event: RunEvent) -> bytes:
+    if event.facts.status != LIVE:
+        return store.get(event.files[0]) if event.files else b""
     try:
-        return live_path(store, log_key(event["run"])).read_bytes()
+        return live_path(store, log_key(event.run)).read_bytes()
     except FileNotFoundError:
         return b""
 
 
 @dataclass
 class Log:
-    """What a log comes to. `facts` are those that the run stated as it went."""
+    """What a log comes to. `seconds` is the wall-clock time of all its attempts."""
 
     curves: Curves = field(default_factory=lambda: defaultdict(dict))
-    facts: Facts = field(default_factory=dict)
-    checkpoints: list[Facts] = field(default_factory=list)
+    seconds: float | None = None
+    checkpoints: list[Checkpoint] = field(default_factory=list)
 
-    def extend(self, lines: list[Any]) -> None:
+    def extend(self, lines: list[tuple[int, dict[str, float]]]) -> None:
         """Add one attempt. It abandons what earlier ones logged past the step it resumed from."""
-        steps = [step for step, values in lines if "train_loss" in values] or [s for s, _ in lines]
-        for name, curve in self.curves.items() if steps else ():
-            self.curves[name] = {step: value for step, value in curve.items() if step <= steps[0]}
+        if not lines:
+            return
+        first = next((step for step, values in lines if "train_loss" in values), lines[0][0])
+        for name, curve in self.curves.items():
+            self.curves[name] = {step: value for step, value in curve.items() if step <= first}
         for step, values in lines:
             for name, value in values.items():
                 self.curves[name][step] = value
@@ -106,17 +104,17 @@ class Log:
 def replay(data: bytes) -> Log:
     """Read a log. A step logged again replaces its value, and a line torn by a kill is dropped."""
     log = Log()
-    attempt: list[Any] = []
+    attempt: list[tuple[int, dict[str, float]]] = []
     for text in data.decode(errors="replace").split("\n")[:-1]:
         with suppress(ValueError):
             if isinstance(line := json.loads(text), list):
-                attempt.append(line)
+                attempt.append((line[0], line[1]))
             elif "attempt" in line:
                 log.extend(attempt)
                 attempt = []
             else:
-                log.facts |= line.get("facts", {})
-                log.checkpoints += line.get("checkpoints", [])
+                log.seconds = line.get("facts", {}).get("seconds", log.seconds)
+                log.checkpoints += [Checkpoint(**each) for each in line.get("checkpoints", ())]
     log.extend(attempt)
     log.curves = {name: dict(sorted(curve.items())) for name, curve in log.curves.items() if curve}
     return log

@@ -8,10 +8,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dataledger.store import files, holders
-from dataledger.store.area import Area
-from dataledger.store.folder import Store
-from dataledger.store.shards import Shelf
+from dataledger.storage import files
+from dataledger.storage.folder import Folder
+from dataledger.store import holders
+from dataledger.store.root import Store
+from dataledger.store.shards import ShardFiles
 
 log = logging.getLogger(__name__)
 STORE_NOTE = "store.txt"
@@ -22,7 +23,7 @@ STORE_NOTE = "store.txt"
 class Scratch:
     """`shared` is what the workers see; `local` is the driver's own, for what DuckDB spills."""
 
-    shared: Area
+    shared: Folder
     local: Path
 
 
@@ -31,7 +32,7 @@ def job_lock(store: Store, job: str) -> Path:
 
 
 @contextmanager
-def scratch(store: Store, shelf: Shelf, job: str | None = None) -> Iterator[Scratch]:
+def scratch(store: Store, shard_files: ShardFiles, job: str | None = None) -> Iterator[Scratch]:
     """Own a scratch folder. A named job's is kept after a failure; any other is always cleared.
 
     A user who may only read gets a folder in $TMPDIR, and can run no named job.
@@ -40,18 +41,21 @@ def scratch(store: Store, shelf: Shelf, job: str | None = None) -> Iterator[Scra
         store.require_writable()
     if not store.writable:
         with store.writing(), tempfile.TemporaryDirectory(prefix="dataledger-") as folder:
-            yield Scratch(Area(folder), Path(folder) / "driver")
+            yield Scratch(Folder(folder), Path(folder) / "driver")
         return
     name = job or uuid.uuid4().hex
-    shared, local = shelf.area / "scratch" / name, Area(shelf.ledger) / "scratch" / name
+    shared, local = (
+        shard_files.folder / "scratch" / name,
+        Folder(shard_files.ledger) / "scratch" / name,
+    )
     with ExitStack() as stack:
         stack.enter_context(store.writing())
         if not stack.enter_context(files.locked(job_lock(store, name), wait=False)):
             log.warning("The same job is running in another process; waiting for it.")
             stack.enter_context(files.locked(job_lock(store, name)))
-        if shelf.store:
-            holders.register(store, shelf.store)
-        local.write(STORE_NOTE, (shelf.store or "").encode())
+        if shard_files.location:
+            holders.register(store, shard_files.location)
+        local.write(STORE_NOTE, (shard_files.location or "").encode())
         (local / "driver").clear()
         finished = False
         try:

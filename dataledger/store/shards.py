@@ -5,16 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from dataledger.errors import LedgerError, UsageError
-from dataledger.recipe import PERMUTATIONS
-from dataledger.store.area import Area, file_sha256
-from dataledger.store.folder import Store
-from dataledger.store.revisions import REMOVED, Shard
+from dataledger.model.constants import PERMUTATIONS, REMOVED
+from dataledger.model.manifest import Shard
+from dataledger.storage.folder import Folder, file_sha256
+from dataledger.store.root import Store
 
 _ROW_GROUP_BYTES = 2 << 20
 _LABELS = ["source", "license", "language", "domain", "input"]
@@ -40,18 +41,18 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ShardFiles:
     """Where a command finds shards, and puts new ones and its scratch files."""
 
     ledger: str
-    store: str | None = None
+    location: str | None = None
 
     @classmethod
-    def of(cls, store: Store, address: str | None = None) -> "Shelf":
-        return cls(str(store.root), address)
+    def of(cls, store: Store, location: str | None = None) -> "ShardFiles":
+        return cls(str(store.root), location)
 
     @classmethod
-    def within(cls, store: Store, given: str) -> "Shelf":
+    def within(cls, store: Store, given: str) -> "ShardFiles":
         """A folder of this ledger's own in a --store, so that `gc` meets no other's files."""
         place, mark, query = given.removeprefix("file://").partition("?")
         if "://" not in place:
@@ -65,17 +66,17 @@ class Shelf:
         return cls.of(store, f"{place.rstrip('/')}/{store.identity()}{mark}{query}")
 
     @property
-    def area(self) -> Area:
-        return Area(self.store or self.ledger)
+    def folder(self) -> Folder:
+        return Folder(self.location or self.ledger)
 
-    def home(self, shard: Shard) -> Area:
-        return Area(shard.store or self.ledger) / "shards"
+    def home(self, shard: Shard) -> Folder:
+        return Folder(shard.location or self.ledger) / "shards"
 
     def read(
         self,
         shard: Shard,
         columns: Sequence[str] | None = None,
-        rows: Any = None,
+        rows: NDArray[np.int64] | None = None,
         groups: slice = slice(None),
     ) -> Iterator[tuple[int, pa.Table]]:
         """Each of `groups` with its first row's number; given `rows`, only those that hold one."""
@@ -98,10 +99,10 @@ class Shelf:
 class ShardWriter:
     """Streams rows into one shard. The file is dropped unless `finish` is called."""
 
-    def __init__(self, shelf: Shelf, split: str, cleanup: ExitStack) -> None:
-        self._shelf, self._split = shelf, split
+    def __init__(self, shard_files: ShardFiles, split: str, cleanup: ExitStack) -> None:
+        self._shard_files, self._split = shard_files, split
         self._schema = REMOVALS if split == REMOVED else DOCUMENTS
-        self._path = cleanup.enter_context((shelf.area / "shards").draft())
+        self._path = cleanup.enter_context((shard_files.folder / "shards").draft())
         names = self._schema.names
         writer = pq.ParquetWriter(
             cleanup.enter_context(pa.OSFile(str(self._path), "wb")),
@@ -135,6 +136,8 @@ class ShardWriter:
         self._writer.close()
         with self._path.open("rb") as file:
             digest, size = file_sha256(file), file.tell()
-        shard = Shard(digest, self._split, self._rows, size, self._text_bytes, self._shelf.store)
-        self._shelf.home(shard).place(self._path, shard.name, lasting=True)
+        shard = Shard(
+            digest, self._split, self._rows, size, self._text_bytes, self._shard_files.location
+        )
+        self._shard_files.home(shard).place(self._path, shard.name, lasting=True)
         return shard

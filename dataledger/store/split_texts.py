@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from dataledger.model.events import SplitTextsEvent
+from dataledger.model.manifest import Ref
+from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions
-from dataledger.store.files import canonical, sha256
-from dataledger.store.folder import Store
-from dataledger.store.revisions import Ref
+from dataledger.store.root import Store
 
 
 def texts_sha256(items: int, owners: Sequence[int], texts: Sequence[str]) -> str:
@@ -16,26 +17,26 @@ def texts_sha256(items: int, owners: Sequence[int], texts: Sequence[str]) -> str
 
 def shards_sha256(store: Store, ref: Ref) -> str:
     """Runs that the first release recorded know their evaluation set by this."""
-    shards = revisions.manifest(store, ref.revision)["shards"]
-    return sha256(canonical(sorted(s["sha256"] for s in shards if s["split"] == ref.split)))
+    shards = revisions.manifest(store, ref.revision).shards
+    return sha256(canonical(sorted(s.sha256 for s in shards if s.split == ref.split)))
 
 
 def known(store: Store, ref: Ref) -> str | None:
     """The hash of the split's texts if it was measured. For a retired one, that of its shards."""
     shards = shards_sha256(store, ref)
-    for event in store.journal.events("split_texts", shards_sha256=shards):
-        return str(event["sha256"])
+    if events := store.journal.events(SplitTextsEvent, shards_sha256=shards):
+        return events[0].sha256
     return None if revisions.holds(store, ref.revision) else shards
 
 
 def measured(store: Store, ref: Ref) -> str:
-    from dataledger.store.shards import Shelf
+    from dataledger.store.shards import ShardFiles
 
     if found := known(store, ref):
         return found
     rows: list[tuple[str, str]] = []
     for shard in revisions.shards(store, ref):
-        for _, table in Shelf.of(store).read(shard, ["doc_id", "text"]):
+        for _, table in ShardFiles.of(store).read(shard, ["doc_id", "text"]):
             rows += zip(table["doc_id"].to_pylist(), table["text"].to_pylist(), strict=True)
     return texts_sha256(len(rows), range(len(rows)), [text for _, text in sorted(rows)])
 
@@ -43,6 +44,6 @@ def measured(store: Store, ref: Ref) -> str:
 def recorded(store: Store, ref: Ref) -> str:
     """As `measured`, and kept in the journal so that the logger need not read the split."""
     found, shards = measured(store, ref), shards_sha256(store, ref)
-    event = {"kind": "split_texts", "shards_sha256": shards, "sha256": found}
+    event = SplitTextsEvent(shards, found)
     store.journal.commit(lambda: [] if known(store, ref) else [event])
     return found

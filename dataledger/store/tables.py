@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dataledger.store.folder import Store
+from dataledger.store.root import Store
 
 
 def put_table(store: Store, table: pa.Table, kind: str = "tables") -> str:

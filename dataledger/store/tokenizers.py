@@ -5,14 +5,18 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+import msgspec
 
 from dataledger import hub
 from dataledger.errors import LedgerError
-from dataledger.recipe import DEFAULT_TOKENIZER
+from dataledger.model.constants import DEFAULT_TOKENIZER
+from dataledger.model.events import CountEvent
+from dataledger.model.manifest import Pin
+from dataledger.storage import files
 from dataledger.store import revisions
-from dataledger.store.folder import Store
+from dataledger.store.root import Store
 
 _OFFLINE = (
     "You can also give a tokenizer.json with --tokenizer FILE, or count bytes with "
@@ -26,23 +30,6 @@ _END_KEYS = (
 _DEFAULT_REPOSITORY, _DEFAULT_COMMIT = DEFAULT_TOKENIZER.split("@")
 
 
-@dataclass(frozen=True)
-class Pin:
-    """One exact tokenizer. `revision` is the SHA-256 of its file.
-
-    `eos_token` is from the configuration beside a local file.
-    """
-
-    name: str
-    revision: str
-    hub_commit: str | None = None
-    eos_token: str | int | None = None
-
-    @property
-    def file(self) -> str:
-        return f"tokenizers/{self.revision}.json"
-
-
 def _parsed(spec: str) -> tuple[str, str]:
     name, _, commit = spec.partition("@")
     if name in ("gpt2", _DEFAULT_REPOSITORY):
@@ -53,8 +40,8 @@ def _parsed(spec: str) -> tuple[str, str]:
 def known(store: Store, spec: str) -> Pin | None:
     """A tokenizer that the ledger has used stays pinned, and needs no network again."""
     name, commit = _parsed(spec)
-    for event in reversed(store.journal.events("count")):
-        pin = Pin(**event["tokenizer"])
+    for event in reversed(store.journal.events(CountEvent)):
+        pin = event.tokenizer
         by_name = pin.name == name and (pin.hub_commit or "").startswith(commit)
         if by_name or (len(name) >= 8 and pin.revision.startswith(name)):
             return pin
@@ -89,8 +76,8 @@ def end_token(found: Pin) -> str | int | None:
         raise LedgerError(f"{error} Name the token that ends a document with --eod.") from None
 
 
-def pin(store: Store, spec: str) -> Pin:
-    """Resolve `bytes`, FILE, REPO[@REV] or a tokenizer revision, and keep a copy in the ledger."""
+def pin(store: Store, spec: str, *, keep: bool = True) -> Pin:
+    """Resolve `bytes`, FILE, REPO[@REV] or a tokenizer revision, and `keep` a copy."""
 
     def kept(name: str, data: bytes, commit: str | None = None) -> Pin:
         from dataledger.text.tokens import Tokenizer
@@ -100,6 +87,8 @@ def pin(store: Store, spec: str) -> Pin:
                 Tokenizer(data)
         except LedgerError as error:
             raise LedgerError(f"Tokenizer {spec!r} is {error}. {_OFFLINE}") from None
+        if not keep:
+            return Pin(name, files.sha256(data), commit)
         with store.writing():
             return Pin(name, Path(store.put("tokenizers", data, "json")).stem, commit)
 
@@ -110,7 +99,7 @@ def pin(store: Store, spec: str) -> Pin:
     for path in (Path(spec).expanduser(), Path(spec).expanduser() / "tokenizer.json"):
         if path.is_file():
             found = kept(f"{path.resolve().parent.name}/{path.name}", path.read_bytes())
-            return replace(found, eos_token=_stated_end(path.parent.joinpath))
+            return msgspec.structs.replace(found, eos_token=_stated_end(path.parent.joinpath))
     if used := known(store, spec):
         return used
     name, commit = _parsed(spec)
@@ -122,8 +111,4 @@ def pin(store: Store, spec: str) -> Pin:
 
 def chosen(store: Store, revision: str, spec: str | os.PathLike[str] | None) -> Pin:
     """The tokenizer that is named, else the one that the revision was first counted with."""
-    return (
-        pin(store, os.fspath(spec))
-        if spec
-        else Pin(**revisions.manifest(store, revision)["tokenizer"])
-    )
+    return pin(store, os.fspath(spec)) if spec else revisions.manifest(store, revision).tokenizer

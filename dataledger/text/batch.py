@@ -4,17 +4,17 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from dataledger.text.kernel import Bytes, Indexes
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def offsets_of(lengths: Any) -> Indexes:
+def offsets_of(lengths: Sequence[int] | NDArray[np.integer]) -> Indexes:
     """Where each of several runs starts, and where the last ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
@@ -63,14 +63,17 @@ class Texts:
         return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()
 
 
-def mend(texts: list[Any]) -> int:
+def mend(texts: list[str] | list[str | None]) -> int:
     """Put U+FFFD in place of each lone surrogate, which UTF-8 cannot hold. Returns how many."""
-    mended = [_SURROGATE.subn("\ufffd", text) if text else (text, 0) for text in texts]
-    texts[:] = [text for text, _ in mended]
-    return sum(count for _, count in mended)
+    total = 0
+    for row, text in enumerate(texts):
+        if text:
+            texts[row], count = _SURROGATE.subn("\ufffd", text)
+            total += count
+    return total
 
 
-def string_array(texts: list[Any]) -> pa.Array:
+def string_array(texts: list[str]) -> pa.Array:
     """The texts as an Arrow array, mended if they must be."""
     try:
         return pa.array(texts, pa.string())

@@ -41,11 +41,12 @@ class _Kernel:
 
     def __call__(self, *arguments: Any) -> Any:
         with _compiling:
-            names = self._function.__globals__
-            for name, each in () if self._compiled else list(names.items()):
-                if isinstance(each, _Kernel):
-                    jit = _numba().njit(cache=True, nogil=True, error_model="numpy")
-                    names[name] = each._compiled = jit(each._function)
+            if not self._compiled:
+                names = self._function.__globals__
+                jit = _numba().njit(cache=True, nogil=True, error_model="numpy")
+                for name, each in list(names.items()):
+                    if isinstance(each, _Kernel):
+                        names[name] = each._compiled = jit(each._function)
         return self._compiled(*arguments)
 
 

@@ -2,23 +2,16 @@
 
 import re
 
-try:
-    import pycld2
-except ImportError:  # It has no wheel for Linux on aarch64.
-    pycld2 = None
+import pycld2
 
-MODEL = "pycld2 0.42" if pycld2 else None
-MISSING = "Languages are not detected here: pycld2 is not installed (pip install pycld2==0.42)."
 SAMPLE_CHARACTERS = 256
 _LINK = re.compile(r"https?://\S+")
 _CODES = {"un": None, "xxx": None, "iw": "he", "jw": "jv", "zh-Hant": "zh"}
-KNOWN = frozenset(_CODES.get(code, code) for _, code in (pycld2.LANGUAGES if pycld2 else ()))
+KNOWN = frozenset(_CODES.get(code, code) for _, code in pycld2.LANGUAGES)
 
 
 def detect(text: str) -> str | None:
     """An ISO 639 code; None if the text shows no language."""
-    if not pycld2:
-        return None
     start = max(0, (len(text) - SAMPLE_CHARACTERS) // 2)
     sample = text[start : start + SAMPLE_CHARACTERS]
     if "://" in sample:  # Links read as English.

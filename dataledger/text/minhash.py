@@ -1,16 +1,14 @@
 """MinHash signatures, equal to datasketch's `affine32` over the low 32 bits of each shingle."""
 
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dataledger.recipe import PERMUTATION_SEED, PERMUTATIONS
+from dataledger.lazy import datasketch
+from dataledger.model.constants import PERMUTATION_SEED, PERMUTATIONS
+from dataledger.text.batch import Texts
 from dataledger.text.kernel import Codes, Hashes, Indexes, kernel
-from dataledger.text.words import Runs
-
-if TYPE_CHECKING:
-    from datasketch import MinHash
+from dataledger.text.words import Runs, shingles, words
 
 SIGNATURE_BYTES = 4 * PERMUTATIONS
 
@@ -67,9 +65,14 @@ def band_keys(signed: Codes, bands: int, rows: int) -> Hashes:
     return keys
 
 
-def to_datasketch(stored: bytes) -> "MinHash":
+def to_datasketch(stored: bytes) -> "datasketch.MinHash":
     """A shard's `minhash` value as a datasketch MinHash, which takes shingle hashes as input."""
-    from datasketch import MinHash
-
     values = np.frombuffer(stored, "<u4")
-    return MinHash(seed=PERMUTATION_SEED, hashvalues=values, hashfunc=int, scheme="affine32")
+    return datasketch.MinHash(
+        seed=PERMUTATION_SEED, hashvalues=values, hashfunc=int, scheme="affine32"
+    )
+
+
+def of_text(text: str) -> "datasketch.MinHash":
+    """A text's signature, to query `Ledger.minhash` with."""
+    return to_datasketch(signatures(shingles(words(Texts.of([text]))))[0].tobytes())

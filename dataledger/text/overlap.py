@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataledger.recipe import SHINGLE_WORDS
+from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text.kernel import Flags, Hashes, Indexes, kernel
 from dataledger.text.words import Runs
 

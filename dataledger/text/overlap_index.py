@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dataledger.recipe import SHINGLE_WORDS
+from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import overlap
 from dataledger.text.batch import Texts, offsets_of
 from dataledger.text.kernel import Flags, Hashes, Indexes

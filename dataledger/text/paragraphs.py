@@ -1,13 +1,22 @@
 """Paragraphs: the pieces between empty lines or, in a text with no empty line, its lines."""
 
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import TypedDict
 
 LEAST_WORDS = 8
 """A shorter paragraph, such as a heading, is never cut."""
 _EMPTY_LINE = re.compile(r"\n[ \t\r]*\n")
 _SPACE = re.compile(r"\s*")
+
+
+class Cut(TypedDict):
+    """Some characters of a text, and the kept paragraph that they repeat."""
+
+    start: int
+    end: int
+    kept: str
+    similarity: float
 
 
 def spans(text: str) -> list[tuple[int, int]]:
@@ -20,7 +29,7 @@ def spans(text: str) -> list[tuple[int, int]]:
     return found
 
 
-def without(text: str, cuts: Iterable[Mapping[str, Any]]) -> str:
+def without(text: str, cuts: Iterable[Cut]) -> str:
     """The text less some spans, given in order, and the space that follows each."""
     pieces, at = [], 0
     for cut in cuts:

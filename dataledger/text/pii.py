@@ -36,7 +36,8 @@ _PHONES = (  # North American, Korean mobile, Korean landline, French.
 )
 _CARD = rb"\d{12,19}|\d{4}(?P<gap>[ -])(?:\d{6}(?P=gap)\d{4,5}|\d{4}(?P=gap)\d{4}(?P=gap)\d{4})"
 _ODD_CARD = re.compile(  # Nineteen or fifteen digits in fours, and sixteen between dots.
-    rb"(?<![A-Za-z0-9])(?<!\d[ .-])(?:\d{4}([ .-])(?:\d{4}\1){2,3}\d{3}|\d{4}(?:\.\d{4}){3}|\d{6} \d{13})"
+    rb"(?<![A-Za-z0-9])(?<!\d[ .-])"
+    rb"(?:\d{4}([ .-])(?:\d{4}\1){2,3}\d{3}|\d{4}(?:\.\d{4}){3}|\d{6} \d{13})"
     rb"(?![A-Za-z0-9]|[.-]\d)"
 )
 _ANY_NUMBER = (
@@ -161,7 +162,7 @@ def _ibans(text: bytes, start: int, end: int) -> Iterator[Span]:
 def _numbers(text: bytes, start: int, end: int) -> Iterator[Span]:
     if end - start >= 8 and _IBAN_START.search(text, max(0, start - 28), end + 4):
         yield from _ibans(text, start, end)
-    for card in _ODD_CARD.finditer(text, start, end + 2) if end - start > 15 else ():
+    for card in _ODD_CARD.finditer(text, start, end + 2):
         digits = card[0].translate(None, b" .-")
         if _luhn(digits) and (_ISSUER.fullmatch(digits) or _after("card", text, card.start())):
             yield *card.span(), "card"

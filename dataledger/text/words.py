@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import unicodedata2
 
-from dataledger.recipe import SHINGLE_WORDS
+from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import characters
 from dataledger.text.batch import Texts
 from dataledger.text.characters import ALONE, EXPANDS, JOINS, LETTER, VALUE_SHIFT

@@ -44,16 +44,9 @@ CREATE MACRO repeats_worth(fresh, total, half_life) AS
   fresh * (1 + half_life * (1 - exp(-greatest(total / fresh - 1, 0) / half_life)));
 CREATE MACRO useful_params(c, u) AS u ** (law_constant(c, 'beta') / law_constant(c, 'alpha'))
   * (law_constant(c, 'alpha') * law_constant(c, 'A') / law_constant(c, 'beta') / law_constant(c, 'B')) ** (1 / law_constant(c, 'alpha'));
+-- Each module of dataledger/scaling/forms adds its own case.
 CREATE MACRO form_loss(form, c, n, t, u) AS CASE form
-  WHEN 'parametric' THEN parametric_form(c, n, t)
-  WHEN 'repeated' THEN parametric_form(c,
-    repeats_worth(least(n, useful_params(c, least(t, u))), n, law_constant(c, 'R_N')) + 0 * n,
-    repeats_worth(least(t, u), t, law_constant(c, 'R_D')) + 0 * t)
-  WHEN 'kaplan' THEN ((law_constant(c, 'N_c') / n) ** (law_constant(c, 'alpha_N') / law_constant(c, 'alpha_D'))
-    + law_constant(c, 'D_c') / least(t, u)) ** law_constant(c, 'alpha_D')
-  WHEN 'params' THEN (law_constant(c, 'N_c') / n) ** law_constant(c, 'alpha')
-  WHEN 'data' THEN (law_constant(c, 'D_c') / least(t, u)) ** law_constant(c, 'alpha')
-  WHEN 'compute' THEN (law_constant(c, 'C_c') * 8.64e19 / 6 / n / t) ** law_constant(c, 'alpha')
+{forms}
 END;
 
 -- Any law's loss by its name, and the best-known ones by themselves.

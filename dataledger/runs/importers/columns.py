@@ -35,9 +35,7 @@ ROLES = {name: [squeezed(name)] for name in SETTINGS if name not in _UNREAD}
 ROLES |= {role: spellings.split() for role, spellings in _SPELLINGS.items()}
 SHAPE = ("n_layer", "d_model", "n_head")
 LOSSES = ("loss", "val_loss", "train_loss", "test_loss")
-WORDS = {"run", "dataset", "architecture"} | {
-    n for n, s in SETTINGS.items() if len(s.metavar) > 1 or n == "tokenizer"
-}
+WORDS = {"run", "dataset"} | {name for name, each in SETTINGS.items() if not each.is_number}
 _UNIT = re.compile(
     r"(.+?)\s*(?:[(\[](?:in )?(k|m|b|t|millions?|billions?|nats)[)\]]|_(k|m|b|millions|billions))",
     re.I,

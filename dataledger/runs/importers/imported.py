@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from dataledger.model.run import Curves
+from dataledger.model.values import JsonObject
 from dataledger.runs.metric_names import canonical
-from dataledger.store.runs import Curves
 
 
 @dataclass
@@ -17,10 +17,10 @@ class Imported:
     """
 
     name: str | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: JsonObject = field(default_factory=dict)
     curves: Curves = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    facts: dict[str, object] = field(default_factory=dict)
+    facts: JsonObject = field(default_factory=dict)
     revision: str | None = None
     origin: Path | None = None
     names_are_final: bool = False
@@ -30,13 +30,18 @@ class Imported:
         return self
 
     @property
+    def logged_steps(self) -> list[int]:
+        """Those of its longest curve."""
+        return max((sorted(curve) for curve in self.curves.values()), key=len, default=[])
+
+    @property
     def last_step(self) -> int:
         logged = (max(curve) for curve in self.curves.values() if curve)
         return int(self.settings.get("steps") or max(logged, default=0))
 
     def stopped_short_of(self, planned: int) -> bool:
         """Where S is not stated, the steps after the last logged one may still have been taken."""
-        steps = sorted(max(self.curves.values(), key=len, default={}))
+        steps = self.logged_steps
         unlogged = 0 if self.settings.get("steps") or len(steps) < 2 else steps[-1] - steps[-2]
         reach = self.last_step + max(unlogged - 1, 0) + (steps[:1] == [0] and unlogged > 0)
         return self.last_step > 0 and reach < planned

@@ -10,7 +10,7 @@ from dataledger.runs.settings import SETTINGS
 
 _MARKS = {"run", "processed_tokens", "unique_tokens_kind", "status"}
 _CARRIED = ("tokenizer_revision", "eval_sha256", "params_total", "params_non_embedding")
-_TEXTS = {name for name, setting in SETTINGS.items() if len(setting.metavar) > 1} | {"tokenizer"}
+_TEXTS = {name for name, setting in SETTINGS.items() if not setting.is_number}
 _READ = {*SETTINGS, *_CARRIED, "run", "processed_tokens", "config", "revision", "dataset"}
 
 

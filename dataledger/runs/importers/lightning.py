@@ -11,7 +11,7 @@ _SHIFTED = "Lightning counts steps from 0; 1 is added, so that a step is the upd
 
 def count_updates(run: Imported) -> Imported:
     """Add one to each step if the longest curve was logged at n - 1, 2n - 1 and so on."""
-    steps = sorted(max(run.curves.values(), key=len, default={}))
+    steps = run.logged_steps
     if steps and steps[0] + 1 == math.gcd(*(step + 1 for step in steps)):
         is_every_update = steps[:2] == [0, 1]
         if steps[0] or is_every_update:

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
+
+from dataledger.model.values import Json
 
 _BLANK = ("", "-", "—", "–", "?", "na", "n/a", "#n/a", "none", "null")
 _NUMBER = re.compile(r"([-+]?[\d.,]*\d[\d.,]*)(e[-+]?\d{1,3})?([kmbgt%]?)")
@@ -20,11 +21,11 @@ def _tidy(cell: str) -> str:
     return re.sub(r"(?<=\d)[ '_](?=\d{3}(?!\d))| (?=[kmbgt%]$)", "", text)
 
 
-def is_blank(cell: Any) -> bool:
+def is_blank(cell: Json) -> bool:
     return cell is None or (isinstance(cell, str) and _tidy(cell) in _BLANK)
 
 
-def decimal_mark(cells: Iterable[Any], separator: str | None) -> str | None:
+def decimal_mark(cells: Iterable[Json], separator: str | None) -> str | None:
     """The mark that the table's unambiguous numbers use. None if they do not settle it."""
     marks = set()
     for cell in cells:
@@ -36,7 +37,7 @@ def decimal_mark(cells: Iterable[Any], separator: str | None) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def number(cell: Any, mark: str | None, power: int = 0, *, small: bool = False) -> int | float:
+def number(cell: Json, mark: str | None, power: int = 0, *, small: bool = False) -> int | float:
     """A cell's value times 10**power. Raises ValueError with the cause.
 
     `small` says that it is a quantity, such as a loss, that is never in the thousands.

@@ -4,10 +4,10 @@ import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from dataledger import readers
 from dataledger.errors import InputError, UsageError
+from dataledger.model.values import Json
 from dataledger.readers import delimited
 from dataledger.runs.importers import numbers
 from dataledger.runs.importers.columns import LOSSES, SHAPE, WORDS, assigned
@@ -45,7 +45,7 @@ def _lines(source: readers.Source, options: readers.Options) -> tuple[list[Line]
     return lines, layout.separator
 
 
-def _flat(record: readers.Record) -> Iterator[tuple[str, Any]]:
+def _flat(record: readers.Record) -> Iterator[tuple[str, Json]]:
     for name, value in record.items():
         nested = isinstance(value, dict) and name in ("config", "summary", "metrics", "params")
         is_own = "unique_tokens_kind" in record
@@ -63,7 +63,7 @@ class Table:
     def fault(self, line: Line, column: str, cause: object) -> InputError:
         return InputError(f"{self.uri}: {line[0]}, column {column!r}: {str(cause).rstrip('.')}.")
 
-    def setting(self, line: Line, column: str, name: str, value: Any) -> Any:
+    def setting(self, line: Line, column: str, name: str, value: Json) -> Json:
         """The value, once it is known to be one that the setting takes."""
         try:
             SETTINGS[name].convert(value, "the value")
@@ -71,7 +71,7 @@ class Table:
             raise self.fault(line, column, error) from None
         return value
 
-    def value(self, line: Line, role: str) -> Any:
+    def value(self, line: Line, role: str) -> Json:
         column, power = self.roles.get(role, ("", 0))
         if numbers.is_blank(cell := line[1].get(column)) or role not in self.roles:
             return None
@@ -91,7 +91,7 @@ class Table:
         except ValueError as error:
             raise self.fault(line, column, error) from None
 
-    def extra(self, cell: Any) -> Any:
+    def extra(self, cell: Json) -> Json:
         """A cell outside the roles: a number if it reads as one."""
         try:
             plain = isinstance(cell, str) and not re.search(r"[a-df-z%]|^0\d", cell.strip(), re.I)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
+from dataledger.model.values import JsonObject
 from dataledger.readers.discovery import local_source
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
@@ -41,7 +41,7 @@ _STATED = {
 _LONGEST_LINE = 4000
 
 
-def _settings(lines: list[str]) -> dict[str, Any]:
+def _settings(lines: list[str]) -> JsonObject:
     text, found = "\n".join(lines), {}
     for name, pattern in _STATED.items():
         if match := re.search(pattern, text, re.MULTILINE):

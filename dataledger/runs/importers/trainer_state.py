@@ -1,9 +1,9 @@
 """The Hugging Face Trainer's trainer_state.json, and an output folder of checkpoints."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from dataledger import readers
+from dataledger.model.values import Json
 from dataledger.readers.discovery import local_source
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
@@ -12,7 +12,7 @@ from dataledger.runs.metric_names import metrics_of_trainer
 _NAME = "trainer_state.json"
 
 
-def _run(state: Mapping[str, Any]) -> Imported:
+def _run(state: Mapping[str, Json]) -> Imported:
     config = {key: state[key] for key in ("train_batch_size", "total_flos") if state.get(key)}
     run = Imported(settings={"steps": state.get("global_step"), "config": config})
     run.settings["planned_steps"] = state.get("max_steps") or None

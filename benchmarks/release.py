@@ -1,0 +1,41 @@
+"""The default ingest and --help beside the first release's, in alternating pairs."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import arguments, finish, measured, median, target
+
+RELEASE, PAIRS = "1756229", 5
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def command(code, *words):
+    return measured([sys.executable, "-P", "-m", "dataledger", *words], {"PYTHONPATH": str(code)})
+
+
+def main():
+    corpus = arguments(__doc__).data / "corpus"
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        subprocess.run(["git", "clone", "-q", ROOT, work / "old"], check=True)
+        subprocess.run(["git", "-C", work / "old", "checkout", "-q", RELEASE], check=True)
+        codes = {"then": work / "old", "now": ROOT}
+        ingests, helps = ({name: [] for name in codes} for _ in range(2))
+        for pair in range(PAIRS + 1):  # The first compiles the kernels.
+            for name, code in codes.items():
+                words = ["--ledger", work / f"{name}{pair}", "ingest", corpus, "--name=web"]
+                ingests[name].append(command(code, *words))
+                helps[name] += [command(code, "--help") for _ in range(3)]
+    for name in codes:
+        times = ", ".join(f"{run.seconds:.2f}" for run in ingests[name][1:])
+        print(f"{name}: ingest {times} s; --help {median(helps[name]).seconds:.3f} s")
+    then, now = (median(ingests[name][1:]).seconds for name in codes)
+    target("ingest over the first release's", now / then, most=1)
+    target("--help, seconds", median(helps["now"]).seconds, most=0.2)
+    finish()
+
+
+if __name__ == "__main__":
+    main()

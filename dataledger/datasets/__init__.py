@@ -1,0 +1,1 @@
+"""Making revisions and reading them: ingest, derive, count, describe and export."""

@@ -1,0 +1,69 @@
+"""Commit: a revision's manifest, name and token count, in one journal record."""
+
+import json
+import platform
+from importlib.metadata import version
+
+import msgspec
+
+from dataledger.datasets.counting import PARAGRAPHS, count_event, stages
+from dataledger.datasets.write import Written
+from dataledger.errors import LedgerError
+from dataledger.model.events import Event, RevisionEvent
+from dataledger.model.manifest import Lineage, Manifest, Pin
+from dataledger.store import revisions
+from dataledger.store.journal import now
+from dataledger.store.root import FORMAT_VERSION, Store
+from dataledger.version import __version__
+
+_TOOLS = ("duckdb", "numba", "pyarrow", "tokenizers", "unicodedata2", "xxhash")
+
+
+def manifest_of(lineage: Lineage, written: Written, pin: Pin) -> Manifest:
+    counts = stages(written.tally)
+    by_fate = written.tally.group_by("fate").aggregate([("documents", "sum")]).sort_by("fate")
+    fates = zip(by_fate["fate"].to_pylist(), by_fate["documents_sum"].to_pylist(), strict=True)
+    tools = {"dataledger": __version__, "python": platform.python_version()}
+    return Manifest(
+        **msgspec.structs.asdict(lineage),
+        format_version=FORMAT_VERSION,
+        created_at=now(),
+        documents=counts["deduplicated"]["documents"],
+        removed={fate: count for fate, count in fates if fate not in (*counts, PARAGRAPHS)},
+        tokenizer=pin,
+        stages=counts,
+        shards=written.shards,
+        tools=tools | {name: version(name) for name in _TOOLS},
+    )
+
+
+def commit_revision(
+    store: Store,
+    name: str,
+    manifest: Manifest,
+    written: Written,
+    *,
+    job: str | None = None,
+    extends: str | None = None,
+) -> bool:
+    """Add whatever of the revision, its name and its count the ledger lacks. False if nothing.
+
+    With `extends`, the name must still mean that revision: an append must not undo another.
+    """
+    revision, pin = manifest.revision, manifest.tokenizer
+    count = count_event(store, revision, pin, written.tally)
+    file = store.put(
+        "manifests", json.dumps(msgspec.to_builtins(manifest), indent=1).encode(), "json"
+    )
+    stored = RevisionEvent(revision, file, job, files=[file])
+
+    def lacking() -> list[Event]:
+        if extends and revisions.resolve(store, name).revision not in (extends, revision):
+            raise LedgerError(f"{name!r} got a new revision meanwhile. Run the command again.")
+        return [
+            *([] if revisions.holds(store, revision) else [stored]),
+            *revisions.naming(store, name, revision),
+            *([] if revisions.counted(store, revision, pin.revision) else [count]),
+        ]
+
+    return store.journal.commit(lacking)

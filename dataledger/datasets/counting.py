@@ -1,0 +1,205 @@
+"""Token counts. A tally sums each shard's tokens by slice, so shared shards are counted once."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dataledger.engine.executor import Executor
+from dataledger.engine.start import started
+from dataledger.execution import Execution
+from dataledger.model.constants import REMOVED, SPLITS
+from dataledger.model.events import CountEvent
+from dataledger.model.manifest import Counts, Pin, Ref, Shard, Stages
+from dataledger.steps import STEPS
+from dataledger.storage.folder import Folder
+from dataledger.store import revisions
+from dataledger.store.root import Store
+from dataledger.store.scratch import scratch
+from dataledger.store.shards import ShardFiles
+from dataledger.store.tables import get_table, put_table
+from dataledger.text.paragraphs import without
+from dataledger.text.tokens import BYTES_REVISION, Tokenizer
+
+log = logging.getLogger(__name__)
+PARAGRAPHS = "paragraph_duplicate"
+"""The reason on a row that is no record: a kept document's text before its paragraphs were cut."""
+DUPLICATES = ("exact_duplicate", "near_duplicate", PARAGRAPHS)
+_OF_STEPS = [reason for step in STEPS for reason in step.reasons]
+_SLICE = ["fate", "rule", "source", "language", "license", "domain"]
+_SUMS = ["documents", "tokens", "bytes"]
+TALLY = pa.schema(
+    [*((name, pa.string()) for name in ["shard", *_SLICE]), *((name, pa.int64()) for name in _SUMS)]
+)
+MOST_DOMAINS = 2000
+_TOKENIZER = "tokenizer.json"
+
+
+def share_tokenizer(store: Store, pin: Pin, folder: Folder) -> None:
+    """Put the tokenizer where workers, which may not see the ledger, will look for it."""
+    if pin.revision != BYTES_REVISION and version("tokenizers").startswith("0."):
+        log.warning("tokenizers 1.0 counts some thirty times faster than the installed version.")
+    folder.write(_TOKENIZER, store.get(pin.file))
+
+
+_loaded: dict[str, Tokenizer] = {}
+
+
+def loaded(folder: Folder, pin: Pin) -> Tokenizer:
+    """The job's tokenizer, compiled once a process."""
+    if pin.revision not in _loaded:
+        _loaded.clear()
+        _loaded[pin.revision] = Tokenizer(folder.read(_TOKENIZER))
+    return _loaded[pin.revision]
+
+
+def _summed(table: pa.Table) -> pa.Table:
+    strict = pc.ScalarAggregateOptions(skip_nulls=False)
+    sums = table.group_by(_SLICE, use_threads=False).aggregate([(n, "sum", strict) for n in _SUMS])
+    return sums.rename_columns([name.removesuffix("_sum") for name in sums.schema.names])
+
+
+def _pooled(sums: pa.Table) -> pa.Table:
+    """With the smaller domains as one, so that a tally does not grow with a crawl's documents."""
+    sizes = sums.filter(sums["domain"].is_valid()).group_by("domain").aggregate([("bytes", "sum")])
+    if len(sizes) <= MOST_DOMAINS:
+        return sums
+    small = sizes.sort_by([("bytes_sum", "descending"), ("domain", "ascending")])[MOST_DOMAINS:]
+    named = pc.if_else(pc.is_in(sums["domain"], small["domain"]), "(other)", sums["domain"])
+    return _summed(sums.drop_columns("domain").append_column("domain", named))
+
+
+def _after_cuts(rows: pa.Table) -> dict[int, str]:
+    """For each PARAGRAPHS row, the text that was kept of it: the row stands for the difference."""
+    if "reason" not in rows.schema.names:
+        return {}
+    found = pc.indices_nonzero(pc.equal(rows["reason"], PARAGRAPHS)).to_pylist()
+    return {
+        i: without(rows["text"][i].as_py(), json.loads(rows["detail"][i].as_py())) for i in found
+    }
+
+
+class Tally:
+    """Sums one shard's rows, which have a `tokens` column, by slice."""
+
+    def __init__(self, split: str) -> None:
+        self._split = split
+        self._pieces: list[pa.Table] = []
+
+    def add(self, rows: pa.Table) -> None:
+        fate, rule = pa.repeat(self._split, len(rows)), pa.nulls(len(rows), pa.string())
+        if self._split == REMOVED:
+            fate = rows["reason"]
+            rule = pc.if_else(pc.is_in(fate, pa.array(_OF_STEPS)), rows["detail"], rule)
+        records = pc.not_equal(fate, PARAGRAPHS).cast(pa.int64())
+        sizes = pc.binary_length(rows["text"]).cast(pa.int64())
+        if cut := _after_cuts(rows):
+            sizes = pc.subtract(sizes, [len(cut.get(row, "").encode()) for row in range(len(rows))])
+        columns = [fate, rule, *rows.select(_SLICE[2:]).columns, records, rows["tokens"], sizes]
+        self._pieces.append(pa.table(columns, names=_SLICE + _SUMS))
+        if len(self._pieces) > 64:
+            self._pieces = [_summed(pa.concat_tables(self._pieces))]
+
+    def of(self, shard: Shard) -> pa.Table:
+        sums = _pooled(_summed(pa.concat_tables(self._pieces)))
+        return sums.append_column("shard", pa.repeat(shard.sha256, len(sums))).select(TALLY.names)
+
+
+def with_tokens(rows: pa.Table, tokenizer: Tokenizer) -> pa.Table:
+    """The rows with a `tokens` column, null where the text is not kept."""
+    counts = tokenizer.count([text or "" for text in rows["text"].to_pylist()])
+    cut = _after_cuts(rows)
+    counts[list(cut)] -= tokenizer.count(list(cut.values()))
+    return rows.append_column("tokens", pa.array(counts, mask=rows["text"].is_null().to_numpy()))
+
+
+@dataclass(frozen=True)
+class ShardCounter:
+    """What a task needs to read shards and count their tokens. `scratch` has the tokenizer."""
+
+    shard_files: ShardFiles
+    scratch: Folder
+    pin: Pin
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return loaded(self.scratch, self.pin)
+
+    def tally(self, shard: Shard) -> pa.Table:
+        tally = Tally(shard.split)
+        columns = ["text", *_SLICE[2:], *(["reason", "detail"] if shard.split == REMOVED else [])]
+        for _, rows in self.shard_files.read(shard, columns):
+            tally.add(with_tokens(rows, self.tokenizer))
+        return tally.of(shard)
+
+
+@contextmanager
+def counting_pass(
+    store: Store, shards: Sequence[Shard], pin: Pin, execution: Execution, module: str
+) -> Iterator[tuple[Executor, ShardCounter, Path]]:
+    """Workers that import `module`, for a pass over some shards; and a folder for the driver."""
+    shard_files = ShardFiles.of(store, shards[0].location)
+    size = sum(shard.text_bytes for shard in shards)
+    with scratch(store, shard_files) as work, started(execution, size, module) as executor:
+        share_tokenizer(store, pin, work.shared)
+        yield executor, ShardCounter(shard_files, work.shared, pin), work.local
+
+
+def tally_of(
+    executor: Executor, store: Store, counter: ShardCounter, ref: Ref, shards: Sequence[Shard]
+) -> pa.Table:
+    """The tally of some of a revision's shards: from its stored count, else by counting them."""
+    known = TALLY.empty_table()
+    if event := revisions.counted(store, ref.revision, counter.pin.revision):
+        stored = get_table(store, event.tally)
+        wanted = pa.array([shard.sha256 for shard in shards], pa.string())
+        known = stored.filter(pc.is_in(stored["shard"], wanted))
+    have = set(known["shard"].to_pylist())
+    uncounted = [shard for shard in shards if shard.sha256 not in have]
+    return pa.concat_tables([known, *executor.map("count tokens", counter.tally, uncounted)])
+
+
+def stages(tally: pa.Table) -> Stages:
+    def total(fates: Iterable[str] | None) -> Counts:
+        rows = tally if fates is None else tally.filter(pc.is_in(tally["fate"], pa.array(fates)))
+        sums = [pc.sum(rows[name], skip_nulls=False, min_count=0).as_py() for name in _SUMS]
+        return Counts(documents=sums[0], tokens=sums[1], bytes=sums[2])
+
+    funnel = {"raw": None, "filtered": SPLITS + DUPLICATES, "deduplicated": SPLITS}
+    return {name: total(fates) for name, fates in (funnel | {s: (s,) for s in SPLITS}).items()}
+
+
+def count_event(store: Store, revision: str, pin: Pin, tally: pa.Table) -> CountEvent:
+    name = put_table(store, tally)
+    return CountEvent(revision, pin, stages(tally), name, files=[name, pin.file])
+
+
+def _counted_anew(store: Store, ref: Ref, pin: Pin, execution: Execution) -> pa.Table:
+    shards = revisions.shards(store, ref.of(None), removed=True)
+    with counting_pass(store, shards, pin, execution, __name__) as (executor, counter, _):
+        return tally_of(executor, store, counter, ref, shards)
+
+
+def stages_under(store: Store, ref: Ref, pin: Pin, execution: Execution) -> Stages:
+    """The revision's counts under a tokenizer. If they must be made, they are not kept."""
+    known = revisions.counted(store, ref.revision, pin.revision)
+    return known.stages if known else stages(_counted_anew(store, ref, pin, execution))
+
+
+def ensure_count(store: Store, ref: Ref, pin: Pin, execution: Execution) -> CountEvent:
+    """The revision's count under a tokenizer, made if there is none. A writer commits it."""
+    if event := revisions.counted(store, ref.revision, pin.revision):
+        return event
+    with store.writing():
+        new = count_event(store, ref.revision, pin, _counted_anew(store, ref, pin, execution))
+        if store.writable:
+            store.journal.commit(
+                lambda: [] if revisions.counted(store, ref.revision, pin.revision) else [new]
+            )
+    return new

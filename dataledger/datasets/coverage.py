@@ -1,0 +1,83 @@
+"""What each check covered of a revision. An append may have been checked less than its parent."""
+
+from collections import Counter
+
+from dataledger.model.manifest import Manifest
+from dataledger.model.results import Coverage, PersonalData
+from dataledger.model.values import Row
+from dataledger.query import Session
+from dataledger.recipe import AUDIT_RULE
+from dataledger.steps import STEPS
+from dataledger.steps.step import Step
+from dataledger.store import revisions
+from dataledger.store.root import Store
+
+
+def _ingests(lineage: list[Manifest]) -> list[Manifest]:
+    return [manifest for manifest in lineage if manifest.operation != "derive"]
+
+
+def personal_data(lineage: list[Manifest]) -> PersonalData:
+    """A manifest's `pii` includes its parent's, so an ingest's own is the difference."""
+    found = {mode: Counter[str]() for mode in ("redact", "report", "off")}
+    before = Counter[str]()
+    for manifest in _ingests(lineage):
+        found[manifest.recipe["pii"]] += Counter(manifest.pii) - before
+        before = Counter(manifest.pii)
+    return PersonalData(dict(found["redact"]), dict(found["report"]))
+
+
+def _documents_by_ingest(store: Store, sql: Session, lineage: list[Manifest]) -> list[int]:
+    """What each ingest added; after a derive, how much of that is left, while that can be seen."""
+    totals = [0, *(manifest.documents for manifest in lineage)]
+    added = [
+        totals[place + 1] - totals[place]
+        for place, manifest in enumerate(lineage)
+        if manifest.operation != "derive"
+    ]
+    revision = lineage[-1].revision
+    if len(added) == 1:
+        return totals[-1:]
+    if len(added) == len(lineage) or not revisions.holds(store, revision):
+        return added
+    rows = sql.ask("summary.inputs", revision=revision)
+    left = Counter({row["input"]: row["documents"] for row in rows})
+    return [sum(left[each.sha256[:16]] for each in own.own_inputs) for own in _ingests(lineage)]
+
+
+def _of_step(step: Step, ingests: list[Manifest], documents: list[int]) -> Coverage | None:
+    """The newest setting of a step is its standard. None if it is optional and was never on."""
+    values = [manifest.recipe.get(step.setting.name, step.setting.default) for manifest in ingests]
+    if not (applied := [value for value in (step.setting.default, *values) if step.is_on(value)]):
+        return None
+    total, unchecked, outdated = sum(documents), 0, 0
+    for manifest, value, count in zip(ingests, values, documents, strict=True):
+        if not step.meets(value, applied[-1]):
+            unchecked += count
+        elif manifest.rule_version(step.name) < (step.version or 0):
+            outdated += count
+    ways = (
+        (unchecked, f"were not {step.done}"),
+        (outdated, f"were {step.done} by an earlier rule, which misses more"),
+    )
+    gaps = [f"{n:,} of {total:,} documents ({n / total:.1%}) {way}." for n, way in ways if n]
+    return Coverage(step.name, total, unchecked, outdated, gaps)
+
+
+def coverage(store: Store, sql: Session, lineage: list[Manifest]) -> list[Coverage]:
+    ingests, documents = _ingests(lineage), _documents_by_ingest(store, sql, lineage)
+    return [found for step in STEPS if (found := _of_step(step, ingests, documents))]
+
+
+def audit_gaps(audits: list[Row]) -> list[str]:
+    """A sentence for each way in which some rows of `audits` fall short of their sets."""
+    gaps = []
+    for audit in audits:
+        name = audit["eval_set"]
+        if count := audit["unchecked"]:
+            gaps.append(f"{count:,} of {audit['items']:,} items of {name} were not checked.")
+        if fields := audit["unchecked_fields"]:
+            gaps.append(f"Fields of {name} were not checked: {', '.join(fields[:10])}.")
+        if audit["rule"] < AUDIT_RULE:
+            gaps.append(f"{name} was audited by an earlier rule, which misses more.")
+    return gaps

@@ -1,0 +1,1 @@
+"""Which records and paragraphs are duplicates, and of what."""

@@ -1,0 +1,181 @@
+"""Cut repeated paragraphs, by deciding on the kept documents' paragraphs as on documents.
+
+A document that is the proof of some removal is left whole, so that its similarity stays exact.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_128_hexdigest
+
+from dataledger.datasets import counting
+from dataledger.datasets.dedup.decide import decide
+from dataledger.datasets.dedup.keys import KeyTables, key_tables
+from dataledger.datasets.dedup.signing import keys_of, signed
+from dataledger.datasets.dedup.verdicts import hand_out, judged_rows
+from dataledger.datasets.parts import ROWS, Job, Part, keys_schema, numbered, placed, records_of
+from dataledger.engine.executor import Executor
+from dataledger.store.shards import REMOVALS
+from dataledger.text import paragraphs
+from dataledger.text.batch import Texts
+from dataledger.text.words import words
+
+_PROOFS = "proofs"
+_PLACES = [(name, pa.int64()) for name in ("owner", "start", "end")]
+_PARAGRAPHS = pa.schema(
+    [*((n, pa.string()) for n in ("doc_id", "source_id", "text", "reason")), *_PLACES]
+)
+_TRIMMED = pa.schema([*REMOVALS, ("split", pa.string()), ("tokens", pa.int64())])
+
+
+def _inner(job: Job) -> Job:
+    return replace(job, scratch=job.scratch / "paragraphs")
+
+
+def _kept(job: Job, part: Part, pinned: bool) -> Iterator[pa.Table]:
+    """The part's kept documents that must stay whole, or those that may be cut."""
+    if part.shard:
+        for _, table in job.shard_files.read(part.shard, ["source_id", "text"]):
+            yield table.append_column("uid", [np.zeros(len(table), np.int64)])
+        return
+    proofs = job.scratch.table(_PROOFS)[0].combine_chunks()
+    own = pa.Table.from_batches(job.scratch.batches(part.keys_file, ["doc_id"]))[0]
+    proofs = proofs.filter(pc.is_in(proofs, own.combine_chunks()))
+    for rows in judged_rows(job, [part]):
+        wanted = pc.equal(pc.is_in(rows["doc_id"], proofs), pinned)
+        yield rows.filter(pc.and_(rows["reason"].is_null(), wanted)).select(
+            ["source_id", "text", "uid"]
+        )
+
+
+def _explode(task: tuple[Job, Part, bool]) -> Part:
+    job, part, pinned = task
+    made, folder, count = (
+        Part(f"{part.name}-{pinned:d}", 0, 0, pinned=pinned),
+        _inner(job).scratch,
+        0,
+    )
+    with (
+        folder.writer(made.rows_file, _PARAGRAPHS) as rows,
+        folder.writer(made.keys_file, keys_schema(job.recipe)) as keys,
+    ):
+        for table in _kept(job, part, pinned):
+            found = [
+                {
+                    "source_id": f"{own}#{n}",
+                    "text": text[a:b],
+                    "owner": uid,
+                    "start": a,
+                    "end": b,
+                    "doc_id": xxh3_128_hexdigest(text[a:b].encode()),
+                }
+                for own, text, uid in zip(*table.to_pydict().values(), strict=True)
+                for n, (a, b) in enumerate(paragraphs.spans(text))
+            ]
+            pieces = pa.Table.from_pylist(found, _PARAGRAPHS)
+            split = words(Texts.of([each["text"] for each in found]))
+            if (long := split.lengths >= paragraphs.LEAST_WORDS).any():
+                measured = pieces.append_column("words", [split.lengths])
+                rows.write_table(pieces.filter(long))
+                keys.write_table(
+                    keys_of(
+                        job.recipe,
+                        measured.append_column("minhash", signed(job.recipe, split)).filter(long),
+                    )
+                )
+                count += int(long.sum())
+    return replace(made, rows=count)
+
+
+def _cuts(job: Job, pieces: Part) -> dict[int, list[paragraphs.Cut]]:
+    """Each document's cuts, by its uid."""
+    cuts = defaultdict(list)
+    for table in judged_rows(_inner(job), [pieces]):
+        for row in table.drop_columns("text").filter(table["reason"].is_valid()).to_pylist():
+            cut = paragraphs.Cut(
+                start=row["start"],
+                end=row["end"],
+                kept=row["kept_source_id"],
+                similarity=row["similarity"],
+            )
+            cuts[row["owner"]].append(cut)
+    return cuts
+
+
+def _trim(task: tuple[Job, Part, Part]) -> Part:
+    """Stage the part again, with its cuts made. One left with a mere heading is `empty`."""
+    job, part, pieces = task
+    cuts, tokenizer = _cuts(job, pieces), counting.loaded(job.scratch, job.tokenizer)
+    name = f"{part.name}-cut"
+    made = replace(part, name=name, cuts_file=f"{name}.trimmed")
+    with (
+        job.scratch.writer(made.rows_file, ROWS) as rows,
+        job.scratch.writer(made.keys_file, keys_schema(job.recipe)) as keys,
+        job.scratch.writer(f"{name}.trimmed", _TRIMMED) as trimmed,
+    ):
+        for table in placed(part, job.scratch.batches(part.rows_file)):
+            records, before = table.to_pylist(), []
+            for record in (record for record in records if record["uid"] in cuts):
+                detail = json.dumps(cuts[record["uid"]])
+                text = paragraphs.without(record["text"], cuts[record["uid"]])
+                found, tokens = words(Texts.of([text])), int(tokenizer.count([text])[0])
+                if len(found.hashes) < paragraphs.LEAST_WORDS:
+                    record |= {"reason": "empty", "detail": detail}
+                    continue
+                lost = {
+                    "reason": counting.PARAGRAPHS,
+                    "detail": detail,
+                    "tokens": record["tokens"] - tokens,
+                }
+                before.append(record | lost)
+                record |= {
+                    "text": text,
+                    "doc_id": xxh3_128_hexdigest(text.encode()),
+                    "tokens": tokens,
+                }
+                record |= {
+                    "words": len(found.hashes),
+                    "minhash": signed(job.recipe, found)[0].as_py(),
+                }
+            changed = pa.Table.from_pylist(records, ROWS)
+            rows.write_table(changed)
+            keys.write_table(keys_of(job.recipe, changed))
+            if before:
+                trimmed.write_table(pa.Table.from_pylist(before, _TRIMMED))
+    return made
+
+
+def cut_paragraphs(
+    executor: Executor, job: Job, parts: Sequence[Part], key_db: KeyTables, folder: Path
+) -> list[Part]:
+    """The parts with their cuts made; the key tables then hold their records."""
+    hand_out(job, [[part] for part in parts], key_db)
+    job.scratch.write_table(_PROOFS, key_db.query("proofs").to_arrow_table())
+    tasks = [
+        (job, part, pinned)
+        for part in parts
+        for pinned in (True, False)
+        if pinned or not part.shard
+    ]
+    pieces = numbered(executor.map("split paragraphs", _explode, tasks))
+    if all(piece.pinned for piece in pieces):
+        return list(parts)
+    with key_tables(folder / "paragraphs", executor.execution) as inner:
+        decide(executor, _inner(job), pieces, inner)
+        hand_out(_inner(job), [[piece] for piece in pieces], inner)
+    free = {piece.name[:-2]: piece for piece in pieces if not piece.pinned}
+    cut = executor.map(
+        "cut paragraphs", _trim, [(job, p, free[p.name]) for p in parts if p.name in free]
+    )
+    changed = {part.first: part for part in cut}
+    result = [changed.get(part.first, part) for part in parts]
+    key_db.run("forget_records")
+    key_db.load("records", records_of(job, result))
+    key_db.run("copies_after_cuts")
+    return result

@@ -1,0 +1,98 @@
+"""The bytes of each export format."""
+
+import json
+import logging
+import pickle
+import struct
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dataledger.model.manifest import Manifest
+from dataledger.model.results import Export
+from dataledger.text.kernel import Indexes
+
+log = logging.getLogger(__name__)
+_GPT2_VOCABULARY = 50_257
+COLUMNS = ["doc_id", "source_id", "text", "source", "license", "language", "url", "meta"]
+_MEGATRON_CODES = {"int32": 4, "uint16": 8}
+
+
+def id_type(format: str, vocab_size: int) -> str:
+    """Megatron's own rule leaves some room under 65,536, and takes signed integers past it."""
+    if format == "megatron":
+        return "uint16" if vocab_size < 65_500 else "int32"
+    return "uint16" if vocab_size <= 1 << 16 else "uint32"
+
+
+def write_documents(path: Path, rows: pa.Table) -> None:
+    if path.suffix == ".parquet":
+        pq.write_table(
+            rows.select(COLUMNS), path, compression="zstd", compression_level=1, row_group_size=1000
+        )
+        return
+    with path.open("w", encoding="utf-8") as file:
+        for batch in rows.select(COLUMNS).to_batches(1000):
+            for row in batch.to_pylist():
+                file.write(
+                    json.dumps(row | {"meta": json.loads(row["meta"])}, ensure_ascii=False) + "\n"
+                )
+
+
+def write_megatron_index(path: Path, lengths: Indexes, kind: str) -> None:
+    """A sequence a document: lengths in tokens, offsets in bytes, and each document's start."""
+    offsets = (np.cumsum(lengths, dtype="<i8") - lengths) * np.dtype(kind).itemsize
+    with path.open("wb") as file:
+        file.write(
+            b"MMIDIDX\0\0"
+            + struct.pack("<QBQQ", 1, _MEGATRON_CODES[kind], len(lengths), len(lengths) + 1)
+        )
+        for array in (lengths.astype("<i4"), offsets, np.arange(len(lengths) + 1, dtype="<i8")):
+            array.tofile(file)
+
+
+def prepare_nanogpt(folder: Path, vocab_size: int, splits: list[str]) -> None:
+    """Without a meta.pkl, nanoGPT takes the vocabulary to be GPT-2's."""
+    if vocab_size != _GPT2_VOCABULARY:
+        (folder / "meta.pkl").write_bytes(pickle.dumps({"vocab_size": vocab_size}))
+    if id_type("bin", vocab_size) != "uint16":
+        log.warning("The ids are uint32. In nanoGPT's get_batch, change np.uint16 to np.uint32.")
+    for split, name in (("train", "train.bin"), ("validation", "val.bin")):
+        if split not in splits:
+            log.warning("nanoGPT opens %s, and this export has no %s split.", name, split)
+
+
+def _cell(text: str) -> str:
+    return "".join(c if c.isalnum() or c in " .-" else f"&#{ord(c)};" for c in text)
+
+
+def card(facts: Export, lineage: list[Manifest], licenses: dict[str | None, int]) -> str:
+    """A Hugging Face dataset card, whose front matter tells `load_dataset` the splits."""
+    splits, manifest, recipe = facts["splits"], lineage[-1], lineage[-1].recipe
+    modes = sorted({each.recipe["pii"] for each in lineage})
+    personal = modes[0] if len(modes) == 1 else f"it differs by input ({', '.join(modes)})"
+    lines = ["---", "configs:", "- config_name: default", "  data_files:"]
+    lines += [f"  - {{split: {split}, path: '{split}-*.parquet'}}" for split in splits]
+    lines += ["---", "", f"# {_cell(facts['name'])}", "", f"Revision `{facts['revision']}`.", ""]
+    lines += [
+        f"Tokens are counted with {_cell(facts['tokenizer'])} (`{facts['tokenizer_revision']}`).",
+        "",
+    ]
+    lines += ["| split | documents | tokens |", "|---|--:|--:|"]
+    lines += [f"| {split} | {s['documents']:,} | {s['tokens']:,} |" for split, s in splits.items()]
+    lines += ["", "| licence | documents |", "|---|--:|"]
+    lines += [f"| {_cell(name or 'unknown')} | {count:,} |" for name, count in licenses.items()]
+    removed = ", ".join(f"{count:,} {reason}" for reason, count in manifest.removed.items())
+    lines += [
+        "",
+        (
+            f"Deduplication: {recipe['dedup']}, at {recipe['threshold']}. Removed:"
+            f" {removed or 'none'}."
+        ),
+        "",
+    ]
+    return "\n".join(
+        [*lines, f"Personal data: {personal}. Names and postal addresses are not looked for.", ""]
+    )

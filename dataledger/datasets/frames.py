@@ -1,0 +1,42 @@
+"""A revision for other libraries: its documents for polars, and its signatures for datasketch."""
+
+import itertools
+
+import polars as pl
+from pyarrow import dataset
+
+from dataledger.errors import LedgerError
+from dataledger.lazy import datasketch
+from dataledger.model.constants import PERMUTATIONS
+from dataledger.model.manifest import Ref
+from dataledger.recipe import Recipe
+from dataledger.store import revisions
+from dataledger.store.root import Store
+from dataledger.store.shards import DOCUMENTS, ShardFiles
+from dataledger.text.minhash import to_datasketch
+
+
+def scan(store: Store, ref: Ref) -> pl.LazyFrame:
+    shard_files, frames = ShardFiles.of(store), []
+    for home, shards in itertools.groupby(revisions.shards(store, ref), shard_files.home):
+        paths = [home.locate(shard.name)[1] for shard in shards]
+        if home.is_local:
+            frames.append(pl.scan_parquet(paths, glob=False, hive_partitioning=False))
+        else:
+            frames.append(
+                pl.scan_pyarrow_dataset(dataset.dataset(paths, filesystem=home.locate()[0]))
+            )
+    return pl.concat(frames or [pl.DataFrame(DOCUMENTS.empty_table()).lazy()]).drop("minhash")
+
+
+def minhash_index(store: Store, ref: Ref) -> "datasketch.MinHashLSH":
+    """Keyed by doc_id, with the bands that the revision was deduplicated with."""
+    recipe = Recipe.of(revisions.manifest(store, ref.revision).recipe)
+    if recipe.dedup != "near":
+        raise LedgerError(f"{ref} has no signatures. Ingest it with --dedup near.")
+    index = datasketch.MinHashLSH(recipe.threshold, PERMUTATIONS, params=recipe.banding)
+    for shard in revisions.shards(store, ref):
+        for _, rows in ShardFiles.of(store).read(shard, ["doc_id", "minhash"]):
+            for doc_id, signature in zip(*rows.to_pydict().values(), strict=True):
+                index.insert(doc_id, to_datasketch(signature))
+    return index

@@ -1,0 +1,99 @@
+"""What a user asked of `ingest`, checked, with its files found."""
+
+import logging
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from dataledger import quantities
+from dataledger.datasets import recipe_file
+from dataledger.datasets.ingest.inputs import Input
+from dataledger.errors import LedgerError, UsageError
+from dataledger.model.constants import DEFAULT_TOKENIZER
+from dataledger.model.manifest import Manifest, Ref
+from dataledger.model.values import JsonObject
+from dataledger.readers.discovery import discover
+from dataledger.recipe import INPUT_SETTINGS, Recipe, text_encoding
+from dataledger.steps import STEPS
+from dataledger.steps.step import strings
+from dataledger.store import revisions
+from dataledger.store.root import Store
+
+log = logging.getLogger(__name__)
+_NOT_INHERITED = (*INPUT_SETTINGS, "on_error")
+
+
+@dataclass(frozen=True)
+class IngestSpec:
+    """`skipped` holds the paths left unread, with the reasons. `location` is the --store."""
+
+    name: str
+    inputs: list[Input]
+    skipped: dict[str, str]
+    recipe: Recipe
+    tokenizer: str
+    parent: Ref | None
+    append: bool
+    location: str | None
+
+
+def _recipe(stated: JsonObject, before: Manifest | None) -> Recipe:
+    """An append starts from its parent's recipe, less what describes the parent's own files."""
+    inherited = (
+        {k: v for k, v in before.recipe.items() if k not in _NOT_INHERITED} if before else {}
+    )
+    try:
+        recipe = Recipe.of(inherited | stated)
+    except (TypeError, AttributeError) as error:
+        raise UsageError(f"A setting has the wrong type ({error}).") from None
+    for step in STEPS:
+        step.check(recipe.setting(step.setting.name))
+    for name in ("dedup", "threshold"):
+        if before and getattr(recipe, name) != inherited[name]:
+            raise LedgerError(
+                f"An append must keep its parent's {name} ({inherited[name]}). Ingest all the files"
+                " afresh to change it."
+            )
+    return recipe
+
+
+def _input_settings(stated: JsonObject, recipe: Recipe) -> JsonObject:
+    own = {name: getattr(recipe, name) for name in INPUT_SETTINGS}
+    own |= {name: stated[name] for name in recipe_file.PER_INPUT if stated.get(name)}
+    own |= {name: str(value) for name, value in own.items() if value and name != "text_fields"}
+    own |= {"text_fields": strings(own["text_fields"]), "encoding": text_encoding(own["encoding"])}
+    if "collected_at" in own:
+        own["collected_at"] = quantities.moment(own["collected_at"], "--collected-at")
+    return own
+
+
+def ingest_spec(store: Store, stated: JsonObject, copies: ExitStack) -> IngestSpec:
+    if unknown := stated.keys() - set(recipe_file.SETTINGS):
+        raise UsageError(f"ingest has no setting {min(unknown)!r}.")
+    if "name" not in stated or not stated.get("inputs"):
+        raise UsageError(
+            "Give the files and a name, as in `ingest corpus/ --name web`, or a --recipe that does."
+        )
+    revisions.check_name(name := str(stated["name"]))
+    extended = stated.get("parent") or (stated.get("append") and name)
+    parent = revisions.resolve(store, extended) if extended else None
+    before = revisions.manifest(store, parent.revision) if parent else None
+    recipe, inputs = _recipe(stated, before), []
+    skipped: dict[str, str] = {}
+    for entry in stated["inputs"]:
+        own = _input_settings(stated | entry, recipe)
+        found = discover(entry["paths"], copies, own.pop("format", "").lower().lstrip("."))
+        inputs += [Input(file, **own) for file in found.sources]
+        skipped |= found.skipped
+    usual = before.tokenizer.revision if before else DEFAULT_TOKENIZER
+    tokenizer, address = (os.fspath(stated.get(key) or "") for key in ("tokenizer", "store"))
+    return IngestSpec(
+        name=name,
+        inputs=inputs,
+        skipped=skipped,
+        recipe=recipe,
+        tokenizer=tokenizer or usual,
+        parent=parent,
+        append=bool(stated.get("append")),
+        location=address or None,
+    )

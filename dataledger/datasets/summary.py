@@ -1,0 +1,143 @@
+"""What a person wants to know of a revision, and of one document in it."""
+
+import difflib
+import json
+import re
+from collections import Counter
+
+from dataledger.datasets import recipe_file
+from dataledger.datasets.coverage import coverage, personal_data
+from dataledger.errors import LedgerError
+from dataledger.execution import Execution
+from dataledger.model.constants import SPLITS
+from dataledger.model.events import CountEvent
+from dataledger.model.manifest import Ref
+from dataledger.model.results import Diff, Distributions, Summary
+from dataledger.model.values import Row
+from dataledger.query import Session
+from dataledger.store import revisions
+from dataledger.store.root import Store
+
+_STAGES = ("raw", "filtered", "deduplicated", *SPLITS)
+_SAMPLED_SHARDS = 16
+_CONTEXT_WORDS = 6
+_MOST_WORDS_DIFFED = 20_000
+
+
+def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summary:
+    lineage = revisions.lineage(store, ref.revision)
+    manifest, pin = lineage[-1], count.tokenizer
+    key = {"revision": ref.revision, "tokenizer": pin.revision}
+    composition: dict[str, list[Row]] = {}
+    for row in sql.ask("summary.composition", **key):
+        composition.setdefault(row.pop("facet"), []).append(row)
+    return Summary(
+        name=ref.name,
+        revision=ref.revision,
+        parent=manifest.parent,
+        documents=manifest.documents,
+        unique_tokens=count.unique_tokens,
+        unique_tokens_kind=manifest.unique_tokens_kind,
+        tokenizer=pin.name,
+        tokenizer_revision=pin.revision,
+        stages={stage: count.stages[stage] for stage in _STAGES},
+        removed=sql.ask("summary.removed", **key),
+        clusters=manifest.deduplication.clusters,
+        depleted_sources=sql.ask("summary.depleted", **key),
+        composition=composition,
+        manifest=json.loads(store.get(revisions.manifest_file(store, ref.revision))),
+        recipe_file=recipe_file.render(ref.name, manifest),
+        coverage=coverage(store, sql, lineage),
+        personal_data=personal_data(lineage),
+    )
+
+
+def difference(removed: str, kept: str) -> list[dict[str, str]]:
+    """Each place where two texts differ, with a few words on either side."""
+    a, b = (
+        re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]\s*|[^\s\u3040-\u9fff]+\s*|\s+", t)
+        for t in (removed, kept)
+    )
+    if max(len(a), len(b)) > _MOST_WORDS_DIFFED:
+        a, b = removed.splitlines(keepends=True), kept.splitlines(keepends=True)
+    return [
+        {
+            "before": "".join(a[max(i - _CONTEXT_WORDS, 0) : i])[-80:],
+            "removed": "".join(a[i:j]),
+            "kept": "".join(b[k:m]),
+            "after": "".join(a[j : j + _CONTEXT_WORDS])[:80],
+        }
+        for change, i, j, k, m in difflib.SequenceMatcher(None, a, b).get_opcodes()
+        if change != "equal"
+    ]
+
+
+def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
+    """What became of each record with this source_id, doc_id or doc_id prefix."""
+    revisions.shards(store, ref)
+    prefix = document.lower() if re.fullmatch("[0-9a-fA-F]{8,32}", document) else None
+    revision: str | None = ref.revision
+    while revision:
+        if found := sql.ask("summary.why", revision=revision, id=document, prefix=prefix):
+            break
+        revision = revisions.manifest(store, revision).parent
+    else:
+        raise LedgerError(f"{ref} has no record whose source_id or doc_id is {document!r}.")
+    wanted = [row["kept_doc_id"] for row in found if row["kept_doc_id"]]
+    texts = sql.ask("summary.texts", revision=revision, ids=wanted) if wanted else []
+    kept = {row["doc_id"]: row["text"] for row in texts}
+    for row in found:
+        row["kept_text"] = other = kept.get(row["kept_doc_id"])
+        row["difference"] = difference(row["text"], other) if other and row["text"] else None
+    return found
+
+
+def distributions(store: Store, sql: Session, ref: Ref) -> Distributions:
+    """The lengths of all documents, and the quality rules on the first rows of some shards."""
+    from dataledger.store.shards import ShardFiles
+    from dataledger.text import batch, quality, words
+
+    shards, verdicts = revisions.shards(store, ref), Counter[str]()
+    for shard in shards[:: 1 + len(shards) // _SAMPLED_SHARDS]:
+        for _, rows in ShardFiles.of(store).read(shard, ["text", "language"], groups=slice(1)):
+            texts = batch.Texts.of_arrow(rows["text"].combine_chunks())
+            failed = quality.failures(texts, words.words(texts), rows["language"].to_pylist())
+            verdicts.update(rule or "pass" for rule in failed)
+    [found] = sql.ask("summary.lengths", revision=ref.revision)
+    names = ("least", "p10", "median", "p90", "p99", "most")
+    lengths = dict(zip(names, [found["least"], *found["quantiles"], found["most"]], strict=True))
+    return {"words": lengths, "quality_sample": dict(verdicts.most_common())}
+
+
+def diff(store: Store, sql: Session, old: Ref, new: Ref, execution: Execution) -> Diff:
+    """What changed from one revision to another, both under the first's tokenizer."""
+    from dataledger.datasets.counting import stages_under
+
+    for ref in (old, new):
+        revisions.shards(store, ref)
+    manifests = [revisions.manifest(store, ref.revision) for ref in (old, new)]
+    pin = manifests[0].tokenizer
+    stages = [stages_under(store, ref, pin, execution) for ref in (old, new)]
+    documents = dict.fromkeys(("added", "removed", "moved", "same"), 0)
+    for row in sql.ask("summary.changes", old=old.revision, new=new.revision):
+        stayed = "same" if row["old"] == row["new"] else "moved"
+        change = "removed" if not row["new"] else stayed if row["old"] else "added"
+        documents[change] += row["documents"]
+    before, after = (each.recipe | {"derivation": each.derivation} for each in manifests)
+    inputs = [{each.sha256: each.uri for each in manifest.inputs} for manifest in manifests]
+    shards = [{shard.sha256 for shard in manifest.shards} for manifest in manifests]
+    return Diff(
+        old=old.revision,
+        new=new.revision,
+        tokenizer=pin.name,
+        documents=documents,
+        tokens={stage: [each[stage]["tokens"] for each in stages] for stage in _STAGES},
+        recipe={
+            k: [before.get(k), after.get(k)]
+            for k in before | after
+            if before.get(k) != after.get(k)
+        },
+        inputs_added=[uri for key, uri in inputs[1].items() if key not in inputs[0]],
+        inputs_removed=[uri for key, uri in inputs[0].items() if key not in inputs[1]],
+        shared_shards=len(shards[0] & shards[1]),
+    )

@@ -1,0 +1,94 @@
+"""Choose where tasks run: in this process for a little work, on a process a core, or on Ray."""
+
+import gc
+import importlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+
+from dataledger.engine.executor import Executor, R, T, TaskResult, call
+from dataledger.errors import LedgerError
+from dataledger.execution import ENVIRONMENT, Execution, tune_process
+
+INLINE_BYTES = 12 << 20
+"""Less text than this is done before a worker could start."""
+_HUGE_PAGES = {"GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")}
+"""For workers: a tokenizer's tables are read at random, and small pages cost it a twentieth."""
+
+
+def _start_worker(driver: int, module: str) -> None:
+    """Leave Ctrl-C to the driver, and do not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == driver:
+            time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+    tune_process()
+    # With psutil installed, loky would restart a worker that has grown by 300 MB: its kernels.
+    vars(importlib.import_module("loky.process_executor"))["_USE_PSUTIL"] = False
+    importlib.import_module(module)
+    gc.freeze()
+
+
+class _Pooled(Executor):
+    def __init__(self, execution: Execution, pool: futures.Executor) -> None:
+        super().__init__(execution, execution.processes)
+        self._pool = pool
+
+    def _run(
+        self, function: Callable[[T], R], tasks: Sequence[T]
+    ) -> Iterator[tuple[int, TaskResult[R]]]:
+        try:
+            numbers = {self._pool.submit(call, function, task): i for i, task in enumerate(tasks)}
+            for future in as_completed(numbers):
+                yield numbers[future], future.result()
+        except BrokenExecutor:
+            raise LedgerError(
+                "A worker process was killed, perhaps for lack of memory. The ledger is unchanged. "
+                "Run the command again, with fewer --workers if it happens again."
+            ) from None
+
+
+@contextmanager
+def started(execution: Execution, size: float, module: str | None = None) -> Iterator[Executor]:
+    """An executor for `size` bytes of text. Its workers begin importing `module` at once.
+
+    With no module they are threads, which suits short tasks that stay in Arrow and the kernels.
+    """
+    if execution.engine == "ray":
+        from dataledger.engine.ray_cluster import connected
+
+        with connected(execution) as cluster:
+            yield cluster
+        return
+    if size < INLINE_BYTES or execution.processes == 1:
+        yield Executor(execution)
+        return
+    if not module:
+        threads = ThreadPoolExecutor(execution.processes)
+        try:
+            yield _Pooled(execution, threads)
+        finally:
+            threads.shutdown(cancel_futures=True)
+        return
+    from loky import ProcessPoolExecutor  # Unlike multiprocessing, it needs no __main__ guard.
+
+    pool = ProcessPoolExecutor(
+        execution.processes,
+        initializer=_start_worker,
+        initargs=(os.getpid(), module),
+        env=ENVIRONMENT | _HUGE_PAGES,
+    )
+    try:
+        pool.submit(int)
+        yield _Pooled(execution, pool)
+    finally:
+        pool.shutdown(kill_workers=True)

@@ -1,0 +1,1 @@
+"""The typed records that the ledger stores and returns. Nothing here does I/O."""

@@ -1,0 +1,158 @@
+"""The journal's events. `kind` tags each, and `files` names the stored files that it needs."""
+
+import msgspec
+from msgspec import Struct
+
+from dataledger.model.manifest import Pin, Ref, Stages
+from dataledger.model.run import RunFacts
+from dataledger.model.scaling import Fit
+from dataledger.model.values import JsonObject, storable
+
+
+class _Event(Struct, frozen=True, kw_only=True, tag_field="kind"):
+    files: list[str] = []
+
+
+class RevisionEvent(_Event, frozen=True, tag="revision"):
+    """`job` hashes what was asked, so that asking again needs no work."""
+
+    revision: str
+    manifest: str
+    job: str | None
+
+
+class NameEvent(_Event, frozen=True, tag="name"):
+    name: str
+    revision: str
+
+
+class CountEvent(_Event, frozen=True, tag="count"):
+    revision: str
+    tokenizer: Pin
+    stages: Stages
+    tally: str
+
+    @property
+    def unique_tokens(self) -> int:
+        return self.stages["train"]["tokens"] or 0
+
+
+class RetireEvent(_Event, frozen=True, tag="retire"):
+    revision: str
+    manifest: str
+
+
+class RestoreEvent(_Event, frozen=True, tag="restore"):
+    revision: str
+    manifest: str
+
+
+class InputNote(Struct, frozen=True):
+    sha256: str
+    collected_at: str | None = None
+    permission: str | None = None
+
+
+class ProvenanceEvent(_Event, frozen=True, tag="provenance"):
+    revision: str
+    inputs: list[InputNote]
+
+
+class SplitTextsEvent(_Event, frozen=True, tag="split_texts"):
+    shards_sha256: str
+    sha256: str
+
+
+class OverlapEvent(_Event, frozen=True, tag="overlap"):
+    revisions: list[str]
+    documents: int
+
+
+class EvalSetEvent(_Event, frozen=True, tag="eval_set"):
+    eval_set: str
+    sha256: str
+    items: int
+    fields: list[str]
+    origin: str
+    unchecked_fields: list[str] = []
+    questions_sha256: str | None = None
+
+
+class AuditEvent(_Event, frozen=True, tag="audit"):
+    audit_id: str
+    revision: str
+    split: str
+    eval_set: str
+    eval_sha256: str
+    fields: list[str]
+    items: int
+    leaked: int
+    partial: int
+    unchecked: int
+    clean: int
+    rule: int
+    unchecked_fields: list[str] | None = None
+
+
+class AccessEvent(_Event, frozen=True, tag="access"):
+    eval_set: str
+    purpose: str
+    revision: str | None = None
+    sha256: str | None = None
+
+    @classmethod
+    def of(
+        cls, name: str, purpose: str, ref: Ref | None = None, sha256: str | None = None
+    ) -> "AccessEvent":
+        """A use of an evaluation set, or of the held-out split `ref`."""
+        return cls(name, purpose, ref.revision if ref else None, sha256)
+
+
+class RunEvent(_Event, frozen=True, tag="run"):
+    """It takes the place of the run's earlier ones. Its file is the sealed log."""
+
+    run: str
+    facts: RunFacts
+
+
+class FitEvent(_Event, frozen=True, tag="fit"):
+    name: str
+    fit: Fit
+
+
+class PredictionEvent(_Event, frozen=True, tag="prediction"):
+    run: str
+    law: str
+    loss: float
+    loss_low: float | None
+    loss_high: float | None
+    params: float | None
+    tokens: float | None
+    before_run: bool
+
+
+Event = (
+    RevisionEvent
+    | NameEvent
+    | CountEvent
+    | RetireEvent
+    | RestoreEvent
+    | ProvenanceEvent
+    | SplitTextsEvent
+    | OverlapEvent
+    | EvalSetEvent
+    | AuditEvent
+    | AccessEvent
+    | RunEvent
+    | FitEvent
+    | PredictionEvent
+)
+
+
+def encoded(record: Struct) -> JsonObject:
+    """As it is stored. JSON has no NaN, so that is the text "nan", which `decoded` reads back."""
+    return dict(storable(msgspec.to_builtins(record, order="sorted")))
+
+
+def decoded(stored: object) -> list[Event]:
+    return msgspec.convert(stored, list[Event], strict=False)

@@ -1,0 +1,169 @@
+"""A revision: how it is referred to, and all that its manifest says."""
+
+from collections.abc import Mapping
+from typing import NotRequired, Protocol, TypedDict, runtime_checkable
+
+from msgspec import Struct, field
+
+from dataledger.model.constants import SHORT_ID
+from dataledger.model.values import JsonObject
+
+
+class Ref(Struct, frozen=True):
+    """What a REF points at."""
+
+    revision: str
+    name: str
+    split: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.revision[:SHORT_ID]}" + (f":{self.split}" if self.split else "")
+
+    def of(self, split: str | None) -> "Ref":
+        return Ref(self.revision, self.name, split)
+
+
+@runtime_checkable
+class HasRef(Protocol):
+    @property
+    def ref(self) -> str: ...
+
+
+RefLike = str | HasRef | Mapping[str, object]
+"""A REF, or a result or a row that has a revision."""
+
+
+def spelled(ref: RefLike) -> str:
+    if isinstance(ref, Mapping):
+        return f"{ref['name']}@{ref['revision']}" if "name" in ref else str(ref["revision"])
+    return ref.ref if isinstance(ref, HasRef) else ref
+
+
+class Shard(Struct, frozen=True):
+    """`location` is the --store that holds it, or None for the ledger folder."""
+
+    sha256: str
+    split: str
+    rows: int
+    bytes: int
+    text_bytes: int
+    location: str | None = field(default=None, name="store")
+
+    @property
+    def name(self) -> str:
+        return f"{self.sha256}.parquet"
+
+
+class Pin(Struct, frozen=True, omit_defaults=True):
+    """One exact tokenizer. `revision` is the SHA-256 of its file.
+
+    `eos_token` is from the configuration beside a local file.
+    """
+
+    name: str
+    revision: str
+    hub_commit: str | None
+    eos_token: str | int | None = None
+
+    @property
+    def file(self) -> str:
+        return f"tokenizers/{self.revision}.json"
+
+
+class InputFile(Struct, frozen=True, kw_only=True):
+    """A file that was read, and what was said of it."""
+
+    format: str
+    size: int
+    uri: str
+    sha256: str
+    records: int
+    text_fields: list[str]
+    id_field: str | None
+    encoding: str
+    source: str | None
+    license: str | None
+    collected_at: str | None
+    url: str | None
+    permission: str | None
+    hub_commit: str | None = None
+
+
+class Counts(TypedDict):
+    """Tokens and bytes are None where some of the text is not kept."""
+
+    documents: int
+    tokens: int | None
+    bytes: int | None
+
+
+Stages = dict[str, Counts]
+"""By raw, filtered, deduplicated, train, validation and test."""
+
+
+class Cluster(TypedDict):
+    kept_doc_id: str
+    kept_source_id: str
+    removed: int
+
+
+class Deduplication(Struct, frozen=True):
+    """`full_buckets` counts those in which the cap hid a member."""
+
+    mode: str
+    full_buckets: int | None
+    clusters: list[Cluster]
+    rate: float | None
+
+
+class Derivation(TypedDict):
+    """What chose a child's documents. It enters the child's id as it stands."""
+
+    where: NotRequired[str | None]
+    tokens: NotRequired[int]
+    tokenizer_revision: NotRequired[str]
+    drop: NotRequired[list[str]]
+    rule: NotRequired[int]
+
+
+class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where a revision comes from. An append's counts include its parent's."""
+
+    revision: str
+    content_digest: str
+    parent: str | None
+    operation: str
+    recipe: JsonObject
+    deduplication: Deduplication
+    inputs: list[InputFile]
+    text_fields: dict[str, int]
+    pii: dict[str, int] | None
+    derivation: Derivation | None = None
+    rules: dict[str, int | None] | None = None
+    inherited_inputs: int | None = None
+    skipped_files: dict[str, str] | None = None
+    replaced_surrogates: int | None = None
+
+
+class Manifest(Lineage, frozen=True, kw_only=True, omit_defaults=True):
+    format_version: int
+    created_at: str
+    documents: int
+    removed: dict[str, int]
+    tokenizer: Pin
+    stages: Stages
+    shards: list[Shard]
+    tools: dict[str, str]
+
+    @property
+    def own_inputs(self) -> list[InputFile]:
+        return self.inputs[self.inherited_inputs :]
+
+    @property
+    def unique_tokens_kind(self) -> str:
+        """A count is of unique tokens only if duplicates were looked for."""
+        return "not_deduplicated" if self.deduplication.mode == "off" else "measured"
+
+    def rule_version(self, rule: str) -> int:
+        """The first release's manifests name no versions, and had the first of each."""
+        return (self.rules or {}).get(rule) or 1

@@ -1,0 +1,209 @@
+"""What the commands on datasets and on the ledger return. The TypedDicts are plain dictionaries."""
+
+from pathlib import Path
+from typing import TypedDict
+
+from dataledger.model.manifest import Cluster, Stages
+from dataledger.model.result import Result
+from dataledger.model.values import Json, JsonObject, Row
+
+
+class Coverage(Result, frozen=True):
+    """Of `documents`, `unchecked` skipped this check, and `outdated` met an earlier rule.
+
+    `gaps` says so in sentences.
+    """
+
+    check: str
+    documents: int
+    unchecked: int
+    outdated: int
+    gaps: list[str]
+
+
+class PersonalData(Result, frozen=True):
+    """The values that the lineage's ingests found, by kind."""
+
+    redacted: dict[str, int]
+    kept: dict[str, int]
+
+
+class Distributions(TypedDict, total=False):
+    """Quantiles of the documents' words, and the first Gopher rule that each of a sample fails."""
+
+    words: dict[str, int]
+    quality_sample: dict[str, int]
+
+
+class Summary(Result, frozen=True, kw_only=True):
+    """A revision under one tokenizer. `unique_tokens` is D: the tokens of the train split."""
+
+    name: str
+    revision: str
+    parent: str | None
+    documents: int
+    unique_tokens: int
+    unique_tokens_kind: str
+    tokenizer: str
+    tokenizer_revision: str
+    stages: Stages
+    removed: list[Row]
+    clusters: list[Cluster]
+    depleted_sources: list[Row]
+    composition: dict[str, list[Row]]
+    manifest: JsonObject
+    recipe_file: str
+    """The TOML that `ingest --recipe` repeats the revision from."""
+    coverage: list[Coverage]
+    personal_data: PersonalData
+    distributions: Distributions = {}
+    """From `show`."""
+    added: bool | None = None
+    """From a command that writes: whether the ledger changed."""
+    seconds: dict[str, float] = {}
+    """From a command that writes: the time of each stage."""
+    _brief = ("name", "revision", "documents", "unique_tokens")
+    _bulky = ("manifest", "recipe_file", "composition", "seconds")
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}@{self.revision}"
+
+
+class Diff(TypedDict):
+    """`tokens` and `recipe` have the old value and the new."""
+
+    old: str
+    new: str
+    tokenizer: str
+    documents: dict[str, int]
+    tokens: dict[str, list[int | None]]
+    recipe: dict[str, list[Json]]
+    inputs_added: list[str]
+    inputs_removed: list[str]
+    shared_shards: int
+
+
+class SetResult(Result, frozen=True, kw_only=True):
+    """One evaluation set's verdicts. `hits` has each flagged item's best row of `leaks`."""
+
+    audit_id: str
+    eval_set: str
+    sha256: str
+    fields: list[str]
+    items: int
+    leaked: int
+    partial: int
+    unchecked: int
+    clean: int
+    changed: bool
+    hits: list[Row]
+    unchecked_fields: list[str]
+    _brief = ("eval_set", "items", "leaked", "partial", "unchecked")
+
+
+class Child(TypedDict):
+    """The revision that `drop_to` made, and the items that are still `flagged` in it."""
+
+    name: str
+    revision: str
+    dropped: int
+    unique_tokens: int
+    flagged: int
+
+
+class Audit(Result, frozen=True, kw_only=True):
+    """`passed` is whether every set is within the tolerance; with a `child`, in the child."""
+
+    name: str
+    revision: str
+    split: str
+    sets: list[SetResult]
+    not_checked: list[str]
+    passed: bool
+    child: Child | None = None
+    caveat: str = "This check is lexical: paraphrases and translations are not checked."
+    _brief = ("name", "revision", "sets", "passed")
+
+    @property
+    def ref(self) -> str:
+        """The child, if there is one."""
+        if self.child:
+            return f"{self.child['name']}@{self.child['revision']}"
+        return f"{self.name}@{self.revision}"
+
+
+class ExportedSplit(TypedDict):
+    """`tokens` includes the `separators`."""
+
+    documents: int
+    tokens: int
+    separators: int
+    files: list[str]
+
+
+class Export(TypedDict):
+    """What an export's dataledger.json says."""
+
+    name: str
+    revision: str
+    format: str
+    tokenizer: str
+    tokenizer_revision: str
+    hub_commit: str | None
+    vocab_size: int
+    dtype: str | None
+    eod: int | None
+    shuffle_seed: int | None
+    tokens: int
+    splits: dict[str, ExportedSplit]
+    dataledger: str
+
+
+class Retirement(TypedDict):
+    """`names` all mean the revision now, and `runs` trained on it."""
+
+    revision: str
+    names: list[str]
+    runs: list[str]
+    retired: bool
+
+
+class Collection(TypedDict):
+    """`busy` says that another command was writing, so that only dead scratch was cleared."""
+
+    files: int
+    bytes: int
+    busy: bool
+    dry_run: bool
+
+
+class Verification(Result, frozen=True):
+    """How much was checked, and a line naming each file that is not as it should be."""
+
+    records: int
+    files: int
+    bytes: int
+    problems: list[str]
+    ok: bool
+    _brief = ("ok", "records", "files", "problems")
+
+
+class Point(Result, frozen=True):
+    """One reason for a verdict. `level` is blocks, caution or fine."""
+
+    level: str
+    finding: str
+    next_step: str = ""
+
+
+class Report(Result, frozen=True, kw_only=True):
+    """`ready` is whether nothing that was checked blocks a run; `points` say what that was."""
+
+    path: Path
+    dataset: str | None
+    ready: bool
+    points: list[Point]
+    headline: str
+    size_checked: bool
+    _brief = ("dataset", "ready", "size_checked", "path")

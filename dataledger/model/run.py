@@ -1,0 +1,197 @@
+"""A training run: what its record states, and what the library returns of it."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Self, TypedDict
+
+import msgspec
+from msgspec import Struct
+
+from dataledger.model.manifest import Pin, RefLike
+from dataledger.model.result import Result
+from dataledger.model.values import Json, JsonObject, Row
+
+Curves = dict[str, dict[int, float]]
+"""Each metric's value by step."""
+Mixture = RefLike | Iterable[RefLike] | Mapping[str, float]
+"""A REF, several written REF=WEIGHT, or weights by REF."""
+LIVE = "running"
+_Quantity = int | float | str | None
+_Path = str | os.PathLike[str] | None
+
+
+class RunDescription(TypedDict, total=False):
+    """What a user can say of a run, but for its status. Any other name goes into `config`."""
+
+    dataset: Mixture | None
+    params: _Quantity
+    params_kind: str | None
+    model_config: _Path
+    batch_tokens: _Quantity
+    batch_sequences: _Quantity
+    context_length: _Quantity
+    accumulation: _Quantity
+    devices: _Quantity
+    steps: _Quantity
+    planned_steps: _Quantity
+    tokens: _Quantity
+    flops: _Quantity
+    unique_tokens: _Quantity
+    tokenizer: _Path
+    special_tokens_per_doc: _Quantity
+    train_loss: float | None
+    val_loss: float | None
+    test_loss: float | None
+    eval_set: RefLike | None
+    test_set: RefLike | None
+    seed: _Quantity
+    architecture: str | Mapping[str, Json] | None
+    optimizer: str | None
+    learning_rate: _Quantity
+    lr_schedule: str | None
+    regularization: str | Mapping[str, Json] | None
+    model_revision: str | None
+    code_revision: str | None
+    config_file: _Path
+    seconds: _Quantity
+    hardware: str | None
+    config: Mapping[str, Json] | None
+    checkpoints: Iterable[str | os.PathLike[str]]
+
+
+class RunSettings(RunDescription, total=False):
+    status: str | None
+
+
+class RunDataset(Struct, frozen=True, omit_defaults=True):
+    """A part of a run's mixture. What needs a count is None until that is made."""
+
+    name: str
+    revision: str
+    weight: float | None
+    unique_tokens: int | None = None
+    unique_tokens_kind: str | None = None
+    bytes_per_token: float | None = None
+
+
+class Checkpoint(Struct, frozen=True):
+    step: int | None
+    path: str
+    sha256: str
+
+
+class Pending(Struct, frozen=True):
+    """Marks facts that lack a measure. No count may have named their `tokenizer` yet."""
+
+    tokenizer: Pin | None
+
+
+class RunFacts(Struct, kw_only=True, omit_defaults=True):
+    """All that one record states of a run; None is not stated. `runs` describes the fields."""
+
+    status: str | None = None
+    params: int | None = None
+    params_kind: str | None = None
+    params_total: int | None = None
+    params_non_embedding: int | None = None
+    batch_tokens: int | None = None
+    batch_sequences: int | None = None
+    context_length: int | None = None
+    accumulation: int | None = None
+    devices: int | None = None
+    steps: int | None = None
+    planned_steps: int | None = None
+    tokens: int | None = None
+    flops: float | None = None
+    unique_tokens: int | None = None
+    datasets: list[RunDataset] | None = None
+    overlap: int | None = None
+    tokenizer: str | None = None
+    tokenizer_revision: str | None = None
+    special_tokens_per_doc: int | None = None
+    train_loss: float | None = None
+    val_loss: float | None = None
+    test_loss: float | None = None
+    eval_set: str | None = None
+    eval_sha256: str | None = None
+    eval_bytes_per_token: float | None = None
+    test_set: str | None = None
+    seed: int | None = None
+    architecture: JsonObject | None = None
+    optimizer: str | None = None
+    learning_rate: float | None = None
+    lr_schedule: str | None = None
+    regularization: str | None = None
+    model_revision: str | None = None
+    code_revision: str | None = None
+    config: JsonObject | None = None
+    config_file_sha256: str | None = None
+    config_sha256: str | None = None
+    seconds: float | None = None
+    hardware: str | None = None
+    checkpoints: list[Checkpoint] | None = None
+    origin: str | None = None
+    pending: Pending | None = None
+
+    def but(self, **changes: object) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+    def under(self, newer: "RunFacts") -> Self:
+        """These facts, less whatever the newer ones state."""
+        stated = msgspec.structs.asdict(newer).items()
+        return self.but(**{name: value for name, value in stated if value is not None})
+
+
+class RunDetails(Result, frozen=True):
+    """A run's rows from `runs`, `run_datasets`, `audits`, `epochs`, `checkpoints` and `metrics`."""
+
+    run: Row
+    datasets: list[Row]
+    audits: list[Row]
+    epochs: list[Row]
+    checkpoints: list[Row]
+    curves: Curves
+    _bulky = ("curves",)
+
+    def __repr__(self) -> str:
+        shown = (f"{key}={self.run[key]!r}" for key in ("run", "status", "steps", "val_loss"))
+        return f"RunDetails({', '.join(shown)})"
+
+
+class Comparison(Result, frozen=True):
+    """`comparable` is None when the runs do not say enough to tell."""
+
+    runs: list[str]
+    differences: dict[str, list[Json]]
+    comparable: bool | None
+    reason: str
+    _brief = ("runs", "comparable")
+
+
+class Finding(Result, frozen=True):
+    """`rests_on` names the paper whose constants it depends on, if any."""
+
+    check: str
+    evidence: str
+    next_step: str
+    rests_on: str | None = None
+    _brief = ("check", "evidence")
+
+
+class RunCheck(Result, frozen=True):
+    """`not_checked` says what each check that could not be made would need."""
+
+    run: str
+    findings: list[Finding]
+    not_checked: dict[str, str]
+
+
+class RunImport(Result, frozen=True):
+    """`missing` counts the runs that lack each fact, by the flag that would supply it."""
+
+    runs: list[str]
+    added: int
+    values: int
+    missing: dict[str, int]
+    notes: list[str]
+    _brief = ("runs", "added", "values")

@@ -1,0 +1,167 @@
+"""Laws, and what fitting, predicting and planning return."""
+
+from typing import TypedDict
+
+from msgspec import Struct
+
+from dataledger.model.result import Result
+from dataledger.model.values import Row
+
+Interval = tuple[float, float]
+Ranges = dict[str, list[float]]
+"""The least and the most of params, tokens and flops that a law was fitted on."""
+
+
+class Law(Struct, frozen=True):
+    """`basis` says what its losses were measured with, and `samples` are a fit's bootstrap draws.
+
+    `companions` names the equations that hold only beside this law's own constants.
+    """
+
+    name: str
+    form: str
+    constants: dict[str, float]
+    source: str
+    params_kind: str | None
+    ranges: Ranges
+    basis: dict[str, str | None]
+    note: str = ""
+    samples: dict[str, list[float]] = {}
+    companions: tuple[str, ...] = ()
+
+
+class Residual(TypedDict):
+    """`error` is predicted over observed, less 1."""
+
+    run: str
+    predicted: float
+    observed: float
+    error: float
+
+
+class Fit(Result, frozen=True, kw_only=True):
+    """`intervals` are 90% ones; `scatter` is how far a run typically lies from the law, as a share.
+
+    `unidentified` says what these runs cannot tell, and is empty if they identify the constants.
+    """
+
+    name: str
+    method: str
+    form: str
+    constants: dict[str, float]
+    intervals: dict[str, Interval]
+    standard_errors: dict[str, float]
+    runs: list[str]
+    params_kind: str | None
+    ranges: Ranges
+    basis: dict[str, str | None]
+    objective: float | None
+    scatter: float | None
+    backtest: list[Residual]
+    backtest_error: float | None
+    outliers: list[Residual]
+    unidentified: list[str]
+    warnings: list[str]
+    where: str | None
+    optima: list[list[float]] = []
+    _brief = ("name", "method", "backtest_error")
+
+
+class Prediction(Result, frozen=True, kw_only=True):
+    """`loss_low` and `loss_high` are the ends of a 90% interval; published laws have none.
+
+    `outside` gives, for each quantity, how many times beyond the fitted range it is.
+    """
+
+    law: str
+    source: str
+    params_kind: str | None
+    loss: float | None = None
+    loss_low: float | None = None
+    loss_high: float | None = None
+    params: float | None = None
+    tokens: float | None = None
+    unique_tokens: float | None = None
+    epochs: float | None = None
+    flops: float | None = None
+    pf_days: float | None = None
+    best_params: float | None = None
+    critical_batch: float | None = None
+    least_unique_tokens: float | None = None
+    fitted_range: Ranges = {}
+    outside: dict[str, float] = {}
+    warnings: list[str] = []
+    _brief = ("law", "loss", "loss_low", "loss_high")
+
+
+class Choice(Result, frozen=True, kw_only=True):
+    """One law's best run. `intervals` has those of params, tokens and loss, for a fit."""
+
+    law: str
+    params_kind: str | None
+    params: float
+    tokens: float
+    loss: float | None
+    tokens_per_param: float
+    batch_tokens: float
+    steps: float
+    flops: float
+    epochs: float | None
+    outside: dict[str, float]
+    intervals: dict[str, Interval] = {}
+    _brief = ("law", "params", "tokens", "loss")
+
+
+class DataLimit(Result, frozen=True):
+    """The best run on only the data at hand, by a repeated-data law.
+
+    `loss_cost` is the share by which its loss exceeds that with unlimited data, and
+    `worthwhile_unique_tokens` the D past which more would gain under 0.5%.
+    """
+
+    choice: Choice
+    loss_cost: float
+    worthwhile_unique_tokens: float
+    more_unique_tokens: float
+
+
+class MeasuredData(Result, frozen=True, kw_only=True):
+    """A revision's D under one tokenizer, and what is known of its leakage."""
+
+    name: str
+    revision: str
+    tokenizer: str
+    tokenizer_revision: str
+    unique_tokens: int
+    unique_tokens_kind: str
+    audit: str
+    _brief = ("name", "revision", "unique_tokens")
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}@{self.revision}"
+
+
+class Plan(Result, frozen=True, kw_only=True):
+    """`spread` is the largest N over the smallest; `limit` is model, data or compute."""
+
+    flops: float | None
+    pf_days: float | None
+    cost: float | None
+    laws: list[Choice]
+    spread: float
+    dataset: MeasuredData | None
+    data_limit: DataLimit | None
+    notes: list[str]
+    limit: str
+    verdict: str
+    _brief = ("flops", "laws", "limit")
+
+
+class Study(Result, frozen=True):
+    """`runs` are the rows of a table that `run import` reads; `val_loss` is to be filled in."""
+
+    runs: list[Row]
+    flops: float
+    notes: list[str]
+    _brief = ("runs", "flops")

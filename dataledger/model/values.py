@@ -1,0 +1,36 @@
+"""Values whose shape is the user's: their JSON, and the rows of their SQL."""
+
+import base64
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+Json = Any
+JsonObject = dict[str, Json]
+Row = dict[str, Any]
+
+
+def storable(value: object) -> Json:
+    """A value in strict JSON's types; whatever has none becomes its text."""
+    if isinstance(value, Mapping):
+        return {str(key): storable(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable(inner) for inner in value]
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
+    if value is None or type(value) in (bool, int):
+        return value
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        return storable(value.item())
+    return str(value).encode(errors="replace").decode()
+
+
+def _as_text(value: object) -> str:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+
+
+meta_json = json.JSONEncoder(
+    ensure_ascii=False, sort_keys=True, separators=(",", ":"), default=_as_text
+).encode
+"""A record's other fields, as a shard holds them."""

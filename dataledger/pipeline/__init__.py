@@ -1,1 +1,0 @@
-"""Ingest and the other passes over a corpus, and the executors that run their tasks."""

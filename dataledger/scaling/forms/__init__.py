@@ -1,0 +1,24 @@
+"""The forms that a law can take, a module each."""
+
+import importlib
+
+from dataledger.scaling.forms.additive import loss as parametric
+from dataledger.scaling.forms.form import Form
+from dataledger.scaling.forms.kaplan_joint import loss as kaplan
+
+_MODULES = (
+    "kaplan_joint",
+    "of_params",
+    "of_data",
+    "of_compute",
+    "of_steps",
+    "critical_batch",
+    "allocation",
+    "additive",
+    "repeated",
+    "batch_sweep",
+)
+FORMS: dict[str, Form] = {
+    form.name: form for form in (importlib.import_module(f"{__name__}.{m}").FORM for m in _MODULES)
+}
+__all__ = ["FORMS", "kaplan", "parametric"]

@@ -1,0 +1,1 @@
+"""The DuckDB catalogue: a disposable projection of the journal."""

@@ -1,0 +1,153 @@
+"""The catalogue's files, which are made in generations.
+
+A generation holds `base.duckdb`, which commands open read-only, and a copy of it, `ledger.duckdb`,
+which people may open as they like. No file is changed once its generation is in use.
+"""
+
+import fcntl
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import msgspec
+from duckdb import DuckDBPyConnection as Connection
+
+from dataledger.errors import LedgerError
+from dataledger.model.values import JsonObject
+from dataledger.storage import files
+from dataledger.store import holders
+from dataledger.store.catalogue.projection import project
+from dataledger.store.catalogue.stamp import Stamp, stamp_now
+from dataledger.store.root import Store
+
+PUBLIC = "ledger.duckdb"
+_BASE, _STAMP = "base.duckdb", "stamp.json"
+NO_DOWNLOADS: JsonObject = {"autoinstall_known_extensions": False}
+
+
+class Generation(NamedTuple):
+    folder: Path
+    stamp: Stamp
+
+
+def current(store: Store) -> Generation | None:
+    """The generation in use."""
+    try:
+        folder = (store.root / (store.root / PUBLIC).readlink()).parent
+        return Generation(folder, msgspec.json.decode((folder / _STAMP).read_bytes(), type=Stamp))
+    except (OSError, ValueError):
+        return None
+
+
+def announce(store: Store) -> None:
+    """The catalogue's stamp is the only record of where a copied ledger came from."""
+    found = current(store)
+    holders.announce(store, found.stamp.root if found else None)
+
+
+def _continues(store: Store, stamp: Stamp, wanted: Stamp) -> bool:
+    """Whether a generation needs only the newer records applied to it."""
+    number = stamp.number
+    if stamp.schema != wanted.schema or not 0 < number <= wanted.number:
+        return False
+    return bool(store.journal.read(number).sha256 == stamp.head)
+
+
+def _is_open_elsewhere(generation: Path) -> bool:
+    try:
+        with (generation / PUBLIC).open("r+b") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except OSError:
+        return True
+    return False
+
+
+def _generate(store: Store, wanted: Stamp, start: Generation | None) -> Path:
+
+    folder = store.root / "catalogue"
+    older = sorted(folder.glob("[0-9]*"))
+    generation = folder / f"{wanted.number:010d}-{os.urandom(4).hex()}"
+    generation.mkdir(parents=True)
+    try:
+        if start:
+            shutil.copyfile(start.folder / _BASE, generation / _BASE)
+        settings = {**NO_DOWNLOADS, "storage_compatibility_version": "v1.0.0"}
+        with duckdb.connect(generation / _BASE, config=settings) as db:
+            project(db, store, start.stamp if start else None, wanted)
+            db.execute("CHECKPOINT")
+        shutil.copyfile(generation / _BASE, generation / PUBLIC)
+        (generation / _STAMP).write_bytes(msgspec.json.encode(wanted))
+    except BaseException:
+        shutil.rmtree(generation, ignore_errors=True)
+        raise
+    before = current(store)
+    with files.draft(store.root) as link:
+        link.symlink_to((generation / PUBLIC).relative_to(store.root))
+        link.replace(store.root / PUBLIC)
+    for old in older:
+        if not (before and old == before.folder) and not _is_open_elsewhere(old):
+            shutil.rmtree(old, ignore_errors=True)
+    return generation
+
+
+def refresh(store: Store, *, anew: bool = False) -> Path:
+    """Catch up with the journal, or start again from its first record. Returns the generation."""
+    store.require()
+    announce(store)
+    found = current(store)
+    if found and found.stamp == stamp_now(store) and not anew and (found.folder / PUBLIC).exists():
+        return found.folder
+    with files.locked(store.lock_path("catalogue")):
+        found, wanted = current(store), stamp_now(store)
+        if found and not anew and (found.folder / PUBLIC).exists():
+            if found.stamp == wanted:
+                return found.folder
+            if _continues(store, found.stamp, wanted):
+                try:
+                    return _generate(store, wanted, found)
+                except (FileNotFoundError, duckdb.Error):
+                    pass  # The old generation is damaged, and the journal has all it held.
+        return _generate(store, wanted, None)
+
+
+def _open_as_reader(store: Store) -> Connection:
+    """The generation in use if it is up to date and sound, else a catalogue in memory."""
+
+    found, wanted = current(store), stamp_now(store)
+    if found and found.stamp == wanted:
+        with suppress(duckdb.Error):
+            return duckdb.connect(found.folder / _BASE, read_only=True, config=NO_DOWNLOADS)
+    db = duckdb.connect(config=NO_DOWNLOADS)
+    project(db, store, None, wanted)
+    return db
+
+
+def _open(store: Store) -> Connection:
+    folder = store.root / "catalogue"
+    if not store.writable or (folder.exists() and not os.access(folder, os.W_OK)):
+        return _open_as_reader(store)
+    try:
+        return duckdb.connect(refresh(store) / _BASE, read_only=True, config=NO_DOWNLOADS)
+    except duckdb.Error:
+        pass  # Damaged, or cleared away between finding it and opening it.
+    try:
+        return duckdb.connect(refresh(store, anew=True) / _BASE, True, NO_DOWNLOADS)
+    except duckdb.Error as error:
+        raise LedgerError(f"Cannot write the catalogue in {store.root}: {error}") from None
+
+
+def connect(store: Store) -> Connection:
+    """A read-only connection that sees every committed record."""
+    store.require()
+    db = _open(store)
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    if stores := db.execute("SELECT DISTINCT store FROM shards WHERE store[1] <> '/'").fetchall():
+        from dataledger.store.catalogue import remote_shards
+
+        remote_shards.register(db, [address for (address,) in stores])
+    return db

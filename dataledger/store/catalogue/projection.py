@@ -1,0 +1,128 @@
+"""Journal records into catalogue rows."""
+
+import json
+import re
+from collections import defaultdict
+
+import msgspec
+from duckdb import DuckDBPyConnection as Connection
+
+from dataledger.model import events
+from dataledger.model.events import Event
+from dataledger.model.values import Row
+from dataledger.scaling.forms import FORMS
+from dataledger.scaling.laws import PUBLISHED
+from dataledger.store import sql_files
+from dataledger.store.catalogue import file_views
+from dataledger.store.catalogue.stamp import Stamp
+from dataledger.store.journal import Entry
+from dataledger.store.root import Store
+
+_DATASET_RELATIONS = {"internal.manifests", "internal.names", "internal.retirements"}
+_AS_THEY_ARE: dict[type, str] = {
+    events.NameEvent: "internal.names",
+    events.EvalSetEvent: "eval_sets",
+    events.AuditEvent: "audits",
+    events.AccessEvent: "access_log",
+    events.PredictionEvent: "internal.recorded",
+}
+"""The events whose fields are the columns of a relation."""
+Rows = defaultdict[str, list[Row]]
+
+
+def _summary(event: Event, row: Row) -> str:
+    """One line on what an event did."""
+    subject = row.get("run") or row.get("name") or row.get("eval_set")
+    tokenizer = event.tokenizer.name if isinstance(event, events.CountEvent) else None
+    return " ".join(filter(None, [subject, (row.get("revision") or "")[:12], tokenizer]))
+
+
+def _count(db: Connection, store: Store, event: events.CountEvent, rows: Rows) -> None:
+    from dataledger.store.tables import get_table
+
+    pin = event.tokenizer
+    key = {"revision": event.revision, "tokenizer": pin.name, "tokenizer_revision": pin.revision}
+    rows["token_counts"] += [
+        {**key, "hub_commit": pin.hub_commit, "stage": stage, **counts}
+        for stage, counts in event.stages.items()
+    ]
+    db.register("stored", get_table(store, event.tally))
+    for name in ("composition", "removals"):
+        db.execute(sql_files.statements("project")[name], key)
+    db.unregister("stored")
+
+
+def _apply(db: Connection, store: Store, entry: Entry, event: Event, rows: Rows) -> None:
+    row = events.encoded(event) | {"number": entry.number, "time": entry.time, "user": entry.user}
+    rows["journal"].append({**row, "summary": _summary(event, row), "sha256": entry.sha256})
+    if relation := _AS_THEY_ARE.get(type(event)):
+        rows[relation].append(row)
+    match event:
+        case events.RevisionEvent(revision=revision, manifest=file):
+            manifest, key = store.manifest(file), {"revision": revision, "file": file}
+            rows["internal.manifests"].append(row | key | {"manifest": store.get(file).decode()})
+            rows["internal.shards"] += [key | s for s in msgspec.to_builtins(manifest.shards)]
+            rows["internal.inputs"] += [key | i for i in msgspec.to_builtins(manifest.inputs)]
+        case events.RetireEvent(manifest=file) | events.RestoreEvent(manifest=file):
+            rows["internal.retirements"].append(row | {"file": file})
+        case events.ProvenanceEvent():
+            rows["internal.provenance"] += [row | events.encoded(note) for note in event.inputs]
+        case events.CountEvent():
+            _count(db, store, event, rows)
+        case events.RunEvent():
+            rows["run_history"].append(row | {"facts": json.dumps(row["facts"])})
+        case events.FitEvent():
+            stated = json.loads(store.journal.path(entry.number).read_bytes())["events"]
+            fit = stated[entry.events.index(event)]["fit"]  # As stored: no later field is added.
+            rows["internal.fits"].append(row | {"fit": json.dumps(fit)})
+        case events.AuditEvent() if event.clean < event.items:
+            rows["internal.leak_files"].append(row | {"file": event.files[0]})
+
+
+def _insert(db: Connection, relation: str, rows: list[Row]) -> None:
+    """Append the relation's columns of each row; a column that a row lacks is NULL."""
+    import pyarrow as pa
+
+    names = [column[0] for column in db.execute(f"FROM {relation} LIMIT 0").description]
+    db.register("incoming", pa.table({name: [row.get(name) for row in rows] for name in names}))
+    db.execute(f"INSERT INTO {relation} FROM incoming")
+    db.unregister("incoming")
+
+
+def _create(db: Connection, rows: Rows) -> None:
+    cases = (f"WHEN '{form.name}' THEN {form.sql}" for form in FORMS.values() if form.sql)
+    formulas = re.sub(r"\$(\w+)", r"law_constant(c, '\1')", "\n".join(cases))
+    for schema in sql_files.texts("schema").values():
+        db.execute(schema.replace("{forms}", formulas) + sql_files.comments(schema))
+    for law in PUBLISHED.values():
+        nested = {"constants": json.dumps(law.constants), "ranges": json.dumps(law.ranges)}
+        rows["internal.published"].append(msgspec.structs.asdict(law) | nested)
+
+
+def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) -> None:
+    """Apply what lies between two generations' stamps; from None, create the relations first."""
+    from dataledger.store.catalogue.run_projection import project_runs
+
+    rows: Rows = defaultdict(list)
+    db.execute("SET enable_progress_bar = false; BEGIN")
+    if before:
+        entries = [store.journal.read(n) for n in range(before.number + 1, stamp.number + 1)]
+    else:
+        _create(db, rows)
+        entries = store.journal.entries()[: stamp.number]
+    for entry in entries:
+        for event in entry.events:
+            _apply(db, store, entry, event, rows)
+    was_live = before.live if before else {}
+    live = {key for key in (*was_live, *stamp.live) if was_live.get(key) != stamp.live.get(key)}
+    rows |= project_runs(db, store, {row["run"] for row in rows["run_history"]}, live)
+    for relation, found in rows.items():
+        if found:
+            _insert(db, relation, found)
+    moved = not before or stamp.root != before.root
+    if moved or rows.keys() & _DATASET_RELATIONS:
+        db.execute(sql_files.statements("project")["datasets"])
+        file_views.list_shards(db, store)
+    if moved or "internal.leak_files" in rows:
+        file_views.list_leaks(db, store)
+    db.execute("COMMIT")

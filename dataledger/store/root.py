@@ -1,0 +1,135 @@
+"""A ledger folder: its format version, its content-addressed files and its locks."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from dataledger.errors import LedgerError, ReadOnlyError, UsageError
+from dataledger.model.events import RevisionEvent
+from dataledger.model.manifest import Manifest
+from dataledger.storage import files
+from dataledger.store.journal import Journal
+
+FORMAT_VERSION = 1
+
+
+class Store:
+    """One ledger on disk. Nothing is created until something is written."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().resolve()
+        self.format_path = self.root / "format.json"
+        self.journal = Journal(self.root / "journal")
+        self._unstored: dict[str, bytes] = {}
+        if self.exists:
+            self.identity()
+
+    @property
+    def exists(self) -> bool:
+        return self.format_path.exists()
+
+    @property
+    def writable(self) -> bool:
+        """False for a user who may only read the ledger, and on a read-only disk."""
+        folders = (self.root, self.journal.folder)
+        return all(os.access(folder, os.W_OK) for folder in folders if folder.exists())
+
+    def require_writable(self) -> None:
+        if not self.writable:
+            raise ReadOnlyError.at(self.root)
+
+    def identity(self) -> str:
+        """The ledger's random id, once its format is known to be one that this release reads."""
+        path = self.format_path
+        try:
+            stated = json.loads(path.read_bytes())
+            if stated["format_version"] <= FORMAT_VERSION:
+                return str(stated["id"])
+        except (ValueError, KeyError, TypeError):
+            raise LedgerError(f"{path} is damaged. Restore it from a copy.") from None
+        raise LedgerError(
+            f"The ledger at {self.root} has format version {stated['format_version']}, newer than "
+            f"this release reads ({FORMAT_VERSION}). Upgrade dataledger."
+        )
+
+    def require(self) -> None:
+        if not self.exists:
+            raise LedgerError(
+                f"There is no ledger at {self.root}. Start one with `dataledger ingest`, or point "
+                "to yours with --ledger or $DATALEDGER_HOME."
+            )
+
+    def _create(self) -> None:
+        names = [path.name for path in self.root.glob("[!.]*")]
+        if set(names) - {"lost+found"} and not self.exists:
+            raise LedgerError(
+                f"{self.root} holds other files and is not a ledger. Give a new or empty folder."
+            )
+        stated = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex}
+        files.put_if_absent(self.format_path, files.canonical(stated))
+
+    def addresses(self) -> set[str]:
+        """Each --store that holds shards of this ledger."""
+        names = {event.manifest for event in self.journal.events(RevisionEvent)}
+        shards = (shard for name in names for shard in self.manifest(name).shards)
+        return {shard.location for shard in shards if shard.location}
+
+    def manifest(self, name: str) -> Manifest:
+        return msgspec.json.decode(self.get(name), type=Manifest)
+
+    def folders(self) -> list[Path]:
+        """The ledger folder, and each --store on a disk."""
+        return [self.root, *(Path(each) for each in self.addresses() if each.startswith("/"))]
+
+    def refuse_inside(self, path: Path) -> None:
+        """For a file that a command is to write."""
+        if any(path.resolve().is_relative_to(folder) for folder in self.folders()):
+            raise UsageError(f"{path} is inside the ledger or its store. Write it elsewhere.")
+
+    def lock_path(self, name: str) -> Path:
+        return self.root / "locks" / name
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Surrounds storing files and committing them, so that `gc` keeps off them meanwhile.
+
+        A user who may only read can enter too, and is refused at a commit.
+        """
+        if not self.exists:
+            self.require_writable()
+            self._create()
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(files.locked(self.lock_path("writers"), shared=True))
+            except OSError:
+                if self.writable:  # A reader may be unable to make the lock.
+                    raise
+            yield
+
+    def put(self, kind: str, data: bytes, extension: str) -> str:
+        """Store bytes under their hash. Returns the file's name, relative to the ledger.
+
+        For a user who may only read, the bytes stay in memory, where `get` finds them.
+        """
+        name = f"{kind}/{files.sha256(data)}.{extension}"
+        if not self.writable:
+            self._unstored[name] = data
+            return name
+        with files.draft(self.root / kind) as path:
+            path.write_bytes(data)
+            files.publish(path, self.root / name)
+        return name
+
+    def get(self, name: str) -> bytes:
+        """The bytes of a stored file, checked against its name."""
+        if name in self._unstored:
+            return self._unstored[name]
+        path = self.root / name
+        if not path.exists() or files.sha256(data := path.read_bytes()) != path.stem:
+            raise LedgerError(f"{path} is missing or damaged. Restore it from a copy.")
+        return data

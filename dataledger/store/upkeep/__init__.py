@@ -1,0 +1,1 @@
+"""Checking the ledger, retiring revisions and freeing their files."""

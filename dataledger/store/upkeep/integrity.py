@@ -1,0 +1,83 @@
+"""Check that every stored byte is what the journal says it is."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import PurePosixPath
+
+from dataledger.errors import LedgerError
+from dataledger.model.events import Event, RestoreEvent, RetireEvent, RevisionEvent
+from dataledger.model.results import Verification
+from dataledger.storage.folder import Folder, file_sha256
+from dataledger.store.catalogue import generations
+from dataledger.store.root import Store
+from dataledger.store.shards import ShardFiles
+
+StoredFile = tuple[Folder, str]
+
+
+def _chain(store: Store, problems: list[str]) -> list[Event]:
+    """The events of the sound records. Unlike reading the journal, this goes on past a fault."""
+    events: list[Event] = []
+    catalogued = generations.current(store)
+    last = max(store.journal.last_number(), catalogued.stamp.number if catalogued else 0)
+    previous: str | None = None
+    comparable = True
+    for number in range(1, last + 1):
+        try:
+            entry = store.journal.read(number)
+        except LedgerError as error:
+            problems.append(str(error))
+            comparable = False
+            continue
+        if comparable and entry.previous != previous:
+            before = store.journal.path(number - 1)
+            problems.append(f"{store.journal.path(number)} does not follow {before}.")
+        events += entry.events
+        previous, comparable = entry.sha256, True
+    return events
+
+
+def needed_files(store: Store, events: list[Event], *, damaged_ok: bool) -> set[StoredFile]:
+    """The files that the events name, and the shards of each revision that is not retired."""
+    shard_files = ShardFiles.of(store)
+    needed = {(shard_files.folder, name) for event in events for name in event.files}
+    last = {e.manifest: e for e in events if isinstance(e, RetireEvent | RestoreEvent)}
+    retired = {manifest for manifest, event in last.items() if isinstance(event, RetireEvent)}
+    for name in {event.manifest for event in events if isinstance(event, RevisionEvent)} - retired:
+        try:
+            shards = store.manifest(name).shards
+        except LedgerError:
+            if damaged_ok:
+                continue
+            raise
+        needed |= {
+            (Folder(shard_files.home(shard).address), f"shards/{shard.name}") for shard in shards
+        }
+    return needed
+
+
+def _check(stored: StoredFile) -> tuple[int, str | None]:
+    folder, name = stored
+    try:
+        with folder.open(name) as file:
+            sound = file_sha256(file) == PurePosixPath(name).stem
+            return file.size(), None if sound else f"{folder.shown(name)} is damaged."
+    except FileNotFoundError:
+        return 0, f"{folder.shown(name)} is missing."
+    except OSError as error:
+        return 0, f"{folder.shown(name)} cannot be read: {error}"
+
+
+def verify(store: Store, revision: str | None = None) -> Verification:
+    """Check the journal's chain, and the files of one revision or of the whole ledger."""
+    store.require()
+    generations.announce(store)
+    problems: list[str] = []
+    events = [
+        e for e in _chain(store, problems) if revision in (None, getattr(e, "revision", None))
+    ]
+    needed = needed_files(store, events, damaged_ok=True)
+    with ThreadPoolExecutor() as threads:
+        checked = list(threads.map(_check, needed))
+    problems += sorted(problem for _, problem in checked if problem)
+    size = sum(size for size, _ in checked)
+    return Verification(store.journal.last_number(), len(needed), size, problems, not problems)

@@ -1,0 +1,57 @@
+"""Give up a revision's shards, or take them back."""
+
+import logging
+
+from dataledger.errors import LedgerError
+from dataledger.model.events import Event, NameEvent, RestoreEvent, RetireEvent
+from dataledger.model.manifest import Ref
+from dataledger.model.results import Retirement
+from dataledger.store import revisions, runs
+from dataledger.store.root import Store
+from dataledger.store.shards import ShardFiles
+
+log = logging.getLogger(__name__)
+
+
+def concerned(store: Store, ref: Ref) -> Retirement:
+    """What retiring a revision would touch."""
+    latest = {event.name: event.revision for event in store.journal.events(NameEvent)}
+    mixtures = {name: e.facts.datasets or [] for name, e in runs.latest(store).items()}
+    return Retirement(
+        revision=ref.revision,
+        names=sorted(name for name, revision in latest.items() if revision == ref.revision),
+        runs=[n for n, used in mixtures.items() if any(d.revision == ref.revision for d in used)],
+        retired=revisions.is_retired(store, ref.revision),
+    )
+
+
+def retire(store: Store, ref: Ref, *, force: bool) -> Retirement:
+    def events() -> list[Event]:
+        found = concerned(store, ref)
+        if found["retired"]:
+            return []
+        if found["runs"] and not force:
+            raise LedgerError(
+                f"These runs use {ref}: {', '.join(found['runs'][:10])}. Pass --force to retire it"
+                " all the same."
+            )
+        return [RetireEvent(ref.revision, revisions.manifest_file(store, ref.revision))]
+
+    with store.writing():
+        store.journal.commit(events)
+    done = concerned(store, ref)
+    if len(done["names"]) > 1:
+        log.warning("%s are one revision, so all of them are retired.", ", ".join(done["names"]))
+    return done
+
+
+def restore(store: Store, ref: Ref) -> Retirement:
+    """Undo a retirement, if `gc` has freed none of the shards."""
+    shard_files = ShardFiles.of(store)
+    with store.writing():
+        shards = revisions.manifest(store, ref.revision).shards
+        if any(shard_files.home(shard).size(shard.name) != shard.bytes for shard in shards):
+            raise LedgerError(f"`gc` has freed shards of {ref}. Ingest or derive it again.")
+        restoring = [RestoreEvent(ref.revision, revisions.manifest_file(store, ref.revision))]
+        store.journal.commit(lambda: restoring if concerned(store, ref)["retired"] else [])
+    return concerned(store, ref)

@@ -1,0 +1,105 @@
+"""Gather the report's contents, and write the page."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from dataledger import quantities
+from dataledger.errors import LedgerError
+from dataledger.execution import Execution
+from dataledger.forecast import plans
+from dataledger.model.events import AccessEvent
+from dataledger.model.manifest import Ref, RefLike
+from dataledger.model.results import Report
+from dataledger.model.scaling import Plan
+from dataledger.query import Session
+from dataledger.scaling import accounting, predicting
+from dataledger.scaling.forms import FORMS
+from dataledger.scaling.planning import Budget
+from dataledger.storage import files
+from dataledger.store import revisions
+from dataledger.store.journal import now
+from dataledger.store.root import Store
+from dataledger.version import __version__
+from dataledger.views import charts, verdict
+from dataledger.views.data import Dataset, dataset
+from dataledger.views.drawing import visible
+from dataledger.views.training import Training, training
+
+_TOKENS_A_PARAMETER, _NEXT_RUN = 20, 10
+
+
+@dataclass(frozen=True)
+class ReportSpec:
+    out: Path
+    dataset: RefLike | None
+    fit: str | None
+    flops: float | None
+
+
+def _budget(data: Dataset | None, study: Training) -> tuple[float, str]:
+    """A budget to show the laws at when the user gave none, and what it is."""
+    if data and (tokens := data.summary.unique_tokens):
+        why = f"one epoch at {_TOKENS_A_PARAMETER} tokens a parameter, Chinchilla's approach 1"
+        return accounting.flops(tokens / _TOKENS_A_PARAMETER, tokens), why
+    largest = max((point["flops"] for point in study.points), default=0)
+    return _NEXT_RUN * largest, f"{_NEXT_RUN} times the largest run"
+
+
+def _plan(store: Store, data: Dataset | None, flops: float) -> Plan | None:
+    measured = None
+    if data and data.summary.unique_tokens:
+        ref = Ref(data.summary.revision, data.summary.name)
+        measured = plans.measured(store, str(ref), None, Execution())
+    return plans.plan(store, Budget(flops), (), measured, None) if flops >= 1e3 else None
+
+
+def _template() -> jinja2.Template:
+    def finalize(value: object) -> object:
+        return visible(value) if type(value) is str else "" if value is None else value
+
+    def number(value: object, form: str = ",") -> str:
+        return "–" if value is None else format(value, form)
+
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=finalize,
+        trim_blocks=True,
+    )
+    pages.filters |= {"n": number, "short": quantities.short, "beyond": predicting.beyond}
+    pages.globals |= {"charts": charts, "forms": FORMS, "version": __version__}
+    return pages.get_template("page.html")
+
+
+def write(store: Store, sql: Session, spec: ReportSpec) -> Report:
+    store.refuse_inside(spec.out)
+    data, study = dataset(store, sql, spec.dataset), training(store, sql, spec.fit)
+    if not (data or study.points or study.others):
+        raise LedgerError("The ledger has no dataset and no run, so there is nothing to report.")
+    flops, assumed = (spec.flops, None) if spec.flops else _budget(data, study)
+    plan = _plan(store, data, flops)
+    points = verdict.points(data, None if assumed else plan)
+    ready = all(point.level != verdict.BLOCKS for point in points)
+    name = data.summary.name if data else None
+    headline = verdict.headline(name, points, spec.flops)
+    report = Report(
+        path=spec.out,
+        dataset=name,
+        ready=ready,
+        points=points,
+        headline=headline,
+        size_checked=bool(data and spec.flops),
+    )
+    contents = {"data": data, "study": study, "plan": plan, "assumed": assumed, "time": now()}
+    with files.draft(spec.out.parent) as draft:
+        draft.write_text(_template().render(report=report, **contents), "utf-8")
+        draft.replace(spec.out)
+    shown = [audit for audit in data.audits if audit["hits"]] if data else []
+    purpose = f"evidence in the report {spec.out}"
+    revisions.log_access(
+        store, [AccessEvent.of(a["eval_set"], purpose, None, a["eval_sha256"]) for a in shown]
+    )
+    return report

@@ -1,0 +1,105 @@
+"""Whether a dataset is ready for a run, and what stands in the way."""
+
+from collections.abc import Iterator
+
+from dataledger.datasets.coverage import audit_gaps
+from dataledger.model.results import Point, Summary
+from dataledger.model.scaling import Plan
+from dataledger.quantities import short
+from dataledger.runs.checks import MOST_EPOCHS
+from dataledger.views.data import Dataset
+
+BLOCKS, CAUTION, FINE = "blocks", "caution", "fine"
+
+
+def _leakage(data: Dataset) -> Iterator[Point]:
+    name, audits = data.summary.name, data.own_audits
+    if not audits:
+        yield Point(BLOCKS, "Leakage was not checked.", f"dataledger audit {name} --against FILE")
+        return
+    advice = f"dataledger audit {name} --against FILE --drop-to NAME"
+    for level, kind, how in ((BLOCKS, "leaked", "whole"), (CAUTION, "partial", "in part")):
+        held = [f"{a[kind]:,} of {a['items']:,} in {a['eval_set']}" for a in audits if a[kind]]
+        if listed := "; ".join(held):
+            yield Point(level, f"Train holds evaluation items {how}: {listed}.", advice)
+    if clean := [audit["eval_set"] for audit in audits if not audit["leaked"] + audit["partial"]]:
+        yield Point(FINE, f"No leak was found of {', '.join(clean)}. Paraphrases are not checked.")
+    for gap in audit_gaps(audits):
+        yield Point(CAUTION, gap)
+    if all(audit["eval_set"].endswith((":validation", ":test")) for audit in audits):
+        yield Point(CAUTION, "No outside benchmark was checked.", advice)
+    has_validation = data.summary.stages["validation"]["documents"]
+    if has_validation and not any(audit["eval_set"].endswith(":validation") for audit in audits):
+        yield Point(CAUTION, "The validation split was not checked.", f"dataledger audit {name}")
+
+
+def _personal_data(summary: Summary) -> Iterator[Point]:
+    [scan] = [each for each in summary.coverage if each.check == "pii"]
+    advice, found = "dataledger ingest ... --pii redact", summary.personal_data
+    if kept := sum(found.kept.values()):
+        yield Point(CAUTION, f"Personal data is kept in {kept:,} places.", advice)
+    if scan.unchecked == scan.documents:
+        yield Point(CAUTION, "Personal data was not looked for.", advice)
+    elif scan.gaps:
+        yield Point(CAUTION, " ".join(scan.gaps), advice)
+    elif not kept:
+        count = sum(found.redacted.values())
+        yield Point(FINE, f"Personal data redacted: {count:,} values. Names are not looked for.")
+
+
+def _contents(data: Dataset) -> Iterator[Point]:
+    summary = data.summary
+    recipe, rate = summary.manifest["recipe"], summary.manifest["deduplication"]["rate"]
+    if data.retired:
+        yield Point(BLOCKS, "It is retired: its documents are gone.", "dataledger ingest ...")
+    if not summary.unique_tokens:
+        yield Point(BLOCKS, "The train split is empty.", "dataledger ingest ... --split 98/1/1")
+    if recipe["dedup"] == "near":
+        yield Point(FINE, f"Duplicates were removed: {rate:.1%} of the documents.")
+    else:
+        level, kind = (BLOCKS, "Duplicates") if rate is None else (CAUTION, "Near duplicates")
+        finding = f"{kind} were not looked for, so D may be too high."
+        yield Point(level, finding, "dataledger ingest ... --dedup near")
+    if not summary.stages["validation"]["documents"]:
+        yield Point(CAUTION, "Validation is empty.", "dataledger ingest ... --split 90/5/5")
+    yield from _personal_data(summary)
+    for gap in (gap for each in summary.coverage if each.check != "pii" for gap in each.gaps):
+        yield Point(CAUTION, gap, "dataledger ingest ... (all the files afresh)")
+    for unknown in (each for each in summary.composition["license"] if not each["value"]):
+        finding = f"Documents with no known licence: {unknown['documents']:,}."
+        yield Point(CAUTION, finding, "dataledger ingest ... --license L, or --allow-license L")
+
+
+def _size(data: Dataset, plan: Plan | None) -> Iterator[Point]:
+    if not plan or not (limit := plan.data_limit):
+        tokens = data.summary.unique_tokens
+        finding = f"Its size was not checked: {tokens:,} train tokens, and no budget to judge by."
+        yield Point(CAUTION, finding, "dataledger report ... --flops C")
+        return
+    epochs = limit.choice.epochs or 0
+    finding = f"The best run for {plan.flops:.3g} FLOPs takes {short(epochs)} epochs over it."
+    if plan.limit != "data":
+        yield Point(FINE, f"{finding} There is enough data.")
+    else:
+        yield Point(BLOCKS if epochs > MOST_EPOCHS else CAUTION, f"{finding} {plan.verdict}")
+
+
+def points(data: Dataset | None, plan: Plan | None) -> list[Point]:
+    """What blocks first, then the cautions. `plan` is of the user's own budget, if there is one."""
+    if not data:
+        finding = "The ledger has no dataset, so D, duplicates and leakage are not measured."
+        return [Point(BLOCKS, finding, "dataledger ingest PATH --name NAME")]
+    found = [*_leakage(data), *_contents(data), *_size(data, plan)]
+    return sorted(found, key=lambda point: (BLOCKS, CAUTION, FINE).index(point.level))
+
+
+def headline(name: str | None, found: list[Point], flops: float | None) -> str:
+    """Ready is said only of a budget, and never without the count of cautions."""
+    levels = [point.level for point in found]
+    if BLOCKS in levels:
+        return f"{name or 'the data'} is not ready" + (f" for {flops:.3g} FLOPs" if flops else "")
+    cautions = levels.count(CAUTION)
+    if not flops:
+        return f"nothing that was checked blocks {name}; its size was not checked"
+    reserve = f", with {cautions} caution{'s' * (cautions > 1)}" if cautions else ""
+    return f"{name} is ready for {flops:.3g} FLOPs{reserve}"

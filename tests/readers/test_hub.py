@@ -1,0 +1,98 @@
+"""Files and tokenizers from the Hugging Face hub."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+from conftest import column, prose, tokenizer_file
+
+from dataledger import LedgerError
+
+NAMES = ["data/a.jsonl", "data/b.jsonl", "data/test/t.jsonl", "data/.cache/c.jsonl", "top.jsonl"]
+FILES = {name: json.dumps({"text": prose(name)}).encode() for name in NAMES}
+FILES |= {"README.md": b"# A card", "dataset_infos.json": b'{"default": {}}'}
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "",
+        "data",
+        "data/*.jsonl",
+        "data/**/*.jsonl",
+        "data/*",
+        "*/?.jsonl",
+        "data/[a]*",
+        "top.jsonl",
+    ],
+)
+def test_a_repository_reads_as_its_folder_does(hub, ingest, tmp_path, pattern):
+    hub.push("x/set", FILES)
+    for name, data in FILES.items():
+        (tmp_path / "set" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "set" / name).write_bytes(data)
+    remote = ingest(f"hf://datasets/x/set/{pattern}")
+    assert remote.revision == ingest(f"{tmp_path}/set/{pattern}").revision
+    assert all(each["format"] == "jsonl" for each in remote.manifest["inputs"])
+
+
+def test_a_repository_is_pinned_to_a_commit(hub, ingest, ledger):
+    commits = []
+    for text in ("one", "two and more"):
+        commits.append(hub.push("x/set", {"a.jsonl": json.dumps({"text": text}).encode()}))
+        ingest("hf://datasets/x/set/a.jsonl")
+    found = "SELECT (text, hub_commit) FROM documents JOIN inputs USING (revision) ORDER BY text"
+    assert column(ledger, found) == [("one", commits[0]), ("two and more", commits[1])]
+
+
+def test_errors_name_their_cause(hub, ingest, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    hub.push("x/set", {"cut.jsonl": FILES["top.jsonl"]})
+    for repository, cause in (("x/gated", "is gated"), ("x/mispelt", "no such repository")):
+        with pytest.raises(LedgerError, match=cause):
+            ingest(f"hf://datasets/{repository}")
+        with pytest.raises(LedgerError, match=cause):
+            ingest(["a"], tokenizer=repository)
+    with pytest.raises(
+        LedgerError, match=r"tokenizer\.json of x/set: the repository has no such file"
+    ):
+        ingest(["a"], tokenizer="x/set")
+    with pytest.raises(LedgerError, match="connection to the hub failed"):
+        ingest("hf://datasets/x/set/cut.jsonl", on_error="skip")
+
+
+@pytest.mark.parametrize(
+    ("configuration", "end"),
+    [
+        ({"tokenizer_config.json": b'{"eos_token": {"content": "<eos>"}}'}, 1),
+        ({"tokenizer_config.json": b"{}", "config.json": b'{"eos_token_id": 0}'}, 0),
+        ({}, None),
+    ],
+)
+@pytest.mark.parametrize("is_local", [False, True])
+def test_documents_end_with_the_tokenizers_own_token(
+    hub, ingest, ledger, tmp_path, configuration, end, is_local
+):
+    files = {
+        "tokenizer.json": tokenizer_file(["a", "<|endoftext|>"], ["</s>", "<eos>"]),
+        **configuration,
+    }
+    hub.push("x/model", files)
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    ingest(["a a"], tokenizer=tmp_path / "tokenizer.json" if is_local else "x/model")
+    if end is None:
+        with pytest.raises(LedgerError, match="with eod"):
+            ledger.export("web", tmp_path / "out", "bin")
+    else:
+        ledger.export("web", tmp_path / "out", "bin")
+        assert np.fromfile(tmp_path / "out/train.bin", np.uint16).tolist() == [2, 2, end]
+
+
+def test_a_nanogpt_export_says_what_to_change(ingest, cli, tmp_path):
+    (tmp_path / "big.json").write_bytes(tokenizer_file([f"w{n}" for n in range(70_000)], ["</s>"]))
+    ingest(["w1 w69999"], tokenizer=tmp_path / "big.json")
+    said = cli("export", "web", "--format=bin", "--out", tmp_path / "out")
+    assert "np.uint32" in said and "val.bin" in said
+    assert pickle.loads((tmp_path / "out/meta.pkl").read_bytes()) == {"vocab_size": 70_001}
