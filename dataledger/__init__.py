@@ -1,45 +1,19 @@
 """Measured facts about pre-training data, joined to runs and scaling laws in SQL."""
 
-from dataledger.errors import InputError, LedgerError, UsageError
-from dataledger.execution import Execution
-from dataledger.lazy import datasketch
-from dataledger.ledger import Ledger
-from dataledger.model.results import Audit, Report, SetResult, Summary, Verification
-from dataledger.model.run import Comparison, RunCheck, RunDetails, RunImport
-from dataledger.model.scaling import Choice, Fit, Plan, Prediction, Study
-from dataledger.recipe import Recipe
-from dataledger.runs.logger import Run
-from dataledger.version import __version__
+import importlib.util
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Audit",
-    "Choice",
-    "Comparison",
-    "Execution",
-    "Fit",
-    "InputError",
-    "Ledger",
-    "LedgerError",
-    "Plan",
-    "Prediction",
-    "Recipe",
-    "Report",
-    "Run",
-    "RunCheck",
-    "RunDetails",
-    "RunImport",
-    "SetResult",
-    "Study",
-    "Summary",
-    "UsageError",
-    "Verification",
-    "__version__",
-    "signature",
-]
+if TYPE_CHECKING:
+    from dataledger.api import *  # noqa: F403
+else:
 
+    def __getattr__(name: str) -> object:
+        """The library loads when it is first used, so that `--help` need not wait for it."""
+        if name.startswith("__") and name not in ("__all__", "__version__"):
+            raise AttributeError(name)
+        if importlib.util.find_spec(f"{__name__}.{name}"):
+            return importlib.import_module(f"{__name__}.{name}")
+        return getattr(importlib.import_module(f"{__name__}.api"), name)
 
-def signature(text: str) -> "datasketch.MinHash":
-    """A text's MinHash, as ingest makes it, to query `Ledger.minhash` with."""
-    from dataledger.text.minhash import of_text
-
-    return of_text(text)
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

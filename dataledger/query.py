@@ -1,6 +1,7 @@
 """SQL on the catalogue: a user's own, the named queries, and the library's."""
 
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -87,7 +88,9 @@ class Session:
         return [dict(zip(result.columns, row, strict=True)) for row in result.rows]
 
     def frame(self, query: str, values: Values = None) -> "pl.DataFrame":
-        return pl.DataFrame(self._execute(_text(query, values), values).to_arrow_table())
+        with warnings.catch_warnings():  # DuckDB advises a relation, which skips the write guard.
+            warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
+            return pl.DataFrame(self._execute(_text(query, values), values).to_arrow_table())
 
     def ask(self, statement: str, /, **values: object) -> list[Row]:
         """Run `file.name` from sql/internal."""

@@ -1,13 +1,18 @@
 """The audit command."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from dataledger.cli.base import command, given, parallel
 from dataledger.cli.output import clipped, heading, safe, say, table
-from dataledger.ledger import Ledger
-from dataledger.model.manifest import Ref
-from dataledger.model.results import Audit
-from dataledger.model.values import Json, Row
+
+if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
+    from dataledger.model.results import Audit
+    from dataledger.model.values import Json, Row
 
 _EXCERPT = 300
 
@@ -28,6 +33,8 @@ def _print_hit(hit: Row) -> None:
 
 
 def _print_audit(audit: Audit) -> None:
+    from dataledger.model.manifest import Ref
+
     most = click.get_current_context().params["most"]
     for each in (each for each in audit.sets if each.hits and most):
         some = f"the worst {most} of " if len(each.hits) > most else ""

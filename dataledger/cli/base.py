@@ -15,7 +15,6 @@ import click
 from dataledger.cli import completion, output
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import ENGINES, Execution, tune_process
-from dataledger.ledger import Ledger
 from dataledger.model.values import Json, JsonObject
 from dataledger.version import __version__
 
@@ -138,6 +137,8 @@ def command(
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
         def run(folder: str | None, as_json: bool, **values: Json) -> None:
+            from dataledger.ledger import Ledger
+
             root = click.get_current_context().find_root()
             as_json = as_json or root.params["as_json"]
             with ExitStack() as stack:

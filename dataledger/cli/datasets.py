@@ -1,17 +1,21 @@
 """The commands that describe revisions."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from dataledger.cli.base import command, parallel
 from dataledger.cli.output import cell, clipped, heading, percent, safe, say, table
-from dataledger.ledger import Ledger
 from dataledger.model.constants import SHORT_ID
-from dataledger.model.results import Diff, Summary
-from dataledger.model.values import Json, Row
 from dataledger.quantities import short
+
+if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
+    from dataledger.model.results import Diff, Summary
+    from dataledger.model.values import Json, Row
 
 _MOST_CLUSTERS, _MOST_SLICES, _MOST_CHANGES = 5, 10, 12
 _MOST_RECIPE_LINES = 60

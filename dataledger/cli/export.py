@@ -1,13 +1,19 @@
 """The export command."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from dataledger.cli.base import command, given, parallel
 from dataledger.cli.output import say, table
-from dataledger.ledger import Ledger
 from dataledger.model.constants import EXPORT_FORMATS
-from dataledger.model.results import Export
-from dataledger.model.values import Json
+
+if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
+    from dataledger.model.results import Export
+    from dataledger.model.values import Json
 
 
 def _print_export(facts: Export) -> None:

@@ -1,15 +1,21 @@
 """The commands that make a revision."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from dataledger.cli.base import Decorator, command, given, options, parallel
 from dataledger.cli.datasets import print_outcome
-from dataledger.ledger import Ledger
 from dataledger.model.constants import DEFAULT_TOKENIZER
-from dataledger.model.results import Summary
-from dataledger.model.values import Json
 from dataledger.recipe import CHOICES, STEP_SETTINGS, Recipe
-from dataledger.steps.step import Setting
+
+if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
+    from dataledger.model.results import Summary
+    from dataledger.model.values import Json
+    from dataledger.steps.step import Setting
 
 
 def _setting(flag: str, text: str, field: str = "", **more: Json) -> Decorator:

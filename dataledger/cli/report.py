@@ -1,12 +1,18 @@
 """The report command."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from dataledger.cli.base import command
 from dataledger.cli.output import heading, say
-from dataledger.ledger import Ledger
-from dataledger.model.results import Report
-from dataledger.model.values import Json
+
+if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
+    from dataledger.model.results import Report
+    from dataledger.model.values import Json
 
 
 def _print_report(report: Report) -> None:

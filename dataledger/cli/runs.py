@@ -1,16 +1,21 @@
 """The run commands."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import click
 
 from dataledger.cli.base import command, given, main, options, pairs
 from dataledger.cli.output import cell, heading, say, table
-from dataledger.ledger import Ledger
-from dataledger.model.run import Comparison, Curves, RunCheck, RunDetails, RunImport
-from dataledger.model.values import Json, JsonObject, Row
 from dataledger.quantities import short
 from dataledger.runs.settings import SETTINGS, flag, literal
+
+if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
+    from dataledger.model.run import Comparison, Curves, RunCheck, RunDetails, RunImport
+    from dataledger.model.values import Json, JsonObject, Row
 
 _WIDTH, _HEIGHT, _MOST_ROWS = 64, 12, 12
 _MARKS = {"train_loss": ".", "val_loss": "o"}

@@ -1,30 +1,43 @@
 """The commands on scaling laws."""
 
+from __future__ import annotations
+
 import csv
-import inspect
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from dataledger.cli.base import Decorator, command, given
 from dataledger.cli.output import heading, print_json, safe, say, table
-from dataledger.ledger import Ledger
-from dataledger.model.scaling import Choice, Fit, Plan, Prediction
-from dataledger.model.values import Json, Row
 from dataledger.quantities import short
 from dataledger.runs.settings import PARAMS_KINDS
-from dataledger.scaling import accounting
-from dataledger.scaling.laws import METHODS
+from dataledger.scaling import defaults
+
+if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
+    from dataledger.model.scaling import Choice, Fit, Plan, Prediction
+    from dataledger.model.values import Json, Row
 
 _MOST_OUTLIERS = 10
 
 
-def _option(
-    flag: str, metavar: str, text: str, method: Callable[..., object] | None = None, **more: Json
-) -> Decorator:
-    """An option whose default, if it has one, is that of the Ledger's method."""
-    default = method and inspect.signature(method).parameters[flag[2:].replace("-", "_")].default
+class _Methods(click.Choice[str]):
+    """The fitting methods, which are looked up only for this command."""
+
+    def __init__(self) -> None:
+        self.case_sensitive = False
+
+    @property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        from dataledger.scaling.laws import METHODS
+
+        return METHODS
+
+
+def _option(flag: str, metavar: str, text: str, default: object = None, **more: Json) -> Decorator:
+    """`default` is only shown: the library applies it."""
     shown = "" if default is None else f"  [default: {default}]"
     return click.option(flag, metavar=metavar, help=text + shown, **more)
 
@@ -145,7 +158,7 @@ def _print_fit(found: Fit) -> None:
 @_option("--name", "NAME", "The fit's name, which then serves as a --law.", required=True)
 @click.option(
     "--method",
-    type=click.Choice(METHODS, False),
+    type=_Methods(),
     help="auto, the default, ties the two exponents unless the runs say otherwise.",
 )
 @_option("--where", "SQL", "A condition on `runs`; keys of `config` may stand as columns.")
@@ -154,9 +167,11 @@ def _print_fit(found: Fit) -> None:
     is_flag=True,
     help="Fit runs of different tokenizers, evaluation sets or kinds of N together.",
 )
-@_option("--base", "L", "For `repeated`: the law whose other constants stay fixed.", Ledger.fit)
-@_option("--bootstraps", "N", "Resamples for the intervals.", Ledger.fit)
-@_option("--seed", "N", "The resampling's seed.", Ledger.fit)
+@_option(
+    "--base", "L", "For `repeated`: the law whose other constants stay fixed.", defaults.BASE_LAW
+)
+@_option("--bootstraps", "N", "Resamples for the intervals.", defaults.BOOTSTRAPS)
+@_option("--seed", "N", "The resampling's seed.", defaults.SEED)
 def fit(ledger: Ledger, **settings: Json) -> Fit:
     """Fit a law to the ledger's runs, with intervals and a backtest.
 
@@ -215,10 +230,8 @@ def _print_plan(found: Plan) -> None:
 @_option("--flops", "C", "The budget.")
 @_option("--gpus", "N", "Or: this many GPUs, for --days.")
 @_option("--days", "X", "Days of training.")
-@_option(
-    "--gpu-flops", "X", f"A GPU's peak FLOP/s.  [default: {accounting.GPU_FLOPS:g}, an H100's]"
-)
-@_option("--utilization", "SHARE", "The share of the peak that is reached.", Ledger.plan)
+@_option("--gpu-flops", "X", f"A GPU's peak FLOP/s.  [default: {defaults.GPU_FLOPS:g}, an H100's]")
+@_option("--utilization", "SHARE", "The share of the peak that is reached.", defaults.UTILIZATION)
 @_option("--price", "X", "The price of a GPU-hour.")
 @_option("--loss", "X", "Or: a loss to reach as cheaply as may be.")
 @click.option("--law", "laws", multiple=True, metavar="L", help="Only this law; repeat for more.")
@@ -226,7 +239,7 @@ def _print_plan(found: Plan) -> None:
 @_unique
 @_tokenizer
 @_option("--inference-tokens", "T", "Tokens to serve, paid for from the same budget.")
-@_option("--batch-tokens", "B", f"Tokens a step.  [default: {accounting.BATCH_TOKENS}]")
+@_option("--batch-tokens", "B", f"Tokens a step.  [default: {defaults.BATCH_TOKENS}]")
 @_option("--max-params", "N", "The largest model that you can train or serve.")
 def plan(ledger: Ledger, **settings: Json) -> Plan:
     """Show how each law would spend a budget, and whether model, data or compute is the limit.
@@ -241,8 +254,8 @@ def plan(ledger: Ledger, **settings: Json) -> Plan:
 @_option("--dataset", "REF", "The dataset to train on.", required=True)
 @_option("--flops", "C", "The budget for all the runs; by default, only the data limits them.")
 @_tokenizer
-@_option("--context-length", "N", "Tokens in a sequence.", Ledger.study)
-@_option("--seeds", "N", "Runs of each size and horizon.", Ledger.study)
+@_option("--context-length", "N", "Tokens in a sequence.", defaults.CONTEXT_LENGTH)
+@_option("--seeds", "N", "Runs of each size and horizon.", defaults.SEEDS)
 @click.option("--out", type=click.Path(dir_okay=False), default="-", help="A file for the table.")
 def study(ledger: Ledger, out: str, as_json: bool, **settings: Json) -> None:
     """Design a small scaling study, as a CSV table that `run import` reads back.

@@ -14,10 +14,10 @@ import click
 from dataledger.cli import output, spreadsheet
 from dataledger.cli.base import command, pairs
 from dataledger.errors import UsageError
-from dataledger.ledger import Ledger
-from dataledger.model.values import Json
 
 if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
+    from dataledger.model.values import Json
     from dataledger.query import Result
 
 _MOST_ROWS, _MOST_CHARACTERS = 1000, 200

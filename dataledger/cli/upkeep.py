@@ -1,15 +1,20 @@
 """The commands that check and maintain the ledger."""
 
+from __future__ import annotations
+
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from dataledger.cli.base import command
 from dataledger.cli.output import safe, say, table
-from dataledger.ledger import Ledger
-from dataledger.model.results import Collection, Retirement, Verification
-from dataledger.model.values import Row
+
+if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
+    from dataledger.model.results import Collection, Retirement, Verification
+    from dataledger.model.values import Row
 
 
 def _print_verification(result: Verification) -> None:

@@ -14,7 +14,7 @@ from dataledger.model.scaling import Fit, MeasuredData, Plan, Prediction, Study
 from dataledger.model.values import Row
 from dataledger.public import public
 from dataledger.quantities import Quantity
-from dataledger.scaling import accounting
+from dataledger.scaling import defaults
 from dataledger.scaling.forms.form import Question
 
 
@@ -104,9 +104,9 @@ class Scaling(Base):
         where: str | None = None,
         *,
         pool: bool = False,
-        base: str = "muennighoff",
-        bootstraps: int = 400,
-        seed: int = 0,
+        base: str = defaults.BASE_LAW,
+        bootstraps: int = defaults.BOOTSTRAPS,
+        seed: int = defaults.SEED,
     ) -> Fit:
         """Fit a law to the finished runs that meet a SQL condition.
 
@@ -129,7 +129,7 @@ class Scaling(Base):
         laws: str | Fit | Iterable[str | Fit] = (),
         dataset: RefLike | None = None,
         tokenizer: str | None = None,
-        utilization: Quantity = accounting.UTILIZATION,
+        utilization: Quantity = defaults.UTILIZATION,
         gpus: Quantity | None = None,
         days: Quantity | None = None,
         gpu_flops: Quantity | None = None,
@@ -156,7 +156,7 @@ class Scaling(Base):
             max_params=max_params,
         )
         cluster = _amounts(gpus=gpus, days=days, price=price, gpu_flops=gpu_flops)
-        peak = cluster.get("gpu_flops", accounting.GPU_FLOPS)
+        peak = cluster.get("gpu_flops", defaults.GPU_FLOPS)
         speed = peak * quantities.share(utilization, "--utilization")
         budgets = ["flops" in given, "loss" in given, bool(gpus or days)]
         if sum(budgets) != 1 or bool(gpus) != bool(days) or not speed:
@@ -181,8 +181,8 @@ class Scaling(Base):
         flops: Quantity | None = None,
         *,
         tokenizer: str | None = None,
-        context_length: Quantity = 1024,
-        seeds: Quantity = 2,
+        context_length: Quantity = defaults.CONTEXT_LENGTH,
+        seeds: Quantity = defaults.SEEDS,
     ) -> Study:
         """A small scaling study that fits in the dataset, and in `flops` for all its runs."""
         from dataledger.forecast.plans import design_study, measured

@@ -15,7 +15,8 @@ from dataledger.model.events import Event, RunEvent, encoded
 from dataledger.model.run import RunFacts, RunImport
 from dataledger.model.values import Json, storable
 from dataledger.readers.source import Source
-from dataledger.runs import pinning, recording, settings
+from dataledger.runs import pinning, recording
+from dataledger.runs.facts import facts_of, overlaid
 from dataledger.runs.importers import IMPORTERS
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
@@ -142,7 +143,7 @@ def _facts(store: Store, run: Imported, spec: ImportSpec) -> RunFacts:
     if (batch := _steady_batch(run)) and not own.keys() & {"batch_tokens", "batch_sequences"}:
         own["batch_tokens"] = batch
     has_loss = run.curves or any(key.endswith("_loss") for key in (*own, *given))
-    stated, flags = settings.stated(own), settings.stated(given)
+    stated, flags = facts_of(own), facts_of(given)
     is_short = run.stopped_short_of(stated.under(flags).planned_steps or 0)
     if is_short and stated.status in (None, "finished") and not run.facts:
         stated.status = "interrupted"
@@ -150,9 +151,7 @@ def _facts(store: Store, run: Imported, spec: ImportSpec) -> RunFacts:
     base = RunFacts(status="finished" if has_loss else "planned", **run.facts).under(stated)
     if flags.batch_tokens:
         base.batch_sequences = None
-    return recording.described(
-        store, settings.overlaid(RunFacts(), base), flags, mixture, spec.execution
-    )
+    return recording.described(store, overlaid(RunFacts(), base), flags, mixture, spec.execution)
 
 
 def _steady_batch(run: Imported) -> float | None:

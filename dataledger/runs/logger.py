@@ -22,7 +22,8 @@ from dataledger.model.events import encoded
 from dataledger.model.run import LIVE, RunDescription, RunFacts, RunSettings
 from dataledger.model.values import Json, JsonObject
 from dataledger.public import public
-from dataledger.runs import completing, recording, settings
+from dataledger.runs import completing, recording
+from dataledger.runs.facts import facts_of
 from dataledger.storage import files
 from dataledger.store import runs
 from dataledger.store.root import Store
@@ -148,7 +149,7 @@ class Run:
         with self._quietly("new settings"):
             if self._store:
                 mixture = given.pop("dataset", None)
-                new = settings.stated(given)
+                new = facts_of(given)
                 self._facts = recording.described(self._store, self._facts, new, mixture, None)
                 self._state(self._store)
 
@@ -185,13 +186,13 @@ class Run:
 
         It waits for any count of the run's data, and raises only for an unknown `status`.
         """
-        ended = settings.stated({"status": status})
+        ended = facts_of({"status": status})
         if not (store := self._store) or os.getpid() != self._process:
             return
         self._clock()
         for name, value in given.items():  # One at a time, so that a mistake loses no other.
             with self._quietly(f"the setting {name}"):
-                new = settings.stated({name: value})
+                new = facts_of({name: value})
                 self._facts = recording.described(store, self._facts, new, None, None)
         with self._quietly("the counts of its data"):
             if self._facts.pending and not self._measuring:
@@ -234,7 +235,7 @@ class Run:
 
     def _open(self, store: Store, given: JsonObject, resume: bool, execution: Execution) -> None:
         given["planned_steps"] = given.pop("steps", given.get("planned_steps"))
-        mixture, new = given.pop("dataset", None), settings.stated(given)
+        mixture, new = given.pop("dataset", None), facts_of(given)
         self._lock(store)
         before = runs.latest(store).get(self.name)
         old = before.facts if before else RunFacts(status="planned")

@@ -9,7 +9,8 @@ from dataledger.execution import Execution
 from dataledger.model.events import AccessEvent, Event, RunEvent, encoded
 from dataledger.model.run import LIVE, Checkpoint, Mixture, RunFacts
 from dataledger.model.values import Json
-from dataledger.runs import pinning, settings
+from dataledger.runs import pinning
+from dataledger.runs.facts import facts_of, overlaid
 from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions, runs
 from dataledger.store.root import Store
@@ -40,7 +41,7 @@ def described(
         old = old.but(tokenizer_revision=None, eval_bytes_per_token=None)
     if new.eval_set:
         old = old.but(eval_sha256=None, eval_bytes_per_token=None)
-    return pinning.pinned(store, settings.overlaid(old, new), mixture, execution)
+    return pinning.pinned(store, overlaid(old, new), mixture, execution)
 
 
 def test_access(store: Store, name: str, facts: RunFacts, looks: int) -> list[Event]:
@@ -64,7 +65,7 @@ def record(
     check_name(name)
     given = dict(given)
     mixture, paths = given.pop("dataset", None), given.pop("checkpoints", ())
-    new = settings.stated(given)
+    new = facts_of(given)
     before = runs.find(store, name) if amend else runs.latest(store).get(name)
     refuse_if_logging(store, before)
     continued = before if before and (amend or before.facts.status == "planned") else None

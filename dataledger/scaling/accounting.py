@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 FLOPS_A_PF_DAY = 8.64e19
-GPU_FLOPS, UTILIZATION, BATCH_TOKENS = 9.89e14, 0.4, 524_288
-"""What a plan assumes: an H100's dense BF16 peak, the share of it reached, and B."""
 MOST_EPOCHS = 100_000
 """Listed for one run; the last then holds all the remaining tokens."""
 

@@ -9,7 +9,7 @@ import numpy as np
 from dataledger.errors import LedgerError
 from dataledger.model.scaling import Choice, DataLimit, Law
 from dataledger.quantities import short
-from dataledger.scaling import accounting, kaplan
+from dataledger.scaling import accounting, defaults, kaplan
 from dataledger.scaling.fitting import interval
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.forms.form import Constants, Numbers
@@ -30,7 +30,7 @@ class Budget:
     flops: float | None = None
     loss: float | None = None
     inference_tokens: float = 0
-    batch_tokens: float = accounting.BATCH_TOKENS
+    batch_tokens: float = defaults.BATCH_TOKENS
     max_params: float | None = None
     unique_tokens: float | None = None
 

@@ -1,0 +1,45 @@
+"""What `dataledger` exports."""
+
+from dataledger.errors import InputError, LedgerError, UsageError
+from dataledger.execution import Execution
+from dataledger.lazy import datasketch
+from dataledger.ledger import Ledger
+from dataledger.model.results import Audit, Report, SetResult, Summary, Verification
+from dataledger.model.run import Comparison, RunCheck, RunDetails, RunImport
+from dataledger.model.scaling import Choice, Fit, Plan, Prediction, Study
+from dataledger.recipe import Recipe
+from dataledger.runs.logger import Run
+from dataledger.version import __version__
+
+__all__ = [
+    "Audit",
+    "Choice",
+    "Comparison",
+    "Execution",
+    "Fit",
+    "InputError",
+    "Ledger",
+    "LedgerError",
+    "Plan",
+    "Prediction",
+    "Recipe",
+    "Report",
+    "Run",
+    "RunCheck",
+    "RunDetails",
+    "RunImport",
+    "SetResult",
+    "Study",
+    "Summary",
+    "UsageError",
+    "Verification",
+    "__version__",
+    "signature",
+]
+
+
+def signature(text: str) -> "datasketch.MinHash":
+    """A text's MinHash, as ingest makes it, to query `Ledger.minhash` with."""
+    from dataledger.text.minhash import of_text
+
+    return of_text(text)

@@ -1,0 +1,8 @@
+"""What `fit`, `plan` and `study` assume unless told otherwise."""
+
+BASE_LAW = "muennighoff"
+BOOTSTRAPS, SEED = 400, 0
+GPU_FLOPS, UTILIZATION = 9.89e14, 0.4
+"""An H100's dense BF16 peak, and the share of it that is reached."""
+BATCH_TOKENS = 524_288
+CONTEXT_LENGTH, SEEDS = 1024, 2
