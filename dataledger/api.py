@@ -4,7 +4,7 @@ from dataledger.errors import InputError, LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.lazy import datasketch
 from dataledger.ledger import Ledger
-from dataledger.model.results import Audit, Report, SetResult, Summary, Verification
+from dataledger.model.results import Audit, Report, SetResult, Spans, Summary, Verification
 from dataledger.model.run import Comparison, RunCheck, RunDetails, RunImport
 from dataledger.model.scaling import Choice, Fit, Plan, Prediction, Study
 from dataledger.recipe import Recipe
@@ -29,6 +29,7 @@ __all__ = [
     "RunDetails",
     "RunImport",
     "SetResult",
+    "Spans",
     "Study",
     "Summary",
     "UsageError",

@@ -23,6 +23,7 @@ RULES = {
     "reading": 2,
     "dedup": 1,
     "paragraphs": 2,
+    "spans": 1,
     "split": 1,
     **{step.name: step.version for step in STEPS},
 }
@@ -72,6 +73,8 @@ class Recipe:
     allow_licenses: tuple[str, ...] = licenses.STEP.setting.default
     quality: str | None = quality.STEP.setting.default
     paragraphs: bool = False
+    spans: bool = False
+    clean_splits: bool = False
     step_settings: Mapping[str, Json] = field(default_factory=dict, hash=False)
     """The settings of the steps that have no field above."""
 

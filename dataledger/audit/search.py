@@ -1,7 +1,8 @@
 """One parallel pass over a split's shards, for all the evaluation sets at once."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ EXCERPT_BYTES = 2000
 ANSWER_GAP = 40
 """The most words between a question and its answer: room for a label, or for a few choices."""
 _TASK_BYTES = 24 << 20
+Reader = Callable[[], Iterable[pa.Table]]
+"""Gives one task's documents: doc_id, source_id and text, and the `shard` and `row` of each."""
 
 
 class _Find(NamedTuple):
@@ -88,30 +91,38 @@ def _finds(needles: Needles, texts: Texts) -> Iterator[_Find]:
         yield _Find(probe, matched / counted, matched, answer_leaked, row, evidence)
 
 
-def _search(task: tuple[ShardFiles, Shared[Needles], Shard, slice]) -> pa.Table:
-    shard_files, needles, shard, groups = task
-    tables = [_FINDS.empty_table()]
+def shard_readers(shard_files: ShardFiles, shards: Sequence[Shard]) -> list[Reader]:
+    """A large shard is read by several tasks."""
+    readers: list[Reader] = []
+    for shard in shards:
+        pieces = math.ceil(shard.text_bytes / _TASK_BYTES)
+        readers += [
+            partial(_read, shard_files, shard, slice(i, None, pieces)) for i in range(pieces)
+        ]
+    return readers
+
+
+def _read(shard_files: ShardFiles, shard: Shard, groups: slice) -> Iterator[pa.Table]:
     for first, table in shard_files.read(shard, ["doc_id", "source_id", "text"], groups=groups):
+        placed = table.append_column("shard", pa.repeat(shard.sha256, len(table)))
+        yield placed.append_column("row", [np.arange(len(table)) + first])
+
+
+def _search(task: tuple[Reader, Shared[Needles]]) -> pa.Table:
+    read, needles = task
+    tables = [_FINDS.empty_table()]
+    for table in read():
         texts = Texts.of_arrow(table["text"].combine_chunks())
         if finds := list(_finds(needles.get(), texts)):
             columns = dict(zip(_Find._fields, map(list, zip(*finds, strict=True)), strict=True))
-            rows = np.array(columns["row"])
-            where = {
-                "row": rows + first,
-                "doc_id": table["doc_id"].take(rows),
-                "source_id": table["source_id"].take(rows),
-                "shard": pa.repeat(shard.sha256, len(rows)),
-            }
-            tables.append(pa.table({**columns, **where}, schema=_FINDS))
+            where = table.drop_columns("text").take(columns["row"])
+            placed = dict(zip(where.schema.names, where.columns, strict=True))
+            tables.append(pa.table({**columns, **placed}, schema=_FINDS))
     return pa.concat_tables(tables)
 
 
-def search(
-    executor: Executor, shard_files: ShardFiles, shards: Sequence[Shard], needles: Needles
-) -> pa.Table:
+def search(executor: Executor, readers: Sequence[Reader], needles: Needles) -> pa.Table:
     """Every document and probe with a coverage of at least `partial`."""
-    shared, tasks = executor.share(needles), []
-    for shard in shards:
-        pieces = math.ceil(shard.text_bytes / _TASK_BYTES)
-        tasks += [(shard_files, shared, shard, slice(i, None, pieces)) for i in range(pieces)]
-    return pa.concat_tables(executor.map("search shards", _search, tasks))
+    shared = executor.share(needles)
+    found = executor.map("search shards", _search, [(read, shared) for read in readers])
+    return pa.concat_tables([_FINDS.empty_table(), *found])

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -180,24 +180,33 @@ def from_file(source: readers.Source, chosen: Sequence[str], encoding: str) -> E
     return from_records(records, remote.shown(source.uri), chosen, is_text=source.format == "text")
 
 
-def from_split(store: Store, ref: Ref) -> EvalSet | None:
-    """A dataset's documents as items, in the order of their ids. None if it has none."""
-    shard_files, names = ShardFiles.of(store), ["doc_id", "source_id", "text"]
-    wide = pa.schema([(name, pa.large_string()) for name in names])
-    shards = revisions.shards(store, ref)
-    if not (
-        tables := [t.cast(wide) for shard in shards for _, t in shard_files.read(shard, names)]
-    ):
-        return None
-    found = pa.concat_tables(tables).sort_by([(name, "ascending") for name in names[:2]])
+def from_documents(documents: pa.Table, name: str, ref: Ref) -> EvalSet:
+    """Documents as items, in the order given."""
     columns = {
-        "item": np.arange(len(found)),
-        "item_id": found["source_id"],
-        "field": pa.repeat("text", len(found)),
-        "text": found["text"],
+        "item": np.arange(len(documents)),
+        "item_id": documents["source_id"],
+        "field": pa.repeat("text", len(documents)),
+        "text": documents["text"],
     }
-    name = ref.name + (f":{ref.split}" if ref.split else "")
-    return EvalSet(name, len(found), conformed(pa.table(columns), FIELDS), str(ref), ref)
+    return EvalSet(name, len(documents), conformed(pa.table(columns), FIELDS), str(ref), ref)
+
+
+def in_order(tables: Iterable[pa.Table]) -> pa.Table:
+    """Documents in the order in which a split's are items. Their texts may pass 2 GB together."""
+    wide = (
+        t.set_column(t.schema.get_field_index("text"), "text", t["text"].cast(pa.large_string()))
+        for t in tables
+    )
+    return pa.concat_tables(wide).sort_by([("doc_id", "ascending"), ("source_id", "ascending")])
+
+
+def from_split(store: Store, ref: Ref) -> EvalSet | None:
+    """None if it has no document."""
+    if not (shards := revisions.shards(store, ref)):
+        return None
+    read, columns = ShardFiles.of(store).read, ["doc_id", "source_id", "text"]
+    documents = in_order(table for shard in shards for _, table in read(shard, columns))
+    return from_documents(documents, ref.name + (f":{ref.split}" if ref.split else ""), ref)
 
 
 def _frozen(store: Store, spec: str) -> EvalSet | None:

@@ -9,7 +9,7 @@ import click
 
 from dataledger.cli.base import command, parallel
 from dataledger.cli.output import cell, clipped, heading, percent, safe, say, table
-from dataledger.model.constants import SHORT_ID
+from dataledger.model.constants import DUPLICATES, SHORT_ID
 from dataledger.quantities import short
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def _print_funnel(summary: Summary) -> None:
     for stage, counts in summary.stages.items():
         rows.append(row(stage, counts))
         for lost in summary.removed:
-            if stage == ("filtered" if lost["reason"].endswith("_duplicate") else "raw"):
+            if stage == ("filtered" if lost["reason"] in DUPLICATES else "raw"):
                 rows.append(row(f"  - {lost['reason']} {lost['rule'] or ''}".rstrip(), lost))
     table(["stage", "documents", "tokens", "of raw"], rows)
     caveat = _UNIQUENESS[summary.manifest["deduplication"]["mode"]]
@@ -48,7 +48,32 @@ def _print_funnel(summary: Summary) -> None:
     say(f"tokenizer {summary.tokenizer}, revision {summary.tokenizer_revision[:SHORT_ID]}")
 
 
+def _print_checks(summary: Summary) -> None:
+    name = summary.name
+    if summary.novel_tokens is None:
+        say(f"Repeated passages: not measured. `dataledger spans {name}` does it.")
+    else:
+        share = summary.novel_tokens / max(summary.unique_tokens, 1)
+        say(
+            f"Novel tokens, outside repeated passages: {summary.novel_tokens:,} ({share:.1%} of D)."
+        )
+    audits = summary.split_audits
+    for split, audit in audits.items():
+        found = audit and ", ".join(f"{audit[k]:,} {k}" for k in ("leaked", "partial", "unchecked"))
+        say(
+            f"The {split} split: "
+            + (f"{found}, of {audit['items']:,}." if audit else "not checked against train.")
+        )
+    if not audits:
+        say("There is no validation or test document to check against train.")
+    elif not all(audit and not audit["leaked"] + audit["partial"] for audit in audits.values()):
+        say(
+            f"`dataledger audit {name}` checks the splits, and `derive --clean-splits` cleans them."
+        )
+
+
 def _print_findings(summary: Summary) -> None:
+    _print_checks(summary)
     personal = summary.personal_data
     for state, found in (("redacted", personal.redacted), ("found, and kept", personal.kept)):
         if found:
@@ -165,6 +190,10 @@ def _print_why(rows: list[Row]) -> None:
         if row["kept_doc_id"]:
             say(f"Kept instead, at similarity {cell(row['similarity'])}: {row['kept_source_id']}")
             say(f"  doc_id {row['kept_doc_id']}: {clipped(row['kept_text'] or '', 240)}")
+        for cut in row["cuts"][:_MOST_CHANGES]:
+            keeper = cut["kept_source_id"] or cut["kept_doc_id"]
+            say(f"Cut, {cut['words']:,} words that {keeper} keeps:")
+            say(f"  {clipped(cut['text'], 240)}")
         if changes := row["difference"]:
             say(f"Differences: {len(changes)}, as [-only in this one-] and {{+only in the kept+}}")
         for change in (changes or [])[:_MOST_CHANGES]:

@@ -8,7 +8,7 @@ import click
 
 from dataledger.cli.base import Decorator, command, given, options, parallel
 from dataledger.cli.datasets import print_outcome
-from dataledger.model.constants import DEFAULT_TOKENIZER
+from dataledger.model.constants import DEFAULT_TOKENIZER, SPAN_WINDOW
 from dataledger.recipe import CHOICES, STEP_SETTINGS, Recipe
 
 if TYPE_CHECKING:
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from dataledger.model.results import Summary
     from dataledger.model.values import Json
     from dataledger.steps.step import Setting
+
+
+_SPANS = f"Cut passages of {SPAN_WINDOW} words or more that stand at an earlier place too."
+_CLEAN_SPLITS = "Remove from validation and test what train holds some of."
 
 
 def _setting(flag: str, text: str, field: str = "", **more: Json) -> Decorator:
@@ -76,6 +80,8 @@ def _step_option(setting: Setting) -> Decorator:
 @_setting("--seed", "The seed of the split.", type=int, metavar="N")
 @options(*map(_step_option, STEP_SETTINGS.values()))
 @_setting("--paragraphs", "Also cut paragraphs that repeat a kept one.", is_flag=True)
+@_setting("--spans", _SPANS, is_flag=True)
+@_setting("--clean-splits", _CLEAN_SPLITS, is_flag=True)
 @click.option("--store", metavar="URI", help="A shared folder or s3:// for shards and scratch.")
 @parallel
 def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings: Json) -> Summary:
@@ -96,6 +102,8 @@ def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings:
 @click.option("--name", required=True, metavar="NAME", help="The child's name.")
 @click.option("--where", metavar="SQL", help="Keep the rows of `documents` that meet this.")
 @click.option("--tokens", metavar="N", help="Keep at most this many train tokens; subsets nest.")
+@click.option("--spans", is_flag=True, help=_SPANS)
+@click.option("--clean-splits", is_flag=True, help=_CLEAN_SPLITS)
 @parallel
 def derive(ledger: Ledger, **settings: Json) -> Summary:
     """Make a child revision with some of a revision's documents.
@@ -103,5 +111,6 @@ def derive(ledger: Ledger, **settings: Json) -> Summary:
     Example:
       dataledger derive web --name web-ko --where "language = 'ko'"
       dataledger derive web --name web-10m --tokens 10M
+      dataledger derive web --name web-once --spans --clean-splits
     """
     return ledger.derive(**settings)

@@ -43,6 +43,9 @@ def _option(flag: str, metavar: str, text: str, default: object = None, **more: 
 
 
 _dataset = _option("--dataset", "REF", "The dataset, whose measured D is used.")
+_novel = click.option(
+    "--novel", is_flag=True, help="Take the novel tokens that `spans` measured as D."
+)
 _unique = _option("--unique-tokens", "D", "Or: a declared D.")
 _tokenizer = _option("--tokenizer", "T", "What D is counted with; by default, the dataset's first.")
 
@@ -172,6 +175,7 @@ def _print_fit(found: Fit) -> None:
 )
 @_option("--bootstraps", "N", "Resamples for the intervals.", defaults.BOOTSTRAPS)
 @_option("--seed", "N", "The resampling's seed.", defaults.SEED)
+@_novel
 def fit(ledger: Ledger, **settings: Json) -> Fit:
     """Fit a law to the ledger's runs, with intervals and a backtest.
 
@@ -241,6 +245,7 @@ def _print_plan(found: Plan) -> None:
 @_option("--inference-tokens", "T", "Tokens to serve, paid for from the same budget.")
 @_option("--batch-tokens", "B", f"Tokens a step.  [default: {defaults.BATCH_TOKENS}]")
 @_option("--max-params", "N", "The largest model that you can train or serve.")
+@_novel
 def plan(ledger: Ledger, **settings: Json) -> Plan:
     """Show how each law would spend a budget, and whether model, data or compute is the limit.
 

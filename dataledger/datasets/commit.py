@@ -6,9 +6,10 @@ from importlib.metadata import version
 
 import msgspec
 
-from dataledger.datasets.counting import PARAGRAPHS, count_event, stages
+from dataledger.datasets.counting import count_event, stages
 from dataledger.datasets.write import Written
 from dataledger.errors import LedgerError
+from dataledger.model.constants import CUT_PARAGRAPHS, CUT_SPANS
 from dataledger.model.events import Event, RevisionEvent
 from dataledger.model.manifest import Lineage, Manifest, Pin
 from dataledger.store import revisions
@@ -29,7 +30,9 @@ def manifest_of(lineage: Lineage, written: Written, pin: Pin) -> Manifest:
         format_version=FORMAT_VERSION,
         created_at=now(),
         documents=counts["deduplicated"]["documents"],
-        removed={fate: count for fate, count in fates if fate not in (*counts, PARAGRAPHS)},
+        removed={
+            fate: count for fate, count in fates if fate not in (*counts, CUT_PARAGRAPHS, CUT_SPANS)
+        },
         tokenizer=pin,
         stages=counts,
         shards=written.shards,

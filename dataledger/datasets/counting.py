@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 from dataledger.engine.executor import Executor
 from dataledger.engine.start import started
 from dataledger.execution import Execution
-from dataledger.model.constants import REMOVED, SPLITS
+from dataledger.model.constants import CUT_PARAGRAPHS, CUT_SPANS, DUPLICATES, REMOVED, SPLITS
 from dataledger.model.events import CountEvent
 from dataledger.model.manifest import Counts, Pin, Ref, Shard, Stages
+from dataledger.model.values import Json
 from dataledger.steps import STEPS
 from dataledger.storage.folder import Folder
 from dataledger.store import revisions
@@ -25,12 +26,14 @@ from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import get_table, put_table
 from dataledger.text.paragraphs import without
+from dataledger.text.sentences import without_spans
 from dataledger.text.tokens import BYTES_REVISION, Tokenizer
 
 log = logging.getLogger(__name__)
-PARAGRAPHS = "paragraph_duplicate"
-"""The reason on a row that is no record: a kept document's text before its paragraphs were cut."""
-DUPLICATES = ("exact_duplicate", "near_duplicate", PARAGRAPHS)
+_WITHOUT: dict[str, Callable[[str, Json], str]] = {
+    CUT_PARAGRAPHS: without,
+    CUT_SPANS: without_spans,
+}
 _OF_STEPS = [reason for step in STEPS for reason in step.reasons]
 _SLICE = ["fate", "rule", "source", "language", "license", "domain"]
 _SUMS = ["documents", "tokens", "bytes"]
@@ -76,12 +79,14 @@ def _pooled(sums: pa.Table) -> pa.Table:
 
 
 def _after_cuts(rows: pa.Table) -> dict[int, str]:
-    """For each PARAGRAPHS row, the text that was kept of it: the row stands for the difference."""
+    """For each row of a cut, the text that was kept: the row stands for the difference."""
     if "reason" not in rows.schema.names:
         return {}
-    found = pc.indices_nonzero(pc.equal(rows["reason"], PARAGRAPHS)).to_pylist()
+    places = pc.indices_nonzero(pc.is_in(rows["reason"], pa.array(list(_WITHOUT))))
+    cut = rows.select(["reason", "text", "detail"]).take(places).to_pylist()
     return {
-        i: without(rows["text"][i].as_py(), json.loads(rows["detail"][i].as_py())) for i in found
+        place: _WITHOUT[row["reason"]](row["text"], json.loads(row["detail"]))
+        for place, row in zip(places.to_pylist(), cut, strict=True)
     }
 
 
@@ -97,7 +102,7 @@ class Tally:
         if self._split == REMOVED:
             fate = rows["reason"]
             rule = pc.if_else(pc.is_in(fate, pa.array(_OF_STEPS)), rows["detail"], rule)
-        records = pc.not_equal(fate, PARAGRAPHS).cast(pa.int64())
+        records = pc.invert(pc.is_in(fate, pa.array(list(_WITHOUT)))).cast(pa.int64())
         sizes = pc.binary_length(rows["text"]).cast(pa.int64())
         if cut := _after_cuts(rows):
             sizes = pc.subtract(sizes, [len(cut.get(row, "").encode()) for row in range(len(rows))])

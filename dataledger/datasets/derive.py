@@ -74,6 +74,14 @@ def child_lineage(parent: Manifest, derivation: Derivation, keys: KeyTables) -> 
     )
 
 
+def renamed(store: Store, parent: Ref, name: str) -> Ref:
+    """What a derivation that changes nothing comes to."""
+    if name != parent.name:
+        log.warning("This dropped nothing: %s is another name for %s, not a copy.", name, parent)
+    store.journal.commit(lambda: revisions.naming(store, name, parent.revision))
+    return Ref(parent.revision, name)
+
+
 def write_child(
     store: Store, parent: Ref, name: str, dropped: Selection, execution: Execution
 ) -> Ref:
@@ -82,9 +90,7 @@ def write_child(
     shards, before = revisions.shards(store, parent), revisions.manifest(store, parent.revision)
     changed = [shard for shard in shards if len(dropped.rows.get(shard.sha256, ()))]
     if not changed:
-        log.warning("This dropped nothing: %s is another name for %s, not a copy.", name, parent)
-        store.journal.commit(lambda: revisions.naming(store, name, parent.revision))
-        return Ref(parent.revision, name)
+        return renamed(store, parent, name)
     if sum(map(len, dropped.rows.values())) == before.documents:
         raise LedgerError(f"No document of {parent} would be left, so no revision was made.")
     pin = before.tokenizer

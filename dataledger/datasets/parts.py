@@ -47,7 +47,7 @@ class Part:
     """`row_offset` counts the file's records before the part.
 
     A `pinned` part loses no record. One of the parent's has its `shard` in place of a rows file.
-    `cuts_file` holds the rows that account for text that was cut from its documents.
+    `cuts_files` hold the rows that account for text that was cut from its documents.
     """
 
     name: str
@@ -57,7 +57,7 @@ class Part:
     row_offset: int = 0
     pinned: bool = False
     shard: Shard | None = None
-    cuts_file: str | None = None
+    cuts_files: tuple[str, ...] = ()
 
     @property
     def rows_file(self) -> str:
@@ -117,3 +117,8 @@ def records_of(job: Job, parts: Sequence[Part]) -> Iterator[pa.Table]:
         for table in placed(part, job.scratch.batches(part.keys_file, KEY_COLUMNS)):
             inherited = np.full(len(table), part.pinned)
             yield table.drop_columns(["input", "row"]).append_column("inherited", [inherited])
+
+
+def of_shards(shards: Iterable[Shard]) -> list[Part]:
+    """Shards as parts that are read where they lie."""
+    return numbered(Part(s.sha256[:32], s.rows, s.text_bytes, shard=s) for s in shards)

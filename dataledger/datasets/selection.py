@@ -74,9 +74,6 @@ def derive(
     tokens: int | None,
     execution: Execution,
 ) -> Ref:
-    revisions.check_name(name)
-    if not (where or tokens) or parent.split:
-        raise UsageError("Give a whole revision, and --where, --tokens or both.")
     revisions.shards(store, parent)
     pin = tokenizers.chosen(store, parent.revision, None)
     rows = _failing(sql, parent, where) if where else {}

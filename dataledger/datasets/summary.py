@@ -9,9 +9,9 @@ from dataledger.datasets import recipe_file
 from dataledger.datasets.coverage import coverage, personal_data
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
-from dataledger.model.constants import SPLITS
-from dataledger.model.events import CountEvent
-from dataledger.model.manifest import Ref
+from dataledger.model.constants import REPEATED_SPANS, SPLITS
+from dataledger.model.events import CountEvent, NameEvent
+from dataledger.model.manifest import Manifest, Ref
 from dataledger.model.results import Diff, Distributions, Summary
 from dataledger.model.values import Row
 from dataledger.query import Session
@@ -22,6 +22,20 @@ _STAGES = ("raw", "filtered", "deduplicated", *SPLITS)
 _SAMPLED_SHARDS = 16
 _CONTEXT_WORDS = 6
 _MOST_WORDS_DIFFED = 20_000
+
+
+def _split_audits(store: Store, manifest: Manifest) -> dict[str, Row | None]:
+    """An audit names a split by the name that its revision was given under."""
+    names = {event.name for event in store.journal.events(NameEvent, revision=manifest.revision)}
+    found: dict[str, Row | None] = {s: None for s in SPLITS[1:] if manifest.stages[s]["documents"]}
+    for audit in revisions.standing_audits(store, manifest.revision):
+        name, _, split = audit.eval_set.rpartition(":")
+        name, _, prefix = name.partition("@")
+        if split in found and name in names and manifest.revision.startswith(prefix):
+            found[split] = {
+                key: getattr(audit, key) for key in ("items", "leaked", "partial", "unchecked")
+            }
+    return found
 
 
 def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summary:
@@ -49,6 +63,8 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         recipe_file=recipe_file.render(ref.name, manifest),
         coverage=coverage(store, sql, lineage),
         personal_data=personal_data(lineage),
+        novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),
+        split_audits=_split_audits(store, manifest),
     )
 
 
@@ -87,6 +103,9 @@ def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
     texts = sql.ask("summary.texts", revision=revision, ids=wanted) if wanted else []
     kept = {row["doc_id"]: row["text"] for row in texts}
     for row in found:
+        row["cuts"] = sql.ask("summary.cuts", revision=revision, source_id=row["source_id"])
+        if row["fate"] == REPEATED_SPANS:
+            row["detail"] = "too little was left"
         row["kept_text"] = other = kept.get(row["kept_doc_id"])
         row["difference"] = difference(row["text"], other) if other and row["text"] else None
     return found

@@ -58,7 +58,7 @@ def merged(written: Iterable[Written]) -> Written:
 
 def _write(task: tuple[Job, list[Part]]) -> Written:
     job, parts = task
-    files = [part.cuts_file for part in parts if part.cuts_file]
+    files = [name for part in parts for name in part.cuts_files]
     trimmed = (pa.table(batch) for name in files for batch in job.scratch.batches(name))
     return write_rows(job.shard_files, itertools.chain(judged_rows(job, parts), trimmed))
 

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -42,6 +43,7 @@ class FitSpec:
     pool: bool
     base: str
     resampling: Resampling
+    novel: bool
 
 
 def own_fits(store: Store) -> dict[str, FitEvent]:
@@ -166,6 +168,29 @@ def _warnings(rows: list[Row], fitted: Fitted, spec: FitSpec) -> list[str]:
     return warnings
 
 
+def _with_novel_tokens(rows: list[Row]) -> list[Row]:
+    if lacking := [row["run"] for row in rows if not row["novel_tokens"]]:
+        raise LedgerError(
+            f"--novel needs the novel tokens of every run, and {len(lacking)} have none, such as"
+            f" {lacking[0]!r}. Run `dataledger spans` on their datasets, with their tokenizer."
+        )
+    return [
+        row | {"unique_tokens": row["novel_tokens"], "epochs": row["novel_epochs"]} for row in rows
+    ]
+
+
+def _leak_warnings(sql: Session, rows: list[Row], loss: str) -> Iterator[str]:
+    if loss != "val_loss":
+        return
+    keys = {name: [row[name] for row in rows] for name in ("run", "eval_sha256", "eval_set")}
+    for audit in sql.ask("scaling.leaking_validation", **keys):
+        yield (
+            f"The validation set leaks: of {audit['items']:,} items of {audit['eval_set']}, train"
+            f" holds {audit['leaked']:,} whole and {audit['partial']:,} in part, which flatters the"
+            " losses. `dataledger derive --clean-splits` removes them."
+        )
+
+
 def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
     if spec.method not in METHODS:
         raise UsageError(f"--method must be one of: {', '.join(METHODS)}.")
@@ -190,9 +215,10 @@ def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
             f"Of the {len(chosen)} runs chosen, none is finished with {', '.join(needs[:2])} and a"
             " loss."
         )
+    rows = _with_novel_tokens(rows) if spec.novel else rows
     basis = _basis(rows, spec.pool)
     fitted = _fitted(store, sql, rows, loss, spec)
-    warnings = _warnings(rows, fitted, spec)
+    warnings = [*_warnings(rows, fitted, spec), *_leak_warnings(sql, rows, loss)]
     if len(rows) < len(chosen):
         warnings.append(
             f"{len(chosen) - len(rows)} runs are left out: not finished, or lacking one of"

@@ -51,6 +51,7 @@ def measured(
         unique_tokens=tokens,
         unique_tokens_kind=manifest.unique_tokens_kind,
         audit=audit_state(store, ref.revision),
+        novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),
     )
 
 
@@ -87,7 +88,6 @@ def plan(
     cost: float | None,
 ) -> Plan:
     own = list(own_laws(store).values())
-    budget = replace(budget, unique_tokens=data.unique_tokens) if data else budget
     laws = [find_law(store, name) for name in names]
     if unfit := [law.name for law in laws if not planning.can_plan(law, budget)]:
         raise UsageError(f"The law {unfit[0]} cannot choose N and tokens for this kind of plan.")
@@ -117,6 +117,8 @@ def plan(
         )
         spent = replace(budget, flops=budget.flops or choices[0].flops)
         limit = planning.data_limit(repeated, spent, budget.unique_tokens)
+    if data and budget.unique_tokens != data.unique_tokens:
+        notes.append(f"Epochs are over the {data.novel_tokens:,} novel tokens, in place of D.")
     if data and data.unique_tokens_kind != "measured":
         notes.append(f"{data.name} was not deduplicated, so its D may be too high.")
     sizes = [choice.params for choice in choices]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from datetime import date
 from pathlib import Path
@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from dataledger import quantities
 from dataledger.datasets import recipe_file, summary
-from dataledger.errors import LedgerError
+from dataledger.errors import InputError, LedgerError, UsageError
 from dataledger.lazy import datasketch, pl
 from dataledger.ledger.base import Base, Inputs, PathLike
+from dataledger.model.constants import SPAN_WINDOW
 from dataledger.model.manifest import HasRef, Ref, RefLike
-from dataledger.model.results import Audit, Collection, Diff, Export, Retirement, Summary
+from dataledger.model.results import Audit, Collection, Diff, Export, Retirement, Spans, Summary
 from dataledger.model.values import Json, JsonObject, Row
 from dataledger.public import public
 from dataledger.quantities import Quantity
@@ -23,6 +24,7 @@ from dataledger.recipe import Recipe, text_encoding
 from dataledger.steps.step import strings
 from dataledger.store import revisions, tokenizers
 
+_LEAST_WINDOW, _MOST_WINDOW = 2, 1000
 Strings = str | Iterable[str]
 
 
@@ -68,6 +70,8 @@ class Datasets(Base):
         allow_licenses: Strings | None = None,
         quality: str | None = None,
         paragraphs: bool | None = None,
+        spans: bool | None = None,
+        clean_splits: bool | None = None,
         step_settings: Mapping[str, Json] | None = None,
         inputs: Iterable[JsonObject] | None = None,
     ) -> Summary:
@@ -78,6 +82,7 @@ class Datasets(Base):
         """
         given = {key: value for key, value in locals().items() if value is not None}
         arguments = {key: given[key] for key in recipe_file.SETTINGS if key in given}
+        from dataledger.datasets.counting import ensure_count
         from dataledger.datasets.ingest.ingest import ingest
         from dataledger.datasets.ingest.spec import ingest_spec
         from dataledger.readers.in_memory import paths_and_tables
@@ -89,22 +94,79 @@ class Datasets(Base):
         with ExitStack() as copies:
             if listed := paths_and_tables(paths, copies):
                 stated["inputs"] = [*stated.get("inputs", ()), {"paths": listed}]
-            done = ingest(self._store, ingest_spec(self._store, stated, copies), self.execution)
-        made = self._summary(done.ref, done.tokenizer.revision)
+            spec = ingest_spec(self._store, stated, copies)
+            done = ingest(self._store, spec, self.execution)
+        ref = done.ref
+        if (
+            spec.recipe.clean_splits and spec.parent
+        ):  # The parent's splits may leak to the new files.
+            ref = self._with_clean_splits(ref, ref.name)
+            ensure_count(self._store, ref, done.tokenizer, self.execution)
+        if spec.recipe.clean_splits:
+            self._audit_splits(ref)
+        made = self._summary(ref, done.tokenizer.revision)
         return replace(made, added=done.added, seconds=done.seconds)
+
+    def _with_clean_splits(self, parent: Ref, name: str) -> Ref:
+        from dataledger.datasets.clean_splits import derive_clean_splits
+
+        return derive_clean_splits(self._store, parent, name, self.execution)
+
+    def _audit_splits(self, ref: Ref) -> None:
+        """Put on record that the held-out splits are clean, if there is a split to compare."""
+        found = self._summary(ref)
+        if None in found.split_audits.values() and found.stages["train"]["documents"]:
+            with suppress(InputError):  # Its documents are too short to check.
+                self.audit(found, purpose="--clean-splits")
 
     @public
     def derive(
-        self, ref: RefLike, name: str, *, where: str | None = None, tokens: Quantity | None = None
+        self,
+        ref: RefLike,
+        name: str,
+        *,
+        where: str | None = None,
+        tokens: Quantity | None = None,
+        spans: bool = False,
+        clean_splits: bool = False,
     ) -> Summary:
-        """A child of the documents that meet a SQL condition, or of at most `tokens` in train."""
-        from dataledger.datasets.selection import derive
+        """A child of the documents that meet a SQL condition, or of at most `tokens` in train.
 
-        parent, before = self._ref(ref), self._store.journal.last_number()
+        `spans` then cuts its repeated passages, and `clean_splits` its held-out documents that leak.
+        """
+        from dataledger.datasets.selection import derive
+        from dataledger.datasets.spans.derived import derive_spans
+
+        made, before = self._ref(ref), self._store.journal.last_number()
         most = None if tokens is None else quantities.count(tokens, "--tokens")
-        with self._session() as sql:
-            made = derive(self._store, sql, parent, name, where, most, self.execution)
+        revisions.check_name(name)
+        if not (where or most or spans or clean_splits) or made.split:
+            raise UsageError(
+                "Give a whole revision, and --where, --tokens, --spans or --clean-splits."
+            )
+        if where or most:
+            with self._session() as sql:
+                made = derive(self._store, sql, made, name, where, most, self.execution)
+        if spans:
+            made = derive_spans(self._store, made, name, self.execution)
+        if clean_splits:
+            made = self._with_clean_splits(made, name)
+            self._audit_splits(made)
         return replace(self._summary(made), added=self._store.journal.last_number() > before)
+
+    @public
+    def spans(
+        self, ref: RefLike, window: int = SPAN_WINDOW, *, tokenizer: PathLike | None = None
+    ) -> Spans:
+        """Measure the words and tokens that lie in a window which also stands at an earlier place."""
+        from dataledger.datasets.spans.measuring import measure_spans
+
+        if not _LEAST_WINDOW <= window <= _MOST_WINDOW:
+            raise UsageError(f"--window must be from {_LEAST_WINDOW} to {_MOST_WINDOW} words.")
+        found = self._ref(ref)
+        with self._changing(), self._store.writing():
+            pin = tokenizers.chosen(self._store, found.revision, tokenizer)
+            return measure_spans(self._store, found, pin, window, self.execution)
 
     @public
     def diff(self, old: RefLike, new: RefLike) -> Diff:
@@ -217,7 +279,7 @@ class Datasets(Base):
         purpose: str | None = None,
     ) -> Audit:
         """Search a revision's train split for its held-out splits and for the `against` sets."""
-        from dataledger.audit.audit import AuditSpec, audit
+        from dataledger.datasets.auditing import AuditSpec, audit
         from dataledger.readers.in_memory import paths_and_tables
 
         with self._changing(), ExitStack() as copies:

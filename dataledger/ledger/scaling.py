@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from dataledger import quantities
-from dataledger.errors import UsageError
+from dataledger.errors import LedgerError, UsageError
 from dataledger.ledger.base import Base, PathLike
 from dataledger.model.manifest import RefLike
 from dataledger.model.results import Report
@@ -107,6 +107,7 @@ class Scaling(Base):
         base: str = defaults.BASE_LAW,
         bootstraps: int = defaults.BOOTSTRAPS,
         seed: int = defaults.SEED,
+        novel: bool = False,
     ) -> Fit:
         """Fit a law to the finished runs that meet a SQL condition.
 
@@ -119,7 +120,9 @@ class Scaling(Base):
             quantities.count(bootstraps, "--bootstraps", 10), quantities.count(seed, "--seed", 0)
         )
         with self._changing(), self._session() as sql:
-            return fit(self._store, sql, FitSpec(name, method, where, pool, base, resampling))
+            return fit(
+                self._store, sql, FitSpec(name, method, where, pool, base, resampling, novel)
+            )
 
     @public
     def plan(
@@ -139,6 +142,7 @@ class Scaling(Base):
         inference_tokens: Quantity | None = None,
         batch_tokens: Quantity | None = None,
         max_params: Quantity | None = None,
+        novel: bool = False,
     ) -> Plan:
         """How each law would spend `flops`, or gpus × days × gpu_flops × utilization.
 
@@ -166,6 +170,11 @@ class Scaling(Base):
         hours = given.get("flops", 0) / speed / 3600
         cost = cluster.get("price", 0) * hours or None
         data = self._measured(dataset, tokenizer, unique_tokens)
+        if novel and not (data and data.novel_tokens):
+            name = data.name if data else "REF"
+            raise LedgerError(f"--novel needs a --dataset that `dataledger spans {name}` measured.")
+        if data:
+            given["unique_tokens"] = (novel and data.novel_tokens) or data.unique_tokens
         return plan(
             self._store,
             Budget(**given),

@@ -10,3 +10,9 @@ SHINGLE_WORDS = 5
 PERMUTATIONS = 128
 PERMUTATION_SEED = 1
 SHORT_ID = 12
+SPAN_WINDOW = 50
+CUT_PARAGRAPHS, CUT_SPANS = "paragraph_duplicate", "span_duplicate"
+"""The reasons on a row that is no record: a kept document's text before some was cut from it."""
+REPEATED_SPANS = "repeated_spans"
+"""The reason of a document that cutting its repeated spans left too short."""
+DUPLICATES = ("exact_duplicate", "near_duplicate", CUT_PARAGRAPHS, CUT_SPANS, REPEATED_SPANS)

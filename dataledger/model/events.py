@@ -37,6 +37,15 @@ class CountEvent(_Event, frozen=True, tag="count"):
         return self.stages["train"]["tokens"] or 0
 
 
+class SpansEvent(_Event, frozen=True, tag="spans"):
+    """Its files are the rows of `repeated_spans`, and the passages that repeat most."""
+
+    revision: str
+    tokenizer: Pin
+    window: int
+    novel_tokens: int
+
+
 class RetireEvent(_Event, frozen=True, tag="retire"):
     revision: str
     manifest: str
@@ -92,6 +101,8 @@ class AuditEvent(_Event, frozen=True, tag="audit"):
     clean: int
     rule: int
     unchecked_fields: list[str] | None = None
+    paraphrase: int | None = None
+    paraphrase_model: str | None = None
 
 
 class AccessEvent(_Event, frozen=True, tag="access"):
@@ -135,6 +146,7 @@ Event = (
     RevisionEvent
     | NameEvent
     | CountEvent
+    | SpansEvent
     | RetireEvent
     | RestoreEvent
     | ProvenanceEvent

@@ -124,6 +124,8 @@ class Derivation(TypedDict):
     tokenizer_revision: NotRequired[str]
     drop: NotRequired[list[str]]
     rule: NotRequired[int]
+    spans: NotRequired[int]
+    clean_splits: NotRequired[bool]
 
 
 class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True):

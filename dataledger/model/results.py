@@ -56,6 +56,10 @@ class Summary(Result, frozen=True, kw_only=True):
     """The TOML that `ingest --recipe` repeats the revision from."""
     coverage: list[Coverage]
     personal_data: PersonalData
+    novel_tokens: int | None
+    """D less the tokens of repeated passages; None until `spans` has measured them."""
+    split_audits: dict[str, Row | None]
+    """The audit of each held-out split that has documents; None if it was not checked."""
     distributions: Distributions = {}
     """From `show`."""
     added: bool | None = None
@@ -64,6 +68,38 @@ class Summary(Result, frozen=True, kw_only=True):
     """From a command that writes: the time of each stage."""
     _brief = ("name", "revision", "documents", "unique_tokens")
     _bulky = ("manifest", "recipe_file", "composition", "seconds")
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}@{self.revision}"
+
+
+class Passage(Result, frozen=True):
+    """A repeated passage: at how many places it stands, and the start of its text."""
+
+    occurrences: int
+    words: int
+    kept_doc_id: str
+    text: str
+
+
+class Spans(Result, frozen=True, kw_only=True):
+    """`novel_tokens` is D less train's repeated tokens. The other totals are over all splits."""
+
+    name: str
+    revision: str
+    tokenizer: str
+    tokenizer_revision: str
+    window: int
+    unique_tokens: int
+    novel_tokens: int
+    words: int
+    repeated_words: int
+    tokens: int
+    repeated_tokens: int
+    slices: list[Row]
+    passages: list[Passage]
+    _brief = ("name", "revision", "unique_tokens", "novel_tokens")
 
     @property
     def ref(self) -> str:
@@ -99,6 +135,8 @@ class SetResult(Result, frozen=True, kw_only=True):
     changed: bool
     hits: list[Row]
     unchecked_fields: list[str]
+    paraphrase: int | None
+    clean_file: Path | None = None
     _brief = ("eval_set", "items", "leaked", "partial", "unchecked")
 
 

@@ -135,6 +135,7 @@ class MeasuredData(Result, frozen=True, kw_only=True):
     unique_tokens: int
     unique_tokens_kind: str
     audit: str
+    novel_tokens: int | None
     _brief = ("name", "revision", "unique_tokens")
 
     @property

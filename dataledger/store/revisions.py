@@ -4,7 +4,7 @@ import logging
 import re
 
 from dataledger.errors import LedgerError, UsageError
-from dataledger.model.constants import REMOVED, SHORT_ID, SPLITS
+from dataledger.model.constants import REMOVED, SHORT_ID, SPAN_WINDOW, SPLITS
 from dataledger.model.events import (
     AccessEvent,
     AuditEvent,
@@ -14,6 +14,7 @@ from dataledger.model.events import (
     RestoreEvent,
     RetireEvent,
     RevisionEvent,
+    SpansEvent,
 )
 from dataledger.model.manifest import Manifest, Ref, RefLike, Shard, spelled
 from dataledger.store.root import Store
@@ -124,3 +125,11 @@ def log_access(store: Store, uses: list[AccessEvent]) -> None:
         store.journal.commit(lambda: uses)
     else:
         log.warning("You may only read this ledger, so this access was not logged.")
+
+
+def novel_tokens(store: Store, revision: str, tokenizer_revision: str) -> int | None:
+    """D less the repeated tokens: by the usual window if that was measured, else by the newest."""
+    events = store.journal.events(SpansEvent, revision=revision)
+    own = [event for event in events if event.tokenizer.revision == tokenizer_revision]
+    usual = [event for event in own if event.window == SPAN_WINDOW]
+    return (usual or own)[-1].novel_tokens if own else None

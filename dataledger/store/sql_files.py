@@ -35,7 +35,7 @@ def comments(schema: str) -> str:
         if created := re.match(r"CREATE (TABLE|VIEW) ([\w.]+)", line):
             relation = created[2]
             found.append(f"COMMENT ON {created[1]} {relation} IS {literal(' '.join(above))};")
-        elif column := re.match(r"    (?:(?:(?! -- ).)* AS )?(\w+)\b.*? -- (.+)", line):
+        elif column := re.match(r"    (?:(?:(?! -- ).)* AS )?(\"?\w+\b\"?).*? -- (.+)", line):
             found.append(f"COMMENT ON COLUMN {relation}.{column[1]} IS {literal(column[2])};")
         above = [*above, line[3:]] if line.startswith("-- ") else []
     return "\n".join(found)

@@ -9,7 +9,7 @@ import numpy as np
 from dataledger.text.batch import Texts
 
 _REACH = 200
-_ESCAPE = re.compile(rb"%(?:25){0,3}(2[0-46-9A-Fa-f]|3[ADFadf]|40|5[Ff])|(?<=[\d)])\+(?=\d{3})")
+_ESCAPE = re.compile(rb"%(?:25){0,3}(2[0-46-9A-Fa-f]|3[A-Fa-f]|40|5[Ff])|(?<=[\d)])\+(?=\d{3})")
 """Of ASCII punctuation, perhaps encoded again; or the plus that stands for a space in a number."""
 _VISIBLE = re.compile(rb"[!-~]*+")
 

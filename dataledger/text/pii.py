@@ -159,13 +159,18 @@ def _ibans(text: bytes, start: int, end: int) -> Iterator[Span]:
             yield found.start(), found.start() + last + 1, "iban"
 
 
-def _numbers(text: bytes, start: int, end: int) -> Iterator[Span]:
-    if end - start >= 8 and _IBAN_START.search(text, max(0, start - 28), end + 4):
-        yield from _ibans(text, start, end)
+def _odd_cards(text: bytes, start: int, end: int) -> Iterator[Span]:
     for card in _ODD_CARD.finditer(text, start, end + 2):
         digits = card[0].translate(None, b" .-")
         if _luhn(digits) and (_ISSUER.fullmatch(digits) or _after("card", text, card.start())):
             yield *card.span(), "card"
+
+
+def _numbers(text: bytes, start: int, end: int) -> Iterator[Span]:
+    if end - start >= 8 and _IBAN_START.search(text, max(0, start - 28), end + 4):
+        yield from _ibans(text, start, end)
+    if end - start > 15:
+        yield from _odd_cards(text, start, end)
     at = max(0, start - 2)
     while (found := _NUMBER.search(text, at, end + 14)) and found.start() < end:
         if kind := _kind(found, text):

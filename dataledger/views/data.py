@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from dataledger.datasets.summary import difference, summarise
 from dataledger.errors import LedgerError
+from dataledger.model.constants import DUPLICATES
 from dataledger.model.manifest import Ref, RefLike
 from dataledger.model.results import Summary
 from dataledger.model.values import Row
@@ -48,7 +49,7 @@ def _lineage(store: Store, sql: Session, ref: Ref) -> list[Summary]:
 def _funnel(lineage: list[Summary]) -> list[Row]:
     """Each stage, with the removals that lead to it."""
     first, last = lineage[0], lineage[-1]
-    copies = [row for row in first.removed if row["reason"].endswith("_duplicate")]
+    copies = [row for row in first.removed if row["reason"] in DUPLICATES]
     steps = [
         ("raw", first.stages["raw"], []),
         ("filtered", first.stages["filtered"], [r for r in first.removed if r not in copies]),

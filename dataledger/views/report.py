@@ -52,7 +52,17 @@ def _plan(store: Store, data: Dataset | None, flops: float) -> Plan | None:
     if data and data.summary.unique_tokens:
         ref = Ref(data.summary.revision, data.summary.name)
         measured = plans.measured(store, str(ref), None, Execution())
-    return plans.plan(store, Budget(flops), (), measured, None) if flops >= 1e3 else None
+    return (
+        plans.plan(
+            store,
+            Budget(flops, unique_tokens=measured.unique_tokens if measured else None),
+            (),
+            measured,
+            None,
+        )
+        if flops >= 1e3
+        else None
+    )
 
 
 def _template() -> jinja2.Template:

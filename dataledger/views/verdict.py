@@ -10,6 +10,7 @@ from dataledger.runs.checks import MOST_EPOCHS
 from dataledger.views.data import Dataset
 
 BLOCKS, CAUTION, FINE = "blocks", "caution", "fine"
+_MOST_REPEATED = 0.01
 
 
 def _leakage(data: Dataset) -> Iterator[Point]:
@@ -60,6 +61,17 @@ def _contents(data: Dataset) -> Iterator[Point]:
         level, kind = (BLOCKS, "Duplicates") if rate is None else (CAUTION, "Near duplicates")
         finding = f"{kind} were not looked for, so D may be too high."
         yield Point(level, finding, "dataledger ingest ... --dedup near")
+    if summary.novel_tokens is None:
+        yield Point(
+            CAUTION, "Repeated passages were not measured.", f"dataledger spans {summary.name}"
+        )
+    else:
+        share = 1 - summary.novel_tokens / max(summary.unique_tokens, 1)
+        finding = (
+            f"Repeated passages are {share:.1%} of D; {summary.novel_tokens:,} tokens are novel."
+        )
+        advice = f"dataledger derive {summary.name} --name NAME --spans"
+        yield Point(CAUTION, finding, advice) if share > _MOST_REPEATED else Point(FINE, finding)
     if not summary.stages["validation"]["documents"]:
         yield Point(CAUTION, "Validation is empty.", "dataledger ingest ... --split 90/5/5")
     yield from _personal_data(summary)

@@ -8,7 +8,9 @@ CREATE TABLE records (
 );
 -- Each near duplicate, with the kept document that it matched.
 CREATE TABLE matches (uid BIGINT, kept BIGINT, similarity DOUBLE);
--- Each duplicate of either kind.
+-- The doc_id of each text that was cut, and that of what was kept of it.
+CREATE TABLE renames (doc_id TEXT, kept_doc_id TEXT);
+-- Each duplicate of either kind, and each held-out document that leaks.
 CREATE TABLE duplicates (uid BIGINT, reason TEXT, kept_doc_id TEXT, kept_source_id TEXT, similarity DOUBLE);
 -- Each record but the first of its text, with that first.
 CREATE TABLE copies (uid BIGINT, inherited BOOLEAN, original BIGINT);
@@ -32,7 +34,7 @@ FROM duplicates ORDER BY uid;
 
 -- name: largest_clusters
 SELECT kept_doc_id, kept_source_id, count(*) AS removed
-FROM duplicates GROUP BY ALL ORDER BY removed DESC, kept_doc_id LIMIT 10;
+FROM duplicates WHERE kept_doc_id NOTNULL GROUP BY ALL ORDER BY removed DESC, kept_doc_id LIMIT 10;
 
 -- name: row_hashes
 -- A hash of each new row, kept or removed. Free text goes in with its length, so none is ambiguous.
@@ -49,7 +51,7 @@ FROM records ANTI JOIN duplicates USING (uid) WHERE reason ISNULL ORDER BY line;
 
 -- name: proofs
 -- The documents that some duplicate names as the one that was kept.
-SELECT DISTINCT kept_doc_id FROM duplicates;
+SELECT DISTINCT kept_doc_id FROM duplicates WHERE kept_doc_id NOTNULL;
 
 -- name: forget_records
 DELETE FROM records;
@@ -63,3 +65,7 @@ SELECT uid, 'exact_duplicate', doc_id, kept_source_id, 1 FROM (
   WINDOW same AS (PARTITION BY doc_id ORDER BY inherited DESC,
     (doc_id, source_id) IN (SELECT (kept_doc_id, kept_source_id) FROM duplicates) DESC, source_id, details, split, uid)
 ) WHERE uid <> kept AND NOT inherited;
+
+-- name: rename_proofs
+UPDATE duplicates SET kept_doc_id = renames.kept_doc_id FROM renames WHERE duplicates.kept_doc_id = renames.doc_id;
+DELETE FROM renames;

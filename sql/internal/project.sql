@@ -37,3 +37,14 @@ DELETE FROM epochs WHERE run IN (FROM stale);
 DELETE FROM metrics WHERE run IN (FROM stale);
 DELETE FROM checkpoints WHERE run IN (FROM stale);
 DROP TABLE stale;
+
+-- name: novel_tokens
+-- By the usual window if that was measured, else by the newest.
+UPDATE runs SET novel_tokens = novel, novel_epochs = processed_tokens / nullif(novel, 0) FROM (
+  SELECT run, sum(run_datasets.unique_tokens - repeated_tokens) AS novel
+  FROM run_datasets JOIN (SELECT run, tokenizer_revision FROM runs) USING (run)
+  LEFT JOIN (
+    SELECT revision, tokenizer_revision, arg_max(repeated_tokens, (is_usual, number)) AS repeated_tokens FROM internal.spans GROUP BY ALL
+  ) USING (revision, tokenizer_revision)
+  GROUP BY run HAVING count(repeated_tokens) = count(*)
+) measured WHERE measured.run = runs.run;

@@ -13,3 +13,10 @@ SELECT loss.run, list(loss.step ORDER BY loss.step) AS steps, list(loss.value OR
 FROM metrics loss LEFT JOIN metrics seen ON (seen.run, seen.step, seen.name) = (loss.run, loss.step, 'tokens')
 WHERE loss.name = $loss AND loss.step > 0 AND loss.value > 0 AND isfinite(loss.value) AND list_contains($runs, loss.run)
 GROUP BY loss.run;
+
+-- name: leaking_validation
+-- The audits that found some runs' own evaluation sets in their own data.
+SELECT DISTINCT audit.eval_set, items, leaked, partial
+FROM (SELECT unnest($run::TEXT[]) AS run, unnest($eval_sha256::TEXT[]) AS sha256, unnest($eval_set::TEXT[]) AS name) own
+JOIN run_datasets USING (run) JOIN internal.standing_audits audit USING (revision)
+WHERE leaked + partial > 0 AND (eval_sha256 = own.sha256 OR audit.eval_set = own.name) ORDER BY ALL;

@@ -35,7 +35,16 @@ FROM removed WHERE revision = $revision AND (source_id = $id OR starts_with(doc_
 ORDER BY split NULLS LAST, source_id LIMIT 20;
 
 -- name: texts
-SELECT doc_id, text FROM documents WHERE revision = $revision AND list_contains($ids, doc_id);
+-- A kept document that was cut is given as it was read, since that is what its duplicates matched.
+SELECT doc_id, coalesce(uncut.text, documents.text) AS text FROM documents LEFT JOIN (
+  SELECT kept_doc_id AS doc_id, text FROM ledger_removed_rows(NULL::TEXT) WHERE revision = $revision AND reason = 'span_duplicate'
+) uncut USING (doc_id) WHERE revision = $revision AND list_contains($ids, doc_id);
+
+-- name: cuts
+SELECT words, kept_doc_id, kept.source_id AS kept_source_id, cut.text
+FROM (FROM removed_spans WHERE revision = $revision AND source_id = $source_id) cut
+LEFT JOIN (SELECT doc_id AS kept_doc_id, min(source_id) AS source_id FROM documents WHERE revision = $revision GROUP BY ALL) kept USING (kept_doc_id)
+ORDER BY start;
 
 -- name: datasets
 -- D is given under the tokenizer that each revision was first counted with.

@@ -126,3 +126,19 @@ CREATE TABLE removals (
     documents BIGINT, -- Records in the slice.
     tokens BIGINT -- Their tokens; NULL where the text is not kept.
 );
+
+-- A row for each split and source of a revision that `spans` measured.
+CREATE TABLE repeated_spans (
+    revision TEXT, -- The revision id.
+    tokenizer_revision TEXT, -- The SHA-256 of the tokenizer's file.
+    "window" BIGINT, -- The words in a window. It is a keyword of SQL, so write it in double quotes.
+    split TEXT, -- train, validation or test.
+    source TEXT, -- The source; NULL if unknown.
+    words BIGINT, -- Its words.
+    repeated_words BIGINT, -- Those in a window that also stands at an earlier place.
+    tokens BIGINT, -- Its tokens.
+    repeated_tokens BIGINT -- The tokens of the repeated passages.
+);
+
+-- Each measure of a train split's repeated passages.
+CREATE TABLE internal.spans (number BIGINT, revision TEXT, tokenizer_revision TEXT, is_usual BOOLEAN, repeated_tokens BIGINT);

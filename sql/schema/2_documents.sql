@@ -47,19 +47,19 @@ CREATE VIEW removed AS SELECT
     revision, -- The revision id.
     doc_id, -- The xxh3-128 of its text; NULL if it was unreadable.
     source_id, -- The record's own id, else <input>:<row>.
-    reason, -- exact_duplicate, near_duplicate, empty, unreadable, license, language, quality, contaminated or derived.
+    reason, -- exact_duplicate, near_duplicate, repeated_spans, empty, unreadable, license, language, quality, contaminated or derived.
     kept_doc_id, -- The kept document that it duplicates.
     kept_source_id, -- That document's source_id.
-    similarity, -- Their exact Jaccard similarity over shingles.
+    similarity, -- Their exact Jaccard similarity over shingles, before --spans cut the kept one.
     detail, -- The fault, rule or condition behind the reason.
-    text, -- Its text; NULL if unreadable, contaminated or derived.
+    text, -- Its text; empty if unreadable, and NULL if a derivation dropped it.
     source, -- As in `documents`.
     license, -- As in `documents`.
     language, -- As in `documents`.
     meta::JSON AS meta, -- As in `documents`.
     url, -- As in `documents`.
     input -- As in `documents`.
-FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT) WHERE reason <> 'paragraph_duplicate';
+FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT) WHERE reason NOT IN ('paragraph_duplicate', 'span_duplicate');
 
 -- A row for each paragraph that --paragraphs cut from a record.
 CREATE VIEW removed_paragraphs AS SELECT
@@ -73,6 +73,25 @@ FROM (
   FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT)
   WHERE reason = 'paragraph_duplicate' OR (reason = 'empty' AND detail NOTNULL)
 );
+
+-- A row for each passage that --spans cut from a record.
+CREATE VIEW removed_spans AS
+WITH records AS NOT MATERIALIZED (
+  FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT) WHERE reason IN ('span_duplicate', 'repeated_spans')
+)
+SELECT
+    revision, -- The revision id.
+    coalesce(kept_doc_id, doc_id) AS doc_id, -- The document as it is kept; if too little was left, as in `removed`.
+    source_id, -- The record that it was cut from.
+    cut.words AS words, -- The words that were cut.
+    coalesce(cut_doc_id, cut.kept) AS kept_doc_id, -- The document that keeps the passage, which may be the same one.
+    text[cut.start + 1:cut.end] AS text, -- The passage.
+    cut.start AS start -- Its first character in the record's text, from 0.
+FROM (
+  SELECT *, unnest(from_json(detail, '[{"start": "BIGINT", "end": "BIGINT", "words": "BIGINT", "kept": "TEXT"}]')) AS cut FROM records
+) cuts LEFT JOIN (
+  SELECT revision AS own, doc_id AS uncut_doc_id, min(kept_doc_id) AS cut_doc_id FROM records GROUP BY ALL
+) ON own = revision AND uncut_doc_id = cut.kept;
 
 -- A row for each kept document: where it came from, by its own fields or else by its input's.
 CREATE VIEW provenance AS SELECT

@@ -45,7 +45,9 @@ CREATE TABLE runs (
     tokens_per_second DOUBLE, -- B×S / seconds.
     seconds DOUBLE, -- Wall-clock time, over all attempts.
     hardware TEXT, -- What it ran on.
-    origin TEXT -- The file it was imported from.
+    origin TEXT, -- The file it was imported from.
+    novel_tokens BIGINT, -- D less the tokens of repeated passages; NULL until `spans` has measured all its datasets.
+    novel_epochs DOUBLE -- B×S / novel_tokens.
 );
 
 -- A row for each run and dataset of its mixture.

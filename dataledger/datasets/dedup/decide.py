@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import msgspec
 import numpy as np
 
 from dataledger.datasets.dedup import near
@@ -10,7 +9,7 @@ from dataledger.datasets.dedup.exact import exact_copies
 from dataledger.datasets.dedup.keys import KeyTables
 from dataledger.datasets.parts import Job, Part, records_of
 from dataledger.engine.executor import Executor
-from dataledger.model.manifest import Cluster, Deduplication
+from dataledger.model.manifest import Deduplication
 
 
 def _write_eligible(job: Job, parts: Sequence[Part], keys: KeyTables) -> None:
@@ -22,7 +21,7 @@ def _write_eligible(job: Job, parts: Sequence[Part], keys: KeyTables) -> None:
 
 
 def decide(executor: Executor, job: Job, parts: Sequence[Part], keys: KeyTables) -> Deduplication:
-    """Fill the key tables' `records` and `duplicates`. The rate is left for the count to give."""
+    """Fill the key tables' `records` and `duplicates`. The clusters and the rate come later."""
     mode, full_buckets = job.recipe.dedup, None
     with executor.stage("load keys"):
         keys.load("records", records_of(job, parts))
@@ -33,5 +32,4 @@ def decide(executor: Executor, job: Job, parts: Sequence[Part], keys: KeyTables)
         names, full_buckets = near.near_duplicates(executor, job, parts)
         keys.load("matches", map(job.scratch.table, names))
     keys.run("duplicates")
-    clusters = msgspec.convert(keys.rows("largest_clusters"), list[Cluster])
-    return Deduplication(mode, full_buckets, clusters, None)
+    return Deduplication(mode, full_buckets, [], None)

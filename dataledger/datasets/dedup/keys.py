@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 import pyarrow as pa
 
 from dataledger.engine.shuffle import joined
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
+from dataledger.model.manifest import Cluster
 from dataledger.model.values import Row
 from dataledger.storage.files import canonical
 from dataledger.store import sql_files
@@ -46,6 +48,9 @@ class KeyTables:
 
     def rows(self, name: str) -> list[Row]:
         return list(self.query(name).to_arrow_table().to_pylist())
+
+    def largest_clusters(self) -> list[Cluster]:
+        return msgspec.convert(self.rows("largest_clusters"), list[Cluster])
 
     def digest(self, name: str, header: object) -> str:
         """A SHA-256 over a header and then the byte strings that a statement gives."""

@@ -14,14 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_128_hexdigest
 
-from dataledger.datasets import counting
+from dataledger.datasets.dedup.cutting import Edit, reloaded, restaged
 from dataledger.datasets.dedup.decide import decide
 from dataledger.datasets.dedup.keys import KeyTables, key_tables
 from dataledger.datasets.dedup.signing import keys_of, signed
 from dataledger.datasets.dedup.verdicts import hand_out, judged_rows
-from dataledger.datasets.parts import ROWS, Job, Part, keys_schema, numbered, placed, records_of
+from dataledger.datasets.parts import Job, Part, keys_schema, numbered
 from dataledger.engine.executor import Executor
-from dataledger.store.shards import REMOVALS
+from dataledger.model.constants import CUT_PARAGRAPHS
+from dataledger.model.values import Row
 from dataledger.text import paragraphs
 from dataledger.text.batch import Texts
 from dataledger.text.words import words
@@ -31,7 +32,6 @@ _PLACES = [(name, pa.int64()) for name in ("owner", "start", "end")]
 _PARAGRAPHS = pa.schema(
     [*((n, pa.string()) for n in ("doc_id", "source_id", "text", "reason")), *_PLACES]
 )
-_TRIMMED = pa.schema([*REMOVALS, ("split", pa.string()), ("tokens", pa.int64())])
 
 
 def _inner(job: Job) -> Job:
@@ -111,52 +111,22 @@ def _cuts(job: Job, pieces: Part) -> dict[int, list[paragraphs.Cut]]:
 def _trim(task: tuple[Job, Part, Part]) -> Part:
     """Stage the part again, with its cuts made. One left with a mere heading is `empty`."""
     job, part, pieces = task
-    cuts, tokenizer = _cuts(job, pieces), counting.loaded(job.scratch, job.tokenizer)
-    name = f"{part.name}-cut"
-    made = replace(part, name=name, cuts_file=f"{name}.trimmed")
-    with (
-        job.scratch.writer(made.rows_file, ROWS) as rows,
-        job.scratch.writer(made.keys_file, keys_schema(job.recipe)) as keys,
-        job.scratch.writer(f"{name}.trimmed", _TRIMMED) as trimmed,
-    ):
-        for table in placed(part, job.scratch.batches(part.rows_file)):
-            records, before = table.to_pylist(), []
-            for record in (record for record in records if record["uid"] in cuts):
-                detail = json.dumps(cuts[record["uid"]])
-                text = paragraphs.without(record["text"], cuts[record["uid"]])
-                found, tokens = words(Texts.of([text])), int(tokenizer.count([text])[0])
-                if len(found.hashes) < paragraphs.LEAST_WORDS:
-                    record |= {"reason": "empty", "detail": detail}
-                    continue
-                lost = {
-                    "reason": counting.PARAGRAPHS,
-                    "detail": detail,
-                    "tokens": record["tokens"] - tokens,
-                }
-                before.append(record | lost)
-                record |= {
-                    "text": text,
-                    "doc_id": xxh3_128_hexdigest(text.encode()),
-                    "tokens": tokens,
-                }
-                record |= {
-                    "words": len(found.hashes),
-                    "minhash": signed(job.recipe, found)[0].as_py(),
-                }
-            changed = pa.Table.from_pylist(records, ROWS)
-            rows.write_table(changed)
-            keys.write_table(keys_of(job.recipe, changed))
-            if before:
-                trimmed.write_table(pa.Table.from_pylist(before, _TRIMMED))
-    return made
+    cuts = _cuts(job, pieces)
+
+    def edit(record: Row) -> Edit:
+        left = paragraphs.without(record["text"], cuts[record["uid"]])
+        is_empty = len(words(Texts.of([left])).hashes) < paragraphs.LEAST_WORDS
+        return Edit(left, json.dumps(cuts[record["uid"]]), "empty" if is_empty else None)
+
+    return restaged(job, part, cuts, edit, CUT_PARAGRAPHS)
 
 
 def cut_paragraphs(
-    executor: Executor, job: Job, parts: Sequence[Part], key_db: KeyTables, folder: Path
+    executor: Executor, job: Job, parts: Sequence[Part], keys: KeyTables, folder: Path
 ) -> list[Part]:
     """The parts with their cuts made; the key tables then hold their records."""
-    hand_out(job, [[part] for part in parts], key_db)
-    job.scratch.write_table(_PROOFS, key_db.query("proofs").to_arrow_table())
+    hand_out(job, [[part] for part in parts], keys)
+    job.scratch.write_table(_PROOFS, keys.query("proofs").to_arrow_table())
     tasks = [
         (job, part, pinned)
         for part in parts
@@ -173,9 +143,4 @@ def cut_paragraphs(
     cut = executor.map(
         "cut paragraphs", _trim, [(job, p, free[p.name]) for p in parts if p.name in free]
     )
-    changed = {part.first: part for part in cut}
-    result = [changed.get(part.first, part) for part in parts]
-    key_db.run("forget_records")
-    key_db.load("records", records_of(job, result))
-    key_db.run("copies_after_cuts")
-    return result
+    return reloaded(job, parts, cut, keys)

@@ -1,6 +1,6 @@
 """Bring each duplicate's verdict and proof to the task that has its rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from dataledger.datasets.dedup.keys import KeyTables
 from dataledger.datasets.parts import Job, Part, placed
+from dataledger.text.kernel import Indexes
 
 _PROOF = ["kept_doc_id", "kept_source_id", "similarity"]
 
@@ -47,3 +48,26 @@ def hand_out(job: Job, groups: list[list[Part]], keys: KeyTables) -> None:
         job.scratch.write_table(f"{group[0].name}.duplicates", held.slice(0, mine))
         held = held.slice(mine)
     assert not len(held), "every verdict must reach a task"
+
+
+def kept_documents(
+    job: Job, part: Part, columns: list[str], uids: Indexes | None = None
+) -> Iterator[pa.Table]:
+    """Some columns and the `uid` of a part's kept documents, or of the sorted `uids` among them.
+
+    `hand_out` must have served a staged part by itself.
+    """
+    tables: Iterable[pa.Table]
+    if part.shard:
+        read = job.shard_files.read(
+            part.shard, columns, None if uids is None else uids - part.first
+        )
+        tables = (t.append_column("uid", [np.arange(len(t)) + part.first + at]) for at, t in read)
+    else:
+        judged = judged_rows(job, [part])
+        tables = (t.select([*columns, "uid"]).filter(t["reason"].is_null()) for t in judged)
+    for table in tables:
+        if uids is not None:
+            table = table.filter(np.isin(table["uid"].to_numpy(), uids))
+        if len(table):
+            yield table.combine_chunks()

@@ -18,12 +18,14 @@ from dataledger.datasets.ingest.provenance import note_provenance
 from dataledger.datasets.ingest.scan import Scanned, adopt, parts_of, scan
 from dataledger.datasets.ingest.spec import IngestSpec
 from dataledger.datasets.parts import Job, numbered
+from dataledger.datasets.spans.cutting import cut_spans
+from dataledger.datasets.spans.repeats import Search
 from dataledger.datasets.write import Written, merged, write
 from dataledger.engine.executor import Executor
 from dataledger.engine.start import INLINE_BYTES, started
 from dataledger.errors import InputError
 from dataledger.execution import Execution
-from dataledger.model.constants import REMOVED
+from dataledger.model.constants import REMOVED, SPAN_WINDOW
 from dataledger.model.events import RevisionEvent
 from dataledger.model.manifest import Deduplication, Lineage, Manifest, Pin, Ref
 from dataledger.recipe import RULES
@@ -108,7 +110,16 @@ class _Attempt:
             deduplication = decide(executor, job, parts, keys)
             if job.recipe.paragraphs:
                 parts = cut_paragraphs(executor, job, parts, keys, self.spill)
+            if job.recipe.spans:
+                parts = cut_spans(executor, Search(job, SPAN_WINDOW, {}), parts, keys)
+            if job.recipe.clean_splits and not parent:
+                from dataledger.datasets.clean_splits import remove_leaking
+
+                remove_leaking(executor, job, parts, keys)
             with executor.stage("identify"):
+                deduplication = msgspec.structs.replace(
+                    deduplication, clusters=keys.largest_clusters()
+                )
                 revision = keys.digest("row_hashes", header)
                 content_digest = keys.digest("contents", "contents")
             written = write(executor, job, [part for part in parts if not part.pinned], keys)
@@ -204,7 +215,9 @@ def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
     before = revisions.manifest(store, parent) if parent else None
     size = sum(each.weight for each in spec.inputs)
     inherited = sum(shard.text_bytes for shard in before.shards) if before else 0
-    threads = size < 2 * INLINE_BYTES and inherited and not spec.recipe.paragraphs
+    threads = (
+        size < 2 * INLINE_BYTES and inherited and not (spec.recipe.paragraphs or spec.recipe.spans)
+    )
     with started(execution, size + inherited, None if threads else scan.__module__) as executor:
         with executor.stage("pin tokenizer"):
             pin = tokenizers.pin(store, spec.tokenizer)

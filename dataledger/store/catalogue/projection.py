@@ -8,6 +8,7 @@ import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from dataledger.model import events
+from dataledger.model.constants import SPAN_WINDOW
 from dataledger.model.events import Event
 from dataledger.model.values import Row
 from dataledger.scaling.forms import FORMS
@@ -52,6 +53,21 @@ def _count(db: Connection, store: Store, event: events.CountEvent, rows: Rows) -
     db.unregister("stored")
 
 
+def _spans(store: Store, event: events.SpansEvent, number: int, rows: Rows) -> None:
+    from dataledger.store.tables import get_table
+
+    key = {"revision": event.revision, "tokenizer_revision": event.tokenizer.revision}
+    slices = get_table(store, event.files[0]).to_pylist()
+    rows["repeated_spans"] += [{**key, "window": event.window, **each} for each in slices]
+    repeated = sum(each["repeated_tokens"] for each in slices if each["split"] == "train")
+    measure = {
+        "number": number,
+        "is_usual": event.window == SPAN_WINDOW,
+        "repeated_tokens": repeated,
+    }
+    rows["internal.spans"].append({**key, **measure})
+
+
 def _apply(db: Connection, store: Store, entry: Entry, event: Event, rows: Rows) -> None:
     row = events.encoded(event) | {"number": entry.number, "time": entry.time, "user": entry.user}
     rows["journal"].append({**row, "summary": _summary(event, row), "sha256": entry.sha256})
@@ -69,6 +85,8 @@ def _apply(db: Connection, store: Store, entry: Entry, event: Event, rows: Rows)
             rows["internal.provenance"] += [row | events.encoded(note) for note in event.inputs]
         case events.CountEvent():
             _count(db, store, event, rows)
+        case events.SpansEvent():
+            _spans(store, event, entry.number, rows)
         case events.RunEvent():
             rows["run_history"].append(row | {"facts": json.dumps(row["facts"])})
         case events.FitEvent():
@@ -119,6 +137,8 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
     for relation, found in rows.items():
         if found:
             _insert(db, relation, found)
+    if rows["run_datasets"] or rows["internal.spans"]:
+        db.execute(sql_files.statements("project")["novel_tokens"])
     moved = not before or stamp.root != before.root
     if moved or rows.keys() & _DATASET_RELATIONS:
         db.execute(sql_files.statements("project")["datasets"])

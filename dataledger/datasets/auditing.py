@@ -12,7 +12,7 @@ import polars as pl
 from dataledger.audit import leaks
 from dataledger.audit import sets as eval_sets
 from dataledger.audit.probes import Probes, probes_of
-from dataledger.audit.search import search
+from dataledger.audit.search import search, shard_readers
 from dataledger.audit.sets import EvalSet
 from dataledger.datasets.derive import Selection, write_child
 from dataledger.engine.start import started
@@ -123,7 +123,7 @@ def _check(
     probes = probes_of(found)
     _require_checkable(ref, found, probes)
     with started(spec.execution, sum(shard.text_bytes for shard in shards)) as executor:
-        finds = search(executor, ShardFiles.of(store), shards, probes.needles)
+        finds = search(executor, shard_readers(ShardFiles.of(store), shards), probes.needles)
     rows, judged = leaks.judged(probes, pl.DataFrame(finds)), []
     for number, each in enumerate(found):
         own = leaks.of_set(rows.filter(set=number), probes.fields.filter(set=number), each.items)

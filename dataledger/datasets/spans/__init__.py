@@ -1,0 +1,1 @@
+"""Passages that a corpus has already said: finding, measuring and cutting them."""
