@@ -10,7 +10,7 @@ RUN_WORDS = 50
 """This many words of a long field, in consecutive passages that are all leaked, make it partial."""
 COLUMNS = [
     *("item", "item_id", "field", "verdict", "coverage", "matched_words"),
-    *("doc_id", "source_id", "evidence", "item_text", "answer_leaked"),
+    *("doc_id", "source_id", "evidence", "item_text", "answer_leaked", "score"),
 ]
 _DOCUMENT = ["field_row", "shard", "row"]
 _LEAST_COUNTABLE = 20
@@ -76,6 +76,7 @@ def judged(probes: Probes, finds: pl.DataFrame) -> pl.DataFrame:
         .join(fields, "field_row")
         .with_columns(
             pl.col("answer_leaked").max().over("set", "item", "shard", "row"),
+            score=pl.lit(None, pl.Float64),
             verdict=pl.when(is_leaked).then(pl.lit("leaked")).otherwise(pl.lit("partial")),
         )
         .sort(

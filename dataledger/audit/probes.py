@@ -48,11 +48,15 @@ class Probes:
     needles: Needles
 
 
-def _spellings(text: str, fillings: Sequence[str]) -> Iterator[str]:
-    """A prompt's docstring alone; a sentence with its blank filled, or less the stubs beside it."""
+def docstrings(text: str) -> Iterator[str]:
     for found in re.finditer(_DOCSTRING, text):
         if len((docstring := found[found.lastindex or 0]).split()) >= LEAST_MATCHED_WORDS:
             yield docstring
+
+
+def _spellings(text: str, fillings: Sequence[str]) -> Iterator[str]:
+    """A prompt's docstring alone; a sentence with its blank filled, or less the stubs beside it."""
+    yield from docstrings(text)
     pieces = re.split(_BLANK, text)
     if len(pieces) > 1:
         brief = [each for each in fillings if len(each.split()) <= _MOST_FILLING_WORDS]
@@ -129,6 +133,8 @@ def probes_of(sets: Sequence[EvalSet]) -> Probes:
         answered=np.isin(np.arange(len(table)), list(answers)),
     )
     table = table.select("probe", "field_row", "passage").with_columns(
-        checkable=built.checkable, countable=built.index.countable * built.checkable
+        checkable=built.checkable,
+        is_stock=built.is_stock,
+        countable=built.index.countable * built.checkable,
     )
     return Probes(fields, table, Needles(built.index, answers, built.needs_answer))

@@ -95,6 +95,12 @@ def roles_of(items: Sequence[Item], chosen: Sequence[str]) -> Roles:
     choices = [path for path in rest if _is_named(path, _CHOICE)]
     numbered = [name for name, value in records[0].items() if type(value) in (int, float)]
     answers = [path for path in (*rest, *numbered) if _is_named(path, _ANSWER)]
+    if (
+        questions == ["0"]
+        and len(rest) > 2
+        and all(re.fullmatch("[A-J]", t) for t in texts[rest[-1]])
+    ):
+        choices, answers = rest[:-1], rest[-1:]  # A table with no header, as MMLU's are.
     if chosen:
         return Roles(questions, [], answers, choices, [])
     rest = [path for path in rest if path not in choices]
@@ -119,7 +125,7 @@ def roles_of(items: Sequence[Item], chosen: Sequence[str]) -> Roles:
 def answers_of(record: Record, roles: Roles) -> list[str]:
     """The item's right answers. A letter or a number that picks a choice stands for its text."""
     choices = [text for path in roles.choices for text in texts_at(record, path)]
-    counts_from_one = any(path.endswith("1") for path in roles.choices)
+    counts_from_one = any(re.search(r"\D1$", path) for path in roles.choices)
     found = []
     for path in roles.answers:
         stated = record.get(path)

@@ -1,10 +1,7 @@
 """Evaluation sets: read from a file, a split or the ledger's frozen copy, and named by content."""
 
-import logging
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,21 +13,19 @@ import pyarrow as pa
 from dataledger import readers
 from dataledger.audit import roles
 from dataledger.audit.items import ID_NAMES, QUESTION_NAMES, Item, items_of
-from dataledger.errors import InputError, LedgerError
+from dataledger.errors import InputError
 from dataledger.model.events import AuditEvent, EvalSetEvent, Event
 from dataledger.model.manifest import Ref
 from dataledger.readers import fields as record_fields
 from dataledger.readers import remote
-from dataledger.readers.discovery import discover
 from dataledger.store import revisions
 from dataledger.store.root import Store
 from dataledger.store.shards import ShardFiles, conformed
 from dataledger.store.split_texts import texts_sha256
-from dataledger.store.tables import get_table, put_table
+from dataledger.store.tables import put_table
 from dataledger.text import paragraphs
 from dataledger.text.batch import mend
 
-log = logging.getLogger(__name__)
 _STOCK_WORDS = 40
 """A shorter passage that most of a set's items share is an instruction."""
 FIELDS = pa.schema(
@@ -42,6 +37,7 @@ FIELDS = pa.schema(
         "is_passage": pa.bool_(),
         "answers": pa.list_(pa.string()),
         "choices": pa.list_(pa.string()),
+        "is_question": pa.bool_(),
     }
 )
 """Items may share a passage without making it boilerplate. Only a question has `answers`."""
@@ -55,6 +51,7 @@ class _Field(NamedTuple):
     is_passage: bool = False
     answers: Sequence[str] = ()
     choices: Sequence[str] = ()
+    is_question: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +69,9 @@ class EvalSet:
     ref: Ref | None = None
     unchecked_fields: list[str] = field(default_factory=list)
     questions_sha256: str | None = None
+    records: Sequence[readers.Record] = ()
+    """One for each item, if it was read from files."""
+    format: str = "jsonl"
 
     @property
     def fields(self) -> list[str]:
@@ -113,7 +113,7 @@ def _fields(items: Sequence[Item], known: roles.Roles) -> Iterator[_Field]:
             nested = path.replace("[]", "").partition(".")[0] in item.inherited
             for text in _within_item(item, path):
                 if path in known.questions:
-                    yield _Field(number, own_id or None, path, text, nested, answers, choices)
+                    yield _Field(number, own_id or None, path, text, nested, answers, choices, True)
                 else:
                     yield _Field(number, own_id or None, path, text, nested)
 
@@ -144,14 +144,14 @@ def _unchecked_fields(items: Sequence[Item], table: pa.Table) -> list[str]:
 
 
 def from_records(
-    records: Sequence[readers.Record], origin: str, chosen: Sequence[str], *, is_text: bool = False
+    records: Sequence[readers.Record], origin: str, chosen: Sequence[str], format: str
 ) -> EvalSet:
     """Of several `chosen` fields, a set needs only one: the others may be meant for other sets.
 
     The items of a plain text are its paragraphs.
     """
-    if is_text:
-        text = records[0]["text"]
+    if format == "text":
+        text = "\n\n".join(record["text"] for record in records)
         items = [Item({"text": text[start:end]}) for start, end in paragraphs.spans(text)]
     else:
         items = items_of(records)
@@ -171,13 +171,20 @@ def from_records(
         origin=origin,
         unchecked_fields=_unchecked_fields(items, table),
         questions_sha256=_questions_sha256(records, chosen),
+        records=[item.record for item in items],
+        format=format,
     )
 
 
-def from_file(source: readers.Source, chosen: Sequence[str], encoding: str) -> EvalSet:
+def from_files(
+    sources: Sequence[readers.Source],
+    chosen: Sequence[str],
+    encoding: str,
+    origin: str | None = None,
+) -> EvalSet:
     options = readers.Options(encoding, (*chosen, *QUESTION_NAMES, *record_fields.TEXT_NAMES))
-    records = list(readers.records(source, options))
-    return from_records(records, remote.shown(source.uri), chosen, is_text=source.format == "text")
+    records = [record for source in sources for record in readers.records(source, options)]
+    return from_records(records, origin or remote.shown(sources[0].uri), chosen, sources[0].format)
 
 
 def from_documents(documents: pa.Table, name: str, ref: Ref) -> EvalSet:
@@ -207,45 +214,6 @@ def from_split(store: Store, ref: Ref) -> EvalSet | None:
     read, columns = ShardFiles.of(store).read, ["doc_id", "source_id", "text"]
     documents = in_order(table for shard in shards for _, table in read(shard, columns))
     return from_documents(documents, ref.name + (f":{ref.split}" if ref.split else ""), ref)
-
-
-def _frozen(store: Store, spec: str) -> EvalSet | None:
-    for event in reversed(store.journal.events(EvalSetEvent)):
-        named = spec in (event.eval_set, event.origin)
-        if event.files and (named or (len(spec) >= 8 and event.sha256.startswith(spec))):
-            return EvalSet(
-                name=event.eval_set,
-                items=event.items,
-                table=conformed(get_table(store, event.files[0]), FIELDS),
-                origin=event.origin,
-                unchecked_fields=event.unchecked_fields,
-                questions_sha256=event.questions_sha256,
-            )
-    return None
-
-
-def resolve(
-    store: Store, spec: str | readers.Source, fields: Sequence[str], encoding: str
-) -> list[EvalSet]:
-    """A file, folder or glob; else a set frozen earlier, by its name or hash; else a REF."""
-    if isinstance(spec, readers.Source):
-        return [from_file(spec, fields, encoding)]
-    if Path(spec).expanduser().exists() or re.search(r"[*?]|://", spec):
-        with ExitStack() as copies:
-            found = discover([spec], copies)
-            for path, reason in found.skipped.items():
-                log.warning("Not read (%s): %s", reason, path)
-            return [from_file(source, fields, encoding) for source in found.sources]
-    if frozen := _frozen(store, spec):
-        log.warning("Using the ledger's copy of %s (%s).", frozen.name, frozen.sha256[:12])
-        return [frozen]
-    try:
-        ref = revisions.resolve(store, spec)
-    except LedgerError:
-        raise InputError(f"{spec!r} is no file, dataset or frozen evaluation set.") from None
-    if not (split := from_split(store, ref)):
-        raise InputError(f"{ref} holds no document, so it cannot be audited.")
-    return [split]
 
 
 def freezing(store: Store, each: EvalSet) -> list[Event]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import textwrap
 from typing import TYPE_CHECKING
 
 import click
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from dataledger.model.results import Audit
     from dataledger.model.values import Json, Row
 
-_EXCERPT = 300
+_EXCERPT, _COLUMN = 300, 47
 
 
 def _print_hit(hit: Row) -> None:
@@ -23,6 +25,15 @@ def _print_hit(hit: Row) -> None:
     own = f" ({hit['item_id']})" if hit["item_id"] else ""
     more = f" and {hit['documents'] - 1:,} more" if hit["documents"] > 1 else ""
     answer = ", with its answer" if hit["answer_leaked"] else ""
+    if hit["verdict"] == "paraphrase":
+        say(f"item {hit['item']}{own}: paraphrase, score {hit['score']:.2f}")
+        texts = [
+            textwrap.wrap(clipped(hit[key], _EXCERPT), _COLUMN) for key in ("item_text", "evidence")
+        ]
+        heads = (hit["field"], f"in {hit['source_id']}{more}")
+        for left, right in [heads, *itertools.zip_longest(*texts, fillvalue="")]:
+            say(f"  {left:<{_COLUMN}} | {right}")
+        return
     share = f"{hit['coverage']:.0%} of {hit['field']}"
     say(f"item {hit['item']}{own}: {hit['verdict']}, {share}{answer}")
     say(f"  {clipped(hit['item_text'], _EXCERPT)}")
@@ -42,10 +53,12 @@ def _print_audit(audit: Audit) -> None:
         for hit in each.hits[:most]:
             _print_hit(hit)
     heading(f"Searched {Ref(audit.revision, audit.name, audit.split)}")
+    reworded = ["paraphrase"] if any(each.paraphrase is not None for each in audit.sets) else []
+    counts = ["items", "leaked", "partial", *reworded, "unchecked", "clean"]
     table(
-        ["evaluation set", "fields", "items", "leaked", "partial", "unchecked", "clean"],
+        ["evaluation set", "fields", *counts],
         (
-            [s.eval_set, ", ".join(s.fields), s.items, s.leaked, s.partial, s.unchecked, s.clean]
+            [s.eval_set, ", ".join(s.fields), *(getattr(s, name) for name in counts)]
             for s in audit.sets
         ),
     )
@@ -57,6 +70,8 @@ def _print_audit(audit: Audit) -> None:
             say(f"{each.eval_set}: {each.unchecked:,} items are too short, and were not checked.")
         if each.unchecked_fields:
             say(f"{each.eval_set}: fields not checked: {', '.join(each.unchecked_fields[:20])}.")
+        if each.clean_file:
+            say(f"{each.eval_set}: the items that did not leak are in {each.clean_file}.")
     say(audit.caveat)
     if child := audit.child:
         say(
@@ -70,12 +85,27 @@ def _print_audit(audit: Audit) -> None:
 
 @command(_print_audit, found=lambda result: not result.passed)
 @click.argument("ref")
-@click.option("--against", multiple=True, metavar="FILE|REF", help="A benchmark, or a dataset.")
+@click.option(
+    "--against",
+    multiple=True,
+    metavar="FILE|REF",
+    help="A benchmark, a dataset, or hf://datasets/NAME[/CONFIG][:SPLIT].",
+)
+@click.option("--suite", type=click.Path(dir_okay=False), help="A TOML file that lists benchmarks.")
 @click.option("--field", "fields", multiple=True, metavar="F", help="A field to check in files.")
 @click.option("--encoding", metavar="E", help="The files' text encoding.")
 @click.option("--splits/--no-splits", default=None, help="Check REF's validation and test too.")
 @click.option("--tolerance", metavar="SHARE", help="The share of a set that may leak, like 0.5%.")
 @click.option("--drop-to", metavar="NAME", help="Make a revision without the flagged documents.")
+@click.option(
+    "--paraphrase", is_flag=True, help="Also look for reworded items, with a small model."
+)
+@click.option("--paraphrase-model", metavar="REPO[@REV]|DIR", help="Another ONNX embedding model.")
+@click.option(
+    "--clean-items",
+    type=click.Path(file_okay=False),
+    help="A folder for each benchmark less its leaked items.",
+)
 @click.option("--purpose", metavar="TEXT", help="A note for the access log.")
 @click.option("--show", "most", type=click.IntRange(0), default=5, help="Hits to print for a set.")
 @parallel

@@ -4,13 +4,17 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from dataledger.audit import leaks
+from dataledger.audit import gathering, leaks
 from dataledger.audit import sets as eval_sets
+from dataledger.audit.clean_items import clean_paths, write_clean
+from dataledger.audit.paraphrase import scoring
+from dataledger.audit.paraphrase.encoder import Encoder
 from dataledger.audit.probes import Probes, probes_of
 from dataledger.audit.search import search, shard_readers
 from dataledger.audit.sets import EvalSet
@@ -18,7 +22,7 @@ from dataledger.datasets.derive import Selection, write_child
 from dataledger.engine.start import started
 from dataledger.errors import InputError, LedgerError
 from dataledger.execution import Execution
-from dataledger.model.constants import SPLITS
+from dataledger.model.constants import PARAPHRASE_MODEL, SPLITS
 from dataledger.model.events import AccessEvent, AuditEvent, Event
 from dataledger.model.manifest import Derivation, Ref
 from dataledger.model.results import Audit, Child, SetResult
@@ -36,7 +40,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class AuditSpec:
-    """`tolerance` is the share of a set's items that may leak; `splits` adds the held-out ones."""
+    """`tolerance` is the share of a set's items that may leak; `splits` adds the held-out ones.
+
+    With an `encoder`, reworded items are looked for too.
+    """
 
     against: Sequence[str | Source]
     fields: Sequence[str]
@@ -45,6 +52,9 @@ class AuditSpec:
     tolerance: float
     purpose: str | None
     execution: Execution
+    suite: Path | None
+    clean_items: Path | None
+    encoder: Encoder | None
 
 
 def _gather(store: Store, ref: Ref, spec: AuditSpec) -> tuple[list[EvalSet], list[str]]:
@@ -53,7 +63,10 @@ def _gather(store: Store, ref: Ref, spec: AuditSpec) -> tuple[list[EvalSet], lis
     own = {split: eval_sets.from_split(store, ref.of(split)) for split in held_out}
     found = [each for each in own.values() if each]
     for given in spec.against:
-        found += eval_sets.resolve(store, given, spec.fields, spec.encoding)
+        found += gathering.resolve(store, given, spec.fields, spec.encoding)
+    if spec.suite:
+        for wanted in gathering.read_suite(spec.suite):
+            found += gathering.of_suite(store, wanted, spec.fields, spec.encoding)
     if not found:
         raise LedgerError(
             f"There is nothing to audit {ref.name} against: it has no validation or test document. "
@@ -62,20 +75,20 @@ def _gather(store: Store, ref: Ref, spec: AuditSpec) -> tuple[list[EvalSet], lis
     for name in spec.fields:
         if not any(name in each.fields for each in found):
             raise InputError(f"No evaluation set has a field {name!r} (--field).")
-    found = list({each.origin: each for each in found}.values())
+    found = list({(each.origin, each.sha256): each for each in found}.values())
     names = Counter(each.name for each in found)
     found = [replace(each, name=each.origin) if names[each.name] > 1 else each for each in found]
     return found, [split for split, each in own.items() if not each]
 
 
 def _judge(
-    store: Store, ref: Ref, each: EvalSet, rows: pl.DataFrame
+    store: Store, ref: Ref, each: EvalSet, rows: pl.DataFrame, model: str | None
 ) -> tuple[SetResult, AuditEvent]:
     best = rows.with_columns(documents=pl.len().over("item"))
     best = best.unique("item", keep="first", maintain_order=True)
     verdicts = Counter(best["verdict"])
     answers = each.table["answers"].drop_null().to_pylist()
-    identity = [ref.revision, ref.split, each.name, each.sha256, answers, AUDIT_RULE]
+    identity = [ref.revision, ref.split, each.name, each.sha256, answers, AUDIT_RULE, model]
     event = AuditEvent(
         audit_id=sha256(canonical(identity))[:16],
         revision=ref.revision,
@@ -90,6 +103,8 @@ def _judge(
         unchecked=verdicts["unchecked"],
         clean=each.items - len(best),
         rule=AUDIT_RULE,
+        paraphrase=verdicts["paraphrase"] if model else None,
+        paraphrase_model=model,
         files=[put_table(store, rows.to_arrow(compat_level=pl.CompatLevel.oldest()))],
     )
     if (changed := eval_sets.has_changed(store, each)) and not each.ref:
@@ -122,12 +137,16 @@ def _check(
         raise LedgerError(f"{ref} holds no document, so there is nothing to search.")
     probes = probes_of(found)
     _require_checkable(ref, found, probes)
+    readers, encoder, judged = shard_readers(ShardFiles.of(store), shards), spec.encoder, []
     with started(spec.execution, sum(shard.text_bytes for shard in shards)) as executor:
-        finds = search(executor, shard_readers(ShardFiles.of(store), shards), probes.needles)
-    rows, judged = leaks.judged(probes, pl.DataFrame(finds)), []
+        rows = leaks.judged(probes, pl.DataFrame(search(executor, readers, probes.needles)))
+        if encoder:
+            reworded = scoring.measured(executor, readers, encoder, probes, rows)
+            rows = scoring.with_paraphrases(probes, rows, reworded)
     for number, each in enumerate(found):
         own = leaks.of_set(rows.filter(set=number), probes.fields.filter(set=number), each.items)
-        judged.append(_judge(store, ref, each, own))
+        model = encoder.name if encoder and not each.ref else None
+        judged.append(_judge(store, ref, each, own, model))
     purpose = f"audit of {ref}" + (f": {spec.purpose}" if spec.purpose else "")
     uses = [AccessEvent.of(each.name, purpose, each.ref, each.sha256) for each in found]
 
@@ -160,15 +179,38 @@ def _dropped(
     return write_child(store, ref, name, dropped, spec.execution).of(ref.split)
 
 
+def _cleaned(path: Path, each: EvalSet, result: SetResult) -> SetResult:
+    write_clean(path, each, {hit["item"] for hit in result.hits if hit["verdict"] != "partial"})
+    return msgspec.structs.replace(result, clean_file=path)
+
+
+def _caveat(encoder: Encoder | None) -> str:
+    if not encoder:
+        return "This check is lexical: paraphrases and translations are not checked."
+    rate = (
+        f"On GSM8K, {scoring.FALSE_ALARMS} of the items that were not reworded were flagged."
+        if encoder.name == PARAPHRASE_MODEL
+        else f"Its false-alarm rate was not measured for {encoder.name}."
+    )
+    return (
+        f"A paraphrase is a suspicion, not a proof. {rate} Translations, and the paraphrases of a"
+        " dataset's documents, are not checked."
+    )
+
+
 def audit(store: Store, ref: Ref, spec: AuditSpec, drop_to: str | None) -> Audit:
     """Search the reference's split, train by default. With `drop_to`, audit the child too."""
     ref, child = ref.of(ref.split or SPLITS[0]), None
     if drop_to is not None:
         revisions.check_name(drop_to)
         store.require_writable()
+    if spec.clean_items:
+        store.refuse_inside(spec.clean_items)
     with store.writing():
         found, empty = _gather(store, ref, spec)
+        paths = clean_paths(spec.clean_items, found) if spec.clean_items else []
         results, flagged = _check(store, ref, found, spec)
+        results = list(map(_cleaned, paths, found, results)) or results
         final = results
         if drop_to:
             made = _dropped(store, ref, drop_to, found, flagged, spec)
@@ -182,7 +224,7 @@ def audit(store: Store, ref: Ref, spec: AuditSpec, drop_to: str | None) -> Audit
                 dropped=sum(map(len, flagged.values())),
                 unique_tokens=revisions.manifest(store, made.revision).stages["train"]["tokens"]
                 or 0,
-                flagged=sum(result.leaked + result.partial for result in final),
+                flagged=sum(len(result.hits) for result in final),
             )
     return Audit(
         name=ref.name,
@@ -192,6 +234,7 @@ def audit(store: Store, ref: Ref, spec: AuditSpec, drop_to: str | None) -> Audit
         not_checked=empty,
         passed=all(result.leaked / result.items <= spec.tolerance for result in final),
         child=child,
+        caveat=_caveat(spec.encoder),
     )
 
 

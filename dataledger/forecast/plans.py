@@ -30,6 +30,8 @@ def audit_state(store: Store, revision: str) -> str:
     names = ", ".join(dict.fromkeys(audit["eval_set"] for audit in audits))
     partial = sum(audit["partial"] for audit in audits)
     state = f"{partial:,} partial leaks of {names}" if partial else f"no leak found of {names}"
+    if suspects := sum(audit["paraphrase"] or 0 for audit in audits):
+        state += f", and {suspects:,} suspected paraphrases"
     return "; ".join([state, *(gap.removesuffix(".") for gap in audit_gaps(audits))])
 
 

@@ -14,7 +14,7 @@ from dataledger.datasets import recipe_file, summary
 from dataledger.errors import InputError, LedgerError, UsageError
 from dataledger.lazy import datasketch, pl
 from dataledger.ledger.base import Base, Inputs, PathLike
-from dataledger.model.constants import SPAN_WINDOW
+from dataledger.model.constants import PARAPHRASE_MODEL, SPAN_WINDOW
 from dataledger.model.manifest import HasRef, Ref, RefLike
 from dataledger.model.results import Audit, Collection, Diff, Export, Retirement, Spans, Summary
 from dataledger.model.values import Json, JsonObject, Row
@@ -277,11 +277,20 @@ class Datasets(Base):
         tolerance: Quantity = 0,
         drop_to: str | None = None,
         purpose: str | None = None,
+        suite: PathLike | None = None,
+        clean_items: PathLike | None = None,
+        paraphrase: bool = False,
+        paraphrase_model: PathLike | None = None,
     ) -> Audit:
         """Search a revision's train split for its held-out splits and for the `against` sets."""
+        from dataledger.audit.paraphrase.encoder import Encoder
         from dataledger.datasets.auditing import AuditSpec, audit
         from dataledger.readers.in_memory import paths_and_tables
 
+        found, encoder = self._ref(ref), None
+        if paraphrase or paraphrase_model:
+            model = os.fspath(paraphrase_model or PARAPHRASE_MODEL)
+            encoder = Encoder(model, self.execution.processes)
         with self._changing(), ExitStack() as copies:
             spec = AuditSpec(
                 against=paths_and_tables(against, copies),
@@ -291,5 +300,8 @@ class Datasets(Base):
                 tolerance=quantities.share(tolerance, "--tolerance"),
                 purpose=purpose,
                 execution=self.execution,
+                suite=Path(suite).expanduser() if suite else None,
+                clean_items=Path(clean_items).expanduser().absolute() if clean_items else None,
+                encoder=encoder,
             )
-            return audit(self._store, self._ref(ref), spec, drop_to)
+            return audit(self._store, found, spec, drop_to)

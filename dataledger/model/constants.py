@@ -16,3 +16,4 @@ CUT_PARAGRAPHS, CUT_SPANS = "paragraph_duplicate", "span_duplicate"
 REPEATED_SPANS = "repeated_spans"
 """The reason of a document that cutting its repeated spans left too short."""
 DUPLICATES = ("exact_duplicate", "near_duplicate", CUT_PARAGRAPHS, CUT_SPANS, REPEATED_SPANS)
+PARAPHRASE_MODEL = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9"

@@ -160,7 +160,7 @@ class Audit(Result, frozen=True, kw_only=True):
     not_checked: list[str]
     passed: bool
     child: Child | None = None
-    caveat: str = "This check is lexical: paraphrases and translations are not checked."
+    caveat: str
     _brief = ("name", "revision", "sets", "passed")
 
     @property

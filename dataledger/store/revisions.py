@@ -114,10 +114,16 @@ def counted(
 
 
 def standing_audits(store: Store, revision: str) -> list[AuditEvent]:
-    """Those of its train split. One by an earlier rule gives way to one by a later."""
+    """Those of its train split. One gives way to one by a later rule, or with --paraphrase."""
     made = store.journal.events(AuditEvent, revision=revision, split="train")
     newest = {audit.eval_set: audit.rule for audit in made}
-    return [audit for audit in made if audit.rule == newest[audit.eval_set]]
+    fuller = {(audit.eval_set, audit.eval_sha256) for audit in made if audit.paraphrase_model}
+    return [
+        audit
+        for audit in made
+        if audit.rule == newest[audit.eval_set]
+        and (audit.paraphrase_model or (audit.eval_set, audit.eval_sha256) not in fuller)
+    ]
 
 
 def log_access(store: Store, uses: list[AccessEvent]) -> None:

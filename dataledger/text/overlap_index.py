@@ -66,6 +66,8 @@ class Built:
     index: Index
     checkable: Flags
     needs_answer: Flags
+    is_stock: Flags
+    """So many items have this very field that it is boilerplate."""
 
 
 def build(
@@ -138,7 +140,7 @@ def build(
         sieve=_sieve(keys),
         narrow_sieve=_sieve(keys[lengths[fields] == LEAST_WORDS]),
     )
-    return Built(index, usable & ~short, needs_answer)
+    return Built(index, usable & ~short, needs_answer, holders >= limits)
 
 
 def highlighted(evidence: str, item: str) -> list[tuple[str, bool]]:

@@ -77,6 +77,11 @@ class Tokenizer:
             for e in found
         ]
 
+    def model_inputs(self, texts: Sequence[str]) -> list[list[int]]:
+        """Ids with the special tokens that a model expects around a text."""
+        options = self._options | {"add_special_tokens": True}
+        return [list(each.ids) for each in self._engine.encode_batch(texts, **options)]
+
     def end_of_document(self, token: str | int | None) -> int:
         """The id of a token given as text or as a number.
 

@@ -1,5 +1,6 @@
 """Whether a dataset is ready for a run, and what stands in the way."""
 
+import re
 from collections.abc import Iterator
 
 from dataledger.datasets.coverage import audit_gaps
@@ -19,18 +20,26 @@ def _leakage(data: Dataset) -> Iterator[Point]:
         yield Point(BLOCKS, "Leakage was not checked.", f"dataledger audit {name} --against FILE")
         return
     advice = f"dataledger audit {name} --against FILE --drop-to NAME"
-    for level, kind, how in ((BLOCKS, "leaked", "whole"), (CAUTION, "partial", "in part")):
+    for level, kind, how in (
+        (BLOCKS, "leaked", "whole"),
+        (CAUTION, "partial", "in part"),
+        (CAUTION, "paraphrase", "in other words, it seems"),
+    ):
         held = [f"{a[kind]:,} of {a['items']:,} in {a['eval_set']}" for a in audits if a[kind]]
         if listed := "; ".join(held):
             yield Point(level, f"Train holds evaluation items {how}: {listed}.", advice)
-    if clean := [audit["eval_set"] for audit in audits if not audit["leaked"] + audit["partial"]]:
-        yield Point(FINE, f"No leak was found of {', '.join(clean)}. Paraphrases are not checked.")
+    if clean := [a for a in audits if a["clean"] + a["unchecked"] == a["items"]]:
+        lexical = sum(audit["paraphrase"] is None for audit in clean)
+        caveat = f" Paraphrases are not checked in {lexical} of these." if lexical else ""
+        yield Point(
+            FINE, f"No leak was found of {', '.join(a['eval_set'] for a in clean)}.{caveat}"
+        )
     for gap in audit_gaps(audits):
         yield Point(CAUTION, gap)
-    if all(audit["eval_set"].endswith((":validation", ":test")) for audit in audits):
+    if all(re.fullmatch("[^/]*:(validation|test)", audit["eval_set"]) for audit in audits):
         yield Point(CAUTION, "No outside benchmark was checked.", advice)
     has_validation = data.summary.stages["validation"]["documents"]
-    if has_validation and not any(audit["eval_set"].endswith(":validation") for audit in audits):
+    if has_validation and not data.summary.split_audits["validation"]:
         yield Point(CAUTION, "The validation split was not checked.", f"dataledger audit {name}")
 
 

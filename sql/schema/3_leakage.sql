@@ -17,18 +17,21 @@ CREATE TABLE audits (
     leaked BIGINT, -- Items found whole, or with a coverage of 0.8 or more.
     partial BIGINT, -- Items with a coverage from 0.5 to 0.8, or with 50 words in a row.
     unchecked BIGINT, -- Items too short to check.
-    clean BIGINT, -- The rest. Paraphrases are not looked for.
+    clean BIGINT, -- The rest.
     split TEXT, -- The split that was searched.
     eval_sha256 TEXT, -- The version of the evaluation set.
     fields TEXT[], -- The fields that were checked.
     time TIMESTAMP, -- When it was first audited, in UTC.
     unchecked_fields TEXT[], -- The fields with text that were not looked for by themselves.
-    rule BIGINT -- The version of the rules. Those of version 1 miss more.
+    rule BIGINT, -- The version of the rules. Those of version 1 miss more.
+    paraphrase BIGINT, -- Items that seem to be there in other words; NULL unless --paraphrase looked.
+    paraphrase_model TEXT -- The model that judged those, at its commit.
 );
 
--- The audits of train splits that stand: one by an earlier rule gives way to one by a later.
+-- The audits of train splits that stand: one gives way to one by a later rule, or with --paraphrase.
 CREATE VIEW internal.standing_audits AS
-FROM audits WHERE split = 'train' QUALIFY rule = max(rule) OVER (PARTITION BY revision, eval_set);
+FROM audits WHERE split = 'train' QUALIFY rule = max(rule) OVER (PARTITION BY revision, eval_set)
+  AND (paraphrase NOTNULL OR count(paraphrase) OVER (PARTITION BY revision, eval_set, eval_sha256) = 0);
 
 -- The stored table of each audit's leaks. They can be many, so the catalogue does not copy them.
 CREATE TABLE internal.leak_files (audit_id TEXT, file TEXT);
@@ -37,7 +40,8 @@ CREATE TABLE internal.leak_files (audit_id TEXT, file TEXT);
 CREATE MACRO ledger_no_leak_rows() AS TABLE
 SELECT NULL::TEXT AS audit_id, NULL::BIGINT AS item, NULL::TEXT AS item_id, NULL::TEXT AS field,
   NULL::TEXT AS verdict, NULL::DOUBLE AS coverage, NULL::BIGINT AS matched_words, NULL::TEXT AS doc_id,
-  NULL::TEXT AS source_id, NULL::TEXT AS evidence, NULL::TEXT AS item_text, NULL::BOOLEAN AS answer_leaked
+  NULL::TEXT AS source_id, NULL::TEXT AS evidence, NULL::TEXT AS item_text, NULL::BOOLEAN AS answer_leaked,
+  NULL::DOUBLE AS score
 WHERE false;
 CREATE MACRO ledger_leak_rows(dir) AS TABLE FROM ledger_no_leak_rows();
 
@@ -47,14 +51,15 @@ CREATE VIEW leaks AS SELECT
     item, -- The item's position in its file, from 0; in a split, its rank by doc_id.
     item_id, -- The item's own id, if it has one.
     field, -- The item's field that this document covers best.
-    verdict, -- leaked, partial or unchecked.
+    verdict, -- leaked, partial, paraphrase or unchecked.
     coverage, -- The share of the field's words that the document holds; for a long field, that several hold together.
     matched_words, -- How many of its words this document holds.
     doc_id, -- The document; NULL for an unchecked item.
     source_id, -- The document's source_id.
     evidence, -- The document's matching text, up to 2,000 bytes.
     item_text, -- The field's text, up to 2,000 characters.
-    answer_leaked -- Whether the item's answer follows it in the document; NULL if it has none.
+    answer_leaked, -- Whether the item's answer follows it in the document; NULL if it has none.
+    score -- How alike a paraphrase is, up to 1.
 FROM ledger_leak_rows(getvariable('ledger_dir')::TEXT);
 
 -- A row for each use of a held-out split or an evaluation set by a command. Plain SQL is not logged.

@@ -86,17 +86,17 @@ def test_concatenated_streams(read, extension):
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("a.jsonl", b'{"text":"ok"}\n{"text":"\xff"}\n', "a.jsonl: line 2: .*UTF-8.*--encoding"),
+        ("a.jsonl", b'{"text":"ok"}\n{"text":"\xff"}\n', "a.jsonl: line 2: .*UTF-8.*with encoding"),
         ("a.jsonl", b'{"text":"ok"}\n{"text":\n', "a.jsonl: line 2: it is not valid JSON"),
         ("a.jsonl", b'{"text":"ok"}\n{"text":"a"}{"text":"b"}', "line 2: .*Extra data"),
         ("a.jsonl", b'{"text":"ok"}\n12\n', "line 2: a record must be a JSON object"),
         ("a.jsonl", b'{"text":"ok"}\n{"a":1,"b":2}\n', "record 2: .*found are: a, b"),
         ("a.jsonl", b'{"text":"ok"}\n{"text":"a","n":%s}' % (b"[" * 201 + b"]" * 201), "nested"),
         ("a.jsonl", b'{"text":"ok"}\n{"text":"a","n":%s}' % (b"[" * 10**5), "nested past"),
-        ("a.json", b'[{"text":"ok"},\n{"text":"\xff"}]', "a.json: line 2: .*--encoding"),
+        ("a.json", b'[{"text":"ok"},\n{"text":"\xff"}]', "a.json: line 2: .*with encoding"),
         ("a.json", b'[{"text":"ok"},\n{"text":"cu', "a.json: line 2: it is not valid JSON"),
         ("a.json", b'[{"text":"ok"}\n', "the array is cut short"),
-        ("a.csv", b"id,text\n1,ok\n2,\xff\n", "a.csv: line 3: .*--encoding"),
+        ("a.csv", b"id,text\n1,ok\n2,\xff\n", "a.csv: line 3: .*with encoding"),
         ("a.csv", b"id,text\n1,ok\n2,a,b\n", "a.csv: line 3: it has 3 cells"),
         ("a.csv", b'id,text\n1,ok\n2,"open\n', "a.csv: line 3: a quote is out of place"),
     ],
@@ -134,7 +134,7 @@ def test_a_git_lfs_pointer(read, name):
 )
 def test_another_encoding(read, name, form, encoding):
     data = (form % "똠방각하 한국어").encode(encoding)
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="with encoding"):
         read(name, data)
     assert read(name, data, encoding=encoding) == ["똠방각하 한국어"]
 

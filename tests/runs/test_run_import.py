@@ -85,7 +85,7 @@ def test_what_a_file_does_not_say_stays_null(cli, ledger, load, tmp_path):
     assert column(ledger, "SELECT (batch_tokens, processed_tokens) FROM runs") == [(None, None)]
     cli("run", "import", tmp_path, "--name", "r", "--batch-tokens", "1k")
     assert column(ledger, "SELECT processed_tokens FROM runs") == [8000]
-    with pytest.raises(LedgerError, match="--replace"):
+    with pytest.raises(LedgerError, match="replace=True"):
         load("run,loss\nr,1\n")
 
 

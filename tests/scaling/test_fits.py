@@ -82,7 +82,7 @@ def test_outliers_are_named(load, cli):
 def test_unlike_runs_are_not_pooled(load, ledger, what):
     load(simulated(0.01), "a", **{what: "total"})
     load(simulated(0.01, 1), "b", **{what: "non-embedding"})
-    with pytest.raises(LedgerError, match=r"total \(30 runs\).*--pool"):
+    with pytest.raises(LedgerError, match=r"total \(30 runs\).*pool=True"):
         ledger.fit("mine")
     assert len(ledger.fit("mine", pool=True, bootstraps=10).runs) == 60
 

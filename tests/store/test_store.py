@@ -9,6 +9,7 @@ import pytest
 from conftest import SAMPLES, column
 
 from dataledger import Ledger, LedgerError
+from dataledger.model.events import AccessEvent
 from dataledger.store.journal import Journal
 
 
@@ -28,11 +29,13 @@ def everything(ledger):
 
 def test_racing_commits_all_land_in_one_chain(tmp_path):
     def commit(n):
-        Journal(tmp_path).commit(lambda: [{"kind": "note", "n": n}])
+        Journal(tmp_path).commit(lambda: [AccessEvent("set", str(n))])
 
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(commit, range(40)))
-    assert sorted(event["n"] for event in Journal(tmp_path).events("note")) == list(range(40))
+    assert sorted(int(event.purpose) for event in Journal(tmp_path).events(AccessEvent)) == list(
+        range(40)
+    )
 
 
 def test_any_flipped_byte_is_named(ingest, ledger, cli):

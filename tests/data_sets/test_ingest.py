@@ -173,7 +173,7 @@ def test_shards_are_read_only_parquet_of_one_split(ingest, ledger):
     [{"split": "90/20"}, {"threshold": 80}, {"encoding": "zip"}, {"collected_at": "01/02/2024"}],
 )
 def test_senseless_settings_are_refused(ingest, settings):
-    with pytest.raises(UsageError, match="--"):
+    with pytest.raises(UsageError, match=next(iter(settings))):
         ingest(["a"], **settings)
 
 

@@ -56,7 +56,7 @@ def test_a_tokenizer_that_cannot_be_had_names_the_offline_choices(
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "bad.json").write_text("{}")
-    with pytest.raises(LedgerError, match=r"--tokenizer FILE.*--tokenizer bytes"):
+    with pytest.raises(LedgerError, match=r'tokenizer=FILE.*tokenizer="bytes"'):
         ingest(["a"], tokenizer=spec)
     assert not ledger.path.exists()
 

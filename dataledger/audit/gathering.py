@@ -1,0 +1,109 @@
+"""From what `--against` and a suite file name to evaluation sets."""
+
+import logging
+import re
+import tomllib
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from dataledger.audit import hub_sets
+from dataledger.audit.sets import FIELDS, EvalSet, from_files, from_split
+from dataledger.errors import InputError, LedgerError
+from dataledger.model.events import EvalSetEvent
+from dataledger.readers.discovery import discover
+from dataledger.readers.source import Source
+from dataledger.recipe import text_encoding
+from dataledger.steps.step import strings
+from dataledger.store import revisions
+from dataledger.store.root import Store
+from dataledger.store.shards import conformed
+from dataledger.store.tables import get_table
+
+log = logging.getLogger(__name__)
+
+
+class Wanted(Struct, frozen=True, forbid_unknown_fields=True):
+    """A set to audit. Without `fields` or `encoding`, the command's serve."""
+
+    path: str
+    name: str | None = None
+    fields: list[str] | str = []
+    encoding: str | None = None
+
+
+class _Suite(Struct, forbid_unknown_fields=True):
+    sets: list[Wanted | str]
+
+
+def read_suite(path: Path) -> list[Wanted]:
+    """A path that is relative is taken from the suite's own folder."""
+    try:
+        suite = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), _Suite)
+    except ValueError as error:
+        raise InputError(
+            f'{path}: a suite is TOML, with a [[sets]] table for each benchmark. It has path = "...",'
+            f" and may have name, fields and encoding ({error})."
+        ) from None
+    wanted = [Wanted(each) if isinstance(each, str) else each for each in suite.sets]
+    for place, each in enumerate(wanted):
+        local = path.parent / Path(each.path).expanduser()
+        if "://" not in each.path and (local.exists() or re.search(r"[*?/]", each.path)):
+            wanted[place] = msgspec.structs.replace(each, path=str(local))
+    return wanted
+
+
+def _frozen(store: Store, spec: str) -> EvalSet | None:
+    for event in reversed(store.journal.events(EvalSetEvent)):
+        named = spec in (event.eval_set, event.origin)
+        if event.files and (named or (len(spec) >= 8 and event.sha256.startswith(spec))):
+            return EvalSet(
+                name=event.eval_set,
+                items=event.items,
+                table=conformed(get_table(store, event.files[0]), FIELDS),
+                origin=event.origin,
+                unchecked_fields=event.unchecked_fields,
+                questions_sha256=event.questions_sha256,
+            )
+    return None
+
+
+def resolve(
+    store: Store, spec: str | Source, fields: Sequence[str], encoding: str
+) -> list[EvalSet]:
+    """A hub dataset; a file, folder or glob; a set frozen earlier, by its name or hash; or a REF."""
+    if isinstance(spec, Source):
+        return [from_files([spec], fields, encoding)]
+    if splits := hub_sets.splits_of(spec):
+        return [
+            replace(from_files(s.files, fields, encoding, s.origin), name=s.name) for s in splits
+        ]
+    if Path(spec).expanduser().exists() or re.search(r"[*?]|://", spec):
+        with ExitStack() as copies:
+            found = discover([spec], copies)
+            for path, reason in found.skipped.items():
+                log.warning("Not read (%s): %s", reason, path)
+            return [from_files([source], fields, encoding) for source in found.sources]
+    if frozen := _frozen(store, spec):
+        log.warning("Using the ledger's copy of %s (%s).", frozen.name, frozen.sha256[:12])
+        return [frozen]
+    try:
+        ref = revisions.resolve(store, spec)
+    except LedgerError:
+        raise InputError(f"{spec!r} is no file, dataset or frozen evaluation set.") from None
+    if not (split := from_split(store, ref)):
+        raise InputError(f"{ref} holds no document, so it cannot be audited.")
+    return [split]
+
+
+def of_suite(store: Store, wanted: Wanted, fields: Sequence[str], encoding: str) -> list[EvalSet]:
+    chosen = strings(wanted.fields) or fields
+    found = resolve(store, wanted.path, chosen, text_encoding(wanted.encoding or encoding))
+    if not wanted.name:
+        return found
+    several = len(found) > 1
+    return [replace(e, name=f"{wanted.name}/{e.name}" if several else wanted.name) for e in found]

@@ -1,0 +1,126 @@
+"""Find the places in a corpus that hold most of a query's rare words, in any order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dataledger.text.batch import offsets_of
+from dataledger.text.kernel import Floats, Hashes, Indexes, kernel
+from dataledger.text.words import Runs
+
+BUCKET_BITS = 20
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_RARE, _LEAST_TRIGGERS = 2e-4, 3
+
+
+class Queries(NamedTuple):
+    """Words go by their buckets. Query q has the distinct `terms[starts[q]:starts[q + 1]]`.
+
+    A place is scored only where one of a query's rare words stands: bucket b sets off the queries
+    `triggered[bounds[b]:bounds[b + 1]]`.
+    """
+
+    weights: Floats
+    """By bucket: the squared rarity of its words."""
+    terms: Indexes
+    starts: Indexes
+    totals: Floats
+    reaches: Indexes
+    """By query: how many words back its terms count."""
+    bounds: Indexes
+    triggered: Indexes
+
+
+def buckets_of(words: Hashes) -> Indexes:
+    return (words * _MIXER >> np.uint64(64 - BUCKET_BITS)).view(np.int64)
+
+
+def queries_of(texts: Runs, counts: Indexes) -> Queries:
+    """`counts` are a sample of the corpus by bucket. What most queries say is common too."""
+    own = np.bincount(buckets_of(texts.hashes), minlength=len(counts))
+    frequencies = (counts + 1) / (counts.sum() + 1e5) + 0.1 * own / (own.sum() + 1e4)
+    weights = np.clip(-np.log(frequencies) - 3, 0.5, 9) ** 2
+    terms = [np.unique(buckets_of(texts[query])) for query in range(len(texts))]
+    ranked = [each[np.argsort(frequencies[each], kind="stable")] for each in terms]
+    rare = [each[: max(_LEAST_TRIGGERS, (frequencies[each] < _RARE).sum())] for each in ranked]
+    triggers, owners = np.concatenate(rare), np.repeat(np.arange(len(rare)), list(map(len, rare)))
+    return Queries(
+        weights=weights,
+        terms=np.concatenate(terms),
+        starts=offsets_of(list(map(len, terms))),
+        totals=np.array([weights[each].sum() for each in terms]),
+        reaches=texts.lengths * 3 // 2 + 8,
+        bounds=offsets_of(np.bincount(triggers, minlength=len(counts))),
+        triggered=owners[np.argsort(triggers, kind="stable")],
+    )
+
+
+@kernel
+def _offer(scores: Floats, places: Indexes, score: float, row: int, word: int, reach: int) -> None:
+    """Keep a place among a query's best, in place of a worse one beside it or else of the worst."""
+    slot = int(scores.argmin())
+    for each in range(len(scores)):
+        if places[each, 0] == row and word - places[each, 1] < reach:
+            slot = each
+    if score > scores[slot]:
+        scores[slot], places[slot, 0], places[slot, 1] = score, row, word
+
+
+@kernel
+def scan(
+    queries: Queries,
+    buckets: Indexes,
+    starts: Indexes,
+    rows: Indexes,
+    scores: Floats,
+    places: Indexes,
+) -> None:
+    """Update each query's best places, as a text's row and a word, and their `scores`.
+
+    A score is the share of the query's weight that stands within its reach before that word.
+    """
+    terms, weights, bounds = queries.terms, queries.weights, queries.bounds
+    last_seen, floors = np.full(len(weights), -1, np.int32), np.zeros(len(scores))
+    for text in range(len(starts) - 1):
+        for at in range(starts[text], starts[text + 1]):
+            last_seen[buckets[at]] = at
+            for posting in range(bounds[buckets[at]], bounds[buckets[at] + 1]):
+                query = queries.triggered[posting]
+                held, since = 0.0, max(starts[text], at - queries.reaches[query])
+                for term in range(queries.starts[query], queries.starts[query + 1]):
+                    held += weights[terms[term]] if last_seen[terms[term]] >= since else 0.0
+                score = held / queries.totals[query]
+                if score > floors[query]:
+                    word = at - starts[text]
+                    _offer(
+                        scores[query],
+                        places[query],
+                        score,
+                        rows[text],
+                        word,
+                        queries.reaches[query],
+                    )
+                    floors[query] = scores[query].min()
+
+
+@kernel
+def cosines(queries: Queries, query: int, buckets: Indexes, starts: Indexes) -> Floats:
+    """`[i, j]` is the cosine of the query and sentences i to j, as sets of weighted words."""
+    terms = queries.terms[queries.starts[query] : queries.starts[query + 1]]
+    count, order = len(starts) - 1, np.argsort(buckets, kind="mergesort")
+    earlier, out = np.full(len(buckets), -1), np.zeros((count, count))
+    for at in range(1, len(order)):
+        if buckets[order[at]] == buckets[order[at - 1]]:
+            earlier[order[at]] = order[at - 1]
+    is_term = terms[np.minimum(np.searchsorted(terms, buckets), len(terms) - 1)] == buckets
+    for first in range(count):
+        shared, total = 0.0, 1e-9
+        for last in range(first, count):
+            for at in range(starts[last], starts[last + 1]):
+                if earlier[at] < starts[first]:
+                    total += queries.weights[buckets[at]]
+                    shared += queries.weights[buckets[at]] * is_term[at]
+            out[first, last] = shared / np.sqrt(total * queries.totals[query])
+            if starts[last + 1] - starts[first] > queries.reaches[query]:
+                break
+    return out
