@@ -1,20 +1,24 @@
-"""Fits: speed beside the paper's grid, how each method extrapolates, and interval coverage."""
+"""Fits: speed beside the paper's grid, forecasts of published sweeps, and interval coverage."""
 
 import itertools
+import re
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import sweeps
 from harness import arguments, dataledger, finish, target
 from scipy.optimize import minimize
 from scipy.special import huber
 
 from dataledger import Ledger
-from dataledger.scaling import fitting, forms, loss_fits
+from dataledger.scaling import blending, fitting, forecasting, forms, intervals
 from dataledger.scaling.loss_fits import Points
 
-METHODS = ("auto", "tied", "parametric", "kaplan")
+RECIPES = [blending.Recipe(power, prior) for power in (0.5, 1) for prior in (0, 0.5, 1, 2)]
+FORM_ERRORS = np.arange(0.01, 0.04, 0.0025)
+TARGETS = {10: (0.015, 0.85, 0.06), 30: (0.025, 0.8, 0.09)}
 
 
 def points(ledger, where):
@@ -48,41 +52,76 @@ def simulated(sizes, horizons, noise, beta, seed):
     )
 
 
-def extrapolation(ledger):
-    """Fit the runs under a quarter of the largest N, and predict the rest."""
-    groups = {
-        "chinchilla_epoch": ["(config->>'besiroglu_outlier') = '0'"],
-        "gadre_overtraining": [],
-    }
-    for row in ledger.sql("SELECT DISTINCT config->>'corpus' c FROM runs WHERE c NOTNULL"):
-        groups["gadre_overtraining"].append(f"(config->>'corpus') = '{row['c']}'")
-    tables = {name: [points(ledger, where) for where in some] for name, some in groups.items()}
-    tables["datablations, one epoch"] = [points(ledger, "epochs <= 1.01")]
-    tables["isoflop_porian, tuned"] = [
-        points(ledger, "(config->>'experiment') LIKE 'rw-tuned%val'")
+def forecast(small, large, recipe=blending.SHIPPED, form_errors=(intervals.FORM_ERROR,)):
+    """Error, coverage and width, for each size of the form's error."""
+    law = forecasting.law_of("blend", *blending.fit(small, 200, 0, recipe), small)
+    bands = (intervals.band(law, large.params, large.tokens, 0, each) for each in form_errors)
+    return [forecasting.scored(band, large.loss) for band in bands]
+
+
+def shown(scores):
+    return "{:.2%}, {:.0%}, {:.1%}".format(*scores)
+
+
+def protocol(data):
+    """Each sweep is scored by the settings that did best on the other papers' sweeps.
+
+    Those are the recipe with the least error, and the least error of form that holds 90% at both
+    reaches. The shipped settings, which were chosen on all the sweeps, are shown beside them.
+    """
+    runs = sweeps.scored(data)
+    papers = np.array([re.split("[ -]", name)[0] for name in runs])
+    splits = [[forecasting.split(each, reach) for reach in TARGETS] for each in runs.values()]
+    scores = np.array(  # By sweep, recipe, reach and error of form.
+        [[[forecast(*s, r, FORM_ERRORS) for s in own] for r in RECIPES] for own in splits]
+    )
+    shipped = np.array([[forecast(*split)[0] for split in own] for own in splits])
+    unseen = []
+    print(
+        "| sweep | chosen without it | 10x | 30x | shipped, 10x | shipped, 30x |\n"
+        + "|---" * 6
+        + "|"
+    )
+    for place, name in enumerate(runs):
+        others = scores[papers != papers[place]].mean(0)
+        recipe = others[:, :, 0, 0].mean(1).argmin()
+        holds = others[recipe, :, :, 1].min(0) >= 0.9
+        size = holds.argmax() if holds.any() else -1
+        unseen.append(scores[place, recipe, :, size])
+        cells = " | ".join(map(shown, [*unseen[-1], *shipped[place]]))
+        print(f"| {name} | {RECIPES[recipe]}, {FORM_ERRORS[size]:.2%} | {cells} |")
+    print(f"| mean | | {' | '.join(map(shown, [*np.mean(unseen, 0), *shipped.mean(0)]))} |")
+    for (reach, goal), found in zip(TARGETS.items(), np.mean(unseen, 0), strict=True):
+        target(f"error at {reach}x", found[0], most=goal[0])
+        target(f"coverage at {reach}x", found[1], least=goal[1])
+        target(f"width at {reach}x", found[2], most=goal[2])
+
+
+def hard_cases(data):
+    large = [
+        forecast(r[r.params < 5e8], r[r.params >= 5e8])[0] for r in sweeps.gadre(data).values()
     ]
-    for name, beta in (("simulated, equal exponents", 0.34), ("simulated, beta 0.2", 0.2)):
-        tables[name] = [simulated(8, 5, 0.003, beta, seed)[1] for seed in range(10)]
-    print(f"| mean error | {' | '.join(METHODS)} |\n" + "|---" * 5 + "|")
-    for name, studies in tables.items():
-        errors = {method: [] for method in METHODS}
-        for runs, method in itertools.product(studies, METHODS):
-            large = runs.params > runs.params.max() / (14 if "gadre" in name else 4)
-            guessed = loss_fits.solve(method, runs[~large], {}).loss(runs[large])
-            errors[method] += list(abs(guessed / runs[large].loss - 1))
-        print(f"| {name} | {' | '.join(f'{np.mean(e):.2%}' for e in errors.values())} |")
+    target("error on Gadre's nine large runs", np.mean(large, 0)[0], most=0.015)
+    target("of them inside the interval", round(9 * np.mean(large, 0)[1]), least=8)
+    error, inside, _ = forecast(*sweeps.study())[0]
+    target("error on the study's held-out run", error, most=0.03)
+    target("it is inside the interval", inside, least=1)
+    errors = []
+    for beta, seed in itertools.product((0.2, 0.28, 0.5), range(5)):
+        truth, runs = simulated(6, 5, 0.001, beta, seed)
+        n, d = np.array([2.2e10]), np.array([4.4e11])
+        errors.append(forecast(runs, Points(n, d, d, forms.parametric(truth, n, d, d)))[0][0])
+    target("worst error on 15 simulated laws, at 22 times the N", max(errors), most=0.01)
 
 
 def coverage(design):
     held = []
     for seed in range(100):
         truth, runs = simulated(*design, seed)
-        fit = fitting.fit_loss(
-            "auto", [""] * len(runs.loss), runs, {}, fitting.Resampling(200, seed)
-        )
+        fit = fitting.fit_constants("auto", runs, {}, fitting.Resampling(200, seed))
         far = (forms.parametric(c, 1e10, 2e11, 0) for c in (truth, fit.constants, fit.samples))
         pairs = [(truth[k], fit.intervals[k]) for k in truth] + [
-            (next(far), fitting.interval(*far))
+            (next(far), intervals.interval(*far))
         ]
         held.append([low <= value <= high for value, (low, high) in pairs])
     return np.mean(held, 0)
@@ -90,6 +129,8 @@ def coverage(design):
 
 def main():
     data = arguments(__doc__).data
+    protocol(data)
+    hard_cases(data)
     with tempfile.TemporaryDirectory() as folder:
         ledger = Ledger(Path(folder) / "ledger")
         ledger.import_runs(sorted((data / "runs").glob("*.csv")))
@@ -105,7 +146,6 @@ def main():
             f" s, {best:.7f}"
         )
         target("a fit with 400 bootstraps over the grid", ours.seconds / grid, most=1)
-        extrapolation(ledger)
     for design in (
         (4, 3, 0.005, 0.28),
         (6, 5, 0.01, 0.28),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,13 +10,14 @@ import click
 
 from dataledger.cli.base import Decorator, command, given
 from dataledger.cli.output import heading, print_json, safe, say, table
+from dataledger.cli.plan_output import print_plan
 from dataledger.quantities import short
 from dataledger.runs.settings import PARAMS_KINDS
 from dataledger.scaling import defaults
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
-    from dataledger.model.scaling import Choice, Fit, Plan, Prediction
+    from dataledger.model.scaling import Fit, Plan, Prediction
     from dataledger.model.values import Json, Row
 
 _MOST_OUTLIERS = 10
@@ -90,6 +90,11 @@ def _print_prediction(found: Prediction) -> None:
         "flops": "FLOPs",
         "pf_days": "PF-days",
     }
+    if found.learning_rate and found.batch_tokens:
+        say(
+            f"learning rate {found.learning_rate:.3g}, B {found.batch_tokens:,.0f} tokens",
+            bold=True,
+        )
     for name, label in labels.items():
         if value := getattr(found, name):
             say(f"{label}: {short(value)}")
@@ -111,7 +116,7 @@ def _print_prediction(found: Prediction) -> None:
 @_option("--loss", "X", "The loss, for kaplan-batch.")
 @_option("--record", "RUN", "Put the prediction on record for a run, best before it starts.")
 def predict(ledger: Ledger, **settings: Json) -> Prediction:
-    """Predict a run's loss by one law.
+    """Predict a run's loss, or its learning rate and batch size, by one law.
 
     Example:
       dataledger predict --law muennighoff --params 6.34B --tokens 242B --unique-tokens 25B
@@ -119,9 +124,46 @@ def predict(ledger: Ledger, **settings: Json) -> Prediction:
     return ledger.predict(**given(**settings))
 
 
+def _print_backtest(found: Fit) -> None:
+    if found.reaches:
+        heading("Backtest: the largest runs, predicted from those with less compute")
+        table(
+            ["reach", "runs fitted", "predicted", "error", "coverage", "width"],
+            (
+                [
+                    f"{r.reach}x",
+                    r.fitted,
+                    r.predicted,
+                    f"{r.error:.2%}",
+                    f"{r.coverage:.0%}",
+                    f"{r.width:.1%}",
+                ]
+                for r in found.reaches
+            ),
+        )
+    if found.backtest_error is not None:
+        heading(
+            f"Backtest by size: fitted on the smaller, it misses the largest {len(found.backtest)}"
+            f" by {found.backtest_error:.2%} on average."
+        )
+    elif not found.reaches and found.method != "hyperparameters":
+        heading("No backtest: too few runs are left without the largest.")
+    if run := found.next_run:
+        heading(
+            f"Next run: N = {short(run.params)} on {short(run.tokens)} tokens ({run.flops:.3g} FLOPs)"
+        )
+        say(
+            f"It would take the interval at {run.for_flops:.3g} FLOPs from {run.width_now:.1%} of"
+            f" the loss to about {run.width_after:.1%}."
+        )
+    elif found.blend:
+        say("Give --flops, your budget, to see which further run would narrow its forecast most.")
+
+
 def _print_fit(found: Fit) -> None:
+    method = "default" if found.blend else found.method
     say(
-        f"{found.name}: {found.method} fit of {len(found.runs):,} runs ({_ranges(found.ranges)})",
+        f"{found.name}: {method} fit of {len(found.runs):,} runs ({_ranges(found.ranges)})",
         bold=True,
     )
     rows = (
@@ -134,13 +176,10 @@ def _print_fit(found: Fit) -> None:
             f"Summed Huber loss {found.objective:.5g}; runs typically lie {found.scatter:.2%} from"
             " the law."
         )
-    if found.backtest_error is None:
-        heading("No backtest: too few runs are left without the largest.")
-    else:
-        heading(
-            f"Backtest: fitted on the smaller, it misses the largest {len(found.backtest)} by"
-            f" {found.backtest_error:.2%} on average."
-        )
+    if found.blend:
+        say(f"These constants ({found.method}) describe all the runs.")
+        say("Forecasts come from a blend of five fits that favour large runs near the frontier.")
+    _print_backtest(found)
     if found.outliers:
         heading(f"Outliers: {len(found.outliers)}")
         worst = found.outliers[:_MOST_OUTLIERS]
@@ -162,7 +201,7 @@ def _print_fit(found: Fit) -> None:
 @click.option(
     "--method",
     type=_Methods(),
-    help="auto, the default, ties the two exponents unless the runs say otherwise.",
+    help="auto, the default, blends five fits that are built to extrapolate.",
 )
 @_option("--where", "SQL", "A condition on `runs`; keys of `config` may stand as columns.")
 @click.option(
@@ -175,6 +214,7 @@ def _print_fit(found: Fit) -> None:
 )
 @_option("--bootstraps", "N", "Resamples for the intervals.", defaults.BOOTSTRAPS)
 @_option("--seed", "N", "The resampling's seed.", defaults.SEED)
+@_option("--flops", "C", "Your budget: says which further run would narrow its forecast most.")
 @_novel
 def fit(ledger: Ledger, **settings: Json) -> Fit:
     """Fit a law to the ledger's runs, with intervals and a backtest.
@@ -185,54 +225,9 @@ def fit(ledger: Ledger, **settings: Json) -> Fit:
     return ledger.fit(**given(**settings))
 
 
-def _choice_row(choice: Choice) -> list[str]:
-    from dataledger.scaling.predicting import beyond
-
-    def shown(name: str, form: Callable[[float], str]) -> str:
-        value, bounds = getattr(choice, name), choice.intervals.get(name)
-        return (form(value) if value else "") + (
-            " ({}-{})".format(*map(form, bounds)) if bounds else ""
-        )
-
-    kind = "*" if choice.params_kind == "non-embedding" else ""
-    sizes = [shown(name, short) for name in ("tokens_per_param", "steps", "epochs")]
-    loss = shown("loss", "{:.3f}".format)
-    return [
-        choice.law + kind,
-        shown("params", short),
-        shown("tokens", short),
-        loss,
-        *sizes,
-        beyond(choice.outside),
-    ]
-
-
-def _print_plan(found: Plan) -> None:
-    columns = ["law", "N", "tokens", "loss", "tokens/N", "steps", "epochs", "outside its range"]
-    if found.flops:
-        cost = f", costing {found.cost:,.0f}" if found.cost else ""
-        say(f"{found.flops:.3g} FLOPs ({found.pf_days:,.4g} PF-days){cost}", bold=True)
-        table(columns, map(_choice_row, found.laws))
-    else:
-        table([*columns, "FLOPs"], ([*_choice_row(c), f"{c.flops:.3g}"] for c in found.laws))
-    click.echo()
-    say(f"The laws' largest N is {found.spread:.3g} times their smallest. * marks non-embedding N.")
-    for note in found.notes:
-        say(note)
-    if data := found.dataset:
-        heading(
-            f"{data.name}: D = {data.unique_tokens:,} ({data.tokenizer}). Leakage: {data.audit}."
-        )
-    if limit := found.data_limit:
-        heading("The best run on only that data")
-        table(columns, [_choice_row(limit.choice)])
-        say(f"Unique data is worth having up to D = {short(limit.worthwhile_unique_tokens)}.")
-    heading(found.verdict)
-
-
-@command(_print_plan)
+@command(print_plan)
 @_option("--flops", "C", "The budget.")
-@_option("--gpus", "N", "Or: this many GPUs, for --days.")
+@_option("--gpus", "N", "Or: this many GPUs, for --days. Without those, it gives the time.")
 @_option("--days", "X", "Days of training.")
 @_option("--gpu-flops", "X", f"A GPU's peak FLOP/s.  [default: {defaults.GPU_FLOPS:g}, an H100's]")
 @_option("--utilization", "SHARE", "The share of the peak that is reached.", defaults.UTILIZATION)
@@ -243,11 +238,15 @@ def _print_plan(found: Plan) -> None:
 @_unique
 @_tokenizer
 @_option("--inference-tokens", "T", "Tokens to serve, paid for from the same budget.")
-@_option("--batch-tokens", "B", f"Tokens a step.  [default: {defaults.BATCH_TOKENS}]")
+@_option("--batch-tokens", "B", "Tokens a step; by default, as a law of the batch size advises.")
 @_option("--max-params", "N", "The largest model that you can train or serve.")
+@_option("--context-length", "N", "Tokens in a sequence.", defaults.CONTEXT_LENGTH)
+@_option("--vocab-size", "N", "By default the dataset's; else 50,304, or bytes for a tiny model.")
+@_option("--out", "FILE", "Write the run's settings for a trainer, as .json, .yaml or .toml.")
+@_option("--record", "RUN", "Put the recommended run's prediction on record under this name.")
 @_novel
 def plan(ledger: Ledger, **settings: Json) -> Plan:
-    """Show how each law would spend a budget, and whether model, data or compute is the limit.
+    """Recommend one run for a budget, and show how each law would spend it.
 
     Example:
       dataledger plan --gpus 64 --days 14 --price 2.5 --dataset web

@@ -19,8 +19,9 @@ from dataledger.query import Session
 from dataledger.runs.checks import MOST_EPOCHS
 from dataledger.runs.details import loss_basis
 from dataledger.runs.pinning import evaluated_by_texts
-from dataledger.scaling import fitting
+from dataledger.scaling import fitting, forecasting, tuning
 from dataledger.scaling.fitting import Fitted, Resampling
+from dataledger.scaling.forms.blend import MEMBERS
 from dataledger.scaling.laws import ALIASES, METHODS, PUBLISHED
 from dataledger.scaling.loss_fits import Points
 from dataledger.scaling.optimum_fits import Curve
@@ -28,10 +29,13 @@ from dataledger.storage.files import canonical
 from dataledger.store import revisions, sql_files
 from dataledger.store.root import Store
 
-_POOR_SCATTER = 0.05
+_POOR_SCATTER, _POOR_COVERAGE = 0.05, 0.5
+_TUNED = ("learning_rate", "batch_tokens")
+_SIZES = ("params", "processed_tokens")
+_NEEDS = {"batch": ("batch_tokens", "steps"), "hyperparameters": (*_SIZES, *_TUNED)}
 _AS_FITTED = (
     *("method", "form", "constants", "intervals", "objective", "scatter"),
-    *("backtest", "outliers", "optima"),
+    *("backtest", "outliers", "optima", "reaches"),
 )
 
 
@@ -44,6 +48,7 @@ class FitSpec:
     base: str
     resampling: Resampling
     novel: bool
+    flops: float | None
 
 
 def own_fits(store: Store) -> dict[str, FitEvent]:
@@ -54,19 +59,25 @@ def own_fits(store: Store) -> dict[str, FitEvent]:
 def own_laws(store: Store) -> dict[str, Law]:
     laws = {}
     for name, event in own_fits(store).items():
-        fit, samples = event.fit, json.loads(store.get(event.files[0]))["samples"]
+        fit, kept = event.fit, json.loads(store.get(event.files[0]))
         laws[name] = Law(
             name=name,
-            form=fit.form,
-            constants=fit.constants,
-            source=f"your {fit.method} fit of {len(fit.runs)} runs",
+            form="blend" if fit.blend else fit.form,
+            constants=fit.constants | fit.blend,
+            source=f"your {'default' if fit.blend else fit.method} fit of {len(fit.runs)} runs",
             params_kind=fit.params_kind,
             ranges=fit.ranges,
             basis=fit.basis,
             note=f"Not identified: {'; '.join(fit.unidentified)}." if fit.unidentified else "",
-            samples=msgspec.convert(samples, dict[str, list[float]], strict=False),
+            samples=msgspec.convert(kept["samples"], dict[str, list[float]], strict=False),
+            residuals=kept.get("residuals", []),
         )
     return laws
+
+
+def readable(law: Law) -> dict[str, float]:
+    """A law's constants without those of a blend's members."""
+    return {name: value for name, value in law.constants.items() if not name.startswith(MEMBERS)}
 
 
 def find_law(store: Store, name: str) -> Law:
@@ -141,12 +152,15 @@ def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, spec: FitSpe
     points = points_of(rows, loss)
     if method == "isoflop":
         return fitting.fit_isoflop(points, spec.resampling)
+    if method == "hyperparameters":
+        rates, batches = (np.array([row[name] for row in rows], float) for name in _TUNED)
+        return tuning.fit(points, rates, batches, spec.resampling)
     base = find_law(store, spec.base)
-    if base.form not in ("parametric", "repeated"):
+    if base.form not in ("parametric", "blend", "repeated"):
         raise UsageError(
             f"--base must be a law of the form E + A/N^alpha + B/D^beta, and {base.name} is not."
         )
-    return fitting.fit_loss(method, names, points, base.constants, spec.resampling)
+    return fitting.fit_loss(method, names, points, readable(base), spec.resampling)
 
 
 def _warnings(rows: list[Row], fitted: Fitted, spec: FitSpec) -> list[str]:
@@ -163,6 +177,8 @@ def _warnings(rows: list[Row], fitted: Fitted, spec: FitSpec) -> list[str]:
         warnings.append("The runs differ in N; a batch sweep should vary B alone.")
     if fitted.method == "repeated":
         warnings.append(f"Only R_D and R_N are fitted; the rest are those of {spec.base} (--base).")
+    if fitted.reaches and fmean(reach.coverage for reach in fitted.reaches) < _POOR_COVERAGE:
+        warnings.append("In the backtest the intervals miss most runs: expect a larger error.")
     if (fitted.scatter or 0) > _POOR_SCATTER:
         warnings.append(f"The law fits poorly: runs typically lie {fitted.scatter:.0%} from it.")
     return warnings
@@ -198,13 +214,11 @@ def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
         raise UsageError(
             f"{spec.name!r} cannot name a fit: use printable text that is no published law's name."
         )
+    if spec.flops and spec.method != "auto":
+        raise UsageError("--flops advises on the default forecast: leave out --method.")
     chosen = evaluated_by_texts(store, _selected(sql, spec.where))
     loss = "val_loss" if any(row["val_loss"] for row in chosen) else "train_loss"
-    needs = (
-        ("batch_tokens", "steps", loss)
-        if spec.method == "batch"
-        else ("params", "processed_tokens", loss)
-    )
+    needs = (*_NEEDS.get(spec.method, _SIZES), loss)
     rows = [
         r
         for r in chosen
@@ -212,7 +226,7 @@ def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
     ]
     if not rows:
         raise LedgerError(
-            f"Of the {len(chosen)} runs chosen, none is finished with {', '.join(needs[:2])} and a"
+            f"Of the {len(chosen)} runs chosen, none is finished with {', '.join(needs[:-1])} and a"
             " loss."
         )
     rows = _with_novel_tokens(rows) if spec.novel else rows
@@ -226,6 +240,12 @@ def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
         )
     if loss == "train_loss":
         warnings.append("No run has a validation loss, so the train loss is fitted.")
+    next_run = None
+    if spec.flops and fitted.blended:
+        try:
+            next_run = forecasting.next_run(fitted.blended, spec.flops, spec.resampling.seed)
+        except LedgerError:
+            warnings.append("No next run is advised: by this fit, N or tokens hardly matters.")
     spans = {"params": "params", "tokens": "processed_tokens", "flops": "flops"}
     known = {name: [row[own] for row in rows if row[own]] for name, own in spans.items()}
     result = Fit(
@@ -242,6 +262,8 @@ def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
         unidentified=fitted.unidentified(),
         warnings=warnings,
         where=spec.where,
+        blend=fitted.blend.constants if fitted.blend else {},
+        next_run=next_run,
     )
     _keep(
         store,
@@ -255,10 +277,11 @@ def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
 def _keep(store: Store, result: Fit, fitted: Fitted, points: list[Row]) -> None:
     """The file holds the draws, and the runs' values as they were before any correction."""
     samples = {name: draws.tolist() for name, draws in fitted.samples.items()}
+    kept: Row = {"samples": samples, "points": points}
+    if fitted.blend:
+        kept |= {"samples": samples | fitted.blend.samples, "residuals": fitted.blend.residuals}
     with store.writing():
-        file = store.put(
-            "fits", canonical(storable({"samples": samples, "points": points})), "json"
-        )
+        file = store.put("fits", canonical(storable(kept)), "json")
         event = FitEvent(result.name, result, files=[file])
 
         def events() -> list[Event]:

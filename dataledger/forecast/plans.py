@@ -11,14 +11,29 @@ from dataledger.execution import Execution
 from dataledger.forecast.fits import find_law, own_laws
 from dataledger.model.events import Event, PredictionEvent, encoded
 from dataledger.model.manifest import Pin, Ref, RefLike
-from dataledger.model.scaling import MeasuredData, Plan, Prediction, Study
+from dataledger.model.scaling import (
+    Choice,
+    DataLimit,
+    MeasuredData,
+    Plan,
+    Prediction,
+    Recommendation,
+    Study,
+)
+from dataledger.model.values import Row
 from dataledger.runs import pinning, recording
-from dataledger.runs.checks import leaked_items
-from dataledger.scaling import accounting, planning, predicting, study
+from dataledger.runs.checks import MOST_EPOCHS, leaked_items
+from dataledger.scaling import accounting, defaults, planning, predicting, study
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.scaling.planning import Budget
+from dataledger.scaling.predicting import too_far
+from dataledger.scaling.recommending import Cluster, recommend
+from dataledger.scaling.shapes import Family
 from dataledger.store import revisions, runs, tokenizers
 from dataledger.store.root import Store
+
+_TINY = 2e6
+"""Below this N, the usual vocabulary's embeddings would leave no room for layers."""
 
 
 def audit_state(store: Store, revision: str) -> str:
@@ -57,7 +72,7 @@ def measured(
     )
 
 
-def record(store: Store, run: str, prediction: Prediction) -> None:
+def record(store: Store, run: str, prediction: Prediction | Recommendation) -> None:
     """Put a prediction on record for a run, noting whether the run had begun."""
     recording.check_name(run)
     if prediction.loss is None:
@@ -82,12 +97,34 @@ def record(store: Store, run: str, prediction: Prediction) -> None:
         store.journal.commit(events)
 
 
+def family_of(store: Store, data: MeasuredData, context_length: int) -> Family:
+    from dataledger.text.tokens import Tokenizer
+
+    file = Pin(data.tokenizer, data.tokenizer_revision, None).file
+    return Family(Tokenizer(store.get(file)).vocab_size, context_length)
+
+
+def _leading(choices: Sequence[Choice], limit: DataLimit | None, named: bool) -> Choice:
+    """The first law named; else the newest fit that reaches the budget, or else a published one.
+
+    If that would repeat the data too often for a law that takes tokens as new, the limit's law.
+    """
+    if named:
+        return choices[0]
+    own = [c for c in choices if c.law not in PUBLISHED and c.loss and not too_far(c.outside)]
+    usual = [c for c in choices if c.law == defaults.LEADING_LAW]
+    lead = (own[::-1] or usual or choices)[0]
+    return limit.choice if limit and (lead.epochs or 0) > MOST_EPOCHS else lead
+
+
 def plan(
     store: Store,
     budget: Budget,
     names: Sequence[str],
     data: MeasuredData | None,
-    cost: float | None,
+    cluster: Cluster,
+    context_length: int = defaults.CONTEXT_LENGTH,
+    vocab_size: int | None = None,
 ) -> Plan:
     own = list(own_laws(store).values())
     laws = [find_law(store, name) for name in names]
@@ -126,10 +163,24 @@ def plan(
     sizes = [choice.params for choice in choices]
     pf_days = budget.flops and budget.flops / accounting.FLOPS_A_PF_DAY
     limited_by, verdict = planning.verdict(choices, limit, budget)
+    lead = _leading(choices, limit, bool(laws))
+    if data and not vocab_size:
+        family = family_of(store, data, context_length)
+    else:
+        usual = defaults.VOCAB_SIZE if lead.params > _TINY else defaults.BYTES_VOCAB_SIZE
+        family = Family(vocab_size or usual, context_length)
+    known = PUBLISHED | {law.name: law for law in own}
+    best = recommend(known[lead.law], lead, list(known.values()), budget, family, cluster)
+    if not best:
+        notes.append(
+            f"No run is recommended: no model with a vocabulary of {family.vocab_size:,} and whole"
+            f" steps comes near the choice of {lead.law}."
+        )
     return Plan(
+        recommendation=best,
         flops=budget.flops,
         pf_days=pf_days,
-        cost=cost,
+        cost=cluster.cost(budget.flops or 0),
         laws=choices,
         spread=max(sizes) / min(sizes),
         dataset=data,
@@ -140,17 +191,28 @@ def plan(
     )
 
 
+def trainer_settings(found: Plan) -> Row:
+    """The recommended run, under the names that `start_run` takes."""
+    best, data = found.recommendation, found.dataset
+    assert best
+    settings = {
+        "params": best.params,
+        "params_kind": best.params_kind,
+        **{key: getattr(best.shape, key) for key in ("n_layer", "d_model", "n_head")},
+        "vocab_size": best.vocab_size,
+        **vars(best.schedule),
+        "dataset": data and data.ref,
+        "tokenizer": data and data.tokenizer_revision,
+    }
+    return {key: value for key, value in settings.items() if value is not None}
+
+
 def design_study(
     store: Store, data: MeasuredData, flops: float | None, context_length: int, seeds: int
 ) -> Study:
-    from dataledger.text.tokens import Tokenizer
-
-    vocabulary = Tokenizer(
-        store.get(Pin(data.tokenizer, data.tokenizer_revision, None).file)
-    ).vocab_size
-    rows, share = study.runs(
-        study.Design(data.unique_tokens, vocabulary, flops, context_length, seeds)
-    )
+    family = family_of(store, data, context_length)
+    laws = [*PUBLISHED.values(), *own_laws(store).values()]
+    rows, share, tuned_by = study.grid(study.Design(data.unique_tokens, family, flops, seeds), laws)
     ref = Ref(data.revision, data.name)
     held_out = revisions.manifest(store, data.revision).stages["validation"]["documents"]
     common = {
@@ -158,10 +220,15 @@ def design_study(
         "dataset": str(ref),
         "tokenizer": data.tokenizer_revision[:16],
         "eval_set": f"{ref}:validation" if held_out else None,
-        "vocab_size": vocabulary,
+        "vocab_size": family.vocab_size,
         "val_loss": None,
     }
     notes = [f"Leakage: {data.audit}."]
+    notes.append(
+        f"Learning rates and B are by {tuned_by.name}."
+        if tuned_by
+        else "Learning rates and B are rules of thumb: no law of them reaches all these runs."
+    )
     if share < 1:
         notes.append(
             f"The data or the budget allows only {share:.1%} of the usual horizons, so the models"

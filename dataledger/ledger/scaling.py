@@ -17,6 +17,19 @@ from dataledger.quantities import Quantity
 from dataledger.scaling import defaults
 from dataledger.scaling.forms.form import Question
 
+_BULKY = ("samples", "residuals")
+_ENCODERS = {
+    ".yaml": msgspec.yaml.encode,
+    ".yml": msgspec.yaml.encode,
+    ".toml": msgspec.toml.encode,
+}
+
+
+def _write_settings(path: Path, settings: Row) -> None:
+    encode = _ENCODERS.get(path.suffix.lower())
+    data = encode(settings) if encode else msgspec.json.format(msgspec.json.encode(settings))
+    path.write_bytes(data)
+
 
 def _amounts(**given: Quantity | None) -> dict[str, float]:
     return {
@@ -46,13 +59,13 @@ class Scaling(Base):
     @public
     def laws(self) -> list[Row]:
         """The published laws and the ledger's fits, each with its source, kind of N and range."""
-        from dataledger.forecast.fits import own_laws
+        from dataledger.forecast.fits import own_laws, readable
         from dataledger.scaling.forms import FORMS
         from dataledger.scaling.laws import PUBLISHED
 
         return [
-            {key: value for key, value in msgspec.structs.asdict(law).items() if key != "samples"}
-            | {"formula": FORMS[law.form].formula}
+            {key: value for key, value in msgspec.structs.asdict(law).items() if key not in _BULKY}
+            | {"constants": readable(law), "formula": FORMS[law.form].formula}
             for law in (PUBLISHED | own_laws(self._store)).values()
         ]
 
@@ -108,10 +121,12 @@ class Scaling(Base):
         bootstraps: int = defaults.BOOTSTRAPS,
         seed: int = defaults.SEED,
         novel: bool = False,
+        flops: Quantity | None = None,
     ) -> Fit:
         """Fit a law to the finished runs that meet a SQL condition.
 
-        Its name then serves as a law.
+        Its name then serves as a law. With `flops`, it advises the run that would most narrow the
+        forecast for that budget.
         """
         from dataledger.forecast.fits import FitSpec, fit
         from dataledger.scaling.fitting import Resampling
@@ -119,10 +134,10 @@ class Scaling(Base):
         resampling = Resampling(
             quantities.count(bootstraps, "--bootstraps", 10), quantities.count(seed, "--seed", 0)
         )
+        budget = _amounts(flops=flops).get("flops")
+        spec = FitSpec(name, method, where, pool, base, resampling, novel, budget)
         with self._changing(), self._session() as sql:
-            return fit(
-                self._store, sql, FitSpec(name, method, where, pool, base, resampling, novel)
-            )
+            return fit(self._store, sql, spec)
 
     @public
     def plan(
@@ -143,14 +158,25 @@ class Scaling(Base):
         batch_tokens: Quantity | None = None,
         max_params: Quantity | None = None,
         novel: bool = False,
+        context_length: Quantity = defaults.CONTEXT_LENGTH,
+        vocab_size: Quantity | None = None,
+        out: PathLike | None = None,
+        record: str | None = None,
     ) -> Plan:
-        """How each law would spend `flops`, or gpus × days × gpu_flops × utilization.
+        """The run to spend `flops` on, or gpus × days × gpu_flops × utilization, and each law's.
 
-        With `loss` in place of a budget, the cheapest way to reach it.
+        With `loss` in place of a budget, the cheapest way to reach it. `out` is a new file for the
+        run's settings, and `record` names the run, to put the prediction on record for it.
         """
-        from dataledger.forecast.plans import plan
+        from dataledger.forecast import plans
         from dataledger.scaling.planning import Budget
+        from dataledger.scaling.recommending import Cluster
 
+        path = Path(out).expanduser() if out else None
+        if path:
+            self.refuse_inside(path)
+            if path.exists() or not path.parent.is_dir():
+                raise UsageError(f"{path} exists, or its folder does not. Name another file.")
         given = _amounts(
             flops=flops,
             loss=loss,
@@ -162,26 +188,34 @@ class Scaling(Base):
         cluster = _amounts(gpus=gpus, days=days, price=price, gpu_flops=gpu_flops)
         peak = cluster.get("gpu_flops", defaults.GPU_FLOPS)
         speed = peak * quantities.share(utilization, "--utilization")
-        budgets = ["flops" in given, "loss" in given, bool(gpus or days)]
-        if sum(budgets) != 1 or bool(gpus) != bool(days) or not speed:
+        budgets = ["flops" in given, "loss" in given, bool(days)]
+        if sum(budgets) != 1 or (days and not gpus) or not speed:
             raise UsageError("Give one budget: --flops, or --gpus with --days, or a target --loss.")
-        if gpus:
+        if days:
             given["flops"] = cluster["gpus"] * cluster["days"] * 86_400 * speed
-        hours = given.get("flops", 0) / speed / 3600
-        cost = cluster.get("price", 0) * hours or None
         data = self._measured(dataset, tokenizer, unique_tokens)
         if novel and not (data and data.novel_tokens):
             name = data.name if data else "REF"
             raise LedgerError(f"--novel needs a --dataset that `dataledger spans {name}` measured.")
         if data:
             given["unique_tokens"] = (novel and data.novel_tokens) or data.unique_tokens
-        return plan(
+        found = plans.plan(
             self._store,
             Budget(**given),
             [_name(law) for law in ([laws] if isinstance(laws, str | Fit) else laws)],
             data,
-            cost,
+            Cluster(speed, cluster.get("gpus"), cluster.get("price")),
+            quantities.count(context_length, "--context-length"),
+            None if vocab_size is None else quantities.count(vocab_size, "--vocab-size"),
         )
+        if (path or record) and not found.recommendation:
+            raise LedgerError(found.notes[-1])
+        if record and found.recommendation:
+            with self._changing():
+                plans.record(self._store, record, found.recommendation)
+        if path:
+            _write_settings(path, plans.trainer_settings(found))
+        return found
 
     @public
     def study(

@@ -16,6 +16,7 @@ class Law(Struct, frozen=True):
     """`basis` says what its losses were measured with, and `samples` are a fit's bootstrap draws.
 
     `companions` names the equations that hold only beside this law's own constants.
+    `residuals` has, for each run of a blend, its N, its tokens and its log loss above the law.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Law(Struct, frozen=True):
     note: str = ""
     samples: dict[str, list[float]] = {}
     companions: tuple[str, ...] = ()
+    residuals: list[list[float]] = []
 
 
 class Residual(TypedDict):
@@ -39,10 +41,37 @@ class Residual(TypedDict):
     error: float
 
 
+class Reach(Result, frozen=True):
+    """A backtest: a fit of the runs `reach` times smaller in compute predicts the largest.
+
+    `error` is their mean relative one, `coverage` the share inside the 90% interval, and `width`
+    that interval's over the loss.
+    """
+
+    reach: int
+    fitted: int
+    predicted: int
+    error: float
+    coverage: float
+    width: float
+
+
+class NextRun(Result, frozen=True):
+    """The run that would most narrow the interval at `for_flops`, and its width over the loss."""
+
+    for_flops: float
+    params: float
+    tokens: float
+    flops: float
+    width_now: float
+    width_after: float
+
+
 class Fit(Result, frozen=True, kw_only=True):
     """`intervals` are 90% ones; `scatter` is how far a run typically lies from the law, as a share.
 
     `unidentified` says what these runs cannot tell, and is empty if they identify the constants.
+    A default fit forecasts by the constants in `blend`; its `constants` describe the runs.
     """
 
     name: str
@@ -64,6 +93,9 @@ class Fit(Result, frozen=True, kw_only=True):
     warnings: list[str]
     where: str | None
     optima: list[list[float]] = []
+    blend: dict[str, float] = {}
+    reaches: list[Reach] = []
+    next_run: NextRun | None = None
     _brief = ("name", "method", "backtest_error")
 
 
@@ -91,6 +123,8 @@ class Prediction(Result, frozen=True, kw_only=True):
     fitted_range: Ranges = {}
     outside: dict[str, float] = {}
     warnings: list[str] = []
+    learning_rate: float | None = None
+    batch_tokens: float | None = None
     _brief = ("law", "loss", "loss_low", "loss_high")
 
 
@@ -143,6 +177,52 @@ class MeasuredData(Result, frozen=True, kw_only=True):
         return f"{self.name}@{self.revision}"
 
 
+class Shape(Result, frozen=True):
+    """A GPT-2 style model. `params` is the total, with tied embeddings."""
+
+    params: int
+    params_non_embedding: int
+    n_layer: int
+    d_model: int
+    n_head: int
+
+
+class Schedule(Result, frozen=True, kw_only=True):
+    context_length: int
+    batch_tokens: int
+    steps: int
+    learning_rate: float
+    lr_schedule: str
+    warmup_steps: int
+
+
+class Recommendation(Result, frozen=True, kw_only=True):
+    """A run that can be launched. `loss` is None if it lies too far outside the law's range.
+
+    `schedule_by` names the law of the learning rate and B, and is None for rules of thumb.
+    """
+
+    law: str
+    params: int
+    params_kind: str | None
+    shape: Shape
+    vocab_size: int
+    tokens: int
+    schedule: Schedule
+    schedule_by: str | None
+    schedule_outside: dict[str, float]
+    epochs: float | None
+    loss: float | None
+    loss_low: float | None
+    loss_high: float | None
+    outside: dict[str, float]
+    flops: float
+    gpu_hours: float
+    days: float | None
+    cost: float | None
+    _brief = ("law", "params", "tokens", "loss")
+
+
 class Plan(Result, frozen=True, kw_only=True):
     """`spread` is the largest N over the smallest; `limit` is model, data or compute."""
 
@@ -156,6 +236,7 @@ class Plan(Result, frozen=True, kw_only=True):
     notes: list[str]
     limit: str
     verdict: str
+    recommendation: Recommendation | None = None
     _brief = ("flops", "laws", "limit")
 
 

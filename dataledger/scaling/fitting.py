@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from dataledger.errors import LedgerError
-from dataledger.model.scaling import Residual
-from dataledger.scaling import loss_fits, optimum_fits, solver
+from dataledger.model.scaling import Law, Reach, Residual
+from dataledger.scaling import forecasting, loss_fits, optimum_fits, solver
+from dataledger.scaling.forms import FORMS
 from dataledger.scaling.forms.form import Constants
+from dataledger.scaling.intervals import interval
 from dataledger.scaling.laws import LOSS_METHODS
 from dataledger.scaling.loss_fits import Points
 from dataledger.scaling.optimum_fits import Curve
 from dataledger.scaling.solver import Array
 
-LEVEL = 0.9
 _FREE = {"auto": 4} | {name: len(method.bounds) for name, (_, method) in LOSS_METHODS.items()}
 _HELD_OUT, _NO_FLOOR = 0.1, 0.001
 _OUTLIER_SIGMAS, _OUTLIER_LEAST = 5, 0.02
+_TOO_GOOD = 0.1
+"""An outlier this far below the law is a slip, which must not be taken for the frontier."""
 _WIDEST = {
     "alpha": 3,
     "beta": 3,
@@ -39,7 +43,10 @@ class Resampling:
 
 @dataclass
 class Fitted:
-    """`backtest` has a row for each held-out point: predicted, observed and relative error."""
+    """`backtest` has a row for each held-out point: predicted, observed and relative error.
+
+    `blend` is the default fit's forecast, and `blended` the runs that it rests on.
+    """
 
     method: str
     form: str
@@ -51,6 +58,9 @@ class Fitted:
     outliers: list[Residual] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     optima: list[list[float]] = field(default_factory=list)
+    reaches: list[Reach] = field(default_factory=list)
+    blend: Law | None = None
+    blended: Points | None = None
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -64,12 +74,6 @@ class Fitted:
             if name in _WIDEST and high > _WIDEST[name] * low
         ]
         return self.doubts + wide
-
-
-def interval(estimate: float, draws: Array) -> tuple[float, float]:
-    """The middle LEVEL of the draws, widened if need be to hold the estimate."""
-    low, high = np.nanquantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-    return float(min(low, estimate)), float(max(high, estimate))
 
 
 def _compared(label: str, predicted: float, observed: float) -> Residual:
@@ -105,13 +109,21 @@ def _design_doubts(method: str, points: Points) -> list[str]:
     return doubts
 
 
-def fit_loss(
-    method: str, names: Sequence[str], points: Points, base: Constants, resampling: Resampling
-) -> Fitted:
-    """The backtest holds out the largest sizes, a tenth of the runs or more, and fits the rest.
+def _trial(method: str, points: Points, base: Constants, seed: int) -> Law | None:
+    """A quick fit of some of the runs, to be scored on the others."""
+    if _lacking(method, points):
+        return None
+    if method == "auto":
+        return forecasting.blended(points, seed=seed)
+    solved = loss_fits.solve(method, points, base)
+    samples = loss_fits.resampled(solved, points, forecasting.TRIAL_DRAWS, seed)
+    return forecasting.law_of(solved.model.form.name, solved.constants, samples, points)
 
-    `auto` takes its intervals from the fit with two exponents even when it ties them: that they are
-    equal is a bet, and the intervals must cover losing it.
+
+def fit_constants(method: str, points: Points, base: Constants, resampling: Resampling) -> Fitted:
+    """`auto` takes its intervals from the fit with two exponents even when it ties them.
+
+    That they are equal is a bet, and the intervals must cover losing it.
     """
     if cause := _lacking(method, points):
         raise LedgerError(f"These runs cannot identify the constants: {cause}.")
@@ -119,8 +131,7 @@ def fit_loss(
     if method == "auto" and not _lacking("parametric", points):
         varied = loss_fits.solve("parametric", points, base)
     samples = loss_fits.resampled(varied, points, resampling.draws, resampling.seed)
-    predicted = solved.loss(points)
-    errors = np.abs(np.log(predicted / points.loss))
+    errors = np.abs(np.log(solved.loss(points) / points.loss))
     scatter = 1.4826 * float(np.median(np.sort(errors)[_FREE[solved.method] :]))
     fitted = Fitted(
         solved.method, solved.model.form.name, solved.constants, samples, solved.objective, scatter
@@ -129,15 +140,32 @@ def fit_loss(
     floor = solved.constants.get("E", np.inf) / points.loss.min()
     if method != "repeated" and floor < _NO_FLOOR:
         fitted.doubts.append("the loss shows no sign of levelling off, so E is unknown")
-    far = [
-        row
-        for row in np.argsort(-errors)
-        if errors[row] > max(_OUTLIER_SIGMAS * scatter, _OUTLIER_LEAST)
+    return fitted
+
+
+def fit_loss(
+    method: str, names: Sequence[str], points: Points, base: Constants, resampling: Resampling
+) -> Fitted:
+    """The backtest holds out the largest sizes, a tenth of the runs or more, and fits the rest."""
+    fitted = fit_constants(method, points, base, resampling)
+    sizes = (points.params, points.tokens, points.unique)
+    predicted = FORMS[fitted.form].losses(fitted.constants, *sizes)
+    errors = np.log(predicted / points.loss)
+    far = np.abs(errors) > max(_OUTLIER_SIGMAS * (fitted.scatter or 0), _OUTLIER_LEAST)
+    fitted.outliers = [
+        _compared(names[row], predicted[row], points.loss[row])
+        for row in np.argsort(-np.abs(errors))
+        if far[row]
     ]
-    fitted.outliers = [_compared(names[row], predicted[row], points.loss[row]) for row in far]
+    sound = ~(far & (errors > _TOO_GOOD) & (method == "auto"))
+    if method == "auto":
+        fitted.blended = points[sound]
+        fitted.blend = forecasting.blended(fitted.blended, resampling.draws, resampling.seed)
+    trial = partial(_trial, method, base=base, seed=resampling.seed)
+    fitted.reaches = forecasting.by_reach(points[sound], trial)
     large = points.params >= 0.99 * np.quantile(points.params, 1 - _HELD_OUT, method="higher")
-    if not _lacking(method, points[~large]):
-        guessed = loss_fits.solve(method, points[~large], base).loss(points)
+    if smaller := trial(points[sound & ~large]):
+        guessed = FORMS[smaller.form].losses(smaller.constants, *sizes)
         fitted.backtest = [
             _compared(names[r], guessed[r], points.loss[r]) for r in np.flatnonzero(large).tolist()
         ]

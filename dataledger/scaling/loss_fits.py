@@ -1,4 +1,4 @@
-"""Fits of a loss formula to runs: parametric, tied, kaplan and repeated, and the default."""
+"""Fits of a loss formula to runs: parametric, tied, kaplan and repeated."""
 
 import math
 from dataclasses import dataclass
@@ -24,6 +24,10 @@ class Points:
     tokens: Array
     unique: Array
     loss: Array
+
+    @property
+    def flops(self) -> Array:
+        return 6 * self.params * self.tokens
 
     def __getitem__(self, rows: NDArray[np.generic]) -> "Points":
         return Points(*(column[rows] for column in vars(self).values()))

@@ -10,9 +10,9 @@ from dataledger.errors import LedgerError
 from dataledger.model.scaling import Choice, DataLimit, Law
 from dataledger.quantities import short
 from dataledger.scaling import accounting, defaults, kaplan
-from dataledger.scaling.fitting import interval
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.forms.form import Constants, Numbers
+from dataledger.scaling.intervals import band, interval
 from dataledger.scaling.predicting import outside
 
 _ABSURDLY_FEW = 100
@@ -30,7 +30,7 @@ class Budget:
     flops: float | None = None
     loss: float | None = None
     inference_tokens: float = 0
-    batch_tokens: float = defaults.BATCH_TOKENS
+    batch_tokens: float | None = None
     max_params: float | None = None
     unique_tokens: float | None = None
 
@@ -94,7 +94,8 @@ def _by_kaplans_optimum(
 
 
 def choose(law: Law, budget: Budget, unique: float = np.inf) -> Choice:
-    flops, batch = budget.flops or _least_flops(law, budget, unique), budget.batch_tokens
+    flops = budget.flops or _least_flops(law, budget, unique)
+    batch = budget.batch_tokens or defaults.BATCH_TOKENS
     if "optimum" in law.companions:
         params, loss, batch = _by_kaplans_optimum(law, budget, flops)
         tokens = flops / (6 * params)
@@ -109,7 +110,10 @@ def choose(law: Law, budget: Budget, unique: float = np.inf) -> Choice:
         draws = {name: np.asarray(values)[:, None] for name, values in law.samples.items()}
         varied = _spend(law, draws, budget, flops, unique)
         intervals = {"params": interval(params, varied[0]), "tokens": interval(tokens, varied[1])}
-        if loss:
+        if law.residuals:
+            found = band(law, params, tokens, unique)
+            intervals["loss"] = found.low.item(), found.high.item()
+        elif loss:
             intervals["loss"] = interval(loss, varied[2])
     epochs = tokens / budget.unique_tokens if budget.unique_tokens else None
     ratios = outside(law, params=params, tokens=tokens, flops=accounting.flops(params, tokens))

@@ -1,14 +1,14 @@
 """One law's answer for one run, with its range and its uncertainty."""
 
-import numpy as np
-
 from dataledger.errors import UsageError
 from dataledger.model.scaling import Law, Prediction
 from dataledger.quantities import short
 from dataledger.scaling import accounting, kaplan
-from dataledger.scaling.fitting import interval
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.forms.form import Answer, Question
+from dataledger.scaling.intervals import band
+
+ABSURDLY_FAR = 100
 
 
 def outside(law: Law, **values: float | None) -> dict[str, float]:
@@ -25,6 +25,10 @@ def beyond(ratios: dict[str, float]) -> str:
     return ", ".join(
         f"{name} {max(r, 1 / r):.3g}x {'above' if r > 1 else 'below'}" for name, r in ratios.items()
     )
+
+
+def too_far(ratios: dict[str, float]) -> bool:
+    return any(max(ratio, 1 / ratio) > ABSURDLY_FAR for ratio in ratios.values())
 
 
 def scale_warning(law: Law, tokenizer: str | None) -> str | None:
@@ -53,10 +57,9 @@ def _answer(law: Law, question: Question) -> Answer:
     tokens = question.tokens or 1.0
     sizes = (question.params or 1.0, tokens, question.unique_tokens or tokens)
     answer = Answer(loss=float(form.losses(law.constants, *sizes)))
-    if draws := {name: np.asarray(values) for name, values in law.samples.items()}:
-        answer["loss_low"], answer["loss_high"] = interval(
-            answer["loss"], form.losses(draws, *sizes)
-        )
+    if law.samples:
+        found = band(law, *sizes)
+        answer["loss_low"], answer["loss_high"] = found.low.item(), found.high.item()
     return answer
 
 
@@ -69,6 +72,11 @@ def predict(law: Law, question: Question) -> Prediction:
     if "loss" in answer:
         warnings.append(scale_warning(law, question.tokenizer))
         warnings.append(None if law.samples else "No interval is published with this law.")
+        if law.samples and not law.residuals:
+            warnings.append(
+                "This interval covers the constants alone, and real runs often fall outside it."
+                " That of a new default fit also covers the form's error and a run's noise."
+            )
     if "best_params" in answer:
         warnings.append("This law gives the best N for a budget, and no loss.")
     if epochs and epochs > 1.01 and FORMS[law.form].takes_tokens_as_new:

@@ -1,6 +1,7 @@
-"""Minimise a summed Huber loss on log values, for many starts or resamples at once."""
+"""Minimise a robust loss on log values, for many starts or resamples at once."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +12,34 @@ Residuals = Callable[[Array], Array]
 DELTA = 1e-3
 _NUDGE = 1e-6
 _STRIDES = (1.0, 3.0)
-_MOST_STEPS = 200
 
 
-def objective(residuals: Array, weights: Array | float = 1.0) -> Array:
+class Penalty(NamedTuple):
+    """What a residual costs, and the cost's slope over the residual, by which steps reweight it.
+
+    The rest says how closely a minimum is sought.
+    """
+
+    cost: Callable[[Array], Array]
+    pull: Callable[[Array], Array]
+    least_gain: float = 1e-7
+    most_steps: int = 200
+
+
+def _huber(residuals: Array) -> Array:
     size = np.abs(residuals)
-    each = np.where(size <= DELTA, size**2 / 2, DELTA * (size - DELTA / 2))
-    return np.asarray(np.nan_to_num((weights * each).sum(-1), nan=np.inf))
+    return np.where(size <= DELTA, size**2 / 2, DELTA * (size - DELTA / 2))
+
+
+HUBER = Penalty(_huber, lambda residuals: DELTA / np.maximum(np.abs(residuals), DELTA))
+
+
+def objective(residuals: Array, weights: Array | float = 1.0, penalty: Penalty = HUBER) -> Array:
+    return np.asarray(np.nan_to_num((weights * penalty.cost(residuals)).sum(-1), nan=np.inf))
 
 
 def minimise(
-    residuals: Residuals, starts: Array, weights: Array, bounds: Array
+    residuals: Residuals, starts: Array, weights: Array, bounds: Array, penalty: Penalty = HUBER
 ) -> tuple[Array, Array]:
     """Each row's best parameters and objective, by damped, reweighted Gauss-Newton steps.
 
@@ -31,15 +49,16 @@ def minimise(
     best, size = np.clip(starts, *bounds), starts.shape[1]
     damping, stalled = np.full(len(best), 1e-4), np.zeros(len(best), int)
     with np.errstate(all="ignore"):
-        value = objective(residuals(best), weights)
-        for _ in range(_MOST_STEPS):
+        value = objective(residuals(best), weights, penalty)
+        for _ in range(penalty.most_steps):
             if not len(rows := np.flatnonzero(stalled < 5)):
                 break
             here, before = best[rows], value[rows]
-            now = np.nan_to_num(residuals(here))
-            slopes = [(residuals(here + _NUDGE * unit) - now) / _NUDGE for unit in np.eye(size)]
-            jacobian = np.clip(np.nan_to_num(np.stack(slopes, 1)), -1e6, 1e6)
-            weighted = jacobian * (weights[rows] * DELTA / np.maximum(np.abs(now), DELTA))[:, None]
+            nudged = here[:, None] + _NUDGE * np.eye(size + 1, size, -1)
+            around = residuals(nudged.reshape(-1, size)).reshape(len(here), size + 1, -1)
+            now = np.nan_to_num(around[:, 0])
+            jacobian = np.clip(np.nan_to_num((around[:, 1:] - now[:, None]) / _NUDGE), -1e6, 1e6)
+            weighted = jacobian * (weights[rows] * penalty.pull(now))[:, None]
             downhill = -(weighted @ now[..., None])[..., 0]
             free = ~(
                 ((here <= bounds[0]) & (downhill < 0)) | ((here >= bounds[1]) & (downhill > 0))
@@ -49,13 +68,14 @@ def minimise(
             step = np.linalg.solve(curvature + ridge, (downhill * free)[..., None])[..., 0]
             for stride in _STRIDES:
                 trial = np.clip(here + stride * step, *bounds)
-                found = objective(residuals(trial), weights[rows])
+                found = objective(residuals(trial), weights[rows], penalty)
                 better = found < value[rows]
                 best[rows[better]], value[rows[better]] = trial[better], found[better]
             damping[rows] = np.clip(
                 damping[rows] * np.where(value[rows] < before, 0.2, 20), 1e-11, 1e6
             )
-            stalled[rows] = np.where(value[rows] < before * (1 - 1e-7), 0, stalled[rows] + 1)
+            gained = value[rows] < before * (1 - penalty.least_gain)
+            stalled[rows] = np.where(gained, 0, stalled[rows] + 1)
     return best, value
 
 

@@ -7,14 +7,13 @@ from matplotlib.colors import LogNorm
 
 from dataledger.forecast.fits import points_of
 from dataledger.model.run import RunDetails
-from dataledger.model.scaling import Law, Plan, Residual
+from dataledger.model.scaling import Plan, Residual
 from dataledger.model.values import JsonObject, Row
 from dataledger.quantities import short
 from dataledger.runs.checks import MOST_EPOCHS
 from dataledger.scaling import optimum_fits
-from dataledger.scaling.fitting import LEVEL
 from dataledger.scaling.forms import FORMS
-from dataledger.scaling.forms.form import Numbers
+from dataledger.scaling.intervals import band
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.scaling.loss_fits import Points
 from dataledger.views.drawing import BLUE, GREEN, GREY, ORANGE, PALE, chart, label, scale
@@ -83,16 +82,6 @@ def curve(axes: Axes, run: RunDetails) -> None:
     axes.xaxis.grid(False)
 
 
-def _band(
-    law: Law, params: Numbers, tokens: Numbers, unique: Numbers
-) -> tuple[Numbers, Numbers, Numbers]:
-    """The law's loss, and the ends of its interval."""
-    draws = {name: np.asarray(values)[:, None] for name, values in law.samples.items()}
-    varied = FORMS[law.form].losses(draws, params, tokens, unique)
-    low, high = np.nanquantile(varied, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
-    return FORMS[law.form].losses(law.constants, params, tokens, unique), low, high
-
-
 @chart(5, 3.5)
 def fit(axes: Axes, study: Training) -> None:
     """The fitted law with its interval, over the runs, for several model sizes"""
@@ -103,7 +92,7 @@ def fit(axes: Axes, study: Training) -> None:
     reach = [*seen.tokens, *(row["processed_tokens"] for row in foretold)]
     tokens = np.geomspace(min(reach) / 1.3, max(reach) * 1.5, 60)
     for size in sizes[np.unique(np.linspace(0, len(sizes) - 1, _MOST_LINES).round().astype(int))]:
-        (loss, low, high), colour = _band(study.law, size, tokens, tokens), _SHADES(norm(size))
+        (loss, low, high), colour = band(study.law, size, tokens, tokens), _SHADES(norm(size))
         axes.plot(tokens, loss, color=colour, lw=1.2, label=f"N = {short(size)}")
         axes.fill_between(tokens, low, high, color=colour, alpha=0.15, lw=0)
     axes.scatter(seen.tokens, seen.loss, 14, color=_SHADES(norm(seen.params)), zorder=3)

@@ -17,6 +17,7 @@ from dataledger.query import Session
 from dataledger.scaling import accounting, predicting
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.planning import Budget
+from dataledger.scaling.recommending import Cluster
 from dataledger.storage import files
 from dataledger.store import revisions
 from dataledger.store.journal import now
@@ -58,7 +59,7 @@ def _plan(store: Store, data: Dataset | None, flops: float) -> Plan | None:
             Budget(flops, unique_tokens=measured.unique_tokens if measured else None),
             (),
             measured,
-            None,
+            Cluster(),
         )
         if flops >= 1e3
         else None
@@ -80,6 +81,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
     )
     pages.filters |= {"n": number, "short": quantities.short, "beyond": predicting.beyond}
+    pages.tests["too_far"] = predicting.too_far
     pages.globals |= {"charts": charts, "forms": FORMS, "version": __version__}
     return pages.get_template("page.html")
 

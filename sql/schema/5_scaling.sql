@@ -13,7 +13,7 @@ CREATE TABLE internal.recorded (
 -- A row for each fitted law.
 CREATE VIEW fits AS SELECT
     name, -- The fit's name, which serves as a law.
-    fit->>'method' AS method, -- How it was fitted; for the default, the form that it chose.
+    fit->>'method' AS method, -- How it was fitted; for the default, the form of its readable constants.
     fit->'constants' AS constants, -- Its constants.
     (fit->'runs')::TEXT[] AS runs, -- The runs that it was fitted on.
     (fit->>'backtest_error')::DOUBLE AS backtest_error, -- Its mean absolute relative error on the largest runs, fitted without them.
@@ -28,13 +28,14 @@ FROM internal.fits QUALIFY number = max(number) OVER (PARTITION BY name);
 CREATE VIEW laws AS SELECT
     name, -- Its name.
     form, -- The family of its formula.
-    constants, -- Its constants.
+    constants, -- Its constants; for a default fit, those of its blend too.
     source, -- Its paper, or 'fit'.
     params_kind, -- The kind of N that it takes.
     ranges -- The least and the most of what it was fitted on.
 FROM internal.published
 UNION ALL
-SELECT name, details->>'form', constants, 'fit', details->>'params_kind', details->'ranges' FROM fits;
+SELECT name, if(len(json_keys(details->'blend')) > 0, 'blend', details->>'form'),
+  json_merge_patch(constants, coalesce(details->'blend', '{}')), 'fit', details->>'params_kind', details->'ranges' FROM fits;
 
 -- The loss formulas. c is a law's constants, n parameters, t tokens processed and u the unique ones.
 CREATE MACRO law_constant(c, name) AS json_extract_string(c, name)::DOUBLE;
@@ -44,6 +45,8 @@ CREATE MACRO repeats_worth(fresh, total, half_life) AS
   fresh * (1 + half_life * (1 - exp(-greatest(total / fresh - 1, 0) / half_life)));
 CREATE MACRO useful_params(c, u) AS u ** (law_constant(c, 'beta') / law_constant(c, 'alpha'))
   * (law_constant(c, 'alpha') * law_constant(c, 'A') / law_constant(c, 'beta') / law_constant(c, 'B')) ** (1 / law_constant(c, 'alpha'));
+CREATE MACRO coupled(model, data, k) AS
+  greatest(model, data) * (1 + (least(model, data) / greatest(model, data)) ** (1 / k)) ** k;
 -- Each module of dataledger/scaling/forms adds its own case.
 CREATE MACRO form_loss(form, c, n, t, u) AS CASE form
 {forms}

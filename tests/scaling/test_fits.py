@@ -49,8 +49,8 @@ def test_the_default_frees_exponents_that_clearly_differ(load, ledger):
 def test_intervals_hold_the_truth_about_nine_times_in_ten():
     held = []
     for seed in range(60):
-        fit = fitting.fit_loss(
-            "auto", [""] * len(N), simulated(0.005, seed), {}, fitting.Resampling(100, seed)
+        fit = fitting.fit_constants(
+            "auto", simulated(0.005, seed), {}, fitting.Resampling(100, seed)
         )
         held += [fit.intervals[name][0] <= TRUTH[name] <= fit.intervals[name][1] for name in TRUTH]
     assert 0.85 <= np.mean(held) <= 0.97
@@ -139,7 +139,7 @@ def test_repeated_data_runs(fit):
 
 @needs_shared
 @pytest.mark.parametrize(
-    ("method", "least", "most"), [("auto", 0, 0.01), ("parametric", 0.0246, 0.0248)]
+    ("method", "least", "most"), [("auto", 0, 0.015), ("parametric", 0.0246, 0.0248)]
 )
 def test_predicting_gadres_larger_runs(fit, ledger, method, least, most):
     errors, held, widths = [], [], []
@@ -156,7 +156,7 @@ def test_predicting_gadres_larger_runs(fit, ledger, method, least, most):
             held.append(found.loss_low <= run["val_loss"] <= found.loss_high)
             widths.append((found.loss_high - found.loss_low) / 2 / found.loss)
     assert len(errors) == 9 and least <= np.mean(errors) <= most
-    assert method != "auto" or (sum(held) >= 7 and np.mean(widths) < 0.06)
+    assert method != "auto" or (sum(held) >= 8 and np.mean(widths) < 0.06)
 
 
 def test_a_fit_in_which_size_does_not_matter_plans_nothing(ledger):

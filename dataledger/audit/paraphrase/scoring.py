@@ -12,7 +12,7 @@ from dataledger.audit.search import EXCERPT_BYTES, Reader
 from dataledger.engine.executor import Executor
 from dataledger.text.sentences import sentences
 
-LEXICAL_WEIGHT, NUMBERS_WEIGHT, THRESHOLD = 0.2, 0.1, 0.75
+LEXICAL_WEIGHT, NUMBERS_WEIGHT, THRESHOLD = 0.1, 0.2, 0.733
 """Chosen by benchmarks/paraphrase.py, for the default model."""
 FALSE_ALARMS = "1.0%"
 """What that benchmark measures on GSM8K test items, with its train questions in the corpus."""

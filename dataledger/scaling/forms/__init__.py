@@ -17,6 +17,8 @@ _MODULES = (
     "additive",
     "repeated",
     "batch_sweep",
+    "blend",
+    "hyperparameters",
 )
 FORMS: dict[str, Form] = {
     form.name: form for form in (importlib.import_module(f"{__name__}.{m}").FORM for m in _MODULES)

@@ -36,6 +36,8 @@ class Answer(TypedDict, total=False):
     best_params: float
     critical_batch: float
     least_unique_tokens: float
+    learning_rate: float
+    batch_tokens: float
 
 
 class Centre(NamedTuple):

@@ -1,0 +1,33 @@
+"""The default forecast: a weighted geometric mean of five fits. `scaling/blending.py` makes it."""
+
+from dataledger.lazy import np
+from dataledger.scaling.forms.form import Constants, Form, Numbers
+
+MEMBERS = ("tied", "free", "tied_coupled", "free_coupled", "floorless")
+"""A member's constants are named `<member>_E`, and so on for A, B, alpha, beta, k and share."""
+
+
+def member_loss(c: Constants, n: Numbers, t: Numbers) -> Numbers:
+    """E + ((A/N^alpha)^(1/k) + (B/D^beta)^(1/k))^k, arranged so that a small k cannot overflow."""
+    model, data = c["A"] / n ** c["alpha"], c["B"] / t ** c["beta"]
+    larger, smaller = np.maximum(model, data), np.minimum(model, data)
+    return c["E"] + larger * (1 + (smaller / larger) ** (1 / c["k"])) ** c["k"]
+
+
+def loss(c: Constants, n: Numbers, t: Numbers, u: Numbers) -> Numbers:
+    logarithm = 0
+    for member in MEMBERS:
+        own = {name: c[f"{member}_{name}"] for name in ("E", "A", "B", "alpha", "beta", "k")}
+        logarithm += c[f"{member}_share"] * np.log(member_loss(own, n, t))
+    return np.exp(logarithm)
+
+
+_TERM = "$m_share * ln($m_E + coupled($m_A / n ** $m_alpha, $m_B / t ** $m_beta, $m_k))"
+FORM = Form(
+    "blend",
+    "L = a blend of five fits, near E + A/N^alpha + B/D^beta",
+    loss,
+    f"exp({' + '.join(_TERM.replace('$m', '$' + member) for member in MEMBERS)})",
+    plans=True,
+    takes_tokens_as_new=True,
+)
