@@ -1,4 +1,4 @@
-"""Reworded benchmark items, planted inside the public corpus's documents: recall, false alarms, time.
+"""Reworded benchmark items, planted in the public corpus: recall, false alarms, time.
 
 The weights and the threshold are chosen on the even-numbered items of GSM8K and on US history.
 """
@@ -18,9 +18,10 @@ from dataledger.audit.paraphrase import scoring
 
 SETS = {
     "gsm8k/test.jsonl": "rephrase_gsm8k.jsonl",
-    "mmlu/sociology_test.csv": "sociology_test_rephrase_english_filtered_question.jsonl",
-    "mmlu/abstract_algebra_test.csv": "abstract_algebra_test_rephrase_english_filtered_question.jsonl",
-    "mmlu/high_school_us_history_test.csv": "high_school_us_history_test_rephrase_english_filtered_question.jsonl",
+    **{
+        f"mmlu/{subject}_test.csv": f"{subject}_test_rephrase_english_filtered_question.jsonl"
+        for subject in ("sociology", "abstract_algebra", "high_school_us_history")
+    },
     "humaneval/HumanEval.jsonl.gz": "humaneval_python.jsonl",
 }
 
@@ -103,10 +104,12 @@ def main():
         shares.append([item in hits for item in own])
         lexical = sum(hits.get(item, "paraphrase") != "paraphrase" for item in own) / len(own)
         print(
-            f"| {name} | {len(own)} | {sum(shares[-1]) / len(own):.1%} | {lexical:.1%} | {len(false) / len(texts):.1%} |"
+            f"| {name} | {len(own)} | {sum(shares[-1]) / len(own):.1%} | {lexical:.1%} |"
+            f" {len(false) / len(texts):.1%} |"
         )
     print(
-        f"odd GSM8K items: {sum(i % 2 for i in found[0]) / 659:.1%}, {sum(i % 2 for i in alarms[0]) / 659:.1%} false"
+        f"odd GSM8K items: {sum(i % 2 for i in found[0]) / 659:.1%},"
+        f" {sum(i % 2 for i in alarms[0]) / 659:.1%} false"
     )
     pooled = list(itertools.chain(*shares[:3]))
     target("GSM8K, sociology and algebra flagged", sum(pooled) / len(pooled), least=0.85)

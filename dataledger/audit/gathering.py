@@ -46,8 +46,8 @@ def read_suite(path: Path) -> list[Wanted]:
         suite = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), _Suite)
     except ValueError as error:
         raise InputError(
-            f'{path}: a suite is TOML, with a [[sets]] table for each benchmark. It has path = "...",'
-            f" and may have name, fields and encoding ({error})."
+            f"{path}: a suite is TOML, with a [[sets]] table for each benchmark. It has"
+            f' path = "...", and may have name, fields and encoding ({error}).'
         ) from None
     wanted = [Wanted(each) if isinstance(each, str) else each for each in suite.sets]
     for place, each in enumerate(wanted):
@@ -75,7 +75,7 @@ def _frozen(store: Store, spec: str) -> EvalSet | None:
 def resolve(
     store: Store, spec: str | Source, fields: Sequence[str], encoding: str
 ) -> list[EvalSet]:
-    """A hub dataset; a file, folder or glob; a set frozen earlier, by its name or hash; or a REF."""
+    """A hub dataset; a file, folder or glob; a set frozen earlier, by name or hash; or a REF."""
     if isinstance(spec, Source):
         return [from_files([spec], fields, encoding)]
     if splits := hub_sets.splits_of(spec):

@@ -150,7 +150,8 @@ def _print_backtest(found: Fit) -> None:
         heading("No backtest: too few runs are left without the largest.")
     if run := found.next_run:
         heading(
-            f"Next run: N = {short(run.params)} on {short(run.tokens)} tokens ({run.flops:.3g} FLOPs)"
+            f"Next run: N = {short(run.params)} on {short(run.tokens)} tokens"
+            f" ({run.flops:.3g} FLOPs)"
         )
         say(
             f"It would take the interval at {run.for_flops:.3g} FLOPs from {run.width_now:.1%} of"

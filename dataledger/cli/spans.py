@@ -43,7 +43,8 @@ def _print_spans(found: Spans) -> None:
         table(["places", "words", "first in", "text"], rows)
     share = found.repeated_words / max(found.words, 1)
     heading(
-        f"{found.repeated_words:,} of {found.words:,} words ({share:.2%}) lie in a repeated window of {found.window}."
+        f"{found.repeated_words:,} of {found.words:,} words ({share:.2%}) lie in a repeated"
+        f" window of {found.window}."
     )
     say(f"D = {found.unique_tokens:,} train tokens, of which {found.novel_tokens:,} are novel.")
     if found.repeated_words:

@@ -132,7 +132,7 @@ class Datasets(Base):
     ) -> Summary:
         """A child of the documents that meet a SQL condition, or of at most `tokens` in train.
 
-        `spans` then cuts its repeated passages, and `clean_splits` its held-out documents that leak.
+        `spans` then cuts repeated passages, and `clean_splits` the held-out documents that leak.
         """
         from dataledger.datasets.selection import derive
         from dataledger.datasets.spans.derived import derive_spans
@@ -158,7 +158,7 @@ class Datasets(Base):
     def spans(
         self, ref: RefLike, window: int = SPAN_WINDOW, *, tokenizer: PathLike | None = None
     ) -> Spans:
-        """Measure the words and tokens that lie in a window which also stands at an earlier place."""
+        """Measure the words and tokens in windows that also stand at an earlier place."""
         from dataledger.datasets.spans.measuring import measure_spans
 
         if not _LEAST_WINDOW <= window <= _MOST_WINDOW:

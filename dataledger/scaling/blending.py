@@ -1,4 +1,4 @@
-"""Fit the default forecast. docs/scaling.md gives the reasons, and benchmarks/fits.py the evidence."""
+"""Fit the default forecast. docs/scaling.md gives the reasons."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

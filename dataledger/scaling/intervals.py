@@ -59,7 +59,7 @@ def run_noise(law: Law, params: Array, tokens: Array) -> Array:
 def band(
     law: Law, params: Numbers, tokens: Numbers, unique: Numbers, form_error: float = FORM_ERROR
 ) -> Band:
-    """A fit's losses with their intervals. Only a blend's are those of a run, and not of the law."""
+    """A fit's losses with their intervals. Only a blend's are those of a real run."""
     params, tokens = np.broadcast_arrays(np.atleast_1d(params) * 1.0, np.atleast_1d(tokens) * 1.0)
     form = FORMS[law.form]
     draws = {name: np.asarray(values)[:, None] for name, values in law.samples.items()}

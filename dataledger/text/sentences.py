@@ -91,7 +91,7 @@ def _spaced(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def span_cuts(text: str, starts: Indexes, keepers: list[str], window: int) -> list[SpanCut]:
-    """Given the sorted first words of a text's repeated windows, and the document that keeps each."""
+    """`starts` are the repeated windows' first words, sorted, and `keepers` their documents."""
     repeated = np.zeros(len(words(Texts.of([text])).hashes), bool)
     for first, end in covered(starts, window).tolist():
         repeated[first:end] = True

@@ -66,7 +66,7 @@ def measured(
     probes: Probes,
     judged: pl.DataFrame,
 ) -> pl.DataFrame | None:
-    """Each candidate, with its cosines by words and by the model, and the numerals that it shares."""
+    """Each candidate, with its cosines by words and by the model, and its shared numerals."""
     queries = _queries(probes, judged)
     if queries.is_empty():
         return None

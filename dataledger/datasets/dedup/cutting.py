@@ -21,7 +21,7 @@ _CUT_ROWS = pa.schema([*REMOVALS, ("split", pa.string()), ("tokens", pa.int64())
 
 @dataclass(frozen=True)
 class Edit:
-    """What is `left` of a text. `cuts` is JSON. With a reason for its `removal`, none of it stays."""
+    """What is `left` of a text. `cuts` is JSON. With a `removal` reason, none of it stays."""
 
     left: str
     cuts: str

@@ -31,7 +31,7 @@ _SPLIT_SHIFT = np.uint64(60)
 
 @dataclass(frozen=True)
 class Search:
-    """The order of places is: pinned parts, the split, `generations` by input, more words, doc_id."""
+    """Places go by: pinned parts, the split, `generations` by input, more words, doc_id."""
 
     job: Job
     window: int
