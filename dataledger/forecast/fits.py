@@ -77,7 +77,9 @@ def own_laws(store: Store) -> dict[str, Law]:
 
 def readable(law: Law) -> dict[str, float]:
     """A law's constants without those of a blend's members."""
-    return {name: value for name, value in law.constants.items() if not name.startswith(MEMBERS)}
+    return {
+        name: value for name, value in law.constants.items() if not name.startswith(tuple(MEMBERS))
+    }
 
 
 def find_law(store: Store, name: str) -> Law:

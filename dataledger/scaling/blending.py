@@ -22,6 +22,13 @@ _PENALTY = solver.Penalty(
 )
 _FROM_NEARBY = _PENALTY._replace(most_steps=25)
 """For resamples, which start at the fit and only give a spread."""
+_BOUNDS = np.array([(-9, 2), (-9, 2), (-9, 2), (0.01, 2), (0.01, 2), (-2.5, 1.5)]).T
+"""The logs of E and of the two terms at the runs' centre, alpha, beta, and the log of k."""
+_STARTS: dict[bool, list[tuple[float, ...]]] = {
+    False: [(-1.5, -0.9, -0.9, 0.12, 0.12, 0), (-0.4, -1.8, -1.8, 0.35, 0.35, 0)],
+    True: [(0, -0.05, -0.2, 0.08, 0.1, 0), (0, -0.2, -0.2, 0.2, 0.2, 0)],
+}
+"""By whether the member is floorless."""
 _USUAL_EXPONENT = 0.27
 _PRIOR_SCALE = 1e-3
 """Priors enter as residuals, made so small that the penalty is still quadratic."""
@@ -48,71 +55,48 @@ class Blend(NamedTuple):
     samples: dict[str, Array]
 
 
-@dataclass(frozen=True)
-class _Member:
-    """Its parameters are the logs of E, A and B at the centre, its exponents, and the log of k."""
+def _constants(p: Array, centre: Centre) -> Constants:
+    """From the columns of _BOUNDS and then the member's traits, so that all are solved at once."""
+    tied, coupled, floorless = p[-3:] > 0
+    e, a, b = centre.loss * np.exp(p[:3])
+    alpha, beta = p[3], np.where(tied, p[3], p[4])
+    return {
+        "E": e * ~floorless,
+        "A": a * centre.params**alpha,
+        "B": b * centre.tokens**beta,
+        "alpha": alpha,
+        "beta": beta,
+        "k": np.where(floorless, beta, np.exp(p[5] * coupled)),
+    }
 
-    name: str
-    centre: Centre
 
-    @property
-    def exponents(self) -> int:
-        return 1 if self.name.startswith("tied") else 2
+def _solved(
+    points: Points, starts: Array, weights: Array, priors: Array, penalty: solver.Penalty
+) -> tuple[Array, Array]:
+    """`starts` and the results are by member and then by try, as `weights` may be.
 
-    @property
-    def coupled(self) -> bool:
-        return self.name.endswith("coupled")
+    Three priors follow the runs' residuals: usual exponents, equal ones, and k = 1.
+    """
+    centre, shape = centre_of(points), starts.shape[:2]
 
-    @property
-    def starts(self) -> Array:
-        if self.name == "floorless":
-            return np.array([[0, -0.05, -0.2, 0.08, 0.1], [0, -0.2, -0.2, 0.2, 0.2]])
-        return np.array(
-            [
-                [floor, term, term, *[exponent] * self.exponents, *[0] * self.coupled]
-                for floor, term, exponent in ((-1.5, -0.9, 0.12), (-0.4, -1.8, 0.35))
-            ]
-        )
+    def residuals(rows: Array) -> Array:
+        c = _constants(rows.T[..., None], centre)
+        runs = np.log(points.loss / blend.member_loss(c, points.params, points.tokens))
+        alpha, beta = (np.log(c[name] / _USUAL_EXPONENT) for name in ("alpha", "beta"))
+        departures = ((alpha + beta) / 2, alpha - beta, np.log(c["k"]) / 4)
+        return np.concatenate([runs, *(_PRIOR_SCALE * each for each in departures)], 1)
 
-    @property
-    def bounds(self) -> Array:
-        ends = [(-9, 2)] * 3 + [(0.01, 2)] * self.exponents + [(-2.5, 1.5)] * self.coupled
-        return np.array(ends, float).T
+    every = np.empty((*shape, len(points.loss) + 3))
+    every[..., :-3] = weights / weights.sum(-1, keepdims=True)
+    every[..., -3:] = 2 * priors[:, None, None] / _PRIOR_SCALE**2
+    found, costs = solver.minimise(
+        residuals, np.vstack([*starts]), np.vstack([*every]), _BOUNDS, penalty
+    )
+    return found.reshape(starts.shape), costs.reshape(shape)
 
-    def constants(self, p: Array) -> Constants:
-        e, a, b = self.centre.loss * np.exp(p[:3])
-        alpha, beta = p[3], p[2 + self.exponents]
-        k = np.exp(p[-1]) if self.coupled else np.ones_like(e)
-        if self.name == "floorless":
-            e, k = np.zeros_like(e), beta
-        a, b = a * self.centre.params**alpha, b * self.centre.tokens**beta
-        return {"E": e, "A": a, "B": b, "alpha": alpha, "beta": beta, "k": k}
 
-    def residuals(self, points: Points) -> solver.Residuals:
-        """Those of the runs, then of three priors: usual exponents, equal ones, and k = 1."""
-
-        def of(rows: Array) -> Array:
-            c = self.constants(rows.T[..., None])
-            runs = np.log(points.loss / blend.member_loss(c, points.params, points.tokens))
-            alpha, beta = (np.log(c[name] / _USUAL_EXPONENT) for name in ("alpha", "beta"))
-            priors = np.hstack([(alpha + beta) / 2, alpha - beta, np.log(c["k"]) / 4])
-            return np.hstack([runs, _PRIOR_SCALE * priors])
-
-        return of
-
-    def solved(
-        self,
-        points: Points,
-        starts: Array,
-        weights: Array,
-        prior: float,
-        penalty: solver.Penalty = _PENALTY,
-    ) -> tuple[Array, Array]:
-        held = 0 if self.name == "floorless" else 2 * prior / _PRIOR_SCALE**2
-        weights = np.broadcast_to(weights, (len(starts), len(points.loss)))
-        weights = weights / weights.sum(1, keepdims=True)
-        weights = np.hstack([weights, np.full((len(starts), 3), held)])
-        return solver.minimise(self.residuals(points), starts, weights, self.bounds, penalty)
+def _best(found: Array, costs: Array) -> Array:
+    return np.take_along_axis(found, costs.argmin(1)[:, None, None], 1)
 
 
 def above_frontier(points: Points) -> Array:
@@ -136,24 +120,26 @@ def run_weights(points: Points, recipe: Recipe) -> Array:
 
 def fit(points: Points, draws: int, seed: int, recipe: Recipe = SHIPPED) -> Blend:
     """Each member is fitted freely, to learn its misfit, and then with priors of that strength."""
-    weights, centre = run_weights(points, recipe), centre_of(points)
+    weights, members = run_weights(points, recipe), blend.MEMBERS.values()
+    starts = np.array([[[*row, *m] for row in _STARTS[m.floorless]] for m in members])
+    found, costs = _solved(points, starts, weights, np.zeros(len(members)), _PENALTY)
+    misfits = costs.min(1) + 1e-14
+    priors = recipe.prior * misfits * [not member.floorless for member in members]
+    starts = np.hstack([_best(found, costs), starts])
+    best = _best(*_solved(points, starts, weights, priors, _PENALTY))
     resamples = weights * solver.bootstrap_weights(len(weights), draws, seed)
-    rows, misfits = {}, np.empty(len(blend.MEMBERS))
-    for place, name in enumerate(blend.MEMBERS):
-        member = _Member(name, centre)
-        found, costs = member.solved(points, member.starts, weights, 0)
-        misfits[place] = costs.min() + 1e-14
-        prior = recipe.prior * misfits[place]
-        starts = np.vstack([found[costs.argmin()], member.starts])
-        found, costs = member.solved(points, starts, weights, prior)
-        best = found[costs.argmin()]
-        varied, _ = member.solved(points, np.tile(best, (draws, 1)), resamples, prior, _FROM_NEARBY)
-        for key, values in member.constants(np.vstack([best, varied]).T).items():
-            rows[f"{name}_{key}"] = values
+    varied, _ = _solved(points, best.repeat(draws, 1), resamples, priors, _FROM_NEARBY)
     shares = 1 / (1 + (misfits / misfits.min() / _OVERWHELMING) ** 4)
-    for name, share in zip(blend.MEMBERS, shares / shares.sum(), strict=True):
-        rows[f"{name}_share"] = np.full(1 + draws, share)
+    columns = {
+        **_constants(np.hstack([best, varied]).T, centre_of(points)),
+        "share": np.tile(shares / shares.sum(), (1 + draws, 1)),
+    }
+    named = {
+        f"{member}_{name}": values[:, place]
+        for place, member in enumerate(blend.MEMBERS)
+        for name, values in columns.items()
+    }
     return Blend(
-        {key: float(values[0]) for key, values in rows.items()},
-        {key: values[1:] for key, values in rows.items()},
+        {name: float(values[0]) for name, values in named.items()},
+        {name: values[1:] for name, values in named.items()},
     )

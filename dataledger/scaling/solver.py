@@ -11,7 +11,7 @@ Residuals = Callable[[Array], Array]
 """From rows of parameters to rows of residuals."""
 DELTA = 1e-3
 _NUDGE = 1e-6
-_STRIDES = (1.0, 3.0)
+_STRIDES = np.array([[1.0], [3.0]])
 
 
 class Penalty(NamedTuple):
@@ -35,7 +35,11 @@ HUBER = Penalty(_huber, lambda residuals: DELTA / np.maximum(np.abs(residuals), 
 
 
 def objective(residuals: Array, weights: Array | float = 1.0, penalty: Penalty = HUBER) -> Array:
-    return np.asarray(np.nan_to_num((weights * penalty.cost(residuals)).sum(-1), nan=np.inf))
+    return np.asarray(np.fmin((weights * penalty.cost(residuals)).sum(-1), np.inf))
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)
 
 
 def minimise(
@@ -43,21 +47,30 @@ def minimise(
 ) -> tuple[Array, Array]:
     """Each row's best parameters and objective, by damped, reweighted Gauss-Newton steps.
 
-    SciPy would solve the rows one at a time. A row ends once several steps in a
-    row gain next to nothing, relative to its objective, which is tiny in absolute terms.
+    SciPy would solve the rows one at a time. A row ends once several steps in a row gain next to
+    nothing, relative to its objective, which is tiny in absolute terms. Columns of `starts` beyond
+    those of `bounds` reach `residuals` as they are.
     """
-    best, size = np.clip(starts, *bounds), starts.shape[1]
+    best, size = starts.astype(float), bounds.shape[1]
+    best[:, :size] = best[:, :size].clip(*bounds)
+    nudges = _NUDGE * np.eye(size + 1, size, -1)
     damping, stalled = np.full(len(best), 1e-4), np.zeros(len(best), int)
+
+    def around(rows: NDArray[np.intp], places: Array) -> tuple[Array, Array]:
+        """The rows with each of some parameters in place of their own, and the residuals there."""
+        tried = np.repeat(best[rows, None], places.shape[1], 1)
+        tried[..., :size] = places
+        return tried, residuals(tried.reshape(-1, best.shape[1])).reshape(*places.shape[:2], -1)
+
     with np.errstate(all="ignore"):
         value = objective(residuals(best), weights, penalty)
         for _ in range(penalty.most_steps):
             if not len(rows := np.flatnonzero(stalled < 5)):
                 break
-            here, before = best[rows], value[rows]
-            nudged = here[:, None] + _NUDGE * np.eye(size + 1, size, -1)
-            around = residuals(nudged.reshape(-1, size)).reshape(len(here), size + 1, -1)
-            now = np.nan_to_num(around[:, 0])
-            jacobian = np.clip(np.nan_to_num((around[:, 1:] - now[:, None]) / _NUDGE), -1e6, 1e6)
+            here, before = best[rows, :size], value[rows]
+            _, nudged = around(rows, here[:, None] + nudges)
+            now = _finite(nudged[:, 0])
+            jacobian = _finite((nudged[:, 1:] - now[:, None]) / _NUDGE).clip(-1e6, 1e6)
             weighted = jacobian * (weights[rows] * penalty.pull(now))[:, None]
             downhill = -(weighted @ now[..., None])[..., 0]
             free = ~(
@@ -65,15 +78,13 @@ def minimise(
             )
             curvature = weighted @ jacobian.mT * free[:, None] * free[..., None]
             ridge = damping[rows, None, None] * np.eye(size) * (curvature + 1e-6)
-            step = np.linalg.solve(curvature + ridge, (downhill * free)[..., None])[..., 0]
-            for stride in _STRIDES:
-                trial = np.clip(here + stride * step, *bounds)
-                found = objective(residuals(trial), weights[rows], penalty)
-                better = found < value[rows]
-                best[rows[better]], value[rows[better]] = trial[better], found[better]
-            damping[rows] = np.clip(
-                damping[rows] * np.where(value[rows] < before, 0.2, 20), 1e-11, 1e6
-            )
+            step = np.linalg.solve(curvature + ridge, (downhill * free)[..., None]).mT
+            tried, found = around(rows, (here[:, None] + _STRIDES * step).clip(*bounds))
+            costs = objective(found, weights[rows, None], penalty)
+            better = costs.min(1) < before
+            best[rows[better]] = tried[better, costs.argmin(1)[better]]
+            value[rows] = np.minimum(costs.min(1), before)
+            damping[rows] = (damping[rows] * np.where(better, 0.2, 20)).clip(1e-11, 1e6)
             gained = value[rows] < before * (1 - penalty.least_gain)
             stalled[rows] = np.where(gained, 0, stalled[rows] + 1)
     return best, value

@@ -1,9 +1,26 @@
 """The default forecast: a weighted geometric mean of five fits. `scaling/blending.py` makes it."""
 
+from typing import NamedTuple
+
 from dataledger.lazy import np
 from dataledger.scaling.forms.form import Constants, Form, Numbers
 
-MEMBERS = ("tied", "free", "tied_coupled", "free_coupled", "floorless")
+
+class Traits(NamedTuple):
+    """Whether alpha = beta, whether k is free, and whether E = 0 and k = beta, as Kaplan has it."""
+
+    tied: bool = False
+    coupled: bool = False
+    floorless: bool = False
+
+
+MEMBERS = {
+    "tied": Traits(tied=True),
+    "free": Traits(),
+    "tied_coupled": Traits(tied=True, coupled=True),
+    "free_coupled": Traits(coupled=True),
+    "floorless": Traits(floorless=True),
+}
 """A member's constants are named `<member>_E`, and so on for A, B, alpha, beta, k and share."""
 
 
