@@ -40,7 +40,7 @@ def _loss(best: Recommendation) -> str:
     return f"{best.loss:.3f} {source}, on that law's own corpus and with no interval"
 
 
-def _print_recommendation(best: Recommendation, verdict: str) -> None:
+def _print_recommendation(best: Recommendation, limit: str) -> None:
     shape, schedule = best.shape, best.schedule
     kind = " non-embedding" if best.params_kind == "non-embedding" else ""
     say(f"Recommended: N = {short(best.params)}{kind} on {short(best.tokens)} tokens", bold=True)
@@ -55,7 +55,7 @@ def _print_recommendation(best: Recommendation, verdict: str) -> None:
         "epochs": short(best.epochs) if best.epochs else "unknown: give --dataset",
         "loss": _loss(best),
         "time": f"{short(best.gpu_hours)} GPU-hours{days}{cost}",
-        "limit": verdict,
+        "limit": f"the {limit}",
     }
     for label, text in lines.items():
         _paragraph(text, label)
@@ -82,9 +82,7 @@ def _row(choice: Choice, with_flops: bool) -> list[str]:
 
 def print_plan(found: Plan) -> None:
     if found.recommendation:
-        _print_recommendation(found.recommendation, found.verdict)
-    else:
-        _paragraph(found.verdict)
+        _print_recommendation(found.recommendation, found.limit)
     if found.flops:
         cost = f", costing {found.cost:,.0f}" if found.cost else ""
         heading(f"Each law for {found.flops:.3g} FLOPs ({found.pf_days:,.4g} PF-days){cost}")
@@ -106,3 +104,5 @@ def print_plan(found: Plan) -> None:
         heading("The best run on only that data")
         table(columns, [_row(limit.choice, not found.flops)])
         say(f"Unique data is worth having up to D = {short(limit.worthwhile_unique_tokens)}.")
+    click.echo()
+    _paragraph(found.verdict)

@@ -13,6 +13,8 @@ from dataledger.scaling.solver import Array
 
 _FRONTIER_BAND = 0.02
 """A run this far above the frontier, in log loss, counts half."""
+_HOPELESS = 0.1
+"""From here its weight falls so fast that a diverged run does not even add to the misfit."""
 _DELTA = 0.01
 _PENALTY = solver.Penalty(
     lambda residuals: _DELTA**2 * (np.hypot(1, residuals / _DELTA) - 1),
@@ -114,7 +116,8 @@ def above_frontier(points: Points) -> Array:
 
 def run_weights(points: Points, recipe: Recipe) -> Array:
     compute = points.params * points.tokens
-    nearness = 1 / (1 + (above_frontier(points) / _FRONTIER_BAND) ** 2)
+    above = above_frontier(points)
+    nearness = 1 / (1 + (above / _FRONTIER_BAND) ** 2 + (above / _HOPELESS) ** 6)
     return np.asarray((compute / compute.max()) ** recipe.power * nearness)
 
 

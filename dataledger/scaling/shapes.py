@@ -41,13 +41,14 @@ class Family:
 
     def nearest(self, params: float, kind: str | None, most: float | None) -> Shape | None:
         """The most usual shape that is close to N, else the closest. None if all are far off."""
-        shapes = [
-            self.shape(width, layers)
-            for width in (*WIDTHS, *_WIDER)
-            for layers in range(
-                max(2, _usual_layers(width) // 2), 3 * _usual_layers(width) // 2 + 1
-            )
-        ]
+        shapes = []
+        for width in (*WIDTHS, *_WIDER):
+            usual = self.shape(width)
+            a_layer = usual.params_non_embedding / usual.n_layer
+            wanted = usual.n_layer + (params - params_of(usual, kind)) / a_layer
+            least, deepest = max(2, usual.n_layer // 2), 3 * usual.n_layer // 2
+            depths = {min(max(whole(wanted), least), deepest) for whole in (math.floor, math.ceil)}
+            shapes += [self.shape(width, layers) for layers in depths]
 
         def rank(shape: Shape) -> tuple[float, float]:
             off = abs(math.log(params_of(shape, kind) / params))

@@ -45,8 +45,6 @@ CREATE MACRO repeats_worth(fresh, total, half_life) AS
   fresh * (1 + half_life * (1 - exp(-greatest(total / fresh - 1, 0) / half_life)));
 CREATE MACRO useful_params(c, u) AS u ** (law_constant(c, 'beta') / law_constant(c, 'alpha'))
   * (law_constant(c, 'alpha') * law_constant(c, 'A') / law_constant(c, 'beta') / law_constant(c, 'B')) ** (1 / law_constant(c, 'alpha'));
-CREATE MACRO coupled(model, data, k) AS
-  greatest(model, data) * (1 + (least(model, data) / greatest(model, data)) ** (1 / k)) ** k;
 -- Each module of dataledger/scaling/forms adds its own case.
 CREATE MACRO form_loss(form, c, n, t, u) AS CASE form
 {forms}

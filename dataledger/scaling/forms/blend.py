@@ -39,7 +39,8 @@ def loss(c: Constants, n: Numbers, t: Numbers, u: Numbers) -> Numbers:
     return np.exp(logarithm)
 
 
-_TERM = "$m_share * ln($m_E + coupled($m_A / n ** $m_alpha, $m_B / t ** $m_beta, $m_k))"
+_TERM = """$m_share * ln($m_E
+  + (($m_A / n ** $m_alpha) ** (1 / $m_k) + ($m_B / t ** $m_beta) ** (1 / $m_k)) ** $m_k)"""
 FORM = Form(
     "blend",
     "L = a blend of five fits, near E + A/N^alpha + B/D^beta",
