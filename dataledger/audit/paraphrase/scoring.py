@@ -14,7 +14,7 @@ from dataledger.text.sentences import sentences
 
 LEXICAL_WEIGHT, NUMBERS_WEIGHT, THRESHOLD = 0.1, 0.2, 0.733
 """Chosen by benchmarks/paraphrase.py, for the default model."""
-FALSE_ALARMS = "1.0%"
+FALSE_ALARMS = "1.7%"
 """What that benchmark measures on GSM8K test items, with its train questions in the corpus."""
 _LEAST_WORDS, _MOST_WORDS, _STEM_WORDS = 8, 250, 25
 _NUMERAL = r"\d+(?:[.,]\d+)*"
