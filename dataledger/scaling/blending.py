@@ -15,6 +15,8 @@ _FRONTIER_BAND = 0.02
 """A run this far above the frontier, in log loss, counts half."""
 _HOPELESS = 0.1
 """From here its weight falls so fast that a diverged run does not even add to the misfit."""
+_EXACT = 0.0025
+"""A scatter below that of any published sweep."""
 _DELTA = 0.01
 _PENALTY = solver.Penalty(
     lambda residuals: _DELTA**2 * (np.hypot(1, residuals / _DELTA) - 1),
@@ -114,17 +116,25 @@ def above_frontier(points: Points) -> Array:
     return np.asarray(loss - frontier)
 
 
-def run_weights(points: Points, recipe: Recipe) -> Array:
-    compute = points.params * points.tokens
-    above = above_frontier(points)
+def _run_weights(points: Points, starts: Array, recipe: Recipe) -> Array:
+    """Favouring large runs guards against a wrong form, at a price in noise.
+
+    So it fades out when one member fits small and large runs alike all but exactly.
+    """
+    above, power = above_frontier(points), recipe.power
     nearness = 1 / (1 + (above / _FRONTIER_BAND) ** 2 + (above / _HOPELESS) ** 6)
-    return np.asarray((compute / compute.max()) ** recipe.power * nearness)
+    count, free = nearness.sum() ** 2 / np.square(nearness).sum(), _BOUNDS.shape[1]
+    if count > 2 * free:
+        _, costs = _solved(points, starts, nearness, np.zeros(len(starts)), _PENALTY)
+        power *= min(1, 2 * costs.min() * count / (count - free) / _EXACT**2)
+    return np.asarray((points.flops / points.flops.max()) ** power * nearness)
 
 
 def fit(points: Points, draws: int, seed: int, recipe: Recipe = SHIPPED) -> Blend:
     """Each member is fitted freely, to learn its misfit, and then with priors of that strength."""
-    weights, members = run_weights(points, recipe), blend.MEMBERS.values()
+    members = blend.MEMBERS.values()
     starts = np.array([[[*row, *m] for row in _STARTS[m.floorless]] for m in members])
+    weights = _run_weights(points, starts, recipe)
     found, costs = _solved(points, starts, weights, np.zeros(len(members)), _PENALTY)
     misfits = costs.min(1) + 1e-14
     priors = recipe.prior * misfits * [not member.floorless for member in members]
