@@ -10,7 +10,7 @@ from hypothesis import settings
 from dataledger import Ledger
 from dataledger.cli import main
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]

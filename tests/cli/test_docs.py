@@ -42,6 +42,7 @@ def test_each_help_has_an_example_that_parses(path):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/walkthrough.md", "samples/study/README.md"])
+@pytest.mark.slow
 def test_the_commands_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     shutil.copytree(SAMPLES, tmp_path / "samples")
     monkeypatch.chdir(tmp_path)

@@ -38,10 +38,12 @@ def large(tmp_path_factory):
     return path, Ledger(folder / "l").ingest(path, "web", tokenizer="bytes", split="100").revision
 
 
+@pytest.mark.soak
 def test_seeded_kills(tmp_path):
     assert soak.soak(tmp_path, kills=4, seed=1) == {"ingest": 2, "audit": 1, "logging": 1}
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_every_process_and_the_rerun_resumes(ledger, large, ingest, caplog):
     process = started(ledger, large[0], "--workers=2")
     once_a_part_is_done(ledger, process)
@@ -56,6 +58,7 @@ def test_ctrl_c_stops_every_process_and_the_rerun_resumes(ledger, large, ingest,
     assert "Resumed" in caplog.text and not list(ledger.path.glob("scratch/*"))
 
 
+@pytest.mark.soak
 def test_gc_spares_a_running_ingest_and_clears_a_dead_one(ledger, large, ingest):
     process = started(ledger, large[0])
     once_a_part_is_done(ledger, process)
@@ -126,6 +129,7 @@ def test_an_input_that_changes_while_it_is_read(ingest, ledger, tmp_path, monkey
     assert ledger.datasets() == [] and ledger.verify().ok
 
 
+@pytest.mark.soak
 def test_four_ingests_at_once_all_land(ledger, tmp_path):
     paths = [jsonl(tmp_path / f"{n}.jsonl", [prose(n % 3), prose(9)]) for n in range(4)]
     processes = [started(ledger, path, f"--name={path.stem}") for path in paths]

@@ -11,7 +11,7 @@ from conftest import jsonl, prose
 from dataledger import Ledger
 
 pytest.importorskip("ray")
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.slow]
 INGEST = ["--name=web", "--tokenizer=bytes", "--split=90/5/5"]
 RAY = "--engine=ray"
 
@@ -68,6 +68,7 @@ def test_ray_gives_the_local_results(site, corpus, tmp_path):
     assert counted["stages"]["raw"]["tokens"] == 800
 
 
+@pytest.mark.soak
 def test_both_nodes_work_and_a_killed_worker_is_replaced(site, corpus, tmp_path):
     (files, _, local), nodes, killed = corpus, set(), False
     process = site.start(tmp_path, "ingest", files, *INGEST, RAY)

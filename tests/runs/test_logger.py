@@ -88,6 +88,7 @@ def test_only_rank_zero_writes(ledger, monkeypatch):
     assert not ledger.path.exists()
 
 
+@pytest.mark.soak
 def test_sixteen_loggers_beside_an_open_database(ingest, ledger):
     ingest(["a"])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -123,6 +124,7 @@ def test_finish_keeps_its_status(ledger):
     assert column(ledger, "SELECT (status, seconds) FROM runs") == [("failed", 0)]
 
 
+@pytest.mark.slow
 def test_the_data_is_measured_outside_the_training_process(ingest, ledger, tmp_path):
     for name in ("a", "b"):
         ingest([prose(n, 10) for n in range(20)] + [name], name, split="80/20/0")

@@ -46,6 +46,7 @@ def test_the_default_frees_exponents_that_clearly_differ(load, ledger):
     ]
 
 
+@pytest.mark.soak
 def test_intervals_hold_the_truth_about_nine_times_in_ten():
     held = []
     for seed in range(60):
@@ -141,6 +142,7 @@ def test_repeated_data_runs(fit):
 @pytest.mark.parametrize(
     ("method", "least", "most"), [("auto", 0, 0.015), ("parametric", 0.0246, 0.0248)]
 )
+@pytest.mark.slow
 def test_predicting_gadres_larger_runs(fit, ledger, method, least, most):
     errors, held, widths = [], [], []
     for corpus in ("c4_original", "rpj", "rw_original"):

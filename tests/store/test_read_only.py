@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 
+import pytest
 from conftest import jsonl, prose
 from reader import as_reader
 
@@ -33,6 +34,7 @@ def test_locks_keep_the_rules_of_nfs(ingest, ledger, monkeypatch):
     assert not ledger.gc()["busy"]
 
 
+@pytest.mark.slow
 def test_a_reader_audits_and_reports(ingest, ledger, tmp_path):
     ingest([prose(n) for n in range(20)], split="80/0/20")
     quiz = jsonl(tmp_path / "quiz.jsonl", [prose(n, 20) for n in range(20)])

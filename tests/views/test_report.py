@@ -47,6 +47,7 @@ def levels(report):
     }
 
 
+@pytest.mark.slow
 def test_the_verdict_follows_the_data(ingest, ledger, tmp_path):
     out = tmp_path / "report.html"
     ingest(SAMPLES / "corpus", "rough", dedup="off", pii="off")
@@ -98,6 +99,7 @@ def test_text_stays_text(ingest, ledger, opened, tmp_path):
 
 
 @pytest.mark.parametrize("width", [400, 1100])
+@pytest.mark.slow
 def test_a_study(ingest, ledger, opened, width):
     made = ingest(SAMPLES / "corpus")
     ledger.import_runs(STUDY)
