@@ -82,7 +82,7 @@ def test_a_suite_and_its_clean_items(ingest, cli, tmp_path):
     assert "[[sets]]" in cli("audit", "web", "--suite", suite, code=1)
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_a_reworded_item_is_a_suspect(ingest, ledger, cli, tmp_path):
     questions = [
         "A ferry leaves the island with 48 passengers, and 16 of them get off at the first pier. How many passengers are still on board?",

@@ -91,6 +91,7 @@ def test_a_workers_error_reaches_the_user_as_it_is(site, tmp_path):
     assert message.startswith(f"Error: {tmp_path}/a.jsonl: line 2") and "Traceback" not in message
 
 
+@pytest.mark.soak
 def test_inputs_shards_and_scratch_on_s3(site, corpus, tmp_path):
     if not site.s3_query:
         pytest.skip("MinIO, which serves S3, is not installed")

@@ -124,7 +124,7 @@ def test_finish_keeps_its_status(ledger):
     assert column(ledger, "SELECT (status, seconds) FROM runs") == [("failed", 0)]
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_the_data_is_measured_outside_the_training_process(ingest, ledger, tmp_path):
     for name in ("a", "b"):
         ingest([prose(n, 10) for n in range(20)] + [name], name, split="80/20/0")

@@ -116,7 +116,7 @@ def test_tensorboard(ledger, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["sqlite:///{}/mlflow.db", "file://{}/mlruns"])
-@pytest.mark.slow
+@pytest.mark.soak
 def test_mlflow(ledger, tmp_path, monkeypatch, form):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")

@@ -142,7 +142,7 @@ def test_repeated_data_runs(fit):
 @pytest.mark.parametrize(
     ("method", "least", "most"), [("auto", 0, 0.015), ("parametric", 0.0246, 0.0248)]
 )
-@pytest.mark.slow
+@pytest.mark.soak
 def test_predicting_gadres_larger_runs(fit, ledger, method, least, most):
     errors, held, widths = [], [], []
     for corpus in ("c4_original", "rpj", "rw_original"):

@@ -47,7 +47,7 @@ def levels(report):
     }
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_the_verdict_follows_the_data(ingest, ledger, tmp_path):
     out = tmp_path / "report.html"
     ingest(SAMPLES / "corpus", "rough", dedup="off", pii="off")
