@@ -62,13 +62,12 @@ def _print_recommendation(best: Recommendation, limit: str) -> None:
 
 
 def _row(choice: Choice, with_flops: bool) -> list[str]:
-    from dataledger.scaling.predicting import too_far
+    from dataledger.scaling.predicting import farthest, too_far
 
     name = choice.law if len(choice.law) <= _LONGEST_NAME else choice.law[: _LONGEST_NAME - 1] + "…"
     loss = f"{choice.loss:.3f}" if choice.loss else ""
     if bounds := choice.intervals.get("loss"):
         loss += f" ±{(bounds[1] - bounds[0]) / 2:.2g}"
-    farthest = max((max(ratio, 1 / ratio) for ratio in choice.outside.values()), default=0)
     return [
         name + ("*" if choice.params_kind == "non-embedding" else ""),
         short(choice.params),
@@ -76,7 +75,7 @@ def _row(choice: Choice, with_flops: bool) -> list[str]:
         "too far out" if loss and too_far(choice.outside) else loss,
         f"{choice.flops:.3g}" if with_flops else short(choice.tokens_per_param),
         short(choice.epochs) if choice.epochs else "",
-        f"{farthest:.3g}x" if farthest else "",
+        f"{farthest(choice.outside):.3g}x" if choice.outside else "",
     ]
 
 

@@ -40,7 +40,7 @@ def envelope(curves: Sequence[Curve]) -> Array:
 
 def budgets(points: Points) -> list[Array]:
     """The runs of each compute budget, by their positions."""
-    compute = np.log(6 * points.params * points.tokens)
+    compute = np.log(points.flops)
     order = np.argsort(compute)
     return np.split(order, np.flatnonzero(np.diff(compute[order]) > _SAME_BUDGET) + 1)
 
@@ -59,7 +59,7 @@ def valleys(points: Points) -> Array:
                 if a > 0
                 else sizes[lowest]
             )
-            found.append([np.log(6 * profile.params * profile.tokens).mean(), best])
+            found.append([np.log(profile.flops).mean(), best])
     return np.array(found).reshape(-1, 2)
 
 

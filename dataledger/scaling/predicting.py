@@ -27,8 +27,13 @@ def beyond(ratios: dict[str, float]) -> str:
     )
 
 
+def farthest(ratios: dict[str, float]) -> float:
+    """How many times outside the range, above or below; 0 if inside it."""
+    return max((max(ratio, 1 / ratio) for ratio in ratios.values()), default=0)
+
+
 def too_far(ratios: dict[str, float]) -> bool:
-    return any(max(ratio, 1 / ratio) > ABSURDLY_FAR for ratio in ratios.values())
+    return farthest(ratios) > ABSURDLY_FAR
 
 
 def scale_warning(law: Law, tokenizer: str | None) -> str | None:

@@ -127,7 +127,7 @@ def profiles(study: Training) -> list[Points]:
 def isoflop(axes: Axes, study: Training) -> None:
     """Loss by model size at fixed budgets of compute"""
     seen = points_of(study.basis, "loss")
-    compute = 6 * seen.params * seen.tokens
+    compute = seen.flops
     norm, tried = LogNorm(compute.min(), compute.max() * 1.5), profiles(study)
     axes.scatter(seen.params, seen.loss, 14, color=_SHADES(norm(compute)), zorder=3)
     if study.law and FORMS[study.law.form].loss:
@@ -142,7 +142,7 @@ def isoflop(axes: Axes, study: Training) -> None:
         axes.set_ylim(seen.loss.min() - margin, seen.loss.max() + margin)
     else:
         for group in tried[:: 1 + len(tried) // 12]:
-            order, budget = group.params.argsort(), 6 * group.params[0] * group.tokens[0]
+            order, budget = group.params.argsort(), group.flops[0]
             style = {"color": _SHADES(norm(budget)), "label": f"{budget:.1e} FLOPs"}
             axes.plot(group.params[order], group.loss[order], lw=1.2, **style)
     scale(axes.xaxis, "parameters", log=True)
