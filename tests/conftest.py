@@ -112,3 +112,22 @@ def hub(monkeypatch, tmp_path):
         huggingface_hub.HfFileSystem.clear_instance_cache()
         yield mock
         huggingface_hub.HfFileSystem.clear_instance_cache()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_empty_catalogue(tmp_path_factory):
+    """Creating the relations is half of a small test, so each ledger starts from one copy."""
+    from dataledger.store.catalogue import generations, stamp
+    from dataledger.store.root import Store
+
+    store, generate = Store(tmp_path_factory.mktemp("empty")), generations._generate
+    with store.writing():
+        made = stamp.stamp_now(store)
+        empty = generations.Generation(generate(store, made, None), made)
+
+    def from_empty(store, wanted, start):
+        return generate(store, wanted, start or (empty if wanted.schema == made.schema else None))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(generations, "_generate", from_empty)
+        yield

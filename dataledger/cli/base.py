@@ -1,10 +1,7 @@
-"""The root command, the options that commands share, and the one place errors become messages."""
+"""What the commands share: their options, and the way from a function to a command."""
 
-import errno
 import functools
 import inspect
-import logging
-import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import fields
@@ -13,79 +10,14 @@ from typing import Any
 import click
 
 from dataledger.cli import completion, output
-from dataledger.errors import LedgerError, UsageError
-from dataledger.execution import ENGINES, Execution, tune_process
+from dataledger.cli.root import Decorator, json_option, ledger_option, main
+from dataledger.errors import UsageError
+from dataledger.execution import ENGINES, Execution
 from dataledger.model.values import Json, JsonObject
-from dataledger.version import __version__
 
 FOUND_SOMETHING = 3
-Decorator = Callable[[Callable[..., Any]], Any]
+
 _EXECUTION = [field.name for field in fields(Execution)]
-
-
-class _Warnings(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        click.echo(output.safe(f"Warning: {record.getMessage()}"), file=sys.stderr)
-
-
-def _explained(error: Exception) -> str:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return (
-            f"The disk is full, or a quota is reached ({error}). The ledger is intact. Free some "
-            "space (`dataledger gc` may), and run the command again."
-        )
-    if isinstance(error, UnicodeError):
-        return f"An argument or a file name is not valid text in this locale ({error})."
-    return error.for_command_line if isinstance(error, LedgerError) else str(error)
-
-
-class _Root(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        logger, handler = logging.getLogger("dataledger"), _Warnings()
-        logger.addHandler(handler)
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:
-            raise
-        except (LedgerError, OSError, UnicodeError) as error:
-            click.echo(output.safe(f"Error: {_explained(error)}", lines=True), err=True)
-            ctx.exit(getattr(error, "exit_code", 1))
-        finally:
-            logger.removeHandler(handler)
-
-
-def _ledger_option() -> Decorator:
-    return click.option(
-        "--ledger",
-        "folder",
-        type=click.Path(file_okay=False),
-        metavar="DIR",
-        help="The ledger folder.  [default: $DATALEDGER_HOME, else ./.dataledger]",
-    )
-
-
-def _json_option() -> Decorator:
-    return click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-
-
-@click.group(
-    cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
-)
-@click.version_option(__version__, prog_name="dataledger")
-@_ledger_option()
-@_json_option()
-def main(folder: str | None, as_json: bool) -> None:
-    """Measure pre-training data, and join it to runs and scaling laws in SQL.
-
-    \b
-    Example:
-      dataledger ingest corpus/ --name web
-
-    \b
-    Shell completion (or zsh_source, fish_source):
-      eval "$(_DATALEDGER_COMPLETE=bash_source dataledger)"
-    """
-    tune_process()
 
 
 def options(*decorators: Decorator) -> Decorator:
@@ -153,7 +85,7 @@ def command(
 
         text, _, example = inspect.cleandoc(function.__doc__ or "").partition("\nExample:")
         made = group.command(name, help=text, epilog=f"\b\nExample:{example}")(run)
-        options(_json_option(), _ledger_option())(made)
+        options(json_option(), ledger_option())(made)
         completion.offer_names(made, of_runs=group is not main)
         return made
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dataledger.cli.base import Decorator, command, given, options, parallel
+from dataledger.cli.base import command, given, options, parallel
 from dataledger.cli.datasets import print_outcome
+from dataledger.cli.root import Decorator
 from dataledger.model.constants import DEFAULT_TOKENIZER, SPAN_WINDOW
 from dataledger.recipe import CHOICES, STEP_SETTINGS, Recipe
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dataledger.cli.base import command, given, main, options, pairs
+from dataledger.cli.base import command, given, options, pairs
 from dataledger.cli.output import cell, heading, say, table
+from dataledger.cli.root import main
 from dataledger.quantities import short
 from dataledger.runs.settings import SETTINGS, flag, literal
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dataledger.cli.base import Decorator, command, given
+from dataledger.cli.base import command, given
 from dataledger.cli.output import heading, print_json, safe, say, table
 from dataledger.cli.plan_output import print_plan
+from dataledger.cli.root import Decorator
 from dataledger.quantities import short
 from dataledger.runs.settings import PARAMS_KINDS
 from dataledger.scaling import defaults

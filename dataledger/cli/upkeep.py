@@ -23,7 +23,7 @@ def _print_verification(result: Verification) -> None:
     checked = (
         f"{result.records:,} journal records and {result.files:,} files ({result.bytes:,} bytes)"
     )
-    say(f"RunCheck {checked}. Problems: {len(result.problems) or 'none'}.")
+    say(f"Checked {checked}. Problems: {len(result.problems) or 'none'}.")
 
 
 @command(_print_verification, found=lambda result: not result.ok)

@@ -1,11 +1,9 @@
 """Token counts. A tally sums each shard's tokens by slice, so shared shards are counted once."""
 
 import json
-import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,11 +23,11 @@ from dataledger.store.root import Store
 from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import get_table, put_table
+from dataledger.text.batch import Texts
 from dataledger.text.paragraphs import without
 from dataledger.text.sentences import without_spans
-from dataledger.text.tokens import BYTES_REVISION, Tokenizer
+from dataledger.text.tokens import Tokenizer
 
-log = logging.getLogger(__name__)
 _WITHOUT: dict[str, Callable[[str, Json], str]] = {
     CUT_PARAGRAPHS: without,
     CUT_SPANS: without_spans,
@@ -46,8 +44,6 @@ _TOKENIZER = "tokenizer.json"
 
 def share_tokenizer(store: Store, pin: Pin, folder: Folder) -> None:
     """Put the tokenizer where workers, which may not see the ledger, will look for it."""
-    if pin.revision != BYTES_REVISION and version("tokenizers").startswith("0."):
-        log.warning("tokenizers 1.0 counts some thirty times faster than the installed version.")
     folder.write(_TOKENIZER, store.get(pin.file))
 
 
@@ -118,7 +114,7 @@ class Tally:
 
 def with_tokens(rows: pa.Table, tokenizer: Tokenizer) -> pa.Table:
     """The rows with a `tokens` column, null where the text is not kept."""
-    counts = tokenizer.count([text or "" for text in rows["text"].to_pylist()])
+    counts = tokenizer.count(Texts.of_arrow(rows["text"].fill_null("").combine_chunks()))
     cut = _after_cuts(rows)
     counts[list(cut)] -= tokenizer.count(list(cut.values()))
     return rows.append_column("tokens", pa.array(counts, mask=rows["text"].is_null().to_numpy()))

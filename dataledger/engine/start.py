@@ -4,21 +4,41 @@ import gc
 import importlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from importlib.abc import MetaPathFinder
+
+import pyarrow as pa
 
 from dataledger.engine.executor import Executor, R, T, TaskResult, call
 from dataledger.errors import LedgerError
-from dataledger.execution import ENVIRONMENT, Execution, tune_process
+from dataledger.execution import ENVIRONMENT, OWN_PROCESS, Execution, tune_process
 
 INLINE_BYTES = 12 << 20
 """Less text than this is done before a worker could start."""
 _HUGE_PAGES = {"GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")}
 """For workers: a tokenizer's tables are read at random, and small pages cost it a twentieth."""
+
+
+class _NoPandas(MetaPathFinder):
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _spare_pandas() -> None:
+    """Arrow imports pandas, if it is installed, to ask whether a list is a Series. It asks once."""
+    if os.environ.get(OWN_PROCESS):
+        sys.meta_path.insert(0, finder := _NoPandas())
+        try:
+            pa.array([])
+        finally:
+            sys.meta_path.remove(finder)
 
 
 def _start_worker(driver: int, module: str) -> None:
@@ -34,6 +54,7 @@ def _start_worker(driver: int, module: str) -> None:
     tune_process()
     # With psutil installed, loky would restart a worker that has grown by 300 MB: its kernels.
     vars(importlib.import_module("loky.process_executor"))["_USE_PSUTIL"] = False
+    _spare_pandas()
     importlib.import_module(module)
     gc.freeze()
 
@@ -63,6 +84,7 @@ def started(execution: Execution, size: float, module: str | None = None) -> Ite
 
     With no module they are threads, which suits short tasks that stay in Arrow and the kernels.
     """
+    _spare_pandas()
     if execution.engine == "ray":
         from dataledger.engine.ray_cluster import connected
 

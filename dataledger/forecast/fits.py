@@ -52,8 +52,12 @@ class FitSpec:
 
 
 def own_fits(store: Store) -> dict[str, FitEvent]:
-    """The newest fit of each name."""
-    return {event.name: event for event in store.journal.events(FitEvent)}
+    """The newest fit of each name, oldest first."""
+    fits: dict[str, FitEvent] = {}
+    for event in store.journal.events(FitEvent):
+        fits.pop(event.name, None)
+        fits[event.name] = event
+    return fits
 
 
 def own_laws(store: Store) -> dict[str, Law]:

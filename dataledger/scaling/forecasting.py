@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from msgspec.structs import replace
 
 from dataledger.model.scaling import Law, NextRun, Reach
 from dataledger.scaling import accounting, blending, intervals, planning
@@ -61,8 +62,8 @@ def by_reach(points: Points, fit: Callable[[Points], Law | None]) -> list[Reach]
     for reach in REACHES:
         small, large = split(points, reach)
         if rows and rows[-1].fitted == len(small.loss):
-            rows.pop()
-        if law := fit(small):
+            rows[-1] = replace(rows[-1], reach=reach)
+        elif law := fit(small):
             found = intervals.band(law, large.params, large.tokens, large.unique)
             rows.append(Reach(reach, len(small.loss), len(large.loss), *scored(found, large.loss)))
     return rows

@@ -84,7 +84,7 @@ def pin(store: Store, spec: str, *, keep: bool = True) -> Pin:
 
         try:
             if commit != _DEFAULT_COMMIT:
-                Tokenizer(data)
+                Tokenizer(data).check()
         except LedgerError as error:
             raise LedgerError(f"Tokenizer {spec!r} is {error}. {_OFFLINE}") from None
         if not keep:

@@ -10,8 +10,6 @@ from dataledger.text.batch import Texts
 from dataledger.text.kernel import Codes, Hashes, Indexes, kernel
 from dataledger.text.words import Runs, shingles, words
 
-SIGNATURE_BYTES = 4 * PERMUTATIONS
-
 
 @cache
 def _permutations() -> tuple[Codes, Codes]:

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from numpy.typing import NDArray
 
 from dataledger.errors import LedgerError
 from dataledger.execution import OWN_PROCESS
+from dataledger.text.batch import Texts
+from dataledger.text.byte_pairs import UNSURE, BytePairCounter
 
 BYTES_FILE = b'{"dataledger_tokenizer": "bytes", "ids": "UTF-8 bytes; 256 ends a document"}\n'
 """Stands for the built-in tokenizer, so that it has a revision like any other."""
@@ -19,35 +23,56 @@ _ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<|eos|>", "[EOS]"
 BYTES_REVISION = hashlib.sha256(BYTES_FILE).hexdigest()
 
 
+log = logging.getLogger(__name__)
+
+
+@cache
+def _warn_of_old_library() -> None:
+    log.warning(
+        "tokenizers 1.0 counts this tokenizer some thirty times faster, but transformers cannot use"
+        " it: `pipx install dataledger` gives the command an environment of its own."
+    )
+
+
 class Tokenizer:
-    """A tokenizer.json, or BYTES_FILE, ready to encode."""
+    """A tokenizer.json, or BYTES_FILE. Each way of encoding is set up when it is first used."""
 
     def __init__(self, file: bytes) -> None:
-        self._engine: Any = None
         self._file = file
         self._options: dict[str, bool] = {"add_special_tokens": False}
-        if file == BYTES_FILE:
-            return
+
+    def check(self) -> None:
+        """Raise if the library cannot load the file."""
+        _ = self._engine
+
+    @cached_property
+    def _counter(self) -> BytePairCounter | None:
+        return BytePairCounter.of(self._file.decode("utf-8-sig", "replace"))
+
+    @cached_property
+    def _engine(self) -> Any:
+        """The library's tokenizer; None for bytes."""
+        if self._file == BYTES_FILE:
+            return None
         import tokenizers
 
         try:
-            text = file.decode("utf-8-sig")
+            text = self._file.decode("utf-8-sig")
             if '"dropout"' in text and '"dropout": null' not in text.replace('":n', '": n'):
                 settings = json.loads(text)
                 settings["model"]["dropout"] = None
                 text = json.dumps(settings)
             loaded: Any = tokenizers.Tokenizer.from_str(text)
-            if hasattr(loaded, "compile"):
-                if os.environ.get(OWN_PROCESS):
-                    tokenizers.set_max_threads(1)
-                loaded.padding = loaded.truncation = None
-                self._engine = loaded.compile()
-                self._options["encode_special_tokens"] = True
-            else:
+            if not hasattr(loaded, "compile"):
                 loaded.no_padding()
                 loaded.no_truncation()
                 loaded.encode_special_tokens = True
-                self._engine = loaded
+                return loaded
+            if os.environ.get(OWN_PROCESS):
+                tokenizers.set_max_threads(1)
+            loaded.padding = loaded.truncation = None
+            self._options["encode_special_tokens"] = True
+            return loaded.compile()
         except Exception as error:  # The library raises plain Exception.
             raise LedgerError(f"not a tokenizer.json ({error})") from None
 
@@ -57,9 +82,20 @@ class Tokenizer:
         except Exception as error:
             raise LedgerError(f"The tokenizer cannot encode this text: {error}") from None
 
-    def count(self, texts: Sequence[str]) -> NDArray[np.int64]:
-        encoded = self._encode(texts) if self._engine else map(str.encode, texts)
-        return np.fromiter(map(len, encoded), np.int64, len(texts))
+    def count(self, texts: Sequence[str] | Texts) -> NDArray[np.int64]:
+        texts = texts if isinstance(texts, Texts) else Texts.of(texts)
+        if self._file == BYTES_FILE:
+            return np.diff(texts.offsets)
+        counts = self._counter.count(texts) if self._counter else np.full(len(texts), UNSURE)
+        if len(rows := np.flatnonzero(counts == UNSURE)):
+            if not self._counter and not self._is_compiled:
+                _warn_of_old_library()
+            counts[rows] = list(map(len, self._encode([texts[row].decode() for row in rows])))
+        return counts
+
+    @property
+    def _is_compiled(self) -> bool:
+        return not hasattr(self._engine, "no_padding")
 
     @property
     def vocab_size(self) -> int:
@@ -79,8 +115,9 @@ class Tokenizer:
 
     def model_inputs(self, texts: Sequence[str]) -> list[list[int]]:
         """Ids with the special tokens that a model expects around a text."""
+        engine = self._engine
         options = self._options | {"add_special_tokens": True}
-        return [list(each.ids) for each in self._engine.encode_batch(texts, **options)]
+        return [list(each.ids) for each in engine.encode_batch(texts, **options)]
 
     def end_of_document(self, token: str | int | None) -> int:
         """The id of a token given as text or as a number.

@@ -23,6 +23,11 @@ def commands(group=main, path=()):
             yield from commands(command, (*path, name))
 
 
+def test_the_help_lists_every_command():
+    listed = re.findall(r"^  ([a-z]+)  ", CliRunner().invoke(main, ["--help"]).output, re.M)
+    assert sorted(listed) == sorted(main.commands)
+
+
 def test_the_references_are_up_to_date():
     for name, text in runpy.run_path(ROOT / "scripts" / "make_reference.py")["pages"]().items():
         assert (ROOT / "docs" / name).read_text() == text, "run scripts/make_reference.py"

@@ -73,7 +73,7 @@ def measure(job: Job, reads: list[Read], found: Counter[str]) -> pa.Table:
         "minhash": signed(recipe, documents.words),
         "reason": documents.reasons,
         "row": [read.row for read in reads],
-        "tokens": loaded(job.scratch, job.tokenizer).count(documents.strings),
+        "tokens": loaded(job.scratch, job.tokenizer).count(documents.texts),
         "details": [
             xxh3_128_hexdigest("\0".join([v or "" for v in row]).encode()) for row in described
         ],

@@ -1,5 +1,6 @@
 """The default forecast: a weighted geometric mean of five fits. `scaling/blending.py` makes it."""
 
+import re
 from typing import NamedTuple
 
 from dataledger.lazy import np
@@ -39,13 +40,15 @@ def loss(c: Constants, n: Numbers, t: Numbers, u: Numbers) -> Numbers:
     return np.exp(logarithm)
 
 
-_TERM = """$m_share * ln($m_E
-  + (($m_A / n ** $m_alpha) ** (1 / $m_k) + ($m_B / t ** $m_beta) ** (1 / $m_k)) ** $m_k)"""
+_TERM = """$share * ln($E
+  + (($A / n ** $alpha) ** (1 / $k) + ($B / t ** $beta) ** (1 / $k)) ** $k)"""
+_OF_MEMBER = re.sub(r"\$(\w+)", r"law_constant(c, member || '_\1')", _TERM)
+
 FORM = Form(
     "blend",
     "L = a blend of five fits, near E + A/N^alpha + B/D^beta",
     loss,
-    f"exp({' + '.join(_TERM.replace('$m', '$' + member) for member in MEMBERS)})",
+    f"exp(list_sum([{_OF_MEMBER} FOR member IN {list(MEMBERS)}]))",
     plans=True,
     takes_tokens_as_new=True,
 )

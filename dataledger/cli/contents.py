@@ -1,0 +1,51 @@
+"""The commands as `--help` lists them, which needs none of their modules."""
+
+MODULES = (
+    "audit",
+    "datasets",
+    "export",
+    "ingest",
+    "report",
+    "runs",
+    "scaling",
+    "spans",
+    "sql",
+    "upkeep",
+)
+"""Importing one adds its commands."""
+
+SECTIONS = {
+    "Make datasets": {
+        "ingest": "Make a deduplicated, token-counted revision from files.",
+        "derive": "Make a child revision with some of a revision's documents.",
+        "export": "Write files that a trainer reads.",
+    },
+    "Measure them": {
+        "datasets": "List every named revision.",
+        "show": "Show a revision's funnel, composition and duplicates.",
+        "why": "Say what became of a record.",
+        "diff": "Show what changed between two revisions.",
+        "count": "Count tokens under another tokenizer.",
+        "spans": "Measure repeated passages.",
+        "audit": "Find evaluation items in a train split.",
+    },
+    "Runs and laws": {
+        "study": "Design a small scaling study.",
+        "run": "Record, import, compare and check training runs.",
+        "fit": "Fit a law to the runs.",
+        "laws": "List the published laws and your fits.",
+        "predict": "Predict a run's loss by one law.",
+        "plan": "Recommend one run for a budget.",
+    },
+    "Look": {
+        "report": "Write one HTML file: is the data ready, and what do the runs say.",
+        "sql": "Run read-only SQL, or a named query.",
+        "log": "List the journal's events.",
+    },
+    "Keep the ledger": {
+        "verify": "Check the journal and every stored file.",
+        "retire": "Give up a revision's documents.",
+        "gc": "Free retired shards and dead scratch.",
+        "rebuild": "Make ledger.duckdb again from the journal.",
+    },
+}
