@@ -4,7 +4,15 @@ from dataledger.errors import InputError, LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.lazy import datasketch
 from dataledger.ledger import Ledger
-from dataledger.model.results import Audit, Report, SetResult, Spans, Summary, Verification
+from dataledger.model.results import (
+    Audit,
+    Report,
+    SetResult,
+    Spans,
+    Summary,
+    Transfer,
+    Verification,
+)
 from dataledger.model.run import Comparison, RunCheck, RunDetails, RunImport
 from dataledger.model.scaling import Choice, Fit, Plan, Prediction, Study
 from dataledger.recipe import Recipe
@@ -32,6 +40,7 @@ __all__ = [
     "Spans",
     "Study",
     "Summary",
+    "Transfer",
     "UsageError",
     "Verification",
     "__version__",

@@ -75,6 +75,8 @@ class Recipe:
     paragraphs: bool = False
     spans: bool = False
     clean_splits: bool = False
+    holdout: str | None = None
+    """The revision whose validation and test are this one's. Every other document is train."""
     step_settings: Mapping[str, Json] = field(default_factory=dict, hash=False)
     """The settings of the steps that have no field above."""
 
@@ -122,7 +124,7 @@ class Recipe:
     @property
     def shares(self) -> list[float]:
         """The shares of train, validation and test; they sum to 1."""
-        return _shares(self.split)
+        return _shares("100" if self.holdout else self.split)
 
     @property
     def banding(self) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -72,6 +72,7 @@ class EvalSet:
     records: Sequence[readers.Record] = ()
     """One for each item, if it was read from files."""
     format: str = "jsonl"
+    encoding: str = "utf-8"
 
     @property
     def fields(self) -> list[str]:
@@ -184,7 +185,8 @@ def from_files(
 ) -> EvalSet:
     options = readers.Options(encoding, (*chosen, *QUESTION_NAMES, *record_fields.TEXT_NAMES))
     records = [record for source in sources for record in readers.records(source, options)]
-    return from_records(records, origin or remote.shown(sources[0].uri), chosen, sources[0].format)
+    found = from_records(records, origin or remote.shown(sources[0].uri), chosen, sources[0].format)
+    return replace(found, encoding=encoding)
 
 
 def from_documents(documents: pa.Table, name: str, ref: Ref) -> EvalSet:
@@ -229,6 +231,7 @@ def freezing(store: Store, each: EvalSet) -> list[Event]:
         origin=each.origin,
         unchecked_fields=each.unchecked_fields,
         questions_sha256=each.questions_sha256,
+        encoding=each.encoding,
         files=files,
     )
     return [event]

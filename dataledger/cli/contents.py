@@ -8,6 +8,7 @@ MODULES = (
     "report",
     "runs",
     "scaling",
+    "sharing",
     "spans",
     "sql",
     "upkeep",
@@ -41,6 +42,11 @@ SECTIONS = {
         "report": "Write one HTML file: is the data ready, and what do the runs say.",
         "sql": "Run read-only SQL, or a named query.",
         "log": "List the journal's events.",
+    },
+    "Share": {
+        "replay": "Rebuild a lineage from its recipe.",
+        "bundle": "Write the ledger's facts as one file.",
+        "pull": "Take what another ledger or a bundle has.",
     },
     "Keep the ledger": {
         "verify": "Check the journal and every stored file.",

@@ -217,7 +217,7 @@ def datasets(ledger: Ledger) -> list[Row]:
 @command(_print_summary)
 @click.argument("ref")
 @click.option("--tokenizer", metavar="T", help="Show the counts under this tokenizer.")
-@click.option("--recipe", is_flag=True, help="Print only the TOML that repeats it.")
+@click.option("--recipe", is_flag=True, help="Print only the TOML that `replay` takes.")
 def show(ledger: Ledger, ref: str, tokenizer: str | None, recipe: bool) -> Summary:
     """Show a revision's funnel, composition and duplicates.
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 _SPANS = f"Cut passages of {SPAN_WINDOW} words or more that stand at an earlier place too."
+_HOLDOUT = "Take REF's validation and test as they are, and keep what leaks them out of train."
 _CLEAN_SPLITS = "Remove from validation and test what train holds some of."
 
 
@@ -83,6 +84,7 @@ def _step_option(setting: Setting) -> Decorator:
 @_setting("--paragraphs", "Also cut paragraphs that repeat a kept one.", is_flag=True)
 @_setting("--spans", _SPANS, is_flag=True)
 @_setting("--clean-splits", _CLEAN_SPLITS, is_flag=True)
+@click.option("--holdout", metavar="REF", help=_HOLDOUT)
 @click.option("--store", metavar="URI", help="A shared folder or s3:// for shards and scratch.")
 @parallel
 def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings: Json) -> Summary:
@@ -103,6 +105,11 @@ def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings:
 @click.option("--name", required=True, metavar="NAME", help="The child's name.")
 @click.option("--where", metavar="SQL", help="Keep the rows of `documents` that meet this.")
 @click.option("--tokens", metavar="N", help="Keep at most this many train tokens; subsets nest.")
+@click.option(
+    "--tokenizer", metavar="T", help="What counts those.  [default: the revision's first]"
+)
+@click.option("--seed", metavar="N", help="Another seed gives another subset.  [default: 0]")
+@click.option("--holdout", metavar="REF", help=_HOLDOUT)
 @click.option("--spans", is_flag=True, help=_SPANS)
 @click.option("--clean-splits", is_flag=True, help=_CLEAN_SPLITS)
 @parallel
@@ -114,4 +121,4 @@ def derive(ledger: Ledger, **settings: Json) -> Summary:
       dataledger derive web --name web-10m --tokens 10M
       dataledger derive web --name web-once --spans --clean-splits
     """
-    return ledger.derive(**settings)
+    return ledger.derive(**given(**settings))

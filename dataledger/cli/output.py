@@ -6,6 +6,7 @@ import math
 import re
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import date
@@ -18,6 +19,7 @@ from dataledger.execution import Progress
 from dataledger.model.values import Json
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+COLUMNS = 100
 _UNLIMITED = 10_000
 _NUMERIC = re.compile(r"[-+±]?[\d,.]+(e[-+]?\d+)?[%kMBTx]?|")
 
@@ -37,6 +39,14 @@ def say(text: str = "", **style: Any) -> None:
 def heading(text: str) -> None:
     click.echo()
     say(text, bold=True)
+
+
+def paragraph(text: str, label: str = "") -> None:
+    start = f"  {label:<10}" if label else ""
+    for line in textwrap.wrap(
+        text, COLUMNS, initial_indent=start, subsequent_indent=" " * len(start)
+    ):
+        say(line)
 
 
 def clipped(text: str, most: int) -> str:

@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-import textwrap
 from typing import TYPE_CHECKING
 
 import click
 
-from dataledger.cli.output import heading, say, table
+from dataledger.cli.output import heading, paragraph, say, table
 from dataledger.quantities import short
 
 if TYPE_CHECKING:
     from dataledger.model.scaling import Choice, Plan, Recommendation
 
-_COLUMNS, _LONGEST_NAME = 100, 22
-
-
-def _paragraph(text: str, label: str = "") -> None:
-    start = f"  {label:<10}" if label else ""
-    for line in textwrap.wrap(
-        text, _COLUMNS, initial_indent=start, subsequent_indent=" " * len(start)
-    ):
-        say(line)
+_LONGEST_NAME = 22
 
 
 def _by(law: str, outside: dict[str, float]) -> str:
@@ -58,7 +49,7 @@ def _print_recommendation(best: Recommendation, limit: str) -> None:
         "limit": f"the {limit}",
     }
     for label, text in lines.items():
-        _paragraph(text, label)
+        paragraph(text, label)
 
 
 def _row(choice: Choice, with_flops: bool) -> list[str]:
@@ -93,10 +84,10 @@ def print_plan(found: Plan) -> None:
     click.echo()
     say(f"The laws' largest N is {found.spread:.3g} times their smallest. * marks non-embedding N.")
     for note in found.notes:
-        _paragraph(note)
+        paragraph(note)
     if data := found.dataset:
         click.echo()
-        _paragraph(
+        paragraph(
             f"{data.name}: D = {data.unique_tokens:,} ({data.tokenizer}). Leakage: {data.audit}."
         )
     if limit := found.data_limit:
@@ -104,4 +95,4 @@ def print_plan(found: Plan) -> None:
         table(columns, [_row(limit.choice, not found.flops)])
         say(f"Unique data is worth having up to D = {short(limit.worthwhile_unique_tokens)}.")
     click.echo()
-    _paragraph(found.verdict)
+    paragraph(found.verdict)

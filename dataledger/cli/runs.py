@@ -30,6 +30,9 @@ def run() -> None:
 _settings = options(
     click.option("--dataset", multiple=True, metavar="REF[=WEIGHT]", help="What it trained on."),
     *(click.option(flag(name), metavar=s.metavar, help=s.help) for name, s in SETTINGS.items()),
+    click.option(
+        "--loss", "losses", multiple=True, metavar="SET=X", help="The final loss on one more set."
+    ),
     click.option("--set", "config", multiple=True, metavar="KEY=VALUE", help="Any other setting."),
 )
 _checkpoints = click.option(
@@ -37,10 +40,11 @@ _checkpoints = click.option(
 )
 
 
-def _stated(config: tuple[str, ...], **settings: Json) -> JsonObject:
+def _stated(config: tuple[str, ...], losses: tuple[str, ...], **settings: Json) -> JsonObject:
     """--set KEY=VALUE goes into `config`, and into the setting of that name if there is one."""
     extra = pairs(config, "--set")
     known = {key: value for key, value in extra.items() if key in SETTINGS}
+    settings["losses"] = pairs(losses, "--loss") or None
     return known | given(**settings, config={key: literal(v) for key, v in extra.items()} or None)
 
 
@@ -83,6 +87,8 @@ def _print_run(found: RunDetails) -> None:
     )
     if found.epochs:
         _print_rows("Epochs", found.epochs, list(found.epochs[0])[1:])
+    if any(row["name"] not in found.run for row in found.losses):
+        _print_rows("Losses", found.losses, ["name", "eval_set", "metric", "value"])
     _print_rows("Checkpoints", found.checkpoints, ["step", "sha256", "path"])
     _print_curves(found.curves)
     if found.curves:
@@ -114,6 +120,23 @@ def amend(ledger: Ledger, name: str, **settings: Json) -> RunDetails:
       dataledger run amend 1b --val-loss 2.41
     """
     return ledger.amend_run(name, **_stated(**settings))
+
+
+def _print_archived(names: list[str]) -> None:
+    state = "In use again" if click.get_current_context().params["undo"] else "Archived"
+    say(f"{state}: {', '.join(names)}." if names else "Nothing changed.")
+
+
+@command(_print_archived, group=run)
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@click.option("--undo", is_flag=True, help="Bring them back.")
+def archive(ledger: Ledger, names: tuple[str, ...], undo: bool) -> list[str]:
+    """Hide junk runs from `runs` and from later fits. `archived_runs` lists them.
+
+    Example:
+      dataledger run archive smoke-test
+    """
+    return ledger.archive_run(*names, undo=undo)
 
 
 def _print_import(done: RunImport) -> None:

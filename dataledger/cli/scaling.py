@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dataledger.cli.base import command, given
-from dataledger.cli.output import heading, print_json, safe, say, table
+from dataledger.cli.output import heading, paragraph, print_json, safe, say, table
 from dataledger.cli.plan_output import print_plan
 from dataledger.cli.root import Decorator
 from dataledger.quantities import short
@@ -162,7 +162,39 @@ def _print_backtest(found: Fit) -> None:
         say("Give --flops, your budget, to see which further run would narrow its forecast most.")
 
 
+def _print_arms(found: Fit) -> None:
+    arms = found.comparisons
+    say(f"{found.name}: {len(found.runs):,} runs by {found.by}, on {found.metric}", bold=True)
+    rows = (
+        [
+            a.arm,
+            a.runs,
+            a.unique_tokens and short(a.unique_tokens),
+            *(f"{value:.3g}" for value in (a.multiplier, a.multiplier_low, a.multiplier_high)),
+            a.verdict,
+        ]
+        for a in arms
+    )
+    base = arms[0].baseline_unique_tokens
+    runs = len(found.runs) - sum(arm.runs for arm in arms)
+    first = [arms[0].baseline, runs, base and short(base), 1, None, None, "baseline"]
+    table(["arm", "runs", "D", "multiplier", "90% from", "to", "verdict"], [first, *rows])
+    for arm in arms:
+        click.echo()
+        paragraph(arm.statement)
+    click.echo()
+    paragraph(
+        f"Runs typically lie {found.scatter:.2%} from the joint law. Each arm's own law is"
+        f" {found.name}/ARM, which `plan --dataset` chooses."
+    )
+    for warning in found.warnings:
+        paragraph(warning)
+
+
 def _print_fit(found: Fit) -> None:
+    if found.comparisons:
+        _print_arms(found)
+        return
     method = "default" if found.blend else found.method
     say(
         f"{found.name}: {method} fit of {len(found.runs):,} runs ({_ranges(found.ranges)})",
@@ -217,12 +249,18 @@ def _print_fit(found: Fit) -> None:
 @_option("--bootstraps", "N", "Resamples for the intervals.", defaults.BOOTSTRAPS)
 @_option("--seed", "N", "The resampling's seed.", defaults.SEED)
 @_option("--flops", "C", "Your budget: says which further run would narrow its forecast most.")
+@_option(
+    "--metric", "M", "A name or an evaluation set in `run_losses`, or bits_per_byte.", "val_loss"
+)
+@_option("--by", "COLUMN", "Compare the arms that this column or key of `config` tells apart.")
+@_option("--baseline", "VALUE", "The arm that the others are compared with.")
 @_novel
 def fit(ledger: Ledger, **settings: Json) -> Fit:
     """Fit a law to the ledger's runs, with intervals and a backtest.
 
     Example:
       dataledger fit --name mine --where "dataset = 'web' AND epochs <= 4"
+      dataledger fit --name filters --by dataset --baseline base
     """
     return ledger.fit(**given(**settings))
 
@@ -257,7 +295,13 @@ def plan(ledger: Ledger, **settings: Json) -> Plan:
 
 
 @command(None)
-@_option("--dataset", "REF", "The dataset to train on.", required=True)
+@_option(
+    "--dataset",
+    "REF",
+    "The dataset to train on; repeat for the arms of an ablation.",
+    required=True,
+    multiple=True,
+)
 @_option("--flops", "C", "The budget for all the runs; by default, only the data limits them.")
 @_tokenizer
 @_option("--context-length", "N", "Tokens in a sequence.", defaults.CONTEXT_LENGTH)

@@ -18,16 +18,16 @@ from dataledger.audit.paraphrase.encoder import Encoder
 from dataledger.audit.probes import Probes, probes_of
 from dataledger.audit.search import search, shard_readers
 from dataledger.audit.sets import EvalSet
-from dataledger.datasets.derive import Selection, write_child
+from dataledger.datasets.derive import Drop, Selection, write_child
 from dataledger.engine.start import started
 from dataledger.errors import InputError, LedgerError
 from dataledger.execution import Execution
-from dataledger.model.constants import PARAPHRASE_MODEL, SPLITS
+from dataledger.model.constants import HELD_OUT, PARAPHRASE_MODEL, SPLITS
 from dataledger.model.events import AccessEvent, AuditEvent, Event
 from dataledger.model.manifest import Derivation, Ref
 from dataledger.model.results import Audit, Child, SetResult
 from dataledger.readers.source import Source
-from dataledger.recipe import AUDIT_RULE
+from dataledger.recipe import AUDIT_RULE, Recipe
 from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions
 from dataledger.store.root import Store
@@ -45,16 +45,16 @@ class AuditSpec:
     With an `encoder`, reworded items are looked for too.
     """
 
-    against: Sequence[str | Source]
-    fields: Sequence[str]
-    encoding: str
-    splits: bool
-    tolerance: float
-    purpose: str | None
+    against: Sequence[str | Source | EvalSet]
     execution: Execution
-    suite: Path | None
-    clean_items: Path | None
+    splits: bool
+    purpose: str | None
     encoder: Encoder | None
+    fields: Sequence[str] = ()
+    encoding: str = Recipe.encoding
+    tolerance: float = 0
+    suite: Path | None = None
+    clean_items: Path | None = None
 
 
 def _gather(store: Store, ref: Ref, spec: AuditSpec) -> tuple[list[EvalSet], list[str]]:
@@ -63,7 +63,10 @@ def _gather(store: Store, ref: Ref, spec: AuditSpec) -> tuple[list[EvalSet], lis
     own = {split: eval_sets.from_split(store, ref.of(split)) for split in held_out}
     found = [each for each in own.values() if each]
     for given in spec.against:
-        found += gathering.resolve(store, given, spec.fields, spec.encoding)
+        if isinstance(given, EvalSet):
+            found.append(given)
+        else:
+            found += gathering.resolve(store, given, spec.fields, spec.encoding)
     if spec.suite:
         for wanted in gathering.read_suite(spec.suite):
             found += gathering.of_suite(store, wanted, spec.fields, spec.encoding)
@@ -89,8 +92,16 @@ def _judge(
     verdicts = Counter(best["verdict"])
     answers = each.table["answers"].drop_null().to_pylist()
     identity = [ref.revision, ref.split, each.name, each.sha256, answers, AUDIT_RULE, model]
+    same = {"eval_set": each.name, "eval_sha256": each.sha256, "paraphrase_model": model}
+    inherited = [
+        audit.audit_id
+        for audit in store.journal.events(
+            AuditEvent, revision=ref.revision, split=ref.split, **same
+        )
+        if audit.inherited_from and audit.rule == AUDIT_RULE and audit.fields == each.fields
+    ]
     event = AuditEvent(
-        audit_id=sha256(canonical(identity))[:16],
+        audit_id=inherited[0] if inherited else sha256(canonical(identity))[:16],
         revision=ref.revision,
         split=str(ref.split),
         eval_set=each.name,
@@ -175,7 +186,7 @@ def _dropped(
 ) -> Ref:
     hashes = sorted({each.questions_sha256 or each.sha256 for each in found})
     derivation = Derivation(drop=hashes, rule=1)  # Fixed by format 1: the id covers the rows.
-    dropped = Selection(flagged, "contaminated", "it holds an evaluation item", derivation)
+    dropped = Selection([Drop(flagged, "contaminated", "it holds an evaluation item")], derivation)
     return write_child(store, ref, name, dropped, spec.execution).of(ref.split)
 
 
@@ -204,6 +215,8 @@ def audit(store: Store, ref: Ref, spec: AuditSpec, drop_to: str | None) -> Audit
     if drop_to is not None:
         revisions.check_name(drop_to)
         store.require_writable()
+        if ref.split in HELD_OUT and revisions.manifest(store, ref.revision).holdout:
+            raise LedgerError(f"{ref} is a shared held-out set, and nothing is dropped from it.")
     if spec.clean_items:
         store.refuse_inside(spec.clean_items)
     with store.writing():

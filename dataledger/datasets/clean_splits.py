@@ -16,7 +16,7 @@ from dataledger.audit.sets import from_documents, in_order
 from dataledger.datasets.counting import counting_pass
 from dataledger.datasets.dedup.keys import KeyTables
 from dataledger.datasets.dedup.verdicts import hand_out, kept_documents
-from dataledger.datasets.derive import Selection, write_child
+from dataledger.datasets.derive import Drop, Selection, write_child
 from dataledger.datasets.parts import Job, Part, of_shards
 from dataledger.datasets.spans.repeats import Search, by_document, find_repeats
 from dataledger.engine.executor import Executor
@@ -108,7 +108,6 @@ def derive_clean_splits(store: Store, parent: Ref, name: str, execution: Executi
         for part in parts
         if part.shard
     }
-    dropped = Selection(
-        rows, "contaminated", "train holds some of it", Derivation(clean_splits=True)
-    )
+    leaking = Drop(rows, "contaminated", "train holds some of it")
+    dropped = Selection([leaking], Derivation(clean_splits=True))
     return write_child(store, parent, name, dropped, execution)

@@ -1,7 +1,7 @@
 """A child revision: its parent less some documents. Shards that lose none are shared."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -12,6 +12,8 @@ from dataledger.datasets import counting
 from dataledger.datasets.commit import commit_revision, manifest_of
 from dataledger.datasets.counting import ShardCounter
 from dataledger.datasets.dedup.keys import KeyTables, key_tables
+from dataledger.datasets.inheritance import inherit
+from dataledger.datasets.parts import inherited_records
 from dataledger.datasets.write import Written, merged, write_rows
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
@@ -24,22 +26,53 @@ from dataledger.text.kernel import Indexes
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Selection:
-    """The rows to leave out, sorted, by shard hash; why; and what chose them."""
+ShardRows = dict[str, Indexes]
+"""Some rows of each shard, sorted, by its hash."""
 
-    rows: dict[str, Indexes]
+
+@dataclass(frozen=True)
+class Drop:
+    """Rows to leave out, and why."""
+
+    rows: ShardRows
     reason: str
     detail: str
+
+
+def all_rows(drops: Iterable[Drop]) -> ShardRows:
+    found: ShardRows = {}
+    for drop in drops:
+        for shard, rows in drop.rows.items():
+            found[shard] = np.union1d(found.get(shard, rows), rows)
+    return found
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What a child leaves out, and what chose that. A row goes for the first reason that it has.
+
+    With a `holdout`, the child gains that revision's validation and test.
+    """
+
+    drops: list[Drop]
     derivation: Derivation
+    holdout: Ref | None = None
+
+    def within(self, shard: Shard) -> "Selection":
+        key = shard.sha256
+        own = [replace(d, rows={key: d.rows[key]}) for d in self.drops if key in d.rows]
+        return replace(self, drops=own)
 
     def marked(self, shard: Shard, first: int, table: pa.Table) -> pa.Table:
         """Some of a shard's rows, with a `reason` on those that go."""
-        rows, goes = self.rows.get(shard.sha256, np.empty(0, np.int64)), np.zeros(len(table), bool)
-        start, stop = rows.searchsorted([first, first + len(table)])
-        goes[rows[start:stop] - first] = True
-        for name, value in (("reason", self.reason), ("detail", self.detail)):
-            table = table.append_column(name, pa.array([None, value]).take(goes.astype(np.int8)))
+        causes = np.zeros(len(table), np.int64)
+        for number, drop in reversed(list(enumerate(self.drops, 1))):
+            rows = drop.rows.get(shard.sha256, np.empty(0, np.int64))
+            start, stop = rows.searchsorted([first, first + len(table)])
+            causes[rows[start:stop] - first] = number
+        for name in ("reason", "detail"):
+            values = pa.array([None, *(getattr(drop, name) for drop in self.drops)], pa.string())
+            table = table.append_column(name, values.take(causes))
         return table
 
 
@@ -65,7 +98,8 @@ def child_lineage(parent: Manifest, derivation: Derivation, keys: KeyTables) -> 
         content_digest=keys.digest("contents", "contents"),
         parent=parent.revision,
         operation="derive",
-        recipe=parent.recipe,
+        recipe=parent.recipe
+        | ({"holdout": derivation["holdout"]} if "holdout" in derivation else {}),
         deduplication=msgspec.structs.replace(parent.deduplication, clusters=[]),
         inputs=parent.inputs,
         text_fields=parent.text_fields,
@@ -88,26 +122,33 @@ def write_child(
     """Commit the child under `name`. If nothing is cut, the name is given to the parent."""
     parent = parent.of(None)
     shards, before = revisions.shards(store, parent), revisions.manifest(store, parent.revision)
-    changed = [shard for shard in shards if len(dropped.rows.get(shard.sha256, ()))]
-    if not changed:
+    gone, holdout = all_rows(dropped.drops), dropped.holdout
+    changed = [shard for shard in shards if len(gone.get(shard.sha256, ()))]
+    if not changed and not holdout:
         return renamed(store, parent, name)
-    if sum(map(len, dropped.rows.values())) == before.documents:
+    if sum(map(len, gone.values())) == before.documents:
         raise LedgerError(f"No document of {parent} would be left, so no revision was made.")
+    offered = revisions.manifest(store, holdout.revision).held_out_shards if holdout else []
+    gained = [shard for shard in offered if shard.sha256 not in {s.sha256 for s in shards}]
     pin = before.tokenizer
-    with counting.counting_pass(store, changed, pin, execution, __name__) as (
+    with counting.counting_pass(store, changed or shards, pin, execution, __name__) as (
         executor,
         counter,
         spill,
     ):
-        tasks = [
-            (counter, s, replace(dropped, rows={s.sha256: dropped.rows[s.sha256]})) for s in changed
-        ]
-        rewritten = executor.map("write shards", _rewrite, tasks)
+        tasks = [(counter, shard, dropped.within(shard)) for shard in changed]
+        pieces = executor.map("write shards", _rewrite, tasks)
         same = [shard for shard in shards if shard not in changed]
-        tally = counting.tally_of(executor, store, counter, parent, same)
-        written = merged([Written(same, tally), *rewritten])
+        for owner, taken in ((holdout, gained), (parent, same)):
+            if owner:
+                tally = counting.tally_of(executor, store, counter, owner, taken)
+                pieces.insert(0, Written(taken, tally))
+        written = merged(pieces)
         with key_tables(spill, execution) as keys:
             keys.load("records", _records(counter.shard_files, shards, dropped))
+            keys.load("records", inherited_records(counter.shard_files, gained))
             lineage = child_lineage(before, dropped.derivation, keys)
         commit_revision(store, name, manifest_of(lineage, written, pin), written)
-    return Ref(lineage.revision, name)
+    child = Ref(lineage.revision, name)
+    inherit(store, parent, child, execution)
+    return child

@@ -122,3 +122,10 @@ def records_of(job: Job, parts: Sequence[Part]) -> Iterator[pa.Table]:
 def of_shards(shards: Iterable[Shard]) -> list[Part]:
     """Shards as parts that are read where they lie."""
     return numbered(Part(s.sha256[:32], s.rows, s.text_bytes, shard=s) for s in shards)
+
+
+def inherited_records(shard_files: ShardFiles, shards: Iterable[Shard]) -> Iterator[pa.Table]:
+    """Rows of the key tables' `records` for shards that a revision takes over as they are."""
+    for shard in shards:
+        for _, table in shard_files.read(shard, ["doc_id", "source_id", "split"]):
+            yield table.append_column("inherited", pa.repeat(True, len(table)))

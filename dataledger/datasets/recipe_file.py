@@ -1,15 +1,11 @@
 """Recipe files: TOML that describes an ingest of many sources."""
 
-import json
 import tomllib
 from dataclasses import fields
 from pathlib import Path
 
-import msgspec
-
 from dataledger.errors import InputError
-from dataledger.model.manifest import Manifest
-from dataledger.model.values import Json, JsonObject
+from dataledger.model.values import JsonObject
 from dataledger.recipe import INPUT_SETTINGS, PROVENANCE, STEP_SETTINGS, Recipe
 from dataledger.steps.step import strings
 
@@ -25,6 +21,8 @@ SETTINGS = (
     "store",
     "inputs",
 )
+OF_REPLAY = ("revision", "tokenizer_file", "earlier")
+"""What `replay` reads of a recipe, and `ingest` passes over."""
 _SINGULARS = {
     "text_field": "text_fields",
     "language": "languages",
@@ -54,8 +52,14 @@ def read(path: Path) -> JsonObject:
         )
 
     try:
-        stated = _keyed(tomllib.loads(path.read_text("utf-8-sig")), SETTINGS, path)
-        inputs = [_keyed(each, ("paths", *PER_INPUT), path) for each in stated.get("inputs", ())]
+        whole = tomllib.loads(path.read_text("utf-8-sig"))
+        if "derive" in whole:
+            raise InputError(f"{path} is of a derived revision: `dataledger replay` rebuilds it.")
+        stated = _keyed({k: v for k, v in whole.items() if k not in OF_REPLAY}, SETTINGS, path)
+        inputs = [
+            _keyed({k: v for k, v in each.items() if k != "sha256"}, ("paths", *PER_INPUT), path)
+            for each in stated.get("inputs", ())
+        ]
         stated["inputs"] = [
             each | {"paths": list(map(placed, strings(each["paths"])))} for each in inputs
         ]
@@ -68,36 +72,3 @@ def read(path: Path) -> JsonObject:
             f'{path}: each input must be an [[inputs]] table with paths = ["..."].'
         ) from None
     return stated
-
-
-def _line(key: str, value: Json) -> str:
-    broken = 2 if isinstance(value, list) and len(value) > 2 else None
-    return f"{key} = {json.dumps(value, ensure_ascii=False, indent=broken)}\n".replace(
-        "\x7f", "\\u007f"
-    )
-
-
-def render(name: str, manifest: Manifest) -> str:
-    """The recipe that repeats a revision from the same files."""
-    if manifest.derivation:
-        return (
-            f"# Derived, by `derive` or `audit --drop-to`, from\n# {manifest.parent}\n# with"
-            f" {json.dumps(manifest.derivation)}\n"
-        )
-    pin = manifest.tokenizer
-    tokenizer = f"{pin.name}@{pin.hub_commit}" if pin.hub_commit else pin.revision
-    top = {
-        "name": name,
-        "tokenizer": "bytes" if pin.name == "bytes" else tokenizer,
-        "parent": manifest.parent,
-        **manifest.recipe,
-        "algorithm": None,
-    }
-    text = "".join(_line(key, value) for key, value in top.items() if value not in (None, []))
-    groups: dict[str, list[str]] = {}
-    for each in map(msgspec.structs.asdict, manifest.own_inputs):
-        own = {key: each[key] for key in PER_INPUT if each[key] and each[key] != top.get(key)}
-        groups.setdefault("".join(_line(*pair) for pair in own.items()), []).append(each["uri"])
-    return text + "".join(
-        f"\n[[inputs]]\n{_line('paths', sorted(uris))}{own}" for own, uris in groups.items()
-    )

@@ -1,22 +1,40 @@
 """Choose a child's documents: by a SQL condition, and by a budget of train tokens."""
 
 import logging
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from dataledger.datasets import counting
 from dataledger.datasets.counting import ShardCounter
-from dataledger.datasets.derive import Selection, write_child
+from dataledger.datasets.derive import Drop, Selection, all_rows, write_child
+from dataledger.engine.start import started
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.model.manifest import Derivation, Pin, Ref, Shard
 from dataledger.query import Session
 from dataledger.store import revisions, sql_files, tokenizers
 from dataledger.store.root import Store
+from dataledger.store.shards import ShardFiles
 from dataledger.text.kernel import Hashes, Indexes
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SelectionSpec:
+    """`tokens` is a budget for train, counted with `tokenizer` and filled in the `seed`'s order."""
+
+    where: str | None = None
+    tokens: int | None = None
+    tokenizer: str | None = None
+    seed: int = 0
+    holdout: Ref | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.where or self.tokens or self.holdout)
 
 
 def _failing(sql: Session, ref: Ref, where: str) -> dict[str, Indexes]:
@@ -30,24 +48,33 @@ def _failing(sql: Session, ref: Ref, where: str) -> dict[str, Indexes]:
     return {PurePosixPath(file).stem: np.sort(rows.values.to_numpy()) for file, rows in pairs}
 
 
-def _weigh(task: tuple[ShardCounter, Shard]) -> tuple[Hashes, Indexes]:
+def _weigh(task: tuple[ShardCounter, Shard, int]) -> tuple[Hashes, Indexes]:
     """Each document's place in the one order that all subsets share, and its tokens."""
-    counter, shard = task
+    counter, shard, seed = task
     keys, tokens = [], []
     for _, rows in counter.shard_files.read(shard, ["doc_id", "text"]):
-        keys += [int(doc_id[:16], 16) for doc_id in rows["doc_id"].to_pylist()]
+        keys += [
+            xxh3_64_intdigest(doc_id.encode(), seed) if seed else int(doc_id[:16], 16)
+            for doc_id in rows["doc_id"].to_pylist()
+        ]
         tokens.append(counter.tokenizer.count(rows["text"].to_pylist()))
     return np.array(keys, np.uint64), np.concatenate(tokens)
 
 
 def _past_budget(
-    store: Store, ref: Ref, pin: Pin, most: int, gone: dict[str, Indexes], execution: Execution
+    store: Store,
+    ref: Ref,
+    pin: Pin,
+    most: int,
+    seed: int,
+    gone: dict[str, Indexes],
+    execution: Execution,
 ) -> dict[str, Indexes]:
-    """The train rows from the first, in the order of doc_id, that would pass the budget."""
+    """The train rows from the first, in the seed's order, that would pass the budget."""
     if not (shards := revisions.shards(store, ref.of("train"))):
         raise LedgerError(f"{ref} has no train document.")
     with counting.counting_pass(store, shards, pin, execution, __name__) as (executor, counter, _):
-        weighed = executor.map("count tokens", _weigh, [(counter, shard) for shard in shards])
+        weighed = executor.map("count tokens", _weigh, [(counter, shard, seed) for shard in shards])
     for shard, (_, counts) in zip(shards, weighed, strict=True):
         counts[gone.get(shard.sha256, [])] = 0
     keys, tokens = map(np.concatenate, zip(*weighed, strict=True))
@@ -65,28 +92,42 @@ def _past_budget(
     }
 
 
+def _for_holdout(store: Store, parent: Ref, holdout: Ref, execution: Execution) -> list[Drop]:
+    """The parent's own held-out documents go: they were never meant to be trained on."""
+    from dataledger.audit.search import shard_readers
+    from dataledger.datasets.holdout import DETAIL, REASON, leaking_rows
+
+    before, other = (revisions.manifest(store, ref.revision) for ref in (parent, holdout))
+    shared = {shard.sha256 for shard in other.held_out_shards}
+    own = {s.sha256: np.arange(s.rows) for s in before.held_out_shards if s.sha256 not in shared}
+    train = revisions.shards(store, parent.of("train"))
+    with started(execution, sum(shard.text_bytes for shard in train)) as executor:
+        leaking = leaking_rows(store, holdout, executor, shard_readers(ShardFiles.of(store), train))
+    return [Drop(own, "derived", "its split gave way to --holdout"), Drop(leaking, REASON, DETAIL)]
+
+
 def derive(
-    store: Store,
-    sql: Session,
-    parent: Ref,
-    name: str,
-    where: str | None,
-    tokens: int | None,
-    execution: Execution,
+    store: Store, sql: Session, parent: Ref, name: str, spec: SelectionSpec, execution: Execution
 ) -> Ref:
-    revisions.shards(store, parent)
-    pin = tokenizers.chosen(store, parent.revision, None)
-    rows = _failing(sql, parent, where) if where else {}
-    derivation: Derivation = {"where": where and where.strip()}
-    if tokens:
-        derivation |= {"tokens": tokens, "tokenizer_revision": pin.revision}
-        for key, more in _past_budget(store, parent, pin, tokens, rows, execution).items():
-            rows[key] = np.union1d(rows.get(key, more), more)
-    detail = " and ".join(["--where"] * bool(where) + ["--tokens"] * bool(tokens))
-    return write_child(
-        store,
-        parent,
-        name,
-        Selection(rows, "derived", f"left out by {detail}", derivation),
-        execution,
+    shards, before = revisions.shards(store, parent), revisions.manifest(store, parent.revision)
+    pin = tokenizers.chosen(store, parent.revision, spec.tokenizer)
+    counting.ensure_count(store, parent, pin, execution)
+    derivation: Derivation = {"where": spec.where and spec.where.strip()}
+    holdout = spec.holdout if spec.holdout and spec.holdout.revision != before.holdout else None
+    drops = _for_holdout(store, parent, holdout, execution) if holdout else []
+    if holdout:
+        derivation["holdout"] = holdout.revision
+    rows = _failing(sql, parent, spec.where) if spec.where else {}
+    if holdout or before.holdout:
+        rows = {s.sha256: rows[s.sha256] for s in shards if s.split == "train" and s.sha256 in rows}
+    detail = "left out by " + " and ".join(
+        ["--where"] * bool(spec.where) + ["--tokens"] * bool(spec.tokens)
     )
+    drops.append(Drop(rows, "derived", detail))
+    if spec.tokens:
+        derivation |= {"tokens": spec.tokens, "tokenizer_revision": pin.revision}
+        derivation |= {"seed": spec.seed} if spec.seed else {}
+        gone = all_rows(drops)
+        past = _past_budget(store, parent, pin, spec.tokens, spec.seed, gone, execution)
+        drops.append(Drop(past, "derived", detail))
+    return write_child(store, parent, name, Selection(drops, derivation, holdout), execution)

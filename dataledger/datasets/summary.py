@@ -5,12 +5,12 @@ import json
 import re
 from collections import Counter
 
-from dataledger.datasets import recipe_file
 from dataledger.datasets.coverage import coverage, personal_data
+from dataledger.datasets.replay.recipe import render
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.model.constants import REPEATED_SPANS, SPLITS
-from dataledger.model.events import CountEvent, NameEvent
+from dataledger.model.events import CountEvent
 from dataledger.model.manifest import Manifest, Ref
 from dataledger.model.results import Diff, Distributions, Summary
 from dataledger.model.values import Row
@@ -25,13 +25,9 @@ _MOST_WORDS_DIFFED = 20_000
 
 
 def _split_audits(store: Store, manifest: Manifest) -> dict[str, Row | None]:
-    """An audit names a split by the name that its revision was given under."""
-    names = {event.name for event in store.journal.events(NameEvent, revision=manifest.revision)}
     found: dict[str, Row | None] = {s: None for s in SPLITS[1:] if manifest.stages[s]["documents"]}
     for audit in revisions.standing_audits(store, manifest.revision):
-        name, _, split = audit.eval_set.rpartition(":")
-        name, _, prefix = name.partition("@")
-        if split in found and name in names and manifest.revision.startswith(prefix):
+        if (split := revisions.own_split(store, audit)) and split in found:
             found[split] = {
                 key: getattr(audit, key) for key in ("items", "leaked", "partial", "unchecked")
             }
@@ -60,7 +56,7 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         depleted_sources=sql.ask("summary.depleted", **key),
         composition=composition,
         manifest=json.loads(store.get(revisions.manifest_file(store, ref.revision))),
-        recipe_file=recipe_file.render(ref.name, manifest),
+        recipe_file=render(store, ref),
         coverage=coverage(store, sql, lineage),
         personal_data=personal_data(lineage),
         novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),

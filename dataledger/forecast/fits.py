@@ -1,32 +1,34 @@
 """Fit a law to the ledger's runs, and keep it with the runs that it rests on."""
 
-import json
 import math
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from dataledger.errors import LedgerError, UsageError
-from dataledger.model.events import Event, FitEvent, encoded
-from dataledger.model.scaling import Fit, Law
-from dataledger.model.values import Row, storable
+from dataledger.forecast import ablations
+from dataledger.forecast.fitted_runs import (
+    LOSS,
+    basis_of,
+    points_of,
+    selected,
+    with_metric,
+    with_novel_tokens,
+)
+from dataledger.forecast.own_laws import Kept, datasets_of, find_law, keep, readable
+from dataledger.model.scaling import Fit
+from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.runs.checks import MOST_EPOCHS
-from dataledger.runs.details import loss_basis
 from dataledger.runs.pinning import evaluated_by_texts
 from dataledger.scaling import fitting, forecasting, tuning
 from dataledger.scaling.fitting import Fitted, Resampling
-from dataledger.scaling.forms.blend import MEMBERS
 from dataledger.scaling.laws import ALIASES, METHODS, PUBLISHED
-from dataledger.scaling.loss_fits import Points
 from dataledger.scaling.optimum_fits import Curve
-from dataledger.storage.files import canonical
-from dataledger.store import revisions, sql_files
+from dataledger.store import revisions
 from dataledger.store.root import Store
 
 _POOR_SCATTER, _POOR_COVERAGE = 0.05, 0.5
@@ -49,78 +51,9 @@ class FitSpec:
     resampling: Resampling
     novel: bool
     flops: float | None
-
-
-def own_fits(store: Store) -> dict[str, FitEvent]:
-    """The newest fit of each name, oldest first."""
-    fits: dict[str, FitEvent] = {}
-    for event in store.journal.events(FitEvent):
-        fits.pop(event.name, None)
-        fits[event.name] = event
-    return fits
-
-
-def own_laws(store: Store) -> dict[str, Law]:
-    laws = {}
-    for name, event in own_fits(store).items():
-        fit, kept = event.fit, json.loads(store.get(event.files[0]))
-        laws[name] = Law(
-            name=name,
-            form="blend" if fit.blend else fit.form,
-            constants=fit.constants | fit.blend,
-            source=f"your {'default' if fit.blend else fit.method} fit of {len(fit.runs)} runs",
-            params_kind=fit.params_kind,
-            ranges=fit.ranges,
-            basis=fit.basis,
-            note=f"Not identified: {'; '.join(fit.unidentified)}." if fit.unidentified else "",
-            samples=msgspec.convert(kept["samples"], dict[str, list[float]], strict=False),
-            residuals=kept.get("residuals", []),
-        )
-    return laws
-
-
-def readable(law: Law) -> dict[str, float]:
-    """A law's constants without those of a blend's members."""
-    return {
-        name: value for name, value in law.constants.items() if not name.startswith(tuple(MEMBERS))
-    }
-
-
-def find_law(store: Store, name: str) -> Law:
-    own, key = own_laws(store), name.lower().replace("_", "-")
-    if law := own.get(name) or PUBLISHED.get(ALIASES.get(key, key)):
-        return law
-    raise UsageError(f"There is no law {name!r}. The laws are: {', '.join([*PUBLISHED, *own])}.")
-
-
-def _selected(sql: Session, where: str | None) -> list[Row]:
-    """The runs that meet a condition, in which each key of `config` may stand as a column."""
-    if not where:
-        return sql.rows("FROM runs ORDER BY run")
-    extra = ""
-    for key in sql.ask("scaling.config_keys"):
-        name = '"' + key["key"].replace('"', '""') + '"'
-        pointer = sql_files.literal("/" + key["key"].replace("~", "~0").replace("/", "~1"))
-        extra += f", (config->>{pointer})::{'DOUBLE' if key['numeric'] else 'TEXT'} AS {name}"
-    return sql.rows(f"FROM (SELECT *{extra} FROM runs) runs WHERE (\n{where}\n) ORDER BY run")
-
-
-def _basis(rows: list[Row], pool: bool) -> dict[str, str | None]:
-    """What the runs agree on. An unstated value counts as another one."""
-    agreed = {}
-    stated = [loss_basis(row) | {"kind of N": row["params_kind"]} for row in rows]
-    for what in stated[0]:
-        counts = Counter(each[what] for each in stated)
-        if len(counts) > 1 and not pool:
-            listed = ", ".join(
-                f"{(value or 'not stated')[:40]} ({n} runs)" for value, n in counts.items()
-            )
-            raise LedgerError(
-                f"These runs differ in their {what}: {listed}. Choose some with --where, or pass"
-                " --pool to fit them together all the same."
-            )
-        agreed[what] = next(iter(counts)) if len(counts) == 1 else None
-    return agreed
+    metric: str | None = None
+    by: str | None = None
+    baseline: str | None = None
 
 
 def _curves(sql: Session, rows: list[Row], loss: str, batch: bool) -> list[Curve]:
@@ -130,7 +63,7 @@ def _curves(sql: Session, rows: list[Row], loss: str, batch: bool) -> list[Curve
     curves = []
     for row in rows:
         last = row["steps"] or 1
-        own = logged.get(row["run"], {"steps": [last], "losses": [row[loss]], "tokens": [None]})
+        own = logged.get(row["run"], {"steps": [last], "losses": [row[LOSS]], "tokens": [None]})
         steps = np.array(own["steps"], float)
         if batch:
             curves.append(Curve(row["batch_tokens"], steps, np.array(own["losses"])))
@@ -141,21 +74,13 @@ def _curves(sql: Session, rows: list[Row], loss: str, batch: bool) -> list[Curve
     return curves
 
 
-def points_of(rows: list[Row], loss: str) -> Points:
-    """Rows of `runs` as the columns that a law takes. A run with no D is taken not to repeat."""
-    names = ("params", "processed_tokens", "unique_tokens", loss)
-    table = pl.DataFrame(rows, dict.fromkeys(names, pl.Float64), strict=False)
-    table = table.with_columns(pl.col("unique_tokens").fill_null(pl.col("processed_tokens")))
-    return Points(*(table[name].to_numpy() for name in names))
-
-
 def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, spec: FitSpec) -> Fitted:
     names, method = [row["run"] for row in rows], spec.method
     if method == "batch":
         return fitting.fit_batch(names, _curves(sql, rows, loss, batch=True), spec.resampling)
     if method == "envelope":
         return fitting.fit_envelope(_curves(sql, rows, loss, batch=False), spec.resampling)
-    points = points_of(rows, loss)
+    points = points_of(rows, LOSS)
     if method == "isoflop":
         return fitting.fit_isoflop(points, spec.resampling)
     if method == "hyperparameters":
@@ -166,7 +91,8 @@ def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, spec: FitSpe
         raise UsageError(
             f"--base must be a law of the form E + A/N^alpha + B/D^beta, and {base.name} is not."
         )
-    return fitting.fit_loss(method, names, points, readable(base), spec.resampling)
+    resampling = replace(spec.resampling, base_draws=base.samples if method == "repeated" else None)
+    return fitting.fit_loss(method, names, points, readable(base), resampling)
 
 
 def _warnings(rows: list[Row], fitted: Fitted, spec: FitSpec) -> list[str]:
@@ -178,11 +104,15 @@ def _warnings(rows: list[Row], fitted: Fitted, spec: FitSpec) -> list[str]:
             f" ignores: leave them out with --where 'epochs <= {MOST_EPOCHS}'."
         )
     if len({row["dataset"] for row in rows}) > 1 and fitted.form not in ("repeated", "kaplan"):
-        warnings.append("The runs trained on different datasets; one law may not suit them all.")
+        warnings.append(
+            "The runs trained on different datasets; one law may not suit them all. --by dataset compares them."
+        )
     if fitted.method == "batch" and len({row["params"] for row in rows}) > 1:
         warnings.append("The runs differ in N; a batch sweep should vary B alone.")
     if fitted.method == "repeated":
         warnings.append(f"Only R_D and R_N are fitted; the rest are those of {spec.base} (--base).")
+        if spec.base in PUBLISHED:
+            warnings.append("That law has no intervals, so these leave its uncertainty out.")
     if fitted.reaches and fmean(reach.coverage for reach in fitted.reaches) < _POOR_COVERAGE:
         warnings.append("In the backtest the intervals miss most runs: expect a larger error.")
     if (fitted.scatter or 0) > _POOR_SCATTER:
@@ -190,19 +120,8 @@ def _warnings(rows: list[Row], fitted: Fitted, spec: FitSpec) -> list[str]:
     return warnings
 
 
-def _with_novel_tokens(rows: list[Row]) -> list[Row]:
-    if lacking := [row["run"] for row in rows if not row["novel_tokens"]]:
-        raise LedgerError(
-            f"--novel needs the novel tokens of every run, and {len(lacking)} have none, such as"
-            f" {lacking[0]!r}. Run `dataledger spans` on their datasets, with their tokenizer."
-        )
-    return [
-        row | {"unique_tokens": row["novel_tokens"], "epochs": row["novel_epochs"]} for row in rows
-    ]
-
-
 def _leak_warnings(sql: Session, rows: list[Row], loss: str) -> Iterator[str]:
-    if loss != "val_loss":
+    if loss == "train_loss":
         return
     keys = {name: [row[name] for row in rows] for name in ("run", "eval_sha256", "eval_set")}
     for audit in sql.ask("scaling.leaking_validation", **keys):
@@ -213,7 +132,7 @@ def _leak_warnings(sql: Session, rows: list[Row], loss: str) -> Iterator[str]:
         )
 
 
-def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
+def _check(spec: FitSpec) -> None:
     if spec.method not in METHODS:
         raise UsageError(f"--method must be one of: {', '.join(METHODS)}.")
     if not revisions.is_printable(spec.name) or spec.name.lower() in (*PUBLISHED, *ALIASES):
@@ -222,38 +141,62 @@ def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
         )
     if spec.flops and spec.method != "auto":
         raise UsageError("--flops advises on the default forecast: leave out --method.")
-    chosen = evaluated_by_texts(store, _selected(sql, spec.where))
-    loss = "val_loss" if any(row["val_loss"] for row in chosen) else "train_loss"
-    needs = (*_NEEDS.get(spec.method, _SIZES), loss)
+    if spec.by and (spec.method != "auto" or spec.flops or spec.pool):
+        raise UsageError(
+            "--by fits its arms in one way, on one scale: no --method, --flops or --pool."
+        )
+    if spec.baseline is not None and not spec.by:
+        raise UsageError("--baseline names an arm of --by. Give that too.")
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    """The runs that can be fitted, what they agree on, and what there is to say of them."""
+
+    rows: list[Row]
+    metric: str
+    needs: tuple[str, ...]
+    basis: dict[str, str | None]
+    warnings: list[str]
+
+
+def _chosen(store: Store, sql: Session, spec: FitSpec) -> _Chosen:
+    every = evaluated_by_texts(store, selected(sql, spec.where, [spec.by] if spec.by else []))
+    usual = "val_loss" if any(row["val_loss"] for row in every) else "train_loss"
+    metric, needs = spec.metric or usual, _NEEDS.get(spec.method, _SIZES)
     rows = [
-        r
-        for r in chosen
-        if r["status"] == "finished" and all(0 < (r[n] or 0) < math.inf for n in needs)
+        row
+        for row in with_metric(sql, every, metric)
+        if row["status"] == "finished" and all(0 < (row[n] or 0) < math.inf for n in (*needs, LOSS))
     ]
     if not rows:
         raise LedgerError(
-            f"Of the {len(chosen)} runs chosen, none is finished with {', '.join(needs[:-1])} and a"
-            " loss."
+            f"Of the {len(every)} runs chosen, none is finished with {', '.join(needs)} and a loss."
         )
-    rows = _with_novel_tokens(rows) if spec.novel else rows
-    basis = _basis(rows, spec.pool)
-    fitted = _fitted(store, sql, rows, loss, spec)
-    warnings = [*_warnings(rows, fitted, spec), *_leak_warnings(sql, rows, loss)]
-    if len(rows) < len(chosen):
+    rows = with_novel_tokens(rows) if spec.novel else rows
+    advice = "Choose some with --where, or pass --pool to fit them together all the same."
+    if spec.by:
+        advice = (
+            "Arms are compared on one set (`derive --holdout` shares one), and across tokenizers by"
+            " --metric bits_per_byte."
+        )
+    basis = basis_of(rows, None if spec.pool else advice)
+    warnings = list(_leak_warnings(sql, rows, metric))
+    if len(rows) < len(every):
         warnings.append(
-            f"{len(chosen) - len(rows)} runs are left out: not finished, or lacking one of"
-            f" {', '.join(needs)}."
+            f"{len(every) - len(rows)} runs are left out: not finished, or lacking one of"
+            f" {', '.join((*needs, metric))}."
         )
-    if loss == "train_loss":
+    if metric == "train_loss" and not spec.metric:
         warnings.append("No run has a validation loss, so the train loss is fitted.")
-    next_run = None
-    if spec.flops and fitted.blended:
-        try:
-            next_run = forecasting.next_run(fitted.blended, spec.flops, spec.resampling.seed)
-        except LedgerError:
-            warnings.append("No next run is advised: by this fit, N or tokens hardly matters.")
+    return _Chosen(rows, metric, needs, basis, warnings)
+
+
+def _kept(store: Store, spec: FitSpec, chosen: _Chosen, fitted: Fitted) -> Kept:
+    rows, basis = chosen.rows, dict(chosen.basis)
     spans = {"params": "params", "tokens": "processed_tokens", "flops": "flops"}
     known = {name: [row[own] for row in rows if row[own]] for name, own in spans.items()}
+    errors = [abs(row["error"]) for row in fitted.backtest]
     result = Fit(
         name=spec.name,
         **{name: getattr(fitted, name) for name in _AS_FITTED},
@@ -262,36 +205,66 @@ def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
         params_kind=basis.pop("kind of N"),
         ranges={name: [min(values), max(values)] for name, values in known.items() if values},
         basis=basis,
-        backtest_error=(
-            fmean(abs(row["error"]) for row in fitted.backtest) if fitted.backtest else None
-        ),
+        backtest_error=fmean(errors) if errors else None,
         unidentified=fitted.unidentified(),
-        warnings=warnings,
+        warnings=chosen.warnings,
         where=spec.where,
         blend=fitted.blend.constants if fitted.blend else {},
-        next_run=next_run,
+        metric=chosen.metric,
+        datasets=datasets_of(store, (row["run"] for row in rows)),
     )
-    _keep(
+    keys = ("run", "unique_tokens", *chosen.needs)
+    return Kept(
+        result, fitted, [{k: row[k] for k in keys} | {chosen.metric: row[LOSS]} for row in rows]
+    )
+
+
+def _fit_arms(store: Store, spec: FitSpec, chosen: _Chosen) -> list[Kept]:
+    """Each arm's own law, and last the whole."""
+    if chosen.metric == "train_loss":
+        raise LedgerError("Each arm's train loss is on its own data. Compare a validation loss.")
+    found = ablations.compare(chosen.rows, str(spec.by), spec.baseline, spec.resampling)
+    chosen = replace(chosen, warnings=[*chosen.warnings, *found.warnings])
+    kept = [
+        _kept(
+            store,
+            replace(spec, name=f"{spec.name}/{name}"),
+            replace(chosen, rows=rows),
+            found.laws[name],
+        )
+        for name, rows in found.arms.items()
+    ]
+    whole = _kept(
         store,
-        result,
-        fitted,
-        [{key: row[key] for key in ("run", "unique_tokens", *needs)} for row in rows],
+        spec,
+        replace(chosen, rows=[r for rows in found.arms.values() for r in rows]),
+        kept[0].fitted,
     )
-    return result
+    result = msgspec.structs.replace(
+        whole.fit,
+        by=spec.by,
+        comparisons=found.comparisons,
+        datasets=kept[0].fit.datasets,
+        ranges=kept[0].fit.ranges,
+    )
+    return [*kept, whole._replace(fit=result)]
 
 
-def _keep(store: Store, result: Fit, fitted: Fitted, points: list[Row]) -> None:
-    """The file holds the draws, and the runs' values as they were before any correction."""
-    samples = {name: draws.tolist() for name, draws in fitted.samples.items()}
-    kept: Row = {"samples": samples, "points": points}
-    if fitted.blend:
-        kept |= {"samples": samples | fitted.blend.samples, "residuals": fitted.blend.residuals}
-    with store.writing():
-        file = store.put("fits", canonical(storable(kept)), "json")
-        event = FitEvent(result.name, result, files=[file])
+def _fit_one(store: Store, sql: Session, spec: FitSpec, chosen: _Chosen) -> Kept:
+    fitted = _fitted(store, sql, chosen.rows, chosen.metric, spec)
+    warnings, next_run = [*_warnings(chosen.rows, fitted, spec), *chosen.warnings], None
+    if spec.flops and fitted.blended:
+        try:
+            next_run = forecasting.next_run(fitted.blended, spec.flops, spec.resampling.seed)
+        except LedgerError:
+            warnings.append("No next run is advised: by this fit, N or tokens hardly matters.")
+    kept = _kept(store, spec, replace(chosen, warnings=warnings), fitted)
+    return kept._replace(fit=msgspec.structs.replace(kept.fit, next_run=next_run))
 
-        def events() -> list[Event]:
-            newest = own_fits(store).get(result.name)
-            return [] if newest and encoded(newest) == encoded(event) else [event]
 
-        store.journal.commit(events)
+def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
+    _check(spec)
+    chosen = _chosen(store, sql, spec)
+    made = _fit_arms(store, spec, chosen) if spec.by else [_fit_one(store, sql, spec, chosen)]
+    keep(store, made)
+    return made[-1].fit

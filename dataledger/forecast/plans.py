@@ -1,6 +1,6 @@
 """Predictions, plans and studies for a dataset whose D the ledger has measured."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -8,22 +8,29 @@ import msgspec
 from dataledger.datasets.coverage import audit_gaps
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
-from dataledger.forecast.fits import find_law, own_laws
+from dataledger.forecast.own_laws import (
+    Affinity,
+    affinity,
+    data_warning,
+    find_law,
+    own_fits,
+    own_laws,
+)
 from dataledger.model.events import Event, PredictionEvent, encoded
 from dataledger.model.manifest import Pin, Ref, RefLike
 from dataledger.model.scaling import (
     Choice,
     DataLimit,
+    Law,
     MeasuredData,
     Plan,
     Prediction,
     Recommendation,
-    Study,
 )
 from dataledger.model.values import Row
 from dataledger.runs import pinning, recording
 from dataledger.runs.checks import MOST_EPOCHS, leaked_items
-from dataledger.scaling import accounting, defaults, planning, predicting, study
+from dataledger.scaling import accounting, defaults, planning, predicting
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.scaling.planning import Budget
 from dataledger.scaling.predicting import too_far
@@ -104,8 +111,27 @@ def family_of(store: Store, data: MeasuredData, context_length: int) -> Family:
     return Family(Tokenizer(store.get(file)).vocab_size, context_length)
 
 
+def _fits_of(
+    store: Store, fits: Iterable[Law], data: MeasuredData | None
+) -> tuple[list[Law], list[str]]:
+    """The fits that may serve a dataset, the most apt last; and a note of those left out."""
+    wholes = {name for name, event in own_fits(store).items() if event.fit.comparisons}
+    ranks = {
+        law.name: (affinity(store, law, data.revision if data else None), law)
+        for law in fits
+        if law.name not in wholes
+    }
+    others = [name for name, (rank, _) in ranks.items() if rank == Affinity.OTHER]
+    apt = sorted(
+        (each for name, each in ranks.items() if name not in others),
+        key=lambda each: (each[0], not predicting.metric_warning(each[1])),
+    )
+    note = f"Fitted on other data, and left out unless named with --law: {', '.join(others)}."
+    return [law for _, law in apt], [note] * bool(others)
+
+
 def _leading(choices: Sequence[Choice], limit: DataLimit | None, named: bool) -> Choice:
-    """The first law named; else the newest fit that reaches the budget, or else a published one.
+    """The first law named; else the most apt fit that reaches the budget, or else a published one.
 
     If that would repeat the data too often for a law that takes tokens as new, the limit's law.
     """
@@ -126,11 +152,13 @@ def plan(
     context_length: int = defaults.CONTEXT_LENGTH,
     vocab_size: int | None = None,
 ) -> Plan:
-    own = list(own_laws(store).values())
+    every = own_laws(store)
+    own, notes = _fits_of(store, every.values(), data)
     laws = [find_law(store, name) for name in names]
     if unfit := [law.name for law in laws if not planning.can_plan(law, budget)]:
         raise UsageError(f"The law {unfit[0]} cannot choose N and tokens for this kind of plan.")
-    choices, notes = [], []
+    choices, ref = [], Ref(data.revision, data.name) if data else None
+    notes = [] if laws else notes
     for law in laws or (
         law for law in (*own, *PUBLISHED.values()) if planning.can_plan(law, budget)
     ):
@@ -143,6 +171,7 @@ def plan(
             or predicting.scale_warning(law, data.tokenizer_revision if data else None)
         ):
             notes.append(f"{law.name}: {doubt}")
+        notes += filter(None, [data_warning(store, law, ref), predicting.metric_warning(law)])
     if not choices:
         raise LedgerError(" ".join(notes))
     if any(choice.law in PUBLISHED for choice in choices):
@@ -169,7 +198,7 @@ def plan(
     else:
         usual = defaults.VOCAB_SIZE if lead.params > _TINY else defaults.BYTES_VOCAB_SIZE
         family = Family(vocab_size or usual, context_length)
-    known = PUBLISHED | {law.name: law for law in own}
+    known = PUBLISHED | every
     best = recommend(known[lead.law], lead, list(known.values()), budget, family, cluster)
     if not best:
         notes.append(
@@ -205,38 +234,3 @@ def trainer_settings(found: Plan) -> Row:
         "tokenizer": data and data.tokenizer_revision,
     }
     return {key: value for key, value in settings.items() if value is not None}
-
-
-def design_study(
-    store: Store, data: MeasuredData, flops: float | None, context_length: int, seeds: int
-) -> Study:
-    family = family_of(store, data, context_length)
-    laws = [*PUBLISHED.values(), *own_laws(store).values()]
-    rows, share, tuned_by = study.grid(study.Design(data.unique_tokens, family, flops, seeds), laws)
-    ref = Ref(data.revision, data.name)
-    held_out = revisions.manifest(store, data.revision).stages["validation"]["documents"]
-    common = {
-        "params_kind": "total",
-        "dataset": str(ref),
-        "tokenizer": data.tokenizer_revision[:16],
-        "eval_set": f"{ref}:validation" if held_out else None,
-        "vocab_size": family.vocab_size,
-        "val_loss": None,
-    }
-    notes = [f"Leakage: {data.audit}."]
-    notes.append(
-        f"Learning rates and B are by {tuned_by.name}."
-        if tuned_by
-        else "Learning rates and B are rules of thumb: no law of them reaches all these runs."
-    )
-    if share < 1:
-        notes.append(
-            f"The data or the budget allows only {share:.1%} of the usual horizons, so the models"
-            " will be undertrained."
-        )
-    table = [{**row, "run": f"{data.name}-{row['run']}", **common} for row in rows]
-    return Study(
-        table,
-        sum(accounting.flops(r["params"], r["batch_tokens"] * r["steps"]) for r in rows),
-        notes,
-    )

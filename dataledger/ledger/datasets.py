@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -23,6 +24,10 @@ from dataledger.quantities import Quantity
 from dataledger.recipe import Recipe, text_encoding
 from dataledger.steps.step import strings
 from dataledger.store import revisions, tokenizers
+
+if TYPE_CHECKING:
+    from dataledger.datasets.ingest.ingest import Ingested
+    from dataledger.datasets.ingest.spec import IngestSpec
 
 _LEAST_WINDOW, _MOST_WINDOW = 2, 1000
 Strings = str | Iterable[str]
@@ -72,6 +77,7 @@ class Datasets(Base):
         paragraphs: bool | None = None,
         spans: bool | None = None,
         clean_splits: bool | None = None,
+        holdout: RefLike | None = None,
         step_settings: Mapping[str, Json] | None = None,
         inputs: Iterable[JsonObject] | None = None,
     ) -> Summary:
@@ -83,8 +89,6 @@ class Datasets(Base):
         given = {key: value for key, value in locals().items() if value is not None}
         arguments = {key: given[key] for key in recipe_file.SETTINGS if key in given}
         from dataledger.datasets.counting import ensure_count
-        from dataledger.datasets.ingest.ingest import ingest
-        from dataledger.datasets.ingest.spec import ingest_spec
         from dataledger.readers.in_memory import paths_and_tables
 
         if isinstance(recipe, str | os.PathLike):
@@ -94,18 +98,24 @@ class Datasets(Base):
         with ExitStack() as copies:
             if listed := paths_and_tables(paths, copies):
                 stated["inputs"] = [*stated.get("inputs", ()), {"paths": listed}]
-            spec = ingest_spec(self._store, stated, copies)
-            done = ingest(self._store, spec, self.execution)
+            spec, done = self._ingest(stated)
         ref = done.ref
-        if (
-            spec.recipe.clean_splits and spec.parent
-        ):  # The parent's splits may leak to the new files.
+        if spec.recipe.clean_splits and spec.parent and not spec.holdout:
+            # The parent's splits may leak to the new files.
             ref = self._with_clean_splits(ref, ref.name)
             ensure_count(self._store, ref, done.tokenizer, self.execution)
-        if spec.recipe.clean_splits:
+        if spec.recipe.clean_splits or spec.holdout:
             self._audit_splits(ref)
         made = self._summary(ref, done.tokenizer.revision)
         return replace(made, added=done.added, seconds=done.seconds)
+
+    def _ingest(self, stated: JsonObject) -> "tuple[IngestSpec, Ingested]":
+        from dataledger.datasets.ingest.ingest import ingest
+        from dataledger.datasets.ingest.spec import ingest_spec
+
+        with ExitStack() as copies:
+            spec = ingest_spec(self._store, stated, copies)
+            return spec, ingest(self._store, spec, self.execution)
 
     def _with_clean_splits(self, parent: Ref, name: str) -> Ref:
         from dataledger.datasets.clean_splits import derive_clean_splits
@@ -129,30 +139,48 @@ class Datasets(Base):
         tokens: Quantity | None = None,
         spans: bool = False,
         clean_splits: bool = False,
+        holdout: RefLike | None = None,
+        tokenizer: PathLike | None = None,
+        seed: Quantity = 0,
     ) -> Summary:
         """A child of the documents that meet a SQL condition, or of at most `tokens` in train.
 
         `spans` then cuts repeated passages, and `clean_splits` the held-out documents that leak.
+        With a `holdout`, validation and test are that revision's, and only train is changed.
         """
-        from dataledger.datasets.selection import derive
+        from dataledger.datasets.selection import SelectionSpec, derive
         from dataledger.datasets.spans.derived import derive_spans
 
         made, before = self._ref(ref), self._store.journal.last_number()
-        most = None if tokens is None else quantities.count(tokens, "--tokens")
+        spec = SelectionSpec(
+            where=where,
+            tokens=None if tokens is None else quantities.count(tokens, "--tokens"),
+            tokenizer=os.fspath(tokenizer) if tokenizer else None,
+            seed=quantities.count(seed, "--seed", 0),
+            holdout=revisions.holdout(self._store, holdout) if holdout else None,
+        )
         revisions.check_name(name)
-        if not (where or most or spans or clean_splits) or made.split:
+        if not (spec or spans or clean_splits) or made.split:
             raise UsageError(
-                "Give a whole revision, and --where, --tokens, --spans or --clean-splits."
+                "Give a whole revision, and --where, --tokens, --holdout, --spans or"
+                " --clean-splits."
             )
-        if where or most:
-            with self._session() as sql:
-                made = derive(self._store, sql, made, name, where, most, self.execution)
-        if spans:
-            made = derive_spans(self._store, made, name, self.execution)
-        if clean_splits:
-            made = self._with_clean_splits(made, name)
+        if spec.seed and not spec.tokens:
+            raise UsageError("--seed chooses which documents --tokens takes. Give that too.")
+        if clean_splits and (holdout or revisions.manifest(self._store, made.revision).holdout):
+            raise UsageError("--clean-splits would change the --holdout set, which train avoids.")
+        with self._store.writing():
+            if spec:
+                with self._session() as sql:
+                    made = derive(self._store, sql, made, name, spec, self.execution)
+            if spans:
+                made = derive_spans(self._store, made, name, self.execution)
+            if clean_splits:
+                made = self._with_clean_splits(made, name)
+        if clean_splits or holdout:
             self._audit_splits(made)
-        return replace(self._summary(made), added=self._store.journal.last_number() > before)
+        shown = self.count(str(made), tokenizer) if tokenizer else self._summary(made)
+        return replace(shown, added=self._store.journal.last_number() > before)
 
     @public
     def spans(

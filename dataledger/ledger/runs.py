@@ -70,6 +70,14 @@ class Runs(Base):
             return import_runs(self._store, paths_and_tables(paths, copies), spec)
 
     @public
+    def archive_run(self, *names: str, undo: bool = False) -> list[str]:
+        """Hide runs from `runs`, its kin and later fits, or `undo` that. Returns those changed."""
+        from dataledger.runs.recording import archive
+
+        with self._changing():
+            return archive(self._store, names, undo=undo)
+
+    @public
     def runs(self) -> list[Row]:
         """Every run."""
         from dataledger.runs.details import decoded

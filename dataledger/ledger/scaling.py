@@ -1,6 +1,6 @@
 """The methods on scaling laws. Quantities may be numbers, or text like "70B"."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -8,7 +8,7 @@ import msgspec
 from dataledger import quantities
 from dataledger.errors import LedgerError, UsageError
 from dataledger.ledger.base import Base, PathLike
-from dataledger.model.manifest import RefLike
+from dataledger.model.manifest import HasRef, Ref, RefLike
 from dataledger.model.results import Report
 from dataledger.model.scaling import Fit, MeasuredData, Plan, Prediction, Study
 from dataledger.model.values import Row
@@ -59,7 +59,7 @@ class Scaling(Base):
     @public
     def laws(self) -> list[Row]:
         """The published laws and the ledger's fits, each with its source, kind of N and range."""
-        from dataledger.forecast.fits import own_laws, readable
+        from dataledger.forecast.own_laws import own_laws, readable
         from dataledger.scaling.forms import FORMS
         from dataledger.scaling.laws import PUBLISHED
 
@@ -88,10 +88,11 @@ class Scaling(Base):
 
         `record` names a run, to put the prediction on record for it.
         """
-        from dataledger.forecast import fits, plans
+        from dataledger.forecast import plans
+        from dataledger.forecast.own_laws import data_warning, find_law
         from dataledger.scaling.predicting import predict
 
-        found = fits.find_law(self._store, _name(law))
+        found = find_law(self._store, _name(law))
         data = self._measured(dataset, tokenizer, unique_tokens)
         sizes = _amounts(
             params=params,
@@ -104,6 +105,10 @@ class Scaling(Base):
         prediction = predict(
             found, Question(**sizes, params_kind=params_kind, tokenizer=counted_in)
         )
+        if doubt := data_warning(
+            self._store, found, Ref(data.revision, data.name) if data else None
+        ):
+            prediction.warnings.append(doubt)
         if record:
             with self._changing():
                 plans.record(self._store, record, prediction)
@@ -122,11 +127,15 @@ class Scaling(Base):
         seed: int = defaults.SEED,
         novel: bool = False,
         flops: Quantity | None = None,
+        metric: str | None = None,
+        by: str | None = None,
+        baseline: str | float | None = None,
     ) -> Fit:
         """Fit a law to the finished runs that meet a SQL condition.
 
         Its name then serves as a law. With `flops`, it advises the run that would most narrow the
-        forecast for that budget.
+        forecast for that budget. `by` names a column or a key of `config` whose values are the arms
+        of an ablation, and `comparisons` then has each against the `baseline`.
         """
         from dataledger.forecast.fits import FitSpec, fit
         from dataledger.scaling.fitting import Resampling
@@ -135,7 +144,19 @@ class Scaling(Base):
             quantities.count(bootstraps, "--bootstraps", 10), quantities.count(seed, "--seed", 0)
         )
         budget = _amounts(flops=flops).get("flops")
-        spec = FitSpec(name, method, where, pool, base, resampling, novel, budget)
+        spec = FitSpec(
+            name,
+            method,
+            where,
+            pool,
+            base,
+            resampling,
+            novel,
+            budget,
+            metric,
+            by,
+            None if baseline is None else str(baseline),
+        )
         with self._changing(), self._session() as sql:
             return fit(self._store, sql, spec)
 
@@ -220,23 +241,32 @@ class Scaling(Base):
     @public
     def study(
         self,
-        dataset: RefLike,
+        dataset: RefLike | Iterable[RefLike],
         flops: Quantity | None = None,
         *,
         tokenizer: str | None = None,
         context_length: Quantity = defaults.CONTEXT_LENGTH,
         seeds: Quantity = defaults.SEEDS,
     ) -> Study:
-        """A small scaling study that fits in the dataset, and in `flops` for all its runs."""
-        from dataledger.forecast.plans import design_study, measured
+        """A small scaling study that fits in the dataset, and in `flops` for all its runs.
+
+        Several datasets are the arms of an ablation, and each gets the same runs.
+        """
+        from dataledger.forecast.plans import measured
+        from dataledger.forecast.studies import design_study
 
         sizes = (
             quantities.count(context_length, "--context-length"),
             quantities.count(seeds, "--seeds"),
         )
+        given = [dataset] if isinstance(dataset, str | HasRef | Mapping) else list(dataset)
+        if not given:
+            raise UsageError("Name a --dataset.")
         with self._changing():
-            data = measured(self._store, dataset, tokenizer, self.execution)
-        return design_study(self._store, data, _amounts(flops=flops).get("flops"), *sizes)
+            arms = [measured(self._store, given[0], tokenizer, self.execution)]
+            counted_in = arms[0].tokenizer_revision
+            arms += [measured(self._store, ref, counted_in, self.execution) for ref in given[1:]]
+        return design_study(self._store, arms, _amounts(flops=flops).get("flops"), *sizes)
 
     @public
     def report(

@@ -1,6 +1,7 @@
 """What format 1 fixes."""
 
 SPLITS = ("train", "validation", "test")
+HELD_OUT = SPLITS[1:]
 REMOVED = "removed"
 """In place of a split: a shard of removed records."""
 EXPORT_FORMATS = ("parquet", "jsonl", "megatron", "bin")

@@ -9,8 +9,23 @@ from dataledger.model.scaling import Fit
 from dataledger.model.values import JsonObject, storable
 
 
+class OriginRecord(Struct, frozen=True):
+    """Where an event that was pulled was first committed, by whom and when.
+
+    `key` is the event's in every ledger. `thread` is the key of the first event of its run or fit,
+    which holds under any name.
+    """
+
+    key: str
+    thread: str
+    ledger: str
+    user: str
+    time: str
+
+
 class _Event(Struct, frozen=True, kw_only=True, tag_field="kind"):
     files: list[str] = []
+    origin_record: OriginRecord | None = None
 
 
 class RevisionEvent(_Event, frozen=True, tag="revision"):
@@ -47,8 +62,11 @@ class SpansEvent(_Event, frozen=True, tag="spans"):
 
 
 class RetireEvent(_Event, frozen=True, tag="retire"):
+    """`absent` marks a revision that was pulled without its shards."""
+
     revision: str
     manifest: str
+    absent: bool = False
 
 
 class RestoreEvent(_Event, frozen=True, tag="restore"):
@@ -85,6 +103,7 @@ class EvalSetEvent(_Event, frozen=True, tag="eval_set"):
     origin: str
     unchecked_fields: list[str] = []
     questions_sha256: str | None = None
+    encoding: str = "utf-8"
 
 
 class AuditEvent(_Event, frozen=True, tag="audit"):
@@ -103,6 +122,7 @@ class AuditEvent(_Event, frozen=True, tag="audit"):
     unchecked_fields: list[str] | None = None
     paraphrase: int | None = None
     paraphrase_model: str | None = None
+    inherited_from: str | None = None
 
 
 class AccessEvent(_Event, frozen=True, tag="access"):
@@ -163,7 +183,8 @@ Event = (
 
 def encoded(record: Struct) -> JsonObject:
     """As it is stored. JSON has no NaN, so that is the text "nan", which `decoded` reads back."""
-    return dict(storable(msgspec.to_builtins(record, order="sorted")))
+    stored = dict(storable(msgspec.to_builtins(record, order="sorted")))
+    return {key: value for key, value in stored.items() if value or key != "origin_record"}
 
 
 def decoded(stored: object) -> list[Event]:

@@ -5,7 +5,7 @@ from typing import NotRequired, Protocol, TypedDict, runtime_checkable
 
 from msgspec import Struct, field
 
-from dataledger.model.constants import SHORT_ID
+from dataledger.model.constants import HELD_OUT, SHORT_ID
 from dataledger.model.values import JsonObject
 
 
@@ -126,6 +126,8 @@ class Derivation(TypedDict):
     rule: NotRequired[int]
     spans: NotRequired[int]
     clean_splits: NotRequired[bool]
+    seed: NotRequired[int]
+    holdout: NotRequired[str]
 
 
 class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -160,6 +162,16 @@ class Manifest(Lineage, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def own_inputs(self) -> list[InputFile]:
         return self.inputs[self.inherited_inputs :]
+
+    @property
+    def holdout(self) -> str | None:
+        """The revision whose held-out splits it has. No later step touches those."""
+        found: str | None = self.recipe.get("holdout")
+        return found
+
+    @property
+    def held_out_shards(self) -> list[Shard]:
+        return [shard for shard in self.shards if shard.split in HELD_OUT]
 
     @property
     def unique_tokens_kind(self) -> str:

@@ -53,7 +53,7 @@ class Summary(Result, frozen=True, kw_only=True):
     composition: dict[str, list[Row]]
     manifest: JsonObject
     recipe_file: str
-    """The TOML that `ingest --recipe` repeats the revision from."""
+    """The TOML that `replay` rebuilds the lineage from. `ingest --recipe` takes an ingest's."""
     coverage: list[Coverage]
     personal_data: PersonalData
     novel_tokens: int | None
@@ -245,3 +245,20 @@ class Report(Result, frozen=True, kw_only=True):
     headline: str
     size_checked: bool
     _brief = ("dataset", "ready", "size_checked", "path")
+
+
+class Transfer(Result, frozen=True, kw_only=True):
+    """What a pull took or a bundle holds: `records` by kind, and the files that go with them.
+
+    `renamed` has the names that clashed, by kind, each with the name that it got here.
+    """
+
+    path: Path
+    records: dict[str, int]
+    files: int
+    bytes: int
+    with_data: bool
+    renamed: dict[str, dict[str, str]] = {}
+    notes: list[str] = []
+
+    _brief = ("path", "records", "with_data")

@@ -42,6 +42,7 @@ class RunDescription(TypedDict, total=False):
     train_loss: float | None
     val_loss: float | None
     test_loss: float | None
+    losses: Mapping[str, float] | None
     eval_set: RefLike | None
     test_set: RefLike | None
     seed: _Quantity
@@ -78,6 +79,16 @@ class Checkpoint(Struct, frozen=True):
     step: int | None
     path: str
     sha256: str
+
+
+class RunLoss(Struct, frozen=True, omit_defaults=True):
+    """A final validation loss on one more set, under the `name` that it was given."""
+
+    name: str
+    value: float
+    eval_set: str | None = None
+    eval_sha256: str | None = None
+    bytes_per_token: float | None = None
 
 
 class Pending(Struct, frozen=True):
@@ -132,6 +143,8 @@ class RunFacts(Struct, kw_only=True, omit_defaults=True):
     checkpoints: list[Checkpoint] | None = None
     origin: str | None = None
     pending: Pending | None = None
+    losses: list[RunLoss] | None = None
+    archived: bool | None = None
 
     def but(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -143,7 +156,7 @@ class RunFacts(Struct, kw_only=True, omit_defaults=True):
 
 
 class RunDetails(Result, frozen=True):
-    """A run's rows from `runs`, `run_datasets`, `audits`, `epochs`, `checkpoints` and `metrics`."""
+    """A run's rows from `runs`, `run_datasets`, `audits`, `epochs`, `checkpoints` and so on."""
 
     run: Row
     datasets: list[Row]
@@ -151,6 +164,7 @@ class RunDetails(Result, frozen=True):
     epochs: list[Row]
     checkpoints: list[Row]
     curves: Curves
+    losses: list[Row] = []
     _bulky = ("curves",)
 
     def __repr__(self) -> str:

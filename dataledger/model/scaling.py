@@ -30,6 +30,9 @@ class Law(Struct, frozen=True):
     samples: dict[str, list[float]] = {}
     companions: tuple[str, ...] = ()
     residuals: list[list[float]] = []
+    datasets: dict[str, str] = {}
+    """For a fit, the name of each revision that its runs trained on."""
+    metric: str = "val_loss"
 
 
 class Residual(TypedDict):
@@ -67,6 +70,44 @@ class NextRun(Result, frozen=True):
     width_after: float
 
 
+class Crossing(Result, frozen=True):
+    """The budget past which repeats of the smaller D undo an arm's lead or lag.
+
+    An end of its interval is None if the arms may never cross.
+    """
+
+    flops: float
+    flops_low: float | None
+    flops_high: float | None
+    epochs: float
+    baseline_epochs: float
+
+
+class ArmComparison(Result, frozen=True, kw_only=True):
+    """`multiplier` is the baseline's compute over the arm's at equal loss, at the budget `flops`.
+
+    `verdict` is better, worse or undecided. `trend` is shrinks or grows if the runs show that the
+    gap changes from the smallest budget to the largest, at which `by_scale` has the multipliers.
+    """
+
+    arm: str
+    baseline: str
+    multiplier: float
+    multiplier_low: float
+    multiplier_high: float
+    verdict: str
+    flops: float
+    trend: str | None
+    by_scale: list[list[float]]
+    runs: int
+    unique_tokens: int | None
+    baseline_unique_tokens: int | None
+    crossing: Crossing | None
+    statement: str = ""
+
+    _brief = ("arm", "baseline", "multiplier", "verdict")
+
+
 class Fit(Result, frozen=True, kw_only=True):
     """`intervals` are 90% ones; `scatter` is how far a run typically lies from the law, as a share.
 
@@ -96,6 +137,12 @@ class Fit(Result, frozen=True, kw_only=True):
     blend: dict[str, float] = {}
     reaches: list[Reach] = []
     next_run: NextRun | None = None
+    metric: str = "val_loss"
+    datasets: dict[str, str] | None = None
+    """The name of each revision that its runs trained on; None in a fit of the first release."""
+    by: str | None = None
+    comparisons: list[ArmComparison] = []
+    """With `by`. The law is then the baseline's, and each arm's own is the fit NAME/ARM."""
     _brief = ("name", "method", "backtest_error")
 
 

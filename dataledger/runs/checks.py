@@ -1,7 +1,9 @@
 """What may be wrong with a run. Each finding has its evidence and a next step."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
 from statistics import fmean, median
 
 from dataledger.datasets.coverage import audit_gaps
@@ -174,7 +176,7 @@ def dataset(run: RunDetails) -> Iterator[Finding]:
         if not audits:
             yield Finding(
                 "unaudited_dataset",
-                f"{ref} was never audited for leakage.",
+                f"{ref} was never audited for leakage, not even against the run's evaluation set.",
                 f"Run `dataledger audit {ref}`.",
             )
         if leaks := leaked_items(audits):
@@ -183,6 +185,36 @@ def dataset(run: RunDetails) -> Iterator[Finding]:
         if each["dedup"] == "off":
             evidence = f"{ref} was not deduplicated, so D may be too high and the epochs too few."
             yield Finding("undeduplicated_dataset", evidence, "Ingest it with --dedup near.")
+
+
+def _is_of(audit: Row, label: str, sha256: str | None) -> bool:
+    """A set outside the ledger is known by its file's path, name or stem."""
+    if sha256:
+        return bool(audit["eval_sha256"] == sha256 or audit["eval_set"] == label)
+    name = PurePosixPath(audit["eval_set"])
+    return label in (str(name), name.name, name.name.partition(".")[0]) or label.endswith(
+        f"/{name}"
+    )
+
+
+def evaluation_set(run: RunDetails) -> Iterator[Finding]:
+    sets = {
+        row["eval_set"]: row["eval_sha256"] for row in run.losses if row["metric"] == "val_loss"
+    }
+    sets = {label: own for label, own in sets.items() if label}
+    if label := run.run["eval_set"]:
+        sets[label] = run.run["eval_sha256"]
+    if not (sets and run.datasets):
+        raise _Unknown("an evaluation set, and a dataset in the ledger")
+    for each, (label, sha256) in itertools.product(run.datasets, sets.items()):
+        ref = f"{each['name']}@{each['revision'][:12]}"
+        audits = [audit for audit in run.audits if audit["revision"] == each["revision"]]
+        if audits and not any(_is_of(audit, label, sha256) for audit in audits):
+            yield Finding(
+                "unaudited_eval_set",
+                f"Its loss is measured on {label}, which was never audited against {ref}.",
+                f"Run `dataledger audit {ref} --against {label if sha256 else 'FILE'}`.",
+            )
 
 
 def test_watched(run: RunDetails) -> Iterator[Finding]:
@@ -197,8 +229,8 @@ def test_watched(run: RunDetails) -> Iterator[Finding]:
 
 
 _CHECKS: tuple[Callable[[RunDetails], Iterator[Finding]], ...] = (
-    *(non_finite, overfitting, repeated_data, too_little_data, dataset, test_watched),
-    *(gradient_spikes, plateau, batch_too_large, long_context),
+    *(non_finite, overfitting, repeated_data, too_little_data, dataset, evaluation_set),
+    *(test_watched, gradient_spikes, plateau, batch_too_large, long_context),
 )
 
 

@@ -4,11 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import msgspec
-
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution, tune_process
-from dataledger.model.events import Event, encoded
+from dataledger.model.events import Event, RunEvent, encoded
 from dataledger.runs import pinning
 from dataledger.store import runs
 from dataledger.store.root import Store
@@ -34,7 +32,7 @@ def complete(store: Store, name: str, execution: Execution) -> None:
         return (
             []
             if encoded(facts) == encoded(latest.facts)
-            else [msgspec.structs.replace(latest, facts=facts)]
+            else [RunEvent(name, facts, files=latest.files)]
         )
 
     with store.writing():

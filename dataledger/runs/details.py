@@ -19,6 +19,10 @@ def decoded(row: Row) -> Row:
 
 def details(sql: Session, name: str) -> RunDetails:
     if not (rows := sql.rows("FROM runs WHERE run = ?", [name])):
+        if sql.rows("FROM archived_runs WHERE run = ?", [name]):
+            raise LedgerError(
+                f"Run {name!r} is archived. `dataledger run archive --undo` brings it back."
+            )
         raise LedgerError(f"There is no run {name!r}. `dataledger run list` lists them.")
     curves = sql.ask("runs.curves", run=name)
     return RunDetails(
@@ -27,6 +31,7 @@ def details(sql: Session, name: str) -> RunDetails:
         audits=sql.ask("runs.audits", run=name),
         epochs=sql.rows("FROM epochs WHERE run = ? ORDER BY epoch", [name]),
         checkpoints=sql.rows("FROM checkpoints WHERE run = ? ORDER BY step", [name]),
+        losses=sql.rows("FROM run_losses WHERE run = ?", [name]),
         curves={c["name"]: dict(zip(c["steps"], c["values"], strict=True)) for c in curves},
     )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dataledger import quantities
 from dataledger.errors import UsageError
-from dataledger.model.run import RunFacts
+from dataledger.model.run import RunFacts, RunLoss
 from dataledger.model.values import Json, storable
 from dataledger.runs.model_config import read_model_config
 from dataledger.runs.settings import SETTINGS, flag
@@ -22,6 +22,12 @@ def facts_of(settings: Mapping[str, Json]) -> RunFacts:
     """Check and convert what a user gave. A name that is no setting goes into `config`."""
     given = {name: value for name, value in settings.items() if value is not None}
     config = dict(given.pop("config", {}))
+    losses = [
+        RunLoss(
+            SETTINGS["eval_set"].convert(name, ""), SETTINGS["val_loss"].convert(loss, "--loss")
+        )
+        for name, loss in given.pop("losses", {}).items()
+    ]
     for name in given.keys() - SETTINGS.keys():
         config[name] = given.pop(name)
         for meant in difflib.get_close_matches(name, SETTINGS, 1, 0.8):
@@ -38,7 +44,7 @@ def facts_of(settings: Mapping[str, Json]) -> RunFacts:
             facts["params"] = facts["params_non_embedding"]
     if path := facts.pop("config_file", None):
         facts["config_file_sha256"] = sha256(Path(path).read_bytes())
-    return RunFacts(**facts, config=storable(config) if config else None)
+    return RunFacts(**facts, config=storable(config) if config else None, losses=losses or None)
 
 
 def _with_batch(facts: RunFacts, new: RunFacts) -> RunFacts:
@@ -67,6 +73,8 @@ def overlaid(old: RunFacts, new: RunFacts) -> RunFacts:
     facts = _with_batch(old.under(new), new)
     if old.config and new.config:
         facts.config = old.config | new.config
+    if old.losses and new.losses:
+        facts.losses = list({each.name: each for each in (*old.losses, *new.losses)}.values())
     if old.architecture and new.architecture is not None:
         facts.architecture = old.architecture | new.architecture
     if facts.params_kind and facts.params:

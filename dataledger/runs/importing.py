@@ -142,7 +142,7 @@ def _facts(store: Store, run: Imported, spec: ImportSpec) -> RunFacts:
         )
     if (batch := _steady_batch(run)) and not own.keys() & {"batch_tokens", "batch_sequences"}:
         own["batch_tokens"] = batch
-    has_loss = run.curves or any(key.endswith("_loss") for key in (*own, *given))
+    has_loss = run.curves or any(key.endswith(("_loss", "losses")) for key in (*own, *given))
     stated, flags = facts_of(own), facts_of(given)
     is_short = run.stopped_short_of(stated.under(flags).planned_steps or 0)
     if is_short and stated.status in (None, "finished") and not run.facts:
@@ -174,7 +174,7 @@ def _missing(facts: RunFacts, run: Imported) -> list[str]:
 
 
 def _content(event: RunEvent) -> object:
-    return encoded(event.facts.but(origin=None)), event.files
+    return encoded(event.facts.but(origin=None, archived=None)), event.files
 
 
 def _found_in(given: str | Source, spec: ImportSpec) -> list[tuple[Path, list[Imported]]]:
@@ -239,6 +239,7 @@ def import_runs(store: Store, paths: Sequence[str | Source], spec: ImportSpec) -
 def _check_replaceable(store: Store, old: RunEvent | None, new: RunEvent, spec: ImportSpec) -> None:
     """A run gives way to a new import of its own file, or if it was only planned."""
     recording.refuse_if_logging(store, old)
+    recording.refuse_if_archived(old)
     if not old or spec.replace or old.facts.status == "planned":
         return
     if old.facts.origin != new.facts.origin:

@@ -37,7 +37,7 @@ _PARTIAL_RANKS = (
 _MOST_UNWRITTEN = 100_000
 _CLOCK_SECONDS = 10
 _EXIT_WAIT_SECONDS = 10
-_OUTCOMES = ("steps", "tokens", "flops", "train_loss", "val_loss", "test_loss")
+_OUTCOMES = ("steps", "tokens", "flops", "train_loss", "val_loss", "test_loss", "losses")
 _FIXED = ("params", "tokenizer_revision", "seed")
 
 
@@ -238,6 +238,7 @@ class Run:
         mixture, new = given.pop("dataset", None), facts_of(given)
         self._lock(store)
         before = runs.latest(store).get(self.name)
+        recording.refuse_if_archived(before)
         old = before.facts if before else RunFacts(status="planned")
         if old.status == "finished" and not resume:
             raise LedgerError(

@@ -7,6 +7,7 @@ are marked `pending`.
 import itertools
 import logging
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,7 +17,7 @@ from dataledger.execution import Execution
 from dataledger.lazy import pl
 from dataledger.model.events import CountEvent, OverlapEvent
 from dataledger.model.manifest import HasRef, Pin, Ref, spelled
-from dataledger.model.run import Mixture, Pending, RunDataset, RunFacts
+from dataledger.model.run import Mixture, Pending, RunDataset, RunFacts, RunLoss
 from dataledger.model.values import Row
 from dataledger.store import revisions, split_texts, tokenizers
 from dataledger.store.root import Store
@@ -133,21 +134,56 @@ def held_out(store: Store, label: str | None, split: str) -> Ref | None:
     return ref and ref.of(ref.split or split)
 
 
-def _with_evaluation(
-    store: Store, facts: RunFacts, pin: Pin | None, execution: Execution | None
-) -> RunFacts:
-    if not (ref := held_out(store, facts.eval_set, "validation")):
-        return facts
+class _Evaluated(NamedTuple):
+    """A set in the ledger. What is not measured yet is None."""
+
+    label: str
+    sha256: str | None
+    bytes_per_token: float | None
+
+
+def _evaluated(
+    store: Store, label: str | None, facts: RunFacts, pin: Pin | None, execution: Execution | None
+) -> _Evaluated | None:
+    if not (ref := held_out(store, label, "validation")):
+        return None
     if not revisions.manifest(store, ref.revision).stages[str(ref.split)]["documents"]:
         raise LedgerError(f"{ref} is empty, so no loss can have been measured on it.")
     texts = split_texts.recorded(store, ref) if execution else split_texts.known(store, ref)
     size = _size(store, ref, pin, facts, execution) if pin else None
-    return facts.but(
-        eval_set=str(ref),
-        eval_sha256=texts,
-        eval_bytes_per_token=size[1] if size else None,
-        pending=Pending(pin) if not texts or (pin and not size) else facts.pending,
-    )
+    return _Evaluated(str(ref), texts, size[1] if size else None)
+
+
+def _with_evaluation(
+    store: Store, facts: RunFacts, pin: Pin | None, execution: Execution | None
+) -> RunFacts:
+    losses = facts.losses or []
+    labels = [facts.eval_set, *(each.eval_set or each.name for each in losses)]
+    main, *others = found = [_evaluated(store, each, facts, pin, execution) for each in labels]
+    if main:
+        facts = facts.but(
+            eval_set=main.label, eval_sha256=main.sha256, eval_bytes_per_token=main.bytes_per_token
+        )
+    if any(each and not (each.sha256 and (each.bytes_per_token or not pin)) for each in found):
+        facts = facts.but(pending=Pending(pin))
+    pinned_losses = [
+        RunLoss(loss.name, loss.value, *own) if own else loss
+        for loss, own in zip(losses, others, strict=True)
+    ]
+    return facts.but(losses=pinned_losses or None)
+
+
+def _shared_validation(store: Store, refs: list[Ref]) -> str | None:
+    """What a run on data that was made with --holdout is evaluated on, unless it says otherwise."""
+    manifests = [revisions.manifest(store, ref.revision) for ref in refs]
+    holdouts = {manifest.holdout for manifest in manifests}
+    if (
+        len(holdouts) == 1
+        and None not in holdouts
+        and manifests[0].stages["validation"]["documents"]
+    ):
+        return str(refs[0].of("validation"))
+    return None
 
 
 def pinned(
@@ -164,6 +200,7 @@ def pinned(
             log.warning("D comes from the dataset; the declared unique tokens are not used.")
         pin = pin or tokenizers.chosen(store, weights[0][0].revision, spec)
         facts = _with_datasets(store, facts, weights, pin, execution)
+        facts.eval_set = facts.eval_set or _shared_validation(store, [ref for ref, _ in weights])
     if pin := pin or tokenizers.known(store, spec or ""):
         facts = facts.but(tokenizer=pin.name, tokenizer_revision=pin.revision)
     if ref := held_out(store, facts.test_set, "test"):

@@ -1,7 +1,7 @@
 """Add and correct runs. A correction is a new record; no record is ever changed."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dataledger.errors import LedgerError, UsageError
@@ -58,6 +58,30 @@ def refuse_if_logging(store: Store, event: RunEvent | None) -> None:
         raise LedgerError(f"Run {event.run!r} is being logged by another process.")
 
 
+def refuse_if_archived(event: RunEvent | None) -> None:
+    if event and event.facts.archived:
+        raise LedgerError(
+            f"Run {event.run!r} is archived. `dataledger run archive --undo` brings it back."
+        )
+
+
+def archive(store: Store, names: Sequence[str], *, undo: bool) -> list[str]:
+    """Returns the runs whose state changed."""
+    changed: list[RunEvent] = []
+
+    def events() -> list[RunEvent]:
+        changed.clear()
+        for event in (runs.find(store, name) for name in dict.fromkeys(names)):
+            refuse_if_logging(store, event)
+            if bool(event.facts.archived) == undo:
+                facts = event.facts.but(archived=None if undo else True)
+                changed.append(RunEvent(event.run, facts, files=event.files))
+        return changed
+
+    store.journal.commit(events)
+    return [event.run for event in changed]
+
+
 def record(
     store: Store, name: str, given: Mapping[str, Json], execution: Execution, *, amend: bool
 ) -> None:
@@ -68,6 +92,7 @@ def record(
     new = facts_of(given)
     before = runs.find(store, name) if amend else runs.latest(store).get(name)
     refuse_if_logging(store, before)
+    refuse_if_archived(before)
     continued = before if before and (amend or before.facts.status == "planned") else None
     old = continued.facts if continued else RunFacts()
     if not amend:

@@ -37,8 +37,11 @@ _WIDEST = {
 
 @dataclass(frozen=True)
 class Resampling:
+    """`base_draws` are those of the fit that this one is built on."""
+
     draws: int
     seed: int
+    base_draws: Constants | None = None
 
 
 @dataclass
@@ -81,7 +84,7 @@ def _compared(label: str, predicted: float, observed: float) -> Residual:
     return Residual(run=label, predicted=float(predicted), observed=float(observed), error=error)
 
 
-def _lacking(method: str, points: Points) -> str | None:
+def lacking(method: str, points: Points) -> str | None:
     if len(points.loss) <= _FREE[method]:
         return f"it takes more than {_FREE[method]} runs, and there are {len(points.loss)}"
     if method == "repeated":
@@ -92,7 +95,7 @@ def _lacking(method: str, points: Points) -> str | None:
     return None
 
 
-def _design_doubts(method: str, points: Points) -> list[str]:
+def design_doubts(method: str, points: Points) -> list[str]:
     if method == "repeated":
         return []
     sizes, tokens = np.log(points.params), np.log(points.tokens)
@@ -111,7 +114,7 @@ def _design_doubts(method: str, points: Points) -> list[str]:
 
 def _trial(method: str, points: Points, base: Constants, seed: int) -> Law | None:
     """A quick fit of some of the runs, to be scored on the others."""
-    if _lacking(method, points):
+    if lacking(method, points):
         return None
     if method == "auto":
         return forecasting.blended(points, seed=seed)
@@ -125,18 +128,20 @@ def fit_constants(method: str, points: Points, base: Constants, resampling: Resa
 
     That they are equal is a bet, and the intervals must cover losing it.
     """
-    if cause := _lacking(method, points):
+    if cause := lacking(method, points):
         raise LedgerError(f"These runs cannot identify the constants: {cause}.")
     solved = varied = loss_fits.solve(method, points, base)
-    if method == "auto" and not _lacking("parametric", points):
+    if method == "auto" and not lacking("parametric", points):
         varied = loss_fits.solve("parametric", points, base)
-    samples = loss_fits.resampled(varied, points, resampling.draws, resampling.seed)
+    samples = loss_fits.resampled(
+        varied, points, resampling.draws, resampling.seed, resampling.base_draws
+    )
     errors = np.abs(np.log(solved.loss(points) / points.loss))
     scatter = 1.4826 * float(np.median(np.sort(errors)[_FREE[solved.method] :]))
     fitted = Fitted(
         solved.method, solved.model.form.name, solved.constants, samples, solved.objective, scatter
     )
-    fitted.doubts = _design_doubts(method, points)
+    fitted.doubts = design_doubts(method, points)
     floor = solved.constants.get("E", np.inf) / points.loss.min()
     if method != "repeated" and floor < _NO_FLOOR:
         fitted.doubts.append("the loss shows no sign of levelling off, so E is unknown")

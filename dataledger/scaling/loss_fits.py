@@ -47,8 +47,10 @@ class Model:
         return np.array(self.method.bounds, float).T
 
     def constants(self, parameters: Array) -> Constants:
-        """`parameters` is a sequence of columns."""
-        return self.method.constants(parameters, self.centre, self.base)
+        """`parameters` is a sequence of columns. Any past the free ones are the base's own."""
+        free = len(self.method.bounds)
+        base = {**self.base, **dict(zip(self.base, parameters[free:], strict=False))}
+        return self.method.constants(parameters[:free], self.centre, base)
 
     def residuals(self, points: Points) -> solver.Residuals:
         def of(rows: Array) -> Array:
@@ -105,13 +107,22 @@ def solve(method: str, points: Points, base: Constants) -> Solved:
     )
 
 
-def resampled(solved: Solved, points: Points, draws: int, seed: int) -> dict[str, Array]:
-    """The constants refitted on resamples of the runs, each from every one of the near minima."""
+def resampled(
+    solved: Solved, points: Points, draws: int, seed: int, base_draws: Constants | None = None
+) -> dict[str, Array]:
+    """The constants refitted on resamples of the runs, each from every one of the near minima.
+
+    Each resample rests on one of the `base_draws`, if the base law has any.
+    """
+    starts = np.repeat(solved.minima, draws, 0)
+    if base_draws:
+        bases = [np.resize(base_draws.get(k, v), draws) for k, v in solved.model.base.items()]
+        starts = np.c_[starts, np.tile(np.column_stack(bases), (len(solved.minima), 1))]
     count, tries = len(points.loss), len(solved.minima)
     weights = solver.bootstrap_weights(count, draws, seed)
     rows, values = solver.minimise(
         solved.model.residuals(points),
-        np.repeat(solved.minima, draws, 0),
+        starts,
         np.tile(weights, (tries, 1)),
         solved.model.bounds,
     )

@@ -44,12 +44,17 @@ def scale_warning(law: Law, tokenizer: str | None) -> str | None:
             f"This loss is on {corpus} in {own} tokens: another tokenizer and corpus give another"
             " number."
         )
-    if tokenizer and own != tokenizer:
+    if tokenizer and own not in (tokenizer, "bits_per_byte"):
         return (
             "This law was not fitted on runs with your dataset's tokenizer, so its loss may be on"
             " another scale."
         )
     return None
+
+
+def metric_warning(law: Law) -> str | None:
+    is_usual = law.metric in ("val_loss", "train_loss")
+    return None if is_usual else f"The loss that {law.name} gives is {law.metric}."
 
 
 def _answer(law: Law, question: Question) -> Answer:
@@ -75,7 +80,7 @@ def predict(law: Law, question: Question) -> Prediction:
     ratios = outside(law, params=params, tokens=tokens, flops=flops)
     warnings = [f"Outside the fitted range: {beyond(ratios)}." if ratios else None]
     if "loss" in answer:
-        warnings.append(scale_warning(law, question.tokenizer))
+        warnings += [scale_warning(law, question.tokenizer), metric_warning(law)]
         warnings.append(None if law.samples else "No interval is published with this law.")
         if law.samples and not law.residuals:
             warnings.append(

@@ -78,6 +78,9 @@ class Journal:
             fault = "is damaged"
         raise LedgerError(f"Journal record {self.path(number)} {fault}. Restore it from a copy.")
 
+    def stored_events(self, number: int) -> list[JsonObject]:
+        return list(json.loads(self.path(number).read_bytes())["events"])
+
     def _decoded(self, body: JsonObject) -> list[Event]:
         try:
             return decoded(body["events"])

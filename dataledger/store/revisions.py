@@ -4,7 +4,7 @@ import logging
 import re
 
 from dataledger.errors import LedgerError, UsageError
-from dataledger.model.constants import REMOVED, SHORT_ID, SPAN_WINDOW, SPLITS
+from dataledger.model.constants import HELD_OUT, REMOVED, SHORT_ID, SPAN_WINDOW, SPLITS
 from dataledger.model.events import (
     AccessEvent,
     AuditEvent,
@@ -48,7 +48,8 @@ def resolve(store: Store, given: RefLike) -> Ref:
     everything = store.journal.events(NameEvent)
     found = [event for event in everything if event.name == name]
     if at:
-        found = [event for event in found if event.revision.startswith(prefix.lower())]
+        named = [*found, *(event for event in everything if home_name(event.name) == name)]
+        found = [event for event in named if event.revision.startswith(prefix.lower())]
     elif found:
         found = found[-1:]
     elif len(name) >= _SHORTEST_PREFIX:
@@ -92,11 +93,24 @@ def holds(store: Store, revision: str) -> bool:
 def shards(store: Store, ref: Ref, *, removed: bool = False) -> list[Shard]:
     """The shards of the reference's split, or of all three."""
     if is_retired(store, ref.revision):
+        if store.journal.events(RetireEvent, revision=ref.revision)[-1].absent:
+            raise LedgerError(
+                f"{ref} was pulled without its documents. `dataledger pull --with-data` brings them."
+            )
         raise LedgerError(
             f"{ref} is retired. Until `gc`, `retire --undo` brings it back; after, ingest it again."
         )
     wanted = (ref.split,) if ref.split else (*SPLITS, REMOVED) if removed else SPLITS
     return [shard for shard in manifest(store, ref.revision).shards if shard.split in wanted]
+
+
+def holdout(store: Store, given: RefLike) -> Ref:
+    ref = resolve(store, given)
+    if ref.split:
+        raise UsageError(f"--holdout takes validation and test together: name {ref.name} alone.")
+    if not any(shard.split in HELD_OUT for shard in shards(store, ref)):
+        raise LedgerError(f"{ref} has no validation or test document to serve as --holdout.")
+    return ref
 
 
 def naming(store: Store, name: str, revision: str) -> list[Event]:
@@ -139,3 +153,17 @@ def novel_tokens(store: Store, revision: str, tokenizer_revision: str) -> int | 
     own = [event for event in events if event.tokenizer.revision == tokenizer_revision]
     usual = [event for event in own if event.window == SPAN_WINDOW]
     return (usual or own)[-1].novel_tokens if own else None
+
+
+def own_split(store: Store, audit: AuditEvent) -> str | None:
+    """The split of the audited revision that the set is, under any name that the revision had."""
+    names = {home_name(e.name) for e in store.journal.events(NameEvent, revision=audit.revision)}
+    name, _, split = audit.eval_set.rpartition(":")
+    name, _, prefix = name.partition("@")
+    is_own = split in HELD_OUT and home_name(name) in names and audit.revision.startswith(prefix)
+    return split if is_own else None
+
+
+def home_name(name: str) -> str:
+    """A name without the mark that `pull` adds after a clash."""
+    return name.partition("~")[0]

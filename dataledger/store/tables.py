@@ -6,10 +6,14 @@ import pyarrow.parquet as pq
 from dataledger.store.root import Store
 
 
-def put_table(store: Store, table: pa.Table, kind: str = "tables") -> str:
+def table_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd")
-    return store.put(kind, sink.getvalue().to_pybytes(), "parquet")
+    return bytes(sink.getvalue())
+
+
+def put_table(store: Store, table: pa.Table, kind: str = "tables") -> str:
+    return store.put(kind, table_bytes(table), "parquet")
 
 
 def get_table(store: Store, name: str) -> pa.Table:

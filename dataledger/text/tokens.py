@@ -90,7 +90,9 @@ class Tokenizer:
         if len(rows := np.flatnonzero(counts == UNSURE)):
             if not self._counter and not self._is_compiled:
                 _warn_of_old_library()
-            counts[rows] = list(map(len, self._encode([texts[row].decode() for row in rows])))
+            counts[rows] = list(
+                map(len, self._encode([texts[row].decode() for row in rows.tolist()]))
+            )
         return counts
 
     @property

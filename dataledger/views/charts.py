@@ -5,9 +5,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
-from dataledger.forecast.fits import points_of
+from dataledger.forecast.fitted_runs import points_of
 from dataledger.model.run import RunDetails
-from dataledger.model.scaling import Plan, Residual
+from dataledger.model.scaling import ArmComparison, Plan, Residual
 from dataledger.model.values import JsonObject, Row
 from dataledger.quantities import short
 from dataledger.runs.checks import MOST_EPOCHS
@@ -179,3 +179,16 @@ def laws(axes: Axes, plan: Plan, size: str, title: str) -> None:
     axes.set_yticks(range(len(plan.laws)), [label(choice.law) for choice in plan.laws])
     axes.invert_yaxis()
     scale(axes.xaxis, title, log=True)
+
+
+@chart(5, 2.3)
+def multipliers(axes: Axes, arms: list[ArmComparison]) -> None:
+    """Each arm's compute multiplier against the baseline, with its 90% interval"""
+    colours = {"better": GREEN, "worse": ORANGE, "undecided": GREY}
+    for row, arm in enumerate(arms):
+        axes.plot([arm.multiplier_low, arm.multiplier_high], [row, row], color=colours[arm.verdict])
+        axes.plot(arm.multiplier, row, "o", color=colours[arm.verdict])
+    axes.axvline(1, color=GREY, lw=0.8, ls=":")
+    axes.set_yticks(range(len(arms)), [label(arm.arm) for arm in arms])
+    axes.set_ylim(len(arms) - 0.5, -0.5)
+    scale(axes.xaxis, f"compute of {label(arms[0].baseline)} over the arm's, at equal loss")

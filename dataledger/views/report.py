@@ -88,7 +88,8 @@ def _template() -> jinja2.Template:
 
 def write(store: Store, sql: Session, spec: ReportSpec) -> Report:
     store.refuse_inside(spec.out)
-    data, study = dataset(store, sql, spec.dataset), training(store, sql, spec.fit)
+    asked = revisions.resolve(store, spec.dataset) if spec.dataset else None
+    data, study = dataset(store, sql, spec.dataset), training(store, sql, spec.fit, asked)
     if not (data or study.points or study.others):
         raise LedgerError("The ledger has no dataset and no run, so there is nothing to report.")
     flops, assumed = (spec.flops, None) if spec.flops else _budget(data, study)

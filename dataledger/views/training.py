@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 
-from dataledger.errors import UsageError
-from dataledger.forecast.fits import own_laws
-from dataledger.model.events import FitEvent
+from dataledger.errors import LedgerError, UsageError
+from dataledger.forecast.fitted_runs import LOSS, with_metric
+from dataledger.forecast.own_laws import Affinity, affinity, data_warning, own_fits, own_laws
+from dataledger.model.manifest import Ref
 from dataledger.model.run import RunCheck, RunDetails
 from dataledger.model.scaling import Fit, Law
 from dataledger.model.values import Row
@@ -30,6 +32,8 @@ class Training:
     recorded: list[Row]
     fit: Fit | None
     law: Law | None
+    ablations: list[Fit]
+    doubt: str | None
 
     @property
     def basis(self) -> list[Row]:
@@ -43,37 +47,46 @@ class Training:
         return [point for point in self.points if point["run"] in named and not point["fitted"]]
 
 
-def _chosen_fit(store: Store, name: str | None) -> Fit | None:
-    """The fit that is named, else the newest of those that rest on the most runs."""
-    fits = {event.name: event.fit for event in store.journal.events(FitEvent)}
+def _chosen_fit(store: Store, name: str | None, revision: str | None) -> Fit | None:
+    """The fit that is named; else, of those nearest to the dataset, the newest with most runs."""
+    fits, laws = {name: event.fit for name, event in own_fits(store).items()}, own_laws(store)
     if name and name not in fits:
         raise UsageError(f"There is no fit {name!r}. The fits are: {', '.join(fits) or 'none'}.")
     if name:
-        return fits[name]
-    of_losses = [fit for fit in fits.values() if FORMS[fit.form].loss] or list(fits.values())
-    return max(reversed(of_losses), key=lambda fit: len(fit.runs), default=None)
+        arms = fits[name].comparisons
+        return fits.get(f"{name}/{arms[0].baseline}") if arms else fits[name]
+
+    def rank(fit: Fit) -> tuple[bool, Affinity, int]:
+        return bool(FORMS[fit.form].loss), affinity(store, laws[fit.name], revision), len(fit.runs)
+
+    apt = [fit for fit in fits.values() if not fit.comparisons and rank(fit)[1] != Affinity.OTHER]
+    return max(reversed(apt), key=rank, default=None)
 
 
 def _comparable(runs: list[Row], fitted: set[str]) -> list[Row]:
     """The runs on the fit's scale, or with no fit on the commonest one."""
-    loss = "val_loss" if any(run["val_loss"] for run in runs) else "train_loss"
     groups = defaultdict(list)
     for run in runs:
         sized = run["status"] == "finished" and run["params"] and run["processed_tokens"]
-        if sized and 0 < (run[loss] or 0) < math.inf:
-            point = run | {"loss": run[loss], "fitted": run["run"] in fitted}
+        if sized and 0 < (run[LOSS] or 0) < math.inf:
+            point = run | {"loss": run[LOSS], "fitted": run["run"] in fitted}
             groups[tuple(loss_basis(run).values())].append(point)
     pooled = [run for group in groups.values() if any(r["fitted"] for r in group) for run in group]
     return pooled or max(groups.values(), key=len, default=[])
 
 
-def training(store: Store, sql: Session, fit_name: str | None) -> Training:
-    runs, fit = (
-        evaluated_by_texts(store, sql.rows("FROM runs ORDER BY run")),
-        _chosen_fit(store, fit_name),
-    )
+def training(store: Store, sql: Session, fit_name: str | None, data: Ref | None) -> Training:
+    """`data` is the dataset that the user asked about, if any."""
+    fit = _chosen_fit(store, fit_name, data.revision if data else None)
+    runs = evaluated_by_texts(store, sql.rows("FROM runs ORDER BY run"))
+    metric = "val_loss" if any(run["val_loss"] for run in runs) else "train_loss"
+    with suppress(LedgerError):  # The runs that had the fit's metric may all be archived.
+        runs = with_metric(sql, runs, metric)
+        runs = with_metric(sql, runs, fit.metric) if fit and fit.metric != "val_loss" else runs
     points = _comparable(runs, set(fit.runs if fit else ()))
     shown = [details(sql, row["run"]) for row in sql.ask("report.curves", most=_MOST_CURVES)]
     curves, recorded = [(run, check(run)) for run in shown], sql.ask("report.recorded")
     law = own_laws(store)[fit.name] if fit else None
-    return Training(points, len(runs) - len(points), curves, recorded, fit, law)
+    ablations = [event.fit for event in own_fits(store).values() if event.fit.comparisons]
+    doubt = data_warning(store, law, data) if law else None
+    return Training(points, len(runs) - len(points), curves, recorded, fit, law, ablations, doubt)

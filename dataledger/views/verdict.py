@@ -61,7 +61,9 @@ def _contents(data: Dataset) -> Iterator[Point]:
     summary = data.summary
     recipe, rate = summary.manifest["recipe"], summary.manifest["deduplication"]["rate"]
     if data.retired:
-        yield Point(BLOCKS, "It is retired: its documents are gone.", "dataledger ingest ...")
+        yield Point(
+            BLOCKS, "It is retired, or was pulled without its documents.", "dataledger ingest ..."
+        )
     if not summary.unique_tokens:
         yield Point(BLOCKS, "The train split is empty.", "dataledger ingest ... --split 98/1/1")
     if recipe["dedup"] == "near":

@@ -17,8 +17,8 @@ FROM stored WHERE fate NOT IN ('train', 'validation', 'test') GROUP BY fate, rul
 -- name: datasets
 DELETE FROM datasets;
 INSERT INTO datasets
-WITH named AS (SELECT name, revision, min(time) AS created_at, max(number) AS last FROM internal.names GROUP BY ALL),
-newest AS (FROM internal.manifests QUALIFY number = max(number) OVER (PARTITION BY revision))
+WITH named AS (SELECT name, revision, min(time) AS created_at, max(position) AS last FROM internal.names GROUP BY ALL),
+newest AS (FROM internal.manifests QUALIFY position = max(position) OVER (PARTITION BY revision))
 SELECT name, revision, manifest->>'parent', last = max(last) OVER (PARTITION BY name), created_at,
   manifest->>'documents', manifest->>'content_digest', manifest, manifest->>'$.deduplication.mode',
   manifest->>'$.deduplication.rate', file IN (FROM internal.retired)
@@ -33,6 +33,7 @@ CREATE TEMP TABLE stale AS SELECT unnest(?::TEXT[]) AS run;
 -- name: forget_runs
 DELETE FROM runs WHERE run IN (FROM stale);
 DELETE FROM run_datasets WHERE run IN (FROM stale);
+DELETE FROM run_losses WHERE run IN (FROM stale);
 DELETE FROM epochs WHERE run IN (FROM stale);
 DELETE FROM metrics WHERE run IN (FROM stale);
 DELETE FROM checkpoints WHERE run IN (FROM stale);
@@ -44,7 +45,7 @@ UPDATE runs SET novel_tokens = novel, novel_epochs = processed_tokens / nullif(n
   SELECT run, sum(run_datasets.unique_tokens - repeated_tokens) AS novel
   FROM run_datasets JOIN (SELECT run, tokenizer_revision FROM runs) USING (run)
   LEFT JOIN (
-    SELECT revision, tokenizer_revision, arg_max(repeated_tokens, (is_usual, number)) AS repeated_tokens FROM internal.spans GROUP BY ALL
+    SELECT revision, tokenizer_revision, arg_max(repeated_tokens, (is_usual, position)) AS repeated_tokens FROM internal.spans GROUP BY ALL
   ) USING (revision, tokenizer_revision)
   GROUP BY run HAVING count(repeated_tokens) = count(*)
 ) measured WHERE measured.run = runs.run;

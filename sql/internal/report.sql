@@ -10,7 +10,7 @@ FROM internal.standing_audits WHERE revision = $revision ORDER BY leaked DESC, p
 
 -- name: hits
 -- The worst items of an audit, each with its best document; of items with one text, the first.
-FROM leaks WHERE audit_id = $audit AND doc_id NOTNULL
+FROM leaks WHERE audit_id = $audit AND evidence NOTNULL
 QUALIFY row_number() OVER (PARTITION BY item_text ORDER BY coverage DESC, item, source_id) = 1
 ORDER BY coverage DESC, item LIMIT $most;
 

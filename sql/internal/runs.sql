@@ -6,7 +6,7 @@ FROM run_datasets JOIN (SELECT DISTINCT revision, dedup, duplicate_rate FROM dat
 WHERE run = $run ORDER BY weight DESC, name;
 
 -- name: audits
-SELECT DISTINCT revision, eval_set, items, leaked, partial, unchecked, unchecked_fields, rule
+SELECT DISTINCT revision, eval_set, eval_sha256, items, leaked, partial, unchecked, unchecked_fields, rule
 FROM internal.standing_audits WHERE revision IN (SELECT revision FROM run_datasets WHERE run = $run) ORDER BY ALL;
 
 -- name: curves

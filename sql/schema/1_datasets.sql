@@ -1,17 +1,18 @@
 -- The `internal` schema serves the relations below and may change between releases.
+-- In it, `position` orders the journal's events.
 CREATE SCHEMA internal;
 
 -- Each manifest that the journal names. A revision has a second only if it was retired and made again.
-CREATE TABLE internal.manifests (revision TEXT, file TEXT, number BIGINT, time TIMESTAMP, manifest JSON);
+CREATE TABLE internal.manifests (revision TEXT, file TEXT, position BIGINT, time TIMESTAMP, manifest JSON);
 
 -- Each time a name was pointed at a revision.
-CREATE TABLE internal.names (number BIGINT, time TIMESTAMP, name TEXT, revision TEXT);
+CREATE TABLE internal.names (position BIGINT, time TIMESTAMP, name TEXT, revision TEXT);
 
 -- Each time a manifest's shards were given up, or taken back.
-CREATE TABLE internal.retirements (number BIGINT, kind TEXT, file TEXT);
+CREATE TABLE internal.retirements (position BIGINT, kind TEXT, file TEXT);
 
 -- The manifests whose shards are given up.
-CREATE VIEW internal.retired AS SELECT file FROM internal.retirements GROUP BY file HAVING arg_max(kind, number) = 'retire';
+CREATE VIEW internal.retired AS SELECT file FROM internal.retirements GROUP BY file HAVING arg_max(kind, position) = 'retire';
 
 -- The shards of every manifest.
 CREATE TABLE internal.shards (revision TEXT, file TEXT, sha256 TEXT, split TEXT, rows BIGINT, bytes BIGINT, store TEXT);
@@ -23,7 +24,7 @@ CREATE TABLE internal.inputs (
 );
 
 -- What was said of an input after its revision was made. It holds for the revision's descendants too.
-CREATE TABLE internal.provenance (number BIGINT, revision TEXT, sha256 TEXT, collected_at TIMESTAMP, permission TEXT);
+CREATE TABLE internal.provenance (position BIGINT, revision TEXT, sha256 TEXT, collected_at TIMESTAMP, permission TEXT);
 
 -- A row for each event in the journal.
 CREATE TABLE journal (
@@ -32,7 +33,8 @@ CREATE TABLE journal (
     user TEXT, -- The login name that committed it.
     kind TEXT, -- What kind of event it is.
     summary TEXT, -- What the event is about.
-    sha256 TEXT -- The record's hash, which the next record holds.
+    sha256 TEXT, -- The record's hash, which the next record holds.
+    pulled_from TEXT -- The id of the ledger that first had it, if `pull` brought it; `time` and `user` are then that ledger's.
 );
 
 -- A row for each named revision.
@@ -47,7 +49,7 @@ CREATE TABLE datasets (
     manifest JSON, -- The whole manifest.
     dedup TEXT, -- near, exact or off.
     duplicate_rate DOUBLE, -- The share of filtered documents removed as duplicates; NULL if none were looked for.
-    retired BOOLEAN -- Whether its shards were given up.
+    retired BOOLEAN -- Whether its shards were given up, or were not pulled.
 );
 
 -- A row for each input file of a revision.
@@ -70,10 +72,10 @@ FROM internal.inputs LEFT JOIN (
     UNION
     SELECT notes.* REPLACE (datasets.revision AS revision) FROM notes JOIN datasets ON parent = notes.revision
   )
-  SELECT revision, sha256, arg_max(collected_at, number) AS noted_collected_at, arg_max(permission, number) AS noted_permission
+  SELECT revision, sha256, arg_max(collected_at, position) AS noted_collected_at, arg_max(permission, position) AS noted_permission
   FROM notes GROUP BY ALL
 ) USING (revision, sha256)
-WHERE file IN (SELECT arg_max(file, number) FROM internal.manifests GROUP BY revision);
+WHERE file IN (SELECT arg_max(file, position) FROM internal.manifests GROUP BY revision);
 
 -- A row for each shard of a revision that is not retired.
 CREATE VIEW shards AS SELECT
@@ -141,4 +143,4 @@ CREATE TABLE repeated_spans (
 );
 
 -- Each measure of a train split's repeated passages.
-CREATE TABLE internal.spans (number BIGINT, revision TEXT, tokenizer_revision TEXT, is_usual BOOLEAN, repeated_tokens BIGINT);
+CREATE TABLE internal.spans (position BIGINT, revision TEXT, tokenizer_revision TEXT, is_usual BOOLEAN, repeated_tokens BIGINT);

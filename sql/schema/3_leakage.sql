@@ -25,7 +25,8 @@ CREATE TABLE audits (
     unchecked_fields TEXT[], -- The fields with text that were not looked for by themselves.
     rule BIGINT, -- The version of the rules. Those of version 1 miss more.
     paraphrase BIGINT, -- Items that seem to be there in other words; NULL unless --paraphrase looked.
-    paraphrase_model TEXT -- The model that judged those, at its commit.
+    paraphrase_model TEXT, -- The model that judged those, at its commit.
+    inherited_from TEXT -- The ancestor that was searched and found clean, if this subset was not searched itself.
 );
 
 -- The audits of train splits that stand: one gives way to one by a later rule, or with --paraphrase.

@@ -61,6 +61,16 @@ CREATE TABLE run_datasets (
     name TEXT -- The dataset's name.
 );
 
+-- A row for each run, evaluation set and metric: its last value.
+CREATE TABLE run_losses (
+    run TEXT, -- The run.
+    eval_set TEXT, -- What it was measured on; NULL for the train loss, or if the run does not say.
+    metric TEXT, -- train_loss, val_loss or test_loss in nats a token, or bits_per_byte.
+    value DOUBLE, -- The value.
+    name TEXT, -- What `fit --metric` calls it: a column of `runs`, or the name that it was given or logged under.
+    eval_sha256 TEXT -- The hash of the set's texts, if it is in the ledger.
+);
+
 -- A row for each run and pass over its data.
 CREATE TABLE epochs (
     run TEXT, -- The run.
@@ -97,3 +107,11 @@ CREATE TABLE run_history (
     user TEXT, -- By whom.
     facts JSON -- All that it stated.
 );
+
+-- A row for each run that `run archive` hides from the other relations.
+CREATE VIEW archived_runs AS SELECT
+    run, -- The run.
+    time, -- When it was archived, in UTC.
+    user, -- By whom.
+    facts -- All that is stated of it.
+FROM run_history QUALIFY rowid = max(rowid) OVER (PARTITION BY run) AND (facts->>'archived')::BOOLEAN;

@@ -2,7 +2,7 @@
 CREATE TABLE internal.published (name TEXT, form TEXT, constants JSON, source TEXT, params_kind TEXT, ranges JSON);
 
 -- Every fit that was made; a name means its newest.
-CREATE TABLE internal.fits (name TEXT, number BIGINT, time TIMESTAMP, fit JSON);
+CREATE TABLE internal.fits (name TEXT, position BIGINT, time TIMESTAMP, fit JSON);
 
 -- The predictions that were put on record.
 CREATE TABLE internal.recorded (
@@ -21,8 +21,27 @@ CREATE VIEW fits AS SELECT
     (fit->>'objective')::DOUBLE AS objective, -- The summed Huber loss, for a fit of losses.
     json_array_length(fit->'unidentified') = 0 AS identified, -- Whether the runs pin the constants down.
     time AS created_at, -- When it was made, in UTC.
-    fit AS details -- All that `fit --json` printed.
-FROM internal.fits QUALIFY number = max(number) OVER (PARTITION BY name);
+    fit AS details, -- All that `fit --json` printed.
+    coalesce(fit->>'metric', 'val_loss') AS metric, -- The loss that it is of, by its name in `run_losses`.
+    json_keys(fit->'datasets') AS revisions -- Those that its runs trained on; NULL for a fit of the first release.
+FROM internal.fits QUALIFY position = max(position) OVER (PARTITION BY name);
+
+-- A row for each arm of a `fit --by`, other than its baseline.
+CREATE VIEW comparisons AS SELECT
+    name AS fit, -- The fit.
+    found->>'arm' AS arm, -- The value of --by.
+    found->>'baseline' AS baseline, -- The arm that it is compared with.
+    (found->>'multiplier')::DOUBLE AS multiplier, -- The baseline's compute over the arm's, at equal loss; over 1 is better.
+    (found->>'multiplier_low')::DOUBLE AS multiplier_low, -- The low end of its 90% interval.
+    (found->>'multiplier_high')::DOUBLE AS multiplier_high, -- The high end.
+    found->>'verdict' AS verdict, -- better, worse or undecided.
+    (found->>'flops')::DOUBLE AS flops, -- The budget at which that holds: the middle of the runs'.
+    found->>'trend' AS trend, -- shrinks or grows, if the runs show that the gap changes with scale.
+    (found->>'unique_tokens')::BIGINT AS unique_tokens, -- The arm's D.
+    (found->>'baseline_unique_tokens')::BIGINT AS baseline_unique_tokens, -- The baseline's D.
+    (found->>'$.crossing.flops')::DOUBLE AS crossing_flops, -- The budget past which repeats are expected to reverse the order; NULL if none.
+    found->>'statement' AS statement -- All that in words.
+FROM (SELECT name, unnest((details->'comparisons')::JSON[]) AS found FROM fits);
 
 -- A row for each law, published or fitted.
 CREATE VIEW laws AS SELECT
@@ -83,8 +102,8 @@ CREATE VIEW predictions AS SELECT
     run, -- The run, which for a recorded prediction may not exist yet.
     law, -- The law. A published one's loss is on its own tokenizer and corpus, not the run's.
     coalesce(recorded.loss, computed.loss) AS predicted_loss, -- As recorded, else by the law today.
-    val_loss AS observed_loss, -- The run's last validation loss.
-    val_loss - predicted_loss AS residual, -- Observed less predicted.
+    if(fitted_metric ISNULL, val_loss, other_loss) AS observed_loss, -- The run's last validation loss, or the --metric of the fit.
+    observed_loss - predicted_loss AS residual, -- Observed less predicted.
     epochs, -- The run's B×S / D.
     duplicate_rate, -- The share of duplicates removed from its data; NULL if not looked for.
     leaked_share, -- The largest share of an evaluation set that its data leaks; NULL if not audited.
@@ -94,4 +113,6 @@ CREATE VIEW predictions AS SELECT
     before_run, -- Whether that was before the run began.
     coalesce(own, law IN (SELECT name FROM fits)) AS own_fit -- Whether the law is a fit of this ledger's.
 FROM internal.computed FULL JOIN internal.recorded USING (run, law)
-LEFT JOIN runs USING (run) LEFT JOIN internal.run_data USING (run);
+LEFT JOIN runs USING (run) LEFT JOIN internal.run_data USING (run)
+LEFT JOIN (SELECT name AS law, metric AS fitted_metric FROM fits WHERE metric NOT IN ('val_loss', 'train_loss')) USING (law)
+LEFT JOIN (SELECT run, name AS fitted_metric, value AS other_loss FROM run_losses) USING (run, fitted_metric);

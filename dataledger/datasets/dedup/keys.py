@@ -41,7 +41,7 @@ class KeyTables:
         for table in joined(tables, _LOAD_BYTES):
             self.db.register("incoming", table)
             self.db.execute(f"INSERT INTO {relation} BY NAME FROM incoming")
-        self.db.unregister("incoming")
+            self.db.unregister("incoming")
 
     def batches(self, name: str) -> Iterator[pa.RecordBatch]:
         yield from self.query(name).to_arrow_reader(_BATCH_ROWS)

@@ -17,7 +17,7 @@ from dataledger.datasets.ingest.inputs import Input, fingerprinted
 from dataledger.datasets.ingest.provenance import note_provenance
 from dataledger.datasets.ingest.scan import Scanned, adopt, parts_of, scan
 from dataledger.datasets.ingest.spec import IngestSpec
-from dataledger.datasets.parts import Job, numbered
+from dataledger.datasets.parts import Job, inherited_records, numbered
 from dataledger.datasets.spans.cutting import cut_spans
 from dataledger.datasets.spans.repeats import Search
 from dataledger.datasets.write import Written, merged, write
@@ -27,7 +27,7 @@ from dataledger.errors import InputError
 from dataledger.execution import Execution
 from dataledger.model.constants import REMOVED, SPAN_WINDOW
 from dataledger.model.events import RevisionEvent
-from dataledger.model.manifest import Deduplication, Lineage, Manifest, Pin, Ref
+from dataledger.model.manifest import Deduplication, Lineage, Manifest, Pin, Ref, Shard
 from dataledger.recipe import RULES
 from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions, tokenizers
@@ -96,11 +96,23 @@ class _Attempt:
     spill: Path
     before: Manifest | None
 
+    def _held_out_shards(self) -> list[Shard]:
+        """Those that --holdout brings. An append has them from its parent."""
+        if self.before or not self.spec.holdout:
+            return []
+        return revisions.manifest(self.store, self.spec.holdout.revision).held_out_shards
+
     def _decide_and_write(self, scanned: Sequence[Scanned]) -> _Decided:
         executor, job, parent = self.executor, self.job, self.spec.parent
         inherited = revisions.shards(self.store, parent, removed=True) if parent else []
         adopted = adopt(executor, job, [shard for shard in inherited if shard.split != REMOVED])
         parts = numbered([*adopted, *parts_of(scanned)])
+        holdout = self.spec.holdout
+        held_out = self._held_out_shards()
+        if holdout:
+            from dataledger.datasets.holdout import without_leaks
+
+            parts = without_leaks(self.store, holdout, executor, job, parts)
         header = {
             "parent": parent and parent.revision,
             "recipe": job.recipe.described(),
@@ -112,7 +124,7 @@ class _Attempt:
                 parts = cut_paragraphs(executor, job, parts, keys, self.spill)
             if job.recipe.spans:
                 parts = cut_spans(executor, Search(job, SPAN_WINDOW, {}), parts, keys)
-            if job.recipe.clean_splits and not parent:
+            if job.recipe.clean_splits and not (parent or holdout):
                 from dataledger.datasets.clean_splits import remove_leaking
 
                 remove_leaking(executor, job, parts, keys)
@@ -120,13 +132,15 @@ class _Attempt:
                 deduplication = msgspec.structs.replace(
                     deduplication, clusters=keys.largest_clusters()
                 )
+                keys.load("records", inherited_records(job.shard_files, held_out))
                 revision = keys.digest("row_hashes", header)
                 content_digest = keys.digest("contents", "contents")
             written = write(executor, job, [part for part in parts if not part.pinned], keys)
-        if parent:
-            counter = counting.ShardCounter(job.shard_files, job.scratch, job.tokenizer)
-            tally = counting.tally_of(executor, self.store, counter, parent, inherited)
-            written = merged([Written(inherited, tally), written])
+        counter = counting.ShardCounter(job.shard_files, job.scratch, job.tokenizer)
+        for owner, shards in ((parent, inherited), (holdout, held_out)):
+            if owner and shards:
+                tally = counting.tally_of(executor, self.store, counter, owner, shards)
+                written = merged([Written(shards, tally), written])
         return _Decided(revision, content_digest, deduplication, written)
 
     def _lineage(self, scanned: Sequence[Scanned], decided: _Decided) -> Lineage:

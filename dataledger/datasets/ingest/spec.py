@@ -10,7 +10,7 @@ from dataledger.datasets import recipe_file
 from dataledger.datasets.ingest.inputs import Input
 from dataledger.errors import LedgerError, UsageError
 from dataledger.model.constants import DEFAULT_TOKENIZER
-from dataledger.model.manifest import Manifest, Ref
+from dataledger.model.manifest import Manifest, Ref, RefLike
 from dataledger.model.values import JsonObject
 from dataledger.readers.discovery import discover
 from dataledger.recipe import INPUT_SETTINGS, Recipe, text_encoding
@@ -33,6 +33,7 @@ class IngestSpec:
     recipe: Recipe
     tokenizer: str
     parent: Ref | None
+    holdout: Ref | None
     append: bool
     location: str | None
 
@@ -57,6 +58,21 @@ def _recipe(stated: JsonObject, before: Manifest | None) -> Recipe:
     return recipe
 
 
+def _holdout(
+    store: Store, given: RefLike | None, parent: Ref | None, before: Manifest | None
+) -> Ref | None:
+    """The revision that has the held-out splits. For an append, that is its parent."""
+    found = revisions.holdout(store, given) if given else None
+    if not before:
+        return found
+    if found and found.revision != before.holdout:
+        raise LedgerError(
+            "An append keeps its parent's validation and test. Give the parent others first, with"
+            f" `dataledger derive {parent} --holdout {found.name}`."
+        )
+    return parent if before.holdout else None
+
+
 def _input_settings(stated: JsonObject, recipe: Recipe) -> JsonObject:
     own = {name: getattr(recipe, name) for name in INPUT_SETTINGS}
     own |= {name: stated[name] for name in recipe_file.PER_INPUT if stated.get(name)}
@@ -78,6 +94,10 @@ def ingest_spec(store: Store, stated: JsonObject, copies: ExitStack) -> IngestSp
     extended = stated.get("parent") or (stated.get("append") and name)
     parent = revisions.resolve(store, extended) if extended else None
     before = revisions.manifest(store, parent.revision) if parent else None
+    holdout = _holdout(store, stated.get("holdout"), parent, before)
+    stated = {key: value for key, value in stated.items() if key != "holdout"}
+    if holdout and not before:
+        stated["holdout"] = holdout.revision
     recipe, inputs = _recipe(stated, before), []
     skipped: dict[str, str] = {}
     for entry in stated["inputs"]:
@@ -94,6 +114,7 @@ def ingest_spec(store: Store, stated: JsonObject, copies: ExitStack) -> IngestSp
         recipe=recipe,
         tokenizer=tokenizer or usual,
         parent=parent,
+        holdout=holdout,
         append=bool(stated.get("append")),
         location=address or None,
     )

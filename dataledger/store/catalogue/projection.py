@@ -3,6 +3,8 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, partial
 
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
@@ -28,6 +30,7 @@ _AS_THEY_ARE: dict[type, str] = {
     events.PredictionEvent: "internal.recorded",
 }
 """The events whose fields are the columns of a relation."""
+_MOST_EVENTS = 1 << 30
 Rows = defaultdict[str, list[Row]]
 
 
@@ -53,7 +56,7 @@ def _count(db: Connection, store: Store, event: events.CountEvent, rows: Rows) -
     db.unregister("stored")
 
 
-def _spans(store: Store, event: events.SpansEvent, number: int, rows: Rows) -> None:
+def _spans(store: Store, event: events.SpansEvent, position: int, rows: Rows) -> None:
     from dataledger.store.tables import get_table
 
     key = {"revision": event.revision, "tokenizer_revision": event.tokenizer.revision}
@@ -61,16 +64,34 @@ def _spans(store: Store, event: events.SpansEvent, number: int, rows: Rows) -> N
     rows["repeated_spans"] += [{**key, "window": event.window, **each} for each in slices]
     repeated = sum(each["repeated_tokens"] for each in slices if each["split"] == "train")
     measure = {
-        "number": number,
+        "position": position,
         "is_usual": event.window == SPAN_WINDOW,
         "repeated_tokens": repeated,
     }
     rows["internal.spans"].append({**key, **measure})
 
 
-def _apply(db: Connection, store: Store, entry: Entry, event: Event, rows: Rows) -> None:
-    row = events.encoded(event) | {"number": entry.number, "time": entry.time, "user": entry.user}
-    rows["journal"].append({**row, "summary": _summary(event, row), "sha256": entry.sha256})
+def _apply(
+    db: Connection,
+    store: Store,
+    entry: Entry,
+    place: int,
+    stored: Callable[[], list[Row]],
+    rows: Rows,
+) -> None:
+    """An event keeps the author and the time of the ledger that it was pulled from.
+
+    `stored` gives the events as they were written, with no field that a later release added.
+    """
+    event = entry.events[place]
+    author, source = (
+        event.origin_record or entry,
+        event.origin_record and event.origin_record.ledger,
+    )
+    row = events.encoded(event) | {"number": entry.number, "time": author.time, "user": author.user}
+    row["position"] = position = entry.number * _MOST_EVENTS + place
+    record = {"summary": _summary(event, row), "sha256": entry.sha256, "pulled_from": source}
+    rows["journal"].append(row | record)
     if relation := _AS_THEY_ARE.get(type(event)):
         rows[relation].append(row)
     match event:
@@ -86,13 +107,11 @@ def _apply(db: Connection, store: Store, entry: Entry, event: Event, rows: Rows)
         case events.CountEvent():
             _count(db, store, event, rows)
         case events.SpansEvent():
-            _spans(store, event, entry.number, rows)
+            _spans(store, event, position, rows)
         case events.RunEvent():
             rows["run_history"].append(row | {"facts": json.dumps(row["facts"])})
         case events.FitEvent():
-            stated = json.loads(store.journal.path(entry.number).read_bytes())["events"]
-            fit = stated[entry.events.index(event)]["fit"]  # As stored: no later field is added.
-            rows["internal.fits"].append(row | {"fit": json.dumps(fit)})
+            rows["internal.fits"].append(row | {"fit": json.dumps(stored()[place]["fit"])})
         case events.AuditEvent() if event.clean < event.items:
             rows["internal.leak_files"].append(row | {"file": event.files[0]})
 
@@ -129,8 +148,9 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
         _create(db, rows)
         entries = store.journal.entries()[: stamp.number]
     for entry in entries:
-        for event in entry.events:
-            _apply(db, store, entry, event, rows)
+        stored = cache(partial(store.journal.stored_events, entry.number))
+        for place in range(len(entry.events)):
+            _apply(db, store, entry, place, stored, rows)
     was_live = before.live if before else {}
     live = {key for key in (*was_live, *stamp.live) if was_live.get(key) != stamp.live.get(key)}
     rows |= project_runs(db, store, {row["run"] for row in rows["run_history"]}, live)

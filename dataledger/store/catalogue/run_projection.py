@@ -38,7 +38,7 @@ def project_runs(
         db.execute(sql_files.statements("project")["forget_runs"])
     found: defaultdict[str, list[Row]] = defaultdict(list)
     batches, held = [], 0
-    for name in (name for name in latest if name in names):
+    for name in (name for name in latest if name in names and not latest[name].facts.archived):
         facts, log = latest[name].facts, runs.replay(runs.log_bytes(store, latest[name]))
         if facts.status == LIVE and not runs.is_logging(store, runs.log_key(name)):
             facts = facts.but(status="interrupted")

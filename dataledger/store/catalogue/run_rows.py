@@ -10,6 +10,7 @@ import msgspec
 from dataledger.model.run import Curves, RunDataset, RunFacts
 from dataledger.model.values import Row
 from dataledger.scaling import accounting
+from dataledger.store.catalogue.loss_rows import bits_per_byte, loss_rows
 from dataledger.store.runs import Log
 
 _LOSSES = ("train_loss", "val_loss", "test_loss")
@@ -21,10 +22,6 @@ def _last(curves: Curves, name: str) -> float | None:
 
 def _over(a: float | None, b: float | None) -> float | None:
     return a / b if a is not None and b else None
-
-
-def _bits_per_byte(loss: float | None, bytes_per_token: float | None) -> float | None:
-    return _over(_over(loss, bytes_per_token), math.log(2))
 
 
 def _epochs(run: Row, curves: Curves, batches: accounting.Batches | None) -> Iterator[Row]:
@@ -115,14 +112,15 @@ def rows(name: str, facts: RunFacts, log: Log) -> dict[str, list[Row]]:
         "tokens_per_second": _over(tokens, seconds),
         "best_val_loss": best_loss,
         "best_step": best_step,
-        "bits_per_byte": _bits_per_byte(losses["val_loss"], facts.eval_bytes_per_token),
-        "train_bits_per_byte": _bits_per_byte(losses["train_loss"], train_bytes),
+        "bits_per_byte": bits_per_byte(losses["val_loss"], facts.eval_bytes_per_token),
+        "train_bits_per_byte": bits_per_byte(losses["train_loss"], train_bytes),
         "architecture": None if facts.architecture is None else json.dumps(facts.architecture),
         "config": json.dumps(facts.config or {}),
     }
     checkpoints = [*log.checkpoints, *(facts.checkpoints or ())]
     return {
         "runs": [run],
+        "run_losses": list(loss_rows(run, facts, curves)),
         "run_datasets": list(_mixture(name, parts, tokens)),
         "epochs": list(_epochs(run, curves, batches)) if tokens and unique else [],
         "checkpoints": [{"run": name, **msgspec.structs.asdict(each)} for each in checkpoints],

@@ -1,0 +1,1 @@
+"""A lineage as one TOML file, and back."""

@@ -1,0 +1,121 @@
+"""Choose the runs of a fit, and the loss of theirs that it is of."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+
+from dataledger.errors import LedgerError
+from dataledger.model.values import Row
+from dataledger.query import Session
+from dataledger.runs.details import loss_basis
+from dataledger.scaling.loss_fits import Points
+from dataledger.store import sql_files
+
+LOSS = "fitted_loss"
+"""The key of a row that `with_metric` adds."""
+_BITS = "bits_per_byte"
+
+
+def selected(sql: Session, where: str | None, wanted: Sequence[str] = ()) -> list[Row]:
+    """The runs that meet a condition, in which each key of `config` may stand as a column.
+
+    A key that is `wanted` is a column of the rows too.
+    """
+    extra, spelled = "", f"{where} {' '.join(wanted)}".lower()
+    for key in sql.ask("scaling.config_keys"):
+        if key["key"].lower().replace('"', '""') not in spelled and key["key"] not in wanted:
+            continue
+        name = '"' + key["key"].replace('"', '""') + '"'
+        pointer = sql_files.literal("/" + key["key"].replace("~", "~0").replace("/", "~1"))
+        extra += f", (config->>{pointer})::{'DOUBLE' if key['numeric'] else 'TEXT'} AS {name}"
+    return sql.rows(
+        f"FROM (SELECT *{extra} FROM runs) runs WHERE (\n{where or 'true'}\n) ORDER BY run"
+    )
+
+
+def basis_of(rows: list[Row], advice: str | None) -> dict[str, str | None]:
+    """What the runs agree on. An unstated value counts as another one.
+
+    With `advice`, runs that disagree are refused.
+    """
+    agreed = {}
+    stated = [loss_basis(row) | {"kind of N": row["params_kind"]} for row in rows]
+    for what in stated[0]:
+        counts = Counter(each[what] for each in stated)
+        if len(counts) > 1 and advice:
+            listed = ", ".join(
+                f"{(value or 'not stated')[:40]} ({n} runs)" for value, n in counts.items()
+            )
+            raise LedgerError(f"These runs differ in their {what}: {listed}. {advice}")
+        agreed[what] = next(iter(counts)) if len(counts) == 1 else None
+    return agreed
+
+
+def points_of(rows: list[Row], loss: str) -> Points:
+    """Rows of `runs` as the columns that a law takes. A run with no D is taken not to repeat."""
+    names = ("params", "processed_tokens", "unique_tokens", loss)
+    table = pl.DataFrame(rows, dict.fromkeys(names, pl.Float64), strict=False)
+    table = table.with_columns(pl.col("unique_tokens").fill_null(pl.col("processed_tokens")))
+    return Points(*(table[name].to_numpy() for name in names))
+
+
+def with_novel_tokens(rows: list[Row]) -> list[Row]:
+    if lacking := [row["run"] for row in rows if not row["novel_tokens"]]:
+        raise LedgerError(
+            f"--novel needs the novel tokens of every run, and {len(lacking)} have none, such as"
+            f" {lacking[0]!r}. Run `dataledger spans` on their datasets, with their tokenizer."
+        )
+    return [
+        row | {"unique_tokens": row["novel_tokens"], "epochs": row["novel_epochs"]} for row in rows
+    ]
+
+
+def _losses_called(sql: Session, metric: str) -> list[Row]:
+    """By its name in `run_losses`, or else by its evaluation set."""
+    every = sql.rows("FROM run_losses")
+    kind, _, label = (
+        metric.partition(":") if metric.startswith(f"{_BITS}:") else ("val_loss", "", metric)
+    )
+
+    def is_named(stated: str | None) -> bool:
+        return label in (stated, re.sub("@[0-9a-f]+", "", stated or ""))
+
+    named = [row for row in every if row["name"] == metric]
+    by_set = [row for row in every if row["metric"] == kind and is_named(row["eval_set"])]
+    return by_set + named
+
+
+def with_metric(sql: Session, rows: list[Row], metric: str) -> list[Row]:
+    """Rows of `runs` with the metric as LOSS, and with its set and its scale in place of theirs."""
+    if metric in ("val_loss", "train_loss"):
+        return [row | {LOSS: row[metric]} for row in rows]
+    losses, found = {each["run"]: each for each in _losses_called(sql, metric)}, []
+    for row in rows:
+        stated = json.loads(row["config"]).get(metric)
+        own = {
+            LOSS: stated if type(stated) in (int, float) else None,
+            "eval_set": metric,
+            "eval_sha256": None,
+        }
+        if loss := losses.get(row["run"]):
+            own = {
+                LOSS: loss["value"],
+                "eval_set": loss["eval_set"],
+                "eval_sha256": loss["eval_sha256"],
+            }
+            own |= (
+                {"tokenizer_revision": None, "tokenizer": _BITS} if loss["metric"] == _BITS else {}
+            )
+        found.append(row | own)
+    if rows and all(row[LOSS] is None for row in found):
+        names = ", ".join(
+            row["name"] for row in sql.rows("SELECT DISTINCT name FROM run_losses ORDER BY 1")
+        )
+        needs = " Bits per byte need an --eval-set that is in the ledger." * metric.startswith(
+            _BITS
+        )
+        raise LedgerError(f"No chosen run has the --metric {metric!r}. There are: {names}.{needs}")
+    return found

@@ -1,0 +1,51 @@
+"""A run's rows of `run_losses`: those that it states, and those that its metrics' names imply."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from dataledger.model.run import Curves, RunFacts, RunLoss
+from dataledger.model.values import Row
+
+_OF_A_SET = re.compile(
+    r"(?:val|valid|validation|eval)[_/](?:loss[_/](?P<after>.+)|(?P<before>.+?)[_/]loss)"
+    r"|loss[_/](?:val|valid|validation|eval)[_/](?P<last>.+)",
+    re.IGNORECASE,
+)
+"""As in `val_loss/wiki`, or the Hugging Face Trainer's `eval_wiki_loss`."""
+
+
+def bits_per_byte(loss: float | None, bytes_per_token: float | None) -> float | None:
+    return loss / bytes_per_token / math.log(2) if loss is not None and bytes_per_token else None
+
+
+def _named_sets(facts: RunFacts, curves: Curves) -> Iterator[RunLoss]:
+    finals = {name: next(reversed(curve.values())) for name, curve in curves.items()}
+    for name, value in ((facts.config or {}) | finals).items():
+        if (found := _OF_A_SET.fullmatch(name)) and type(value) in (int, float):
+            yield RunLoss(name, value, found[found.lastindex or 0])
+
+
+def loss_rows(run: Row, facts: RunFacts, curves: Curves) -> Iterator[Row]:
+    """`run` is the row of `runs`."""
+
+    def row(
+        name: str, metric: str, value: float | None, label: str | None, sha256: str | None = None
+    ) -> Row:
+        known = {"eval_set": label, "eval_sha256": sha256}
+        return {"run": run["run"], "name": name, "metric": metric, "value": value, **known}
+
+    rows = [
+        row("train_loss", "train_loss", run["train_loss"], None),
+        row("test_loss", "test_loss", run["test_loss"], facts.test_set),
+        *(
+            row(n, n, run[n], facts.eval_set, facts.eval_sha256)
+            for n in ("val_loss", "bits_per_byte")
+        ),
+    ]
+    for each in (*_named_sets(facts, curves), *(facts.losses or ())):
+        known = (each.eval_set or each.name, each.eval_sha256)
+        bits = bits_per_byte(each.value, each.bytes_per_token)
+        rows.append(row(each.name, "val_loss", each.value, *known))
+        rows.append(row(f"bits_per_byte:{each.name}", "bits_per_byte", bits, *known))
+    return iter({each["name"]: each for each in rows if each["value"] is not None}.values())
