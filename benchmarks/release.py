@@ -1,5 +1,6 @@
 """The default ingest and --help beside the first release's, in alternating pairs."""
 
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from harness import arguments, finish, measured, median, target
 
-RELEASE, PAIRS = "1756229", 5
+RELEASE, PAIRS = "1756229", 6
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -24,15 +25,16 @@ def main():
         codes = {"then": work / "old", "now": ROOT}
         ingests, helps = ({name: [] for name in codes} for _ in range(2))
         for pair in range(PAIRS + 1):  # The first compiles the kernels.
-            for name, code in codes.items():
+            for name, code in sorted(codes.items(), reverse=pair % 2):
                 words = ["--ledger", work / f"{name}{pair}", "ingest", corpus, "--name=web"]
                 ingests[name].append(command(code, *words))
                 helps[name] += [command(code, "--help") for _ in range(3)]
     for name in codes:
         times = ", ".join(f"{run.seconds:.2f}" for run in ingests[name][1:])
         print(f"{name}: ingest {times} s; --help {median(helps[name]).seconds:.3f} s")
-    then, now = (median(ingests[name][1:]).seconds for name in codes)
-    target("ingest over the first release's", now / then, most=1)
+    pairs = zip(ingests["then"][1:], ingests["now"][1:], strict=True)
+    ratio = statistics.median(now.seconds / then.seconds for then, now in pairs)
+    target("ingest over the first release's", ratio, most=1)
     target("--help, seconds", median(helps["now"]).seconds, most=0.2)
     finish()
 

@@ -15,6 +15,9 @@ _RENAMED = {
     "param": "params",
     "ledger": "path",
     "set": "config",
+    "step": "steps",
+    "from": "table",
+    "preview": "documents",
 }
 _SWITCHES = ("force", "pool", "replace", "append", "paragraphs", "undo", "spans", "paraphrase")
 _QUOTED = r"`[^`]*`|(?<!\w)'[^']*'(?!\w)"

@@ -77,6 +77,8 @@ class Recipe:
     clean_splits: bool = False
     holdout: str | None = None
     """The revision whose validation and test are this one's. Every other document is train."""
+    steps: tuple[JsonObject, ...] = field(default=(), hash=False)
+    """The identity of each step that was named with --step. `ingest` fills it in."""
     step_settings: Mapping[str, Json] = field(default_factory=dict, hash=False)
     """The settings of the steps that have no field above."""
 
@@ -102,6 +104,7 @@ class Recipe:
                 if not hasattr(self, name) and value != STEP_SETTINGS[name].default
             },
             "text_fields": strings(self.text_fields),
+            "steps": tuple(self.steps),
             "threshold": float(self.threshold),
             "encoding": text_encoding(self.encoding),
             "split": "/".join(f"{100 * share:.10g}" for share in _shares(self.split)),

@@ -11,6 +11,7 @@ MODULES = (
     "sharing",
     "spans",
     "sql",
+    "steps",
     "upkeep",
 )
 """Importing one adds its commands."""
@@ -19,6 +20,8 @@ SECTIONS = {
     "Make datasets": {
         "ingest": "Make a deduplicated, token-counted revision from files.",
         "derive": "Make a child revision with some of a revision's documents.",
+        "steps": "List the built-in steps.",
+        "score": "Add scores to a revision's documents.",
         "export": "Write files that a trainer reads.",
     },
     "Measure them": {

@@ -41,6 +41,10 @@ def _print_funnel(summary: Summary) -> None:
             if stage == ("filtered" if lost["reason"] in DUPLICATES else "raw"):
                 rows.append(row(f"  - {lost['reason']} {lost['rule'] or ''}".rstrip(), lost))
     table(["stage", "documents", "tokens", "of raw"], rows)
+    if summary.steps:
+        click.echo()
+        columns = [name.replace("_", " ") for name in summary.steps[0]]
+        table(["step", *columns[1:]], (list(row.values()) for row in summary.steps))
     caveat = _UNIQUENESS[summary.manifest["deduplication"]["mode"]]
     heading(
         f"D = {summary.unique_tokens:,} train tokens ({short(summary.unique_tokens)}, {caveat})"
@@ -196,12 +200,19 @@ def _print_why(rows: list[Row]) -> None:
             say(f"  {clipped(cut['text'], 240)}")
         if changes := row["difference"]:
             say(f"Differences: {len(changes)}, as [-only in this one-] and {{+only in the kept+}}")
-        for change in (changes or [])[:_MOST_CHANGES]:
-            lost, kept = change["removed"][:200], change["kept"][:200]
-            lost = lost and click.style(safe(f"[-{lost}-]"), fg="red")
-            kept = kept and click.style(safe(f"{{+{kept}+}}"), fg="green")
-            click.echo(f"  {safe(change['before'])}{lost}{kept}{safe(change['after'])}")
+            _print_changes(changes)
+        if row["rewritten_by"]:
+            say(f"Rewritten by {', '.join(row['rewritten_by'])}, as [-before-] and {{+after+}}")
+            _print_changes(row["rewrite"] or [])
         click.echo()
+
+
+def _print_changes(changes: list[dict[str, str]]) -> None:
+    for change in changes[:_MOST_CHANGES]:
+        lost, kept = change["removed"][:200], change["kept"][:200]
+        lost = lost and click.style(safe(f"[-{lost}-]"), fg="red")
+        kept = kept and click.style(safe(f"{{+{kept}+}}"), fg="green")
+        click.echo(f"  {safe(change['before'])}{lost}{kept}{safe(change['after'])}")
 
 
 @command(_print_datasets)

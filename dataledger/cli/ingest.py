@@ -9,12 +9,14 @@ import click
 from dataledger.cli.base import command, given, options, parallel
 from dataledger.cli.datasets import print_outcome
 from dataledger.cli.root import Decorator
+from dataledger.cli.steps import print_preview
 from dataledger.model.constants import DEFAULT_TOKENIZER, SPAN_WINDOW
 from dataledger.recipe import CHOICES, STEP_SETTINGS, Recipe
+from dataledger.runs.settings import flag
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
-    from dataledger.model.results import Summary
+    from dataledger.model.results import Preview, Summary
     from dataledger.model.values import Json
     from dataledger.steps.step import Setting
 
@@ -22,6 +24,30 @@ if TYPE_CHECKING:
 _SPANS = f"Cut passages of {SPAN_WINDOW} words or more that stand at an earlier place too."
 _HOLDOUT = "Take REF's validation and test as they are, and keep what leaks them out of train."
 _CLEAN_SPLITS = "Remove from validation and test what train holds some of."
+
+
+_steps = options(
+    click.option(
+        "--step",
+        "steps",
+        multiple=True,
+        metavar="S",
+        help="A built-in step, or FILE.py:NAME, with any (KEY=VALUE); repeat for more.",
+    ),
+    click.option("--preset", metavar="fineweb", help="A usual chain of steps, before any --step."),
+    click.option(
+        "--preview", metavar="N", help="Only try it on N documents, and estimate the whole."
+    ),
+)
+
+
+def _print_made(found: Summary | Preview) -> None:
+    from dataledger.model.results import Preview
+
+    if isinstance(found, Preview):
+        print_preview(found)
+    else:
+        print_outcome(found)
 
 
 def _setting(flag: str, text: str, field: str = "", **more: Json) -> Decorator:
@@ -50,7 +76,7 @@ def _step_option(setting: Setting) -> Decorator:
     )
 
 
-@command(print_outcome)
+@command(_print_made)
 @click.argument(
     "paths", nargs=-1, metavar="PATH...", type=click.Path(readable=False, allow_dash=True)
 )
@@ -81,13 +107,16 @@ def _step_option(setting: Setting) -> Decorator:
 @_setting("--split-by", "Keep records with one value of this field in one split.", metavar="F")
 @_setting("--seed", "The seed of the split.", type=int, metavar="N")
 @options(*map(_step_option, STEP_SETTINGS.values()))
+@_steps
 @_setting("--paragraphs", "Also cut paragraphs that repeat a kept one.", is_flag=True)
 @_setting("--spans", _SPANS, is_flag=True)
 @_setting("--clean-splits", _CLEAN_SPLITS, is_flag=True)
 @click.option("--holdout", metavar="REF", help=_HOLDOUT)
 @click.option("--store", metavar="URI", help="A shared folder or s3:// for shards and scratch.")
 @parallel
-def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings: Json) -> Summary:
+def ingest(
+    ledger: Ledger, paths: tuple[str, ...], name: str | None, preview: str | None, **settings: Json
+) -> Summary | Preview:
     """Make a deduplicated, token-counted revision from files, folders and globs.
 
     PATH may also be an s3://, hf:// or https:// address, or - for standard input.
@@ -97,28 +126,47 @@ def ingest(ledger: Ledger, paths: tuple[str, ...], name: str | None, **settings:
     """
     stated = given(**settings)
     of_steps = {key: stated.pop(key) for key in STEP_SETTINGS if key in stated}
+    if preview:
+        return ledger.preview(paths, preview, name=name, **stated, step_settings=of_steps)
     return ledger.ingest(paths, name, **stated, step_settings=of_steps)
 
 
-@command(print_outcome)
+@command(_print_made)
 @click.argument("ref")
-@click.option("--name", required=True, metavar="NAME", help="The child's name.")
-@click.option("--where", metavar="SQL", help="Keep the rows of `documents` that meet this.")
+@click.option("--name", metavar="NAME", help="The child's name.")
+@click.option(
+    "--where",
+    metavar="SQL",
+    help="Keep what meets this: on `documents`, scores, provenance and tokens.",
+)
 @click.option("--tokens", metavar="N", help="Keep at most this many train tokens; subsets nest.")
 @click.option(
     "--tokenizer", metavar="T", help="What counts those.  [default: the revision's first]"
 )
+@click.option("--top", metavar="SCORE", help="Take the highest by a score; -SCORE for the lowest.")
+@_steps
 @click.option("--seed", metavar="N", help="Another seed gives another subset.  [default: 0]")
 @click.option("--holdout", metavar="REF", help=_HOLDOUT)
 @click.option("--spans", is_flag=True, help=_SPANS)
 @click.option("--clean-splits", is_flag=True, help=_CLEAN_SPLITS)
 @parallel
-def derive(ledger: Ledger, **settings: Json) -> Summary:
+def derive(ledger: Ledger, preview: str | None, **settings: Json) -> Summary | Preview:
     """Make a child revision with some of a revision's documents.
 
     Example:
       dataledger derive web --name web-ko --where "language = 'ko'"
       dataledger derive web --name web-10m --tokens 10M
+      dataledger derive web --name web-best --top quality --tokens 1B
       dataledger derive web --name web-once --spans --clean-splits
     """
-    return ledger.derive(**given(**settings))
+    stated = given(**settings)
+    if preview:
+        own = {key: stated.pop(key) for key in ("ref", "where", "steps", "preset") if key in stated}
+        found = ledger.preview_derive(documents=preview, **own)
+        found.not_estimated.extend(
+            flag(key) for key, value in stated.items() if value and key != "name"
+        )
+        return found
+    if "name" not in stated:
+        raise click.UsageError("Missing option '--name'.")
+    return ledger.derive(**stated)

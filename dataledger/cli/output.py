@@ -41,8 +41,8 @@ def heading(text: str) -> None:
     say(text, bold=True)
 
 
-def paragraph(text: str, label: str = "") -> None:
-    start = f"  {label:<10}" if label else ""
+def paragraph(text: str, label: str = "", indent: str = "") -> None:
+    start = f"  {label:<10}" if label else indent
     for line in textwrap.wrap(
         text, COLUMNS, initial_indent=start, subsequent_indent=" " * len(start)
     ):

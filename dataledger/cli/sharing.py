@@ -28,8 +28,15 @@ def _print_replay(summary: Summary) -> None:
     type=click.Path(file_okay=False, exists=True),
     help="A folder in which to look for files that have moved.",
 )
+@click.option(
+    "--step",
+    "steps",
+    multiple=True,
+    metavar="FILE.py[:NAME]",
+    help="Your own steps that it needs. No other code is run.",
+)
 @parallel
-def replay(ledger: Ledger, file: str, inputs: tuple[str, ...]) -> Summary:
+def replay(ledger: Ledger, file: str, inputs: tuple[str, ...], steps: tuple[str, ...]) -> Summary:
     """Rebuild a lineage from what `show REF --recipe` printed, and check every id.
 
     It stops at the first input or step that differs, and names it.
@@ -37,7 +44,7 @@ def replay(ledger: Ledger, file: str, inputs: tuple[str, ...]) -> Summary:
     Example:
       dataledger replay web.toml
     """
-    return ledger.replay(file, inputs=inputs)
+    return ledger.replay(file, inputs=inputs, steps=steps)
 
 
 def _print_contents(done: Transfer) -> None:

@@ -7,11 +7,13 @@ from importlib.metadata import version
 import msgspec
 
 from dataledger.datasets.counting import count_event, stages
+from dataledger.datasets.score_tables import scores_event
 from dataledger.datasets.write import Written
 from dataledger.errors import LedgerError
-from dataledger.model.constants import CUT_PARAGRAPHS, CUT_SPANS
+from dataledger.model.constants import NO_RECORDS
 from dataledger.model.events import Event, RevisionEvent
 from dataledger.model.manifest import Lineage, Manifest, Pin
+from dataledger.storage.folder import Folder
 from dataledger.store import revisions
 from dataledger.store.journal import now
 from dataledger.store.root import FORMAT_VERSION, Store
@@ -30,9 +32,7 @@ def manifest_of(lineage: Lineage, written: Written, pin: Pin) -> Manifest:
         format_version=FORMAT_VERSION,
         created_at=now(),
         documents=counts["deduplicated"]["documents"],
-        removed={
-            fate: count for fate, count in fates if fate not in (*counts, CUT_PARAGRAPHS, CUT_SPANS)
-        },
+        removed={fate: count for fate, count in fates if fate not in (*counts, *NO_RECORDS)},
         tokenizer=pin,
         stages=counts,
         shards=written.shards,
@@ -45,6 +45,7 @@ def commit_revision(
     name: str,
     manifest: Manifest,
     written: Written,
+    scratch: Folder,
     *,
     job: str | None = None,
     extends: str | None = None,
@@ -58,13 +59,15 @@ def commit_revision(
     file = store.put(
         "manifests", json.dumps(msgspec.to_builtins(manifest), indent=1).encode(), "json"
     )
-    stored = RevisionEvent(revision, file, job, files=[file])
+    stored: list[Event] = [RevisionEvent(revision, file, job, files=[file])]
+    if written.score_files:
+        stored.append(scores_event(store, revision, map(scratch.table, written.score_files)))
 
     def lacking() -> list[Event]:
         if extends and revisions.resolve(store, name).revision not in (extends, revision):
             raise LedgerError(f"{name!r} got a new revision meanwhile. Run the command again.")
         return [
-            *([] if revisions.holds(store, revision) else [stored]),
+            *([] if revisions.holds(store, revision) else stored),
             *revisions.naming(store, name, revision),
             *([] if revisions.counted(store, revision, pin.revision) else [count]),
         ]

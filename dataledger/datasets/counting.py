@@ -12,7 +12,16 @@ import pyarrow.compute as pc
 from dataledger.engine.executor import Executor
 from dataledger.engine.start import started
 from dataledger.execution import Execution
-from dataledger.model.constants import CUT_PARAGRAPHS, CUT_SPANS, DUPLICATES, REMOVED, SPLITS
+from dataledger.model.constants import (
+    BY_STEP,
+    CUT_PARAGRAPHS,
+    CUT_SPANS,
+    DUPLICATES,
+    NO_RECORDS,
+    REMOVED,
+    REWRITTEN,
+    SPLITS,
+)
 from dataledger.model.events import CountEvent
 from dataledger.model.manifest import Counts, Pin, Ref, Shard, Stages
 from dataledger.model.values import Json
@@ -32,7 +41,8 @@ _WITHOUT: dict[str, Callable[[str, Json], str]] = {
     CUT_PARAGRAPHS: without,
     CUT_SPANS: without_spans,
 }
-_OF_STEPS = [reason for step in STEPS for reason in step.reasons]
+_WITH_RULES = [BY_STEP, REWRITTEN, *(reason for step in STEPS for reason in step.reasons)]
+"""The `detail` of these begins with the rule. That of a rewrite ends with the bytes left."""
 _SLICE = ["fate", "rule", "source", "language", "license", "domain"]
 _SUMS = ["documents", "tokens", "bytes"]
 TALLY = pa.schema(
@@ -79,6 +89,7 @@ def _after_cuts(rows: pa.Table) -> dict[int, str]:
     if "reason" not in rows.schema.names:
         return {}
     places = pc.indices_nonzero(pc.is_in(rows["reason"], pa.array(list(_WITHOUT))))
+    places = places.filter(rows["text"].take(places).is_valid())
     cut = rows.select(["reason", "text", "detail"]).take(places).to_pylist()
     return {
         place: _WITHOUT[row["reason"]](row["text"], json.loads(row["detail"]))
@@ -97,9 +108,15 @@ class Tally:
         fate, rule = pa.repeat(self._split, len(rows)), pa.nulls(len(rows), pa.string())
         if self._split == REMOVED:
             fate = rows["reason"]
-            rule = pc.if_else(pc.is_in(fate, pa.array(_OF_STEPS)), rows["detail"], rule)
-        records = pc.invert(pc.is_in(fate, pa.array(list(_WITHOUT)))).cast(pa.int64())
+            names = pc.replace_substring_regex(rows["detail"], "(?s):.*", "")
+            rule = pc.if_else(pc.is_in(fate, pa.array(_WITH_RULES)), names, rule)
+        records = pc.invert(pc.is_in(fate, pa.array(NO_RECORDS))).cast(pa.int64())
         sizes = pc.binary_length(rows["text"]).cast(pa.int64())
+        if self._split == REMOVED:
+            after = pc.if_else(pc.equal(fate, REWRITTEN), rows["detail"], "0")
+            sizes = pc.subtract(
+                sizes, pc.replace_substring_regex(after, ".*: ", "").cast(pa.int64())
+            )
         if cut := _after_cuts(rows):
             sizes = pc.subtract(sizes, [len(cut.get(row, "").encode()) for row in range(len(rows))])
         columns = [fate, rule, *rows.select(_SLICE[2:]).columns, records, rows["tokens"], sizes]
@@ -113,11 +130,14 @@ class Tally:
 
 
 def with_tokens(rows: pa.Table, tokenizer: Tokenizer) -> pa.Table:
-    """The rows with a `tokens` column, null where the text is not kept."""
+    """The rows with a `tokens` column, null where the text, or a rewrite's result, is not kept."""
     counts = tokenizer.count(Texts.of_arrow(rows["text"].fill_null("").combine_chunks()))
     cut = _after_cuts(rows)
     counts[list(cut)] -= tokenizer.count(list(cut.values()))
-    return rows.append_column("tokens", pa.array(counts, mask=rows["text"].is_null().to_numpy()))
+    unknown = rows["text"].is_null()
+    if "reason" in rows.schema.names:
+        unknown = pc.or_(unknown, pc.is_in(rows["reason"], pa.array([REWRITTEN])))
+    return rows.append_column("tokens", pa.array(counts, mask=unknown.to_numpy()))
 
 
 @dataclass(frozen=True)
@@ -132,17 +152,25 @@ class ShardCounter:
     def tokenizer(self) -> Tokenizer:
         return loaded(self.scratch, self.pin)
 
+    def read(self, shard: Shard, columns: Sequence[str]) -> Iterator[tuple[int, pa.Table]]:
+        """As `ShardFiles.read`, with `tokens` too: the shard's own if they are this tokenizer's."""
+        if shard.counted_in == self.pin.revision:
+            yield from self.shard_files.read(shard, [*columns, "tokens"])
+            return
+        for first, rows in self.shard_files.read(shard, list(dict.fromkeys([*columns, "text"]))):
+            yield first, with_tokens(rows, self.tokenizer).select([*columns, "tokens"])
+
     def tally(self, shard: Shard) -> pa.Table:
         tally = Tally(shard.split)
         columns = ["text", *_SLICE[2:], *(["reason", "detail"] if shard.split == REMOVED else [])]
-        for _, rows in self.shard_files.read(shard, columns):
-            tally.add(with_tokens(rows, self.tokenizer))
+        for _, rows in self.read(shard, columns):
+            tally.add(rows)
         return tally.of(shard)
 
 
 @contextmanager
 def counting_pass(
-    store: Store, shards: Sequence[Shard], pin: Pin, execution: Execution, module: str
+    store: Store, shards: Sequence[Shard], pin: Pin, execution: Execution, module: str | None
 ) -> Iterator[tuple[Executor, ShardCounter, Path]]:
     """Workers that import `module`, for a pass over some shards; and a folder for the driver."""
     shard_files = ShardFiles.of(store, shards[0].location)
@@ -150,6 +178,11 @@ def counting_pass(
     with scratch(store, shard_files) as work, started(execution, size, module) as executor:
         share_tokenizer(store, pin, work.shared)
         yield executor, ShardCounter(shard_files, work.shared, pin), work.local
+
+
+def unless_counted(module: str, shards: Iterable[Shard], pin: Pin) -> str | None:
+    """For `counting_pass`: threads serve where Arrow does all the work."""
+    return None if all(shard.counted_in == pin.revision for shard in shards) else module
 
 
 def tally_of(

@@ -1,6 +1,7 @@
 """What each check covered of a revision. An append may have been checked less than its parent."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from dataledger.model.manifest import Manifest
 from dataledger.model.results import Coverage, PersonalData
@@ -64,9 +65,20 @@ def _of_step(step: Step, ingests: list[Manifest], documents: list[int]) -> Cover
     return Coverage(step.name, total, unchecked, outdated, gaps)
 
 
+def _of_chains(ingests: list[Manifest], documents: list[int]) -> Iterator[Coverage]:
+    """For each step of any ingest, the documents that did not meet its newest form."""
+    total = sum(documents)
+    for name, newest in {s.name: s.identity for each in ingests for s in each.steps}.items():
+        own = zip(ingests, documents, strict=True)
+        missed = sum(count for each, count in own if newest not in [s.identity for s in each.steps])
+        gap = f"{missed:,} of {total:,} documents did not go through the step {name} as it now is."
+        yield Coverage(f"step {name}", total, missed, 0, [gap] * bool(missed))
+
+
 def coverage(store: Store, sql: Session, lineage: list[Manifest]) -> list[Coverage]:
     ingests, documents = _ingests(lineage), _documents_by_ingest(store, sql, lineage)
-    return [found for step in STEPS if (found := _of_step(step, ingests, documents))]
+    flagged = [found for step in STEPS if (found := _of_step(step, ingests, documents))]
+    return flagged + list(_of_chains(ingests, documents))
 
 
 def audit_gaps(audits: list[Row]) -> list[str]:

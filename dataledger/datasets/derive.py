@@ -20,7 +20,7 @@ from dataledger.execution import Execution
 from dataledger.model.manifest import Derivation, Lineage, Manifest, Ref, Shard
 from dataledger.store import revisions
 from dataledger.store.root import Store
-from dataledger.store.shards import ShardFiles
+from dataledger.store.shards import DOCUMENTS, ShardFiles
 from dataledger.text.kernel import Indexes
 
 log = logging.getLogger(__name__)
@@ -78,9 +78,9 @@ class Selection:
 
 def _rewrite(task: tuple[ShardCounter, Shard, Selection]) -> Written:
     counter, shard, dropped = task
-    tables = (dropped.marked(shard, first, rows) for first, rows in counter.shard_files.read(shard))
-    counted = (counting.with_tokens(table, counter.tokenizer) for table in tables)
-    return write_rows(counter.shard_files, counted, forget=True)
+    read = counter.read(shard, DOCUMENTS.names)
+    tables = (dropped.marked(shard, first, rows) for first, rows in read)
+    return write_rows(counter.shard_files, counter.pin, tables, forget=True)
 
 
 def _records(
@@ -131,7 +131,13 @@ def write_child(
     offered = revisions.manifest(store, holdout.revision).held_out_shards if holdout else []
     gained = [shard for shard in offered if shard.sha256 not in {s.sha256 for s in shards}]
     pin = before.tokenizer
-    with counting.counting_pass(store, changed or shards, pin, execution, __name__) as (
+    with counting.counting_pass(
+        store,
+        changed or shards,
+        pin,
+        execution,
+        counting.unless_counted(__name__, [*changed, *gained], pin),
+    ) as (
         executor,
         counter,
         spill,
@@ -148,7 +154,7 @@ def write_child(
             keys.load("records", _records(counter.shard_files, shards, dropped))
             keys.load("records", inherited_records(counter.shard_files, gained))
             lineage = child_lineage(before, dropped.derivation, keys)
-        commit_revision(store, name, manifest_of(lineage, written, pin), written)
+        commit_revision(store, name, manifest_of(lineage, written, pin), written, counter.scratch)
     child = Ref(lineage.revision, name)
     inherit(store, parent, child, execution)
     return child

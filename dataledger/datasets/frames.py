@@ -15,18 +15,28 @@ from dataledger.store.root import Store
 from dataledger.store.shards import DOCUMENTS, ShardFiles
 from dataledger.text.minhash import to_datasketch
 
+_SCANNED = DOCUMENTS.remove(DOCUMENTS.get_field_index("minhash"))
+_EMPTY = pl.DataFrame(_SCANNED.empty_table())
+
 
 def scan(store: Store, ref: Ref) -> pl.LazyFrame:
     shard_files, frames = ShardFiles.of(store), []
     for home, shards in itertools.groupby(revisions.shards(store, ref), shard_files.home):
         paths = [home.locate(shard.name)[1] for shard in shards]
         if home.is_local:
-            frames.append(pl.scan_parquet(paths, glob=False, hive_partitioning=False))
-        else:
             frames.append(
-                pl.scan_pyarrow_dataset(dataset.dataset(paths, filesystem=home.locate()[0]))
+                pl.scan_parquet(
+                    paths,
+                    glob=False,
+                    hive_partitioning=False,
+                    schema=_EMPTY.schema,
+                    extra_columns="ignore",
+                )
             )
-    return pl.concat(frames or [pl.DataFrame(DOCUMENTS.empty_table()).lazy()]).drop("minhash")
+        else:
+            remote = dataset.dataset(paths, _SCANNED, filesystem=home.locate()[0])
+            frames.append(pl.scan_pyarrow_dataset(remote))
+    return pl.concat(frames or [_EMPTY.lazy()])
 
 
 def minhash_index(store: Store, ref: Ref) -> "datasketch.MinHashLSH":

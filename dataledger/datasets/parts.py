@@ -26,10 +26,20 @@ ROWS = pa.schema(
         ("row", pa.int64()),
         ("tokens", pa.int64()),
         ("details", pa.string()),
+        ("scores", pa.map_(pa.string(), pa.float64())),
     ]
 )
 _KEYS_A_TASK = 1_000_000
 KEY_COLUMNS = ["doc_id", "source_id", "input", "row", "split", "reason", "words", "details"]
+
+
+@dataclass(frozen=True)
+class SharedChain:
+    """The steps that a command was given, as a `file` in its scratch."""
+
+    file: str
+    rewrites: bool
+    forgets: bool
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,7 @@ class Job:
     tokenizer: Pin
     shard_files: ShardFiles
     scratch: Folder
+    chain: SharedChain | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ class Part:
     """`row_offset` counts the file's records before the part.
 
     A `pinned` part loses no record. One of the parent's has its `shard` in place of a rows file.
-    `cuts_files` hold the rows that account for text that was cut from its documents.
+    `cuts_files` hold the rows that account for text that was cut from its documents, or rewritten.
     """
 
     name: str
@@ -62,6 +73,10 @@ class Part:
     @property
     def rows_file(self) -> str:
         return f"{self.name}.rows"
+
+    @property
+    def rewrites_file(self) -> str:
+        return f"{self.name}.rewrites"
 
     @property
     def keys_file(self) -> str:

@@ -20,8 +20,11 @@ SETTINGS = (
     "parent",
     "store",
     "inputs",
+    "preset",
 )
-OF_REPLAY = ("revision", "tokenizer_file", "earlier")
+FOLDER = "steps_folder"
+"""Beside the settings of a file with steps: where their relative paths start."""
+OF_REPLAY = ("revision", "tokenizer_file", "scores", "earlier")
 """What `replay` reads of a recipe, and `ingest` passes over."""
 _SINGULARS = {
     "text_field": "text_fields",
@@ -29,6 +32,7 @@ _SINGULARS = {
     "allow_license": "allow_licenses",
     "path": "paths",
     "input": "inputs",
+    "step": "steps",
 }
 
 
@@ -63,6 +67,8 @@ def read(path: Path) -> JsonObject:
         stated["inputs"] = [
             each | {"paths": list(map(placed, strings(each["paths"])))} for each in inputs
         ]
+        if "steps" in stated:
+            stated[FOLDER] = path.parent
         if "tokenizer" in stated and Path(placed(stated["tokenizer"])).exists():
             stated["tokenizer"] = placed(stated["tokenizer"])
     except ValueError as error:

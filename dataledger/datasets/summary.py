@@ -34,6 +34,11 @@ def _split_audits(store: Store, manifest: Manifest) -> dict[str, Row | None]:
     return found
 
 
+def step_rows(manifest: Manifest) -> list[Row]:
+    names = ("name", "kind", "documents_in", "documents_out", "tokens_in", "tokens_out")
+    return [{name: getattr(step, name) for name in names} for step in manifest.steps]
+
+
 def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summary:
     lineage = revisions.lineage(store, ref.revision)
     manifest, pin = lineage[-1], count.tokenizer
@@ -60,6 +65,7 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         coverage=coverage(store, sql, lineage),
         personal_data=personal_data(lineage),
         novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),
+        steps=step_rows(manifest),
         split_audits=_split_audits(store, manifest),
     )
 
@@ -100,6 +106,11 @@ def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
     kept = {row["doc_id"]: row["text"] for row in texts}
     for row in found:
         row["cuts"] = sql.ask("summary.cuts", revision=revision, source_id=row["source_id"])
+        rewrites = sql.ask("summary.rewrites", revision=revision, source_id=row["source_id"])
+        row["rewritten_by"], before = next(
+            ((r["steps"], r["before"]) for r in rewrites), ([], None)
+        )
+        row["rewrite"] = difference(before, row["text"]) if before and row["text"] else None
         if row["fate"] == REPEATED_SPANS:
             row["detail"] = "too little was left"
         row["kept_text"] = other = kept.get(row["kept_doc_id"])

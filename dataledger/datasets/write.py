@@ -1,7 +1,6 @@
 """Write: staged rows and their verdicts into shards."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -11,10 +10,11 @@ import pyarrow.compute as pc
 from dataledger.datasets.counting import TALLY, Tally
 from dataledger.datasets.dedup.keys import KeyTables
 from dataledger.datasets.dedup.verdicts import hand_out, judged_rows
-from dataledger.datasets.parts import Job, Part
+from dataledger.datasets.parts import Job, Part, placed
+from dataledger.datasets.score_tables import score_rows
 from dataledger.engine.executor import Executor, grouped
 from dataledger.model.constants import REMOVED
-from dataledger.model.manifest import Shard
+from dataledger.model.manifest import Pin, Shard
 from dataledger.store.shards import ShardFiles, ShardWriter
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 32 << 20, 1 << 30
@@ -22,14 +22,15 @@ _AIM_SHARDS = 1024
 
 
 class Written(NamedTuple):
-    """New shards, and their tally."""
+    """New shards, their tally, and the scratch files of their documents' scores."""
 
     shards: list[Shard]
     tally: pa.Table
+    score_files: tuple[str, ...] = ()
 
 
 def write_rows(
-    shard_files: ShardFiles, tables: Iterable[pa.Table], *, forget: bool = False
+    shard_files: ShardFiles, pin: Pin, tables: Iterable[pa.Table], *, forget: bool = False
 ) -> Written:
     """Write rows that have `tokens` to the shard of their split or, given a `reason`, REMOVED.
 
@@ -41,7 +42,10 @@ def write_rows(
             homes = pc.if_else(table["reason"].is_valid(), REMOVED, table["split"])
             for home in pc.unique(homes).to_pylist():
                 if home not in writers:
-                    writers[home] = ShardWriter(shard_files, home, cleanup), Tally(home)
+                    writers[home] = (
+                        ShardWriter(shard_files, home, pin.revision, cleanup),
+                        Tally(home),
+                    )
                 rows = table.filter(pc.equal(homes, home))
                 private = ["text", "meta", "url"] if forget and home == REMOVED else []
                 writers[home][0].write(rows.drop_columns(private))
@@ -52,15 +56,33 @@ def write_rows(
 
 def merged(written: Iterable[Written]) -> Written:
     pieces = list(written)
-    tally = pa.concat_tables([TALLY.empty_table(), *(tally for _, tally in pieces)])
-    return Written([shard for piece in pieces for shard in piece.shards], tally)
+    tally = pa.concat_tables([TALLY.empty_table(), *(piece.tally for piece in pieces)])
+    scores = tuple(name for piece in pieces for name in piece.score_files)
+    return Written([shard for piece in pieces for shard in piece.shards], tally, scores)
 
 
 def _write(task: tuple[Job, list[Part]]) -> Written:
     job, parts = task
-    files = [name for part in parts for name in part.cuts_files]
-    trimmed = (pa.table(batch) for name in files for batch in job.scratch.batches(name))
-    return write_rows(job.shard_files, itertools.chain(judged_rows(job, parts), trimmed))
+    scores: list[pa.Table] = []
+
+    def tables() -> Iterator[pa.Table]:
+        for rows in judged_rows(job, parts):
+            if rows["scores"].null_count < len(rows):
+                kept = rows.select(["doc_id", "source_id", "scores"]).filter(
+                    rows["reason"].is_null()
+                )
+                scores.append(score_rows(kept))
+            yield rows
+        for part in parts:
+            for name in part.cuts_files:
+                yield from placed(part, job.scratch.batches(name))
+
+    forget = bool(job.chain and job.chain.forgets)
+    written = write_rows(job.shard_files, job.tokenizer, tables(), forget=forget)
+    if not scores:
+        return written
+    job.scratch.write_table(name := f"{parts[0].name}.scores", pa.concat_tables(scores))
+    return written._replace(score_files=(name,))
 
 
 def write(executor: Executor, job: Job, parts: Sequence[Part], keys: KeyTables) -> Written:

@@ -107,7 +107,7 @@ def started(execution: Execution, size: float, module: str | None = None) -> Ite
         execution.processes,
         initializer=_start_worker,
         initargs=(os.getpid(), module),
-        env=ENVIRONMENT | _HUGE_PAGES,
+        env=ENVIRONMENT | _HUGE_PAGES | {"POLARS_MAX_THREADS": "1"},
     )
     try:
         pool.submit(int)

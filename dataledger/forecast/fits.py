@@ -13,6 +13,7 @@ from dataledger.forecast import ablations
 from dataledger.forecast.fitted_runs import (
     LOSS,
     basis_of,
+    metric_name,
     points_of,
     selected,
     with_metric,
@@ -163,7 +164,10 @@ class _Chosen:
 def _chosen(store: Store, sql: Session, spec: FitSpec) -> _Chosen:
     every = evaluated_by_texts(store, selected(sql, spec.where, [spec.by] if spec.by else []))
     usual = "val_loss" if any(row["val_loss"] for row in every) else "train_loss"
-    metric, needs = spec.metric or usual, _NEEDS.get(spec.method, _SIZES)
+    metric, needs = (
+        metric_name(sql, spec.metric) if spec.metric else usual,
+        _NEEDS.get(spec.method, _SIZES),
+    )
     rows = [
         row
         for row in with_metric(sql, every, metric)

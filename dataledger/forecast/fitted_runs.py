@@ -28,7 +28,7 @@ def selected(sql: Session, where: str | None, wanted: Sequence[str] = ()) -> lis
     for key in sql.ask("scaling.config_keys"):
         if key["key"].lower().replace('"', '""') not in spelled and key["key"] not in wanted:
             continue
-        name = '"' + key["key"].replace('"', '""') + '"'
+        name = sql_files.quoted(key["key"])
         pointer = sql_files.literal("/" + key["key"].replace("~", "~0").replace("/", "~1"))
         extra += f", (config->>{pointer})::{'DOUBLE' if key['numeric'] else 'TEXT'} AS {name}"
     return sql.rows(
@@ -86,6 +86,12 @@ def _losses_called(sql: Session, metric: str) -> list[Row]:
     named = [row for row in every if row["name"] == metric]
     by_set = [row for row in every if row["metric"] == kind and is_named(row["eval_set"])]
     return by_set + named
+
+
+def metric_name(sql: Session, metric: str) -> str:
+    """What `run_losses` calls a metric that may be given by its evaluation set."""
+    names = {row["name"] for row in _losses_called(sql, metric)}
+    return names.pop() if len(names) == 1 and not names & {"val_loss", _BITS} else metric
 
 
 def with_metric(sql: Session, rows: list[Row], metric: str) -> list[Row]:

@@ -1,33 +1,26 @@
 """The methods on datasets."""
 
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
-from dataclasses import asdict
-from datetime import date
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from dataledger import quantities
-from dataledger.datasets import recipe_file, summary
-from dataledger.errors import InputError, LedgerError, UsageError
+from dataledger.datasets import summary
+from dataledger.errors import LedgerError, UsageError
 from dataledger.lazy import datasketch, pl
 from dataledger.ledger.base import Base, Inputs, PathLike
 from dataledger.model.constants import PARAPHRASE_MODEL, SPAN_WINDOW
 from dataledger.model.manifest import HasRef, Ref, RefLike
 from dataledger.model.results import Audit, Collection, Diff, Export, Retirement, Spans, Summary
-from dataledger.model.values import Json, JsonObject, Row
+from dataledger.model.values import Row
 from dataledger.public import public
 from dataledger.quantities import Quantity
 from dataledger.recipe import Recipe, text_encoding
 from dataledger.steps.step import strings
 from dataledger.store import revisions, tokenizers
-
-if TYPE_CHECKING:
-    from dataledger.datasets.ingest.ingest import Ingested
-    from dataledger.datasets.ingest.spec import IngestSpec
 
 _LEAST_WINDOW, _MOST_WINDOW = 2, 1000
 Strings = str | Iterable[str]
@@ -42,145 +35,6 @@ class Datasets(Base):
             raise LedgerError(f"{ref} has no count under that tokenizer. Run `dataledger count`.")
         with self._session() as sql:
             return summary.summarise(self._store, sql, ref, count)
-
-    @public
-    def ingest(
-        self,
-        paths: Inputs = (),
-        name: str | None = None,
-        *,
-        recipe: Recipe | PathLike | None = None,
-        tokenizer: PathLike | None = None,
-        append: bool | None = None,
-        parent: RefLike | None = None,
-        store: PathLike | None = None,
-        format: str | None = None,
-        text_fields: Strings | None = None,
-        id_field: str | None = None,
-        source: str | None = None,
-        license: str | None = None,
-        collected_at: str | date | None = None,
-        url: str | None = None,
-        permission: str | None = None,
-        encoding: str | None = None,
-        on_error: str | None = None,
-        dedup: str | None = None,
-        threshold: float | None = None,
-        bucket_cap: int | None = None,
-        split: str | None = None,
-        split_by: str | None = None,
-        seed: int | None = None,
-        pii: str | None = None,
-        languages: Strings | None = None,
-        allow_licenses: Strings | None = None,
-        quality: str | None = None,
-        paragraphs: bool | None = None,
-        spans: bool | None = None,
-        clean_splits: bool | None = None,
-        holdout: RefLike | None = None,
-        step_settings: Mapping[str, Json] | None = None,
-        inputs: Iterable[JsonObject] | None = None,
-    ) -> Summary:
-        """Make a revision of files, folders, globs, URLs, "-" for standard input, or a table.
-
-        An argument that is given wins over `recipe`, which is a Recipe or a TOML file. The rest
-        are as in Recipe. `inputs` are as a recipe file's, each with its own `paths` and settings.
-        """
-        given = {key: value for key, value in locals().items() if value is not None}
-        arguments = {key: given[key] for key in recipe_file.SETTINGS if key in given}
-        from dataledger.datasets.counting import ensure_count
-        from dataledger.readers.in_memory import paths_and_tables
-
-        if isinstance(recipe, str | os.PathLike):
-            stated = recipe_file.read(Path(recipe)) | arguments
-        else:
-            stated = (asdict(recipe) if recipe else {}) | arguments
-        with ExitStack() as copies:
-            if listed := paths_and_tables(paths, copies):
-                stated["inputs"] = [*stated.get("inputs", ()), {"paths": listed}]
-            spec, done = self._ingest(stated)
-        ref = done.ref
-        if spec.recipe.clean_splits and spec.parent and not spec.holdout:
-            # The parent's splits may leak to the new files.
-            ref = self._with_clean_splits(ref, ref.name)
-            ensure_count(self._store, ref, done.tokenizer, self.execution)
-        if spec.recipe.clean_splits or spec.holdout:
-            self._audit_splits(ref)
-        made = self._summary(ref, done.tokenizer.revision)
-        return replace(made, added=done.added, seconds=done.seconds)
-
-    def _ingest(self, stated: JsonObject) -> "tuple[IngestSpec, Ingested]":
-        from dataledger.datasets.ingest.ingest import ingest
-        from dataledger.datasets.ingest.spec import ingest_spec
-
-        with ExitStack() as copies:
-            spec = ingest_spec(self._store, stated, copies)
-            return spec, ingest(self._store, spec, self.execution)
-
-    def _with_clean_splits(self, parent: Ref, name: str) -> Ref:
-        from dataledger.datasets.clean_splits import derive_clean_splits
-
-        return derive_clean_splits(self._store, parent, name, self.execution)
-
-    def _audit_splits(self, ref: Ref) -> None:
-        """Put on record that the held-out splits are clean, if there is a split to compare."""
-        found = self._summary(ref)
-        if None in found.split_audits.values() and found.stages["train"]["documents"]:
-            with suppress(InputError):  # Its documents are too short to check.
-                self.audit(found, purpose="--clean-splits")
-
-    @public
-    def derive(
-        self,
-        ref: RefLike,
-        name: str,
-        *,
-        where: str | None = None,
-        tokens: Quantity | None = None,
-        spans: bool = False,
-        clean_splits: bool = False,
-        holdout: RefLike | None = None,
-        tokenizer: PathLike | None = None,
-        seed: Quantity = 0,
-    ) -> Summary:
-        """A child of the documents that meet a SQL condition, or of at most `tokens` in train.
-
-        `spans` then cuts repeated passages, and `clean_splits` the held-out documents that leak.
-        With a `holdout`, validation and test are that revision's, and only train is changed.
-        """
-        from dataledger.datasets.selection import SelectionSpec, derive
-        from dataledger.datasets.spans.derived import derive_spans
-
-        made, before = self._ref(ref), self._store.journal.last_number()
-        spec = SelectionSpec(
-            where=where,
-            tokens=None if tokens is None else quantities.count(tokens, "--tokens"),
-            tokenizer=os.fspath(tokenizer) if tokenizer else None,
-            seed=quantities.count(seed, "--seed", 0),
-            holdout=revisions.holdout(self._store, holdout) if holdout else None,
-        )
-        revisions.check_name(name)
-        if not (spec or spans or clean_splits) or made.split:
-            raise UsageError(
-                "Give a whole revision, and --where, --tokens, --holdout, --spans or"
-                " --clean-splits."
-            )
-        if spec.seed and not spec.tokens:
-            raise UsageError("--seed chooses which documents --tokens takes. Give that too.")
-        if clean_splits and (holdout or revisions.manifest(self._store, made.revision).holdout):
-            raise UsageError("--clean-splits would change the --holdout set, which train avoids.")
-        with self._store.writing():
-            if spec:
-                with self._session() as sql:
-                    made = derive(self._store, sql, made, name, spec, self.execution)
-            if spans:
-                made = derive_spans(self._store, made, name, self.execution)
-            if clean_splits:
-                made = self._with_clean_splits(made, name)
-        if clean_splits or holdout:
-            self._audit_splits(made)
-        shown = self.count(str(made), tokenizer) if tokenizer else self._summary(made)
-        return replace(shown, added=self._store.journal.last_number() > before)
 
     @public
     def spans(

@@ -18,3 +18,7 @@ REPEATED_SPANS = "repeated_spans"
 """The reason of a document that cutting its repeated spans left too short."""
 DUPLICATES = ("exact_duplicate", "near_duplicate", CUT_PARAGRAPHS, CUT_SPANS, REPEATED_SPANS)
 PARAPHRASE_MODEL = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9"
+
+BY_STEP, REWRITTEN = "step", "rewritten"
+"""The reason of a step's removal; and of a row that is no record, but a text before a rewrite."""
+NO_RECORDS = (CUT_PARAGRAPHS, CUT_SPANS, REWRITTEN)

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from dataledger.model.manifest import Pin, Ref, Stages
+from dataledger.model.manifest import Pin, Ref, Stages, StepRecord
 from dataledger.model.run import RunFacts
 from dataledger.model.scaling import Fit
 from dataledger.model.values import JsonObject, storable
@@ -59,6 +59,20 @@ class SpansEvent(_Event, frozen=True, tag="spans"):
     tokenizer: Pin
     window: int
     novel_tokens: int
+
+
+class ScoresEvent(_Event, frozen=True, tag="scores"):
+    """Its files have the rows of `scores`, which take the place of earlier ones of those names.
+
+    `steps` made them, or they were read from the `inputs`, by path and hash. With neither, they are
+    from the steps of the revision itself.
+    """
+
+    revision: str
+    names: list[str]
+    steps: list[StepRecord] = []
+    inputs: dict[str, str] = {}
+    job: str | None = None
 
 
 class RetireEvent(_Event, frozen=True, tag="retire"):
@@ -167,6 +181,7 @@ Event = (
     | NameEvent
     | CountEvent
     | SpansEvent
+    | ScoresEvent
     | RetireEvent
     | RestoreEvent
     | ProvenanceEvent

@@ -40,7 +40,10 @@ def spelled(ref: RefLike) -> str:
 
 
 class Shard(Struct, frozen=True):
-    """`location` is the --store that holds it, or None for the ledger folder."""
+    """`location` is the --store that holds it, or None for the ledger folder.
+
+    With `counted_in`, it has a column of each document's tokens under that tokenizer revision.
+    """
 
     sha256: str
     split: str
@@ -48,6 +51,7 @@ class Shard(Struct, frozen=True):
     bytes: int
     text_bytes: int
     location: str | None = field(default=None, name="store")
+    counted_in: str | None = None
 
     @property
     def name(self) -> str:
@@ -116,6 +120,35 @@ class Deduplication(Struct, frozen=True):
     rate: float | None
 
 
+class StepRecord(Struct, frozen=True, kw_only=True):
+    """A step as it ran. A built-in one has a `version`; a user's has its `source` and its hash.
+
+    `files` has each file's hash, by its setting or else its name. `reference` is how the command
+    line names the step, if it can. The counts are under the revision's first tokenizer.
+    """
+
+    name: str
+    kind: str
+    reference: str | None
+    version: int | None
+    source: str | None
+    sha256: str | None
+    settings: JsonObject
+    files: dict[str, str]
+    forgets: bool = False
+    documents_in: int = 0
+    documents_out: int = 0
+    tokens_in: int = 0
+    tokens_out: int = 0
+
+    @property
+    def identity(self) -> JsonObject:
+        """What of it enters a revision's id: no path does."""
+        settings = {key: value for key, value in self.settings.items() if key not in self.files}
+        code = self.sha256 or self.version
+        return {"name": self.name, "code": code, "settings": settings, "files": self.files}
+
+
 class Derivation(TypedDict):
     """What chose a child's documents. It enters the child's id as it stands."""
 
@@ -128,6 +161,8 @@ class Derivation(TypedDict):
     clean_splits: NotRequired[bool]
     seed: NotRequired[int]
     holdout: NotRequired[str]
+    top: NotRequired[str]
+    steps: NotRequired[list[JsonObject]]
 
 
 class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -147,6 +182,7 @@ class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     inherited_inputs: int | None = None
     skipped_files: dict[str, str] | None = None
     replaced_surrogates: int | None = None
+    steps: list[StepRecord] = []
 
 
 class Manifest(Lineage, frozen=True, kw_only=True, omit_defaults=True):

@@ -60,6 +60,8 @@ class Summary(Result, frozen=True, kw_only=True):
     """D less the tokens of repeated passages; None until `spans` has measured them."""
     split_audits: dict[str, Row | None]
     """The audit of each held-out split that has documents; None if it was not checked."""
+    steps: list[Row] = []
+    """Each step's name and kind, and its documents and tokens in and out."""
     distributions: Distributions = {}
     """From `show`."""
     added: bool | None = None
@@ -262,3 +264,56 @@ class Transfer(Result, frozen=True, kw_only=True):
     notes: list[str] = []
 
     _brief = ("path", "records", "with_data")
+
+
+class Scores(Result, frozen=True, kw_only=True):
+    """`scores` has a row for each name: its documents, and its least, median and most values.
+
+    `unmatched` counts a file's records that name no document of the revision.
+    """
+
+    name: str
+    revision: str
+    documents: int
+    scores: list[Row]
+    unmatched: int
+    added: bool
+
+    _brief = ("name", "revision", "scores")
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}@{self.revision}"
+
+
+class Effect(Result, frozen=True, kw_only=True):
+    """What one rule would remove or rewrite in the whole, with some of the sample's documents."""
+
+    reason: str
+    detail: str | None
+    documents: int
+    tokens: int
+    examples: list[Row]
+
+
+class Preview(Result, frozen=True, kw_only=True):
+    """Estimates for the whole, from `sampled` documents of the `share_read` of the input.
+
+    `unique_tokens` is D less the exact copies that were seen, but with the near duplicates.
+    """
+
+    sampled: int
+    share_read: float
+    documents: int
+    tokens: int
+    filtered_documents: int
+    filtered_tokens: int
+    filtered_tokens_error: float
+    """The relative half-width of a 90% interval, for the sampling within what was read."""
+    unique_tokens: int
+    effects: list[Effect]
+    seconds: float
+    disk_bytes: int
+    not_estimated: list[str]
+
+    _brief = ("sampled", "tokens", "filtered_tokens", "unique_tokens")

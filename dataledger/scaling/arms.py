@@ -31,9 +31,10 @@ _DEPENDENCE = 1.15
 _PENALTY = solver.Penalty(
     lambda errors: _HUBER**2 * (np.hypot(1, errors / _HUBER) - 1),
     lambda errors: 1 / np.hypot(1, errors / _HUBER),
-    least_gain=1e-4,
+    least_gain=1e-3,
     most_steps=60,
 )
+_FROM_NEARBY = _PENALTY._replace(least_gain=1e-2, most_steps=15)
 _RATIOS, _BUDGETS = 48, 140
 
 
@@ -62,7 +63,7 @@ class JointFit:
         """The baseline's compute over the arm's at equal loss; their geometric mean is `flops`."""
         reach = math.log(MOST_MULTIPLIER)
         low, high = (np.full((len(self.arms[0]["E"]), 1), end) for end in (-reach, reach))
-        for _ in range(40):
+        for _ in range(26):
             half = (low + high) / 4
             ahead = self._frontier(arm, flops / np.exp(half)) < self._frontier(
                 0, flops * np.exp(half)
@@ -146,14 +147,16 @@ def fit_arms(points: Points, arms: NDArray[np.int64], draws: int, seed: int) -> 
     def residuals(p: Array, noise: float) -> Array:
         return np.hstack([(log_losses(p) - np.log(points.loss)) / noise, _priors(p)])
 
-    def solved(starts: Array, noise: float, shifts: Array) -> tuple[Array, Array]:
+    def solved(
+        starts: Array, noise: float, shifts: Array, penalty: solver.Penalty
+    ) -> tuple[Array, Array]:
         """Row i minimises its residuals less `shifts[i]`."""
         found, costs = solver.minimise(
             lambda rows: residuals(rows[:, :size], noise) - shifts[rows[:, size].astype(int)],
             np.c_[starts, np.arange(len(starts))],
             np.ones((len(starts), 1)),
             bounds,
-            _PENALTY,
+            penalty,
         )
         return found[:, :size], costs
 
@@ -164,8 +167,8 @@ def fit_arms(points: Points, arms: NDArray[np.int64], draws: int, seed: int) -> 
         ]
     )
     noise, freedom = _FIRST_NOISE, 0.0
-    for _ in range(4):
-        found, costs = solved(starts, noise, np.zeros((len(starts), 1)))
+    for _ in range(3):
+        found, costs = solved(starts, noise, np.zeros((len(starts), 1)), _PENALTY)
         starts = found[[costs.argmin()]]
         freedom = _freedom(partial(residuals, noise=noise), starts[0], runs)
         if freedom < 2:
@@ -176,7 +179,7 @@ def fit_arms(points: Points, arms: NDArray[np.int64], draws: int, seed: int) -> 
     seen = residuals(starts, noise)
     shifts = random.normal(size=(draws, seen.shape[1]))
     shifts[:, :runs] *= _DEPENDENCE * np.sqrt(freedom / random.chisquare(freedom, (draws, 1)))
-    varied, _ = solved(starts.repeat(draws, 0), noise, seen + shifts)
+    varied, _ = solved(starts.repeat(draws, 0), noise, seen + shifts, _FROM_NEARBY)
     every = np.vstack([starts, varied])
     ratios = points.tokens / points.params
     return JointFit(

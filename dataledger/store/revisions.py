@@ -1,5 +1,6 @@
 """Revisions as the journal knows them: references, manifests, names and token counts."""
 
+import itertools
 import logging
 import re
 
@@ -14,6 +15,7 @@ from dataledger.model.events import (
     RestoreEvent,
     RetireEvent,
     RevisionEvent,
+    ScoresEvent,
     SpansEvent,
 )
 from dataledger.model.manifest import Manifest, Ref, RefLike, Shard, spelled
@@ -167,3 +169,19 @@ def own_split(store: Store, audit: AuditEvent) -> str | None:
 def home_name(name: str) -> str:
     """A name without the mark that `pull` adds after a clash."""
     return name.partition("~")[0]
+
+
+def score_events(store: Store, revision: str, until: str | None = None) -> dict[str, ScoresEvent]:
+    """The nearest event of each score that the revision or an ancestor has.
+
+    With `until`, as they stood when that revision was made.
+    """
+    if not store.journal.events(ScoresEvent):
+        return {}
+    every = (event for entry in store.journal.entries() for event in entry.events)
+    earlier = itertools.takewhile(
+        lambda e: not (isinstance(e, RevisionEvent) and e.revision == until), every
+    )
+    depths = {each.revision: depth for depth, each in enumerate(lineage(store, revision))}
+    own = [e for e in earlier if isinstance(e, ScoresEvent) and e.revision in depths]
+    return {name: e for e in sorted(own, key=lambda e: depths[e.revision]) for name in e.names}

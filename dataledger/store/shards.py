@@ -24,6 +24,7 @@ _RECORD = [
     ("words", pa.int64()),
 ]
 DOCUMENTS = pa.schema([*_RECORD, ("split", pa.string()), ("minhash", pa.binary(4 * PERMUTATIONS))])
+_STORED = DOCUMENTS.append(pa.field("tokens", pa.int64()))
 REMOVALS = pa.schema(
     [
         *_RECORD,
@@ -99,9 +100,12 @@ class ShardFiles:
 class ShardWriter:
     """Streams rows into one shard. The file is dropped unless `finish` is called."""
 
-    def __init__(self, shard_files: ShardFiles, split: str, cleanup: ExitStack) -> None:
+    def __init__(
+        self, shard_files: ShardFiles, split: str, counted_in: str, cleanup: ExitStack
+    ) -> None:
         self._shard_files, self._split = shard_files, split
-        self._schema = REMOVALS if split == REMOVED else DOCUMENTS
+        self._schema = REMOVALS if split == REMOVED else _STORED
+        self._counted_in = None if split == REMOVED else counted_in
         self._path = cleanup.enter_context((shard_files.folder / "shards").draft())
         names = self._schema.names
         writer = pq.ParquetWriter(
@@ -137,7 +141,13 @@ class ShardWriter:
         with self._path.open("rb") as file:
             digest, size = file_sha256(file), file.tell()
         shard = Shard(
-            digest, self._split, self._rows, size, self._text_bytes, self._shard_files.location
+            digest,
+            self._split,
+            self._rows,
+            size,
+            self._text_bytes,
+            self._shard_files.location,
+            self._counted_in,
         )
         self._shard_files.home(shard).place(self._path, shard.name, lasting=True)
         return shard

@@ -39,3 +39,8 @@ def comments(schema: str) -> str:
             found.append(f"COMMENT ON COLUMN {relation}.{column[1]} IS {literal(column[2])};")
         above = [*above, line[3:]] if line.startswith("-- ") else []
     return "\n".join(found)
+
+
+def quoted(name: str) -> str:
+    """An identifier."""
+    return '"' + name.replace('"', '""') + '"'

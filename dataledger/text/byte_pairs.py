@@ -5,7 +5,6 @@ The pieces are then short and repeat often, so a cache answers nearly all of the
 """
 
 import threading
-import unicodedata
 from functools import cache
 
 import msgspec
@@ -13,15 +12,13 @@ import numpy as np
 
 from dataledger.model.values import JsonObject
 from dataledger.text.batch import Texts
+from dataledger.text.categories import WHITE_SPACE, categories
 from dataledger.text.kernel import Bytes, Hashes, Indexes, kernel
 
 UNSURE = -1
 """In place of a count: the text is left to the tokenizers library."""
 
 _OTHER, _LETTER, _NUMBER, _SPACE, _UNASSIGNED = range(5)
-_CLASSIFIED_POINTS = 0x32400
-_WHITE_SPACE = [*range(9, 14), 32, 0x85, 0xA0, 0x1680, *range(0x2000, 0x200B)]
-_WHITE_SPACE += [0x2028, 0x2029, 0x202F, 0x205F, 0x3000]
 _CACHED_BYTES, _MOST_PIECE_BYTES = 14, 1024
 _CACHE_BITS, _PADDING = 18, 16
 _NO_MERGE = 1 << 62
@@ -32,11 +29,10 @@ _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 @cache
 def _classes() -> Bytes:
     """The library may know a later Unicode than Python, so an unassigned point has no class."""
-    names = "".join(map(unicodedata.category, map(chr, range(_CLASSIFIED_POINTS))))
-    major, minor = np.frombuffer(names.encode(), np.uint8).reshape(-1, 2).T
-    tests = [major == ord("L"), major == ord("N"), (major == ord("C")) & (minor == ord("n"))]
+    major = categories().astype("S1")
+    tests = [major == b"L", major == b"N", categories() == b"Cn"]
     classes = np.select(tests, [_LETTER, _NUMBER, _UNASSIGNED], _OTHER).astype(np.uint8)
-    classes[_WHITE_SPACE] = _SPACE
+    classes[WHITE_SPACE] = _SPACE
     return classes
 
 

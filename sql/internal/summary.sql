@@ -69,3 +69,6 @@ WITH side AS NOT MATERIALIZED (
 )
 SELECT a.split AS old, b.split AS new, count(*) AS documents
 FROM (FROM side WHERE revision = $old) a FULL JOIN (FROM side WHERE revision = $new) b USING (doc_id, copy) GROUP BY ALL;
+
+-- name: rewrites
+SELECT steps, before FROM rewrites WHERE revision = $revision AND source_id = $source_id;

@@ -77,6 +77,24 @@ FROM internal.inputs LEFT JOIN (
 ) USING (revision, sha256)
 WHERE file IN (SELECT arg_max(file, position) FROM internal.manifests GROUP BY revision);
 
+-- A row for each step that --step or --preset ran to make a revision.
+CREATE VIEW steps AS SELECT
+    revision, -- The revision id.
+    number, -- Its place in the chain, from 1.
+    step->>'name' AS name, -- Its name.
+    step->>'kind' AS kind, -- keep, score or rewrite.
+    (step->>'documents_in')::BIGINT AS documents_in, -- The documents that it saw. For an append, of the new ones.
+    (step->>'documents_out')::BIGINT AS documents_out, -- Those that it kept.
+    (step->>'tokens_in')::BIGINT AS tokens_in, -- Their tokens before it, under the revision's first tokenizer.
+    (step->>'tokens_out')::BIGINT AS tokens_out, -- And after it.
+    step->'settings' AS settings, -- Its settings.
+    step->'files' AS files, -- The SHA-256 of each file that it reads.
+    step->>'source' AS source -- Its code, with the helpers and constants that it uses; NULL if it is built in.
+FROM (
+  SELECT revision, unnest(every) AS step, generate_subscripts(every, 1) AS number
+  FROM (SELECT DISTINCT revision, (manifest->'steps')::JSON[] AS every FROM datasets)
+);
+
 -- A row for each shard of a revision that is not retired.
 CREATE VIEW shards AS SELECT
     revision, -- The revision id.
@@ -120,8 +138,8 @@ CREATE TABLE removals (
     revision TEXT, -- The revision id.
     tokenizer TEXT, -- The tokenizer's name.
     tokenizer_revision TEXT, -- The SHA-256 of the tokenizer's file.
-    reason TEXT, -- As in `removed`.
-    rule TEXT, -- The quality rule that failed, where that is the reason.
+    reason TEXT, -- As in `removed`; or a cut or `rewritten`, which take tokens and no documents.
+    rule TEXT, -- The step or the quality rule, where that is the reason.
     source TEXT, -- The source; NULL if unknown.
     language TEXT, -- The detected language; NULL if unknown.
     license TEXT, -- The licence; NULL if unknown.

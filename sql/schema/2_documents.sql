@@ -47,7 +47,7 @@ CREATE VIEW removed AS SELECT
     revision, -- The revision id.
     doc_id, -- The xxh3-128 of its text; NULL if it was unreadable.
     source_id, -- The record's own id, else <input>:<row>.
-    reason, -- exact_duplicate, near_duplicate, repeated_spans, empty, unreadable, license, language, quality, contaminated or derived.
+    reason, -- exact_duplicate, near_duplicate, repeated_spans, empty, unreadable, license, language, quality, step, contaminated or derived.
     kept_doc_id, -- The kept document that it duplicates.
     kept_source_id, -- That document's source_id.
     similarity, -- Their exact Jaccard similarity over shingles, before --spans cut the kept one.
@@ -58,8 +58,41 @@ CREATE VIEW removed AS SELECT
     language, -- As in `documents`.
     meta::JSON AS meta, -- As in `documents`.
     url, -- As in `documents`.
-    input -- As in `documents`.
-FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT) WHERE reason NOT IN ('paragraph_duplicate', 'span_duplicate');
+    input, -- As in `documents`.
+    if(reason IN ('step', 'quality', 'language'), split_part(detail, ':', 1), NULL) AS rule -- The step, or the quality rule, that removed it.
+FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT) WHERE reason NOT IN ('paragraph_duplicate', 'span_duplicate', 'rewritten');
+
+-- A row for each record whose text a step changed.
+CREATE VIEW rewrites AS SELECT
+    revision, -- The revision id.
+    kept_doc_id AS doc_id, -- The xxh3-128 of the text after its steps, as in `documents` or `removed`.
+    source_id, -- The record.
+    string_split(split_part(detail, ':', 1), ', ') AS steps, -- The steps that changed it.
+    text AS before -- The text before them; NULL if a step forgets.
+FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT) WHERE reason = 'rewritten';
+
+-- Each name of each `scores` event, and that event's stored tables.
+CREATE TABLE internal.score_names (position BIGINT, revision TEXT, name TEXT);
+CREATE TABLE internal.score_files (position BIGINT, file TEXT);
+CREATE MACRO ledger_no_score_rows() AS TABLE
+SELECT NULL::TEXT AS event, NULL::TEXT AS doc_id, NULL::TEXT AS source_id, NULL::TEXT AS name, NULL::DOUBLE AS value WHERE false;
+CREATE MACRO ledger_score_rows(dir) AS TABLE FROM ledger_no_score_rows();
+
+-- A row for each kept document and score. A revision has its ancestors' scores of the documents that it keeps.
+CREATE VIEW scores AS
+WITH RECURSIVE sources AS (
+  SELECT revision, name, max(position)::TEXT AS event, 0 AS depth FROM internal.score_names GROUP BY ALL
+  UNION
+  SELECT datasets.revision, sources.name, event, depth + 1 FROM sources JOIN datasets ON parent = sources.revision
+)
+SELECT
+    revision, -- The revision id.
+    doc_id, -- The document.
+    name, -- The score's name.
+    arg_min(value, depth) AS value, -- Its value.
+    source_id -- The document's source_id.
+FROM sources JOIN ledger_score_rows(getvariable('ledger_dir')::TEXT) USING (event, name)
+SEMI JOIN documents USING (revision, doc_id, source_id) GROUP BY ALL;
 
 -- A row for each paragraph that --paragraphs cut from a record.
 CREATE VIEW removed_paragraphs AS SELECT

@@ -46,7 +46,17 @@ def test_each_help_has_an_example_that_parses(path):
         command.make_context(path[-1], words[len(path) + 1 :])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/walkthrough.md", "samples/study/README.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/walkthrough.md",
+        "docs/ablations.md",
+        "docs/steps.md",
+        "docs/mixtures.md",
+        "samples/study/README.md",
+    ],
+)
 @pytest.mark.slow
 def test_the_commands_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     shutil.copytree(SAMPLES, tmp_path / "samples")
@@ -59,8 +69,13 @@ def test_the_commands_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
         elif kind == "text":
             assert [line for line in block.splitlines() if line not in printed] == []
         for line in re.findall(r"(?:^|&& )dataledger (.*)", block, re.M) if kind == "sh" else ():
+            line, _, redirected = (
+                line.partition(" > ") if line.endswith(".toml") else (line, "", "")
+            )
             result = CliRunner().invoke(main, shlex.split(line, True), catch_exceptions=False)
             assert result.exit_code == (3 if line.endswith("# exits with 3") else 0), result.output
+            if redirected:
+                (tmp_path / redirected).write_text(result.stdout)
             printed, ran = printed + result.stdout.splitlines(), ran + 1
     assert ran >= 4
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import cluster
 import psutil
 import pytest
-from conftest import jsonl, prose
+from conftest import SAMPLES, jsonl, prose
 
 from dataledger import Ledger
 
@@ -66,6 +66,16 @@ def test_ray_gives_the_local_results(site, corpus, tmp_path):
     Tokenizer(models.WordLevel({"?": 0}, unk_token="?")).save(str(tmp_path / "one.json"))
     counted = site.run(ledger, "count", "web", "--tokenizer", tmp_path / "one.json", RAY)
     assert counted["stages"]["raw"]["tokens"] == 800
+
+
+def test_steps_on_ray_give_the_local_id(site, corpus, tmp_path):
+    steps = [f"{SAMPLES}/steps/mine.py:{name}" for name in ("digits", "few_digits", "no_footer")]
+    flags = [f"--step={step}" for step in steps]
+    made = site.run(tmp_path / "ray", "ingest", corpus[0], *INGEST, RAY, *flags)
+    local = Ledger(tmp_path / "local").ingest(
+        corpus[0], "web", tokenizer="bytes", split="90/5/5", steps=steps
+    )
+    assert (made["revision"], made["steps"]) == (local.revision, local.steps)
 
 
 @pytest.mark.soak

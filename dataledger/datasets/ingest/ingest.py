@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from dataledger.datasets import counting
+from dataledger.datasets.chains import share_chain
 from dataledger.datasets.commit import commit_revision, manifest_of
 from dataledger.datasets.dedup.decide import decide
 from dataledger.datasets.dedup.keys import key_tables
@@ -29,6 +30,7 @@ from dataledger.model.constants import REMOVED, SPAN_WINDOW
 from dataledger.model.events import RevisionEvent
 from dataledger.model.manifest import Deduplication, Lineage, Manifest, Pin, Ref, Shard
 from dataledger.recipe import RULES
+from dataledger.steps.chain import with_counts
 from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions, tokenizers
 from dataledger.store.root import Store
@@ -106,7 +108,7 @@ class _Attempt:
         executor, job, parent = self.executor, self.job, self.spec.parent
         inherited = revisions.shards(self.store, parent, removed=True) if parent else []
         adopted = adopt(executor, job, [shard for shard in inherited if shard.split != REMOVED])
-        parts = numbered([*adopted, *parts_of(scanned)])
+        parts = numbered([*adopted, *parts_of(job, scanned)])
         holdout = self.spec.holdout
         held_out = self._held_out_shards()
         if holdout:
@@ -170,6 +172,7 @@ class _Attempt:
             inherited_inputs=len(inherited),
             skipped_files=self.spec.skipped,
             replaced_surrogates=surrogates,
+            steps=with_counts(self.spec.chain.records, found),
         )
 
     def run(self, job_key: str) -> tuple[str, bool]:
@@ -190,7 +193,13 @@ class _Attempt:
                 log.warning("Unreadable records: %d.%s", manifest.removed["unreadable"], fault)
             extends = manifest.parent if spec.append else None
             return manifest.revision, commit_revision(
-                self.store, spec.name, manifest, decided.written, job=job_key, extends=extends
+                self.store,
+                spec.name,
+                manifest,
+                decided.written,
+                job.scratch,
+                job=job_key,
+                extends=extends,
             )
 
 
@@ -230,7 +239,9 @@ def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
     size = sum(each.weight for each in spec.inputs)
     inherited = sum(shard.text_bytes for shard in before.shards) if before else 0
     threads = (
-        size < 2 * INLINE_BYTES and inherited and not (spec.recipe.paragraphs or spec.recipe.spans)
+        size < 2 * INLINE_BYTES
+        and inherited
+        and not (spec.recipe.paragraphs or spec.recipe.spans or spec.chain)
     )
     with started(execution, size + inherited, None if threads else scan.__module__) as executor:
         with executor.stage("pin tokenizer"):
@@ -239,10 +250,22 @@ def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
         inputs = fingerprinted(executor, spec.inputs)
         spec = replace(spec, inputs=_new_inputs(spec, inputs, before))
         identities = [each.identity for each in spec.inputs]
-        key = sha256(canonical([parent, spec.recipe.described(), RULES, identities]))
+        key = sha256(
+            canonical(
+                [
+                    parent,
+                    spec.recipe.described(),
+                    RULES,
+                    identities,
+                    *filter(None, [spec.chain.key]),
+                ]
+            )
+        )
         attempt = sha256(canonical([key, pin.revision, shard_files.location, __version__]))[:32]
         with scratch(store, shard_files, attempt) as work:
-            job = Job(spec.recipe, pin, shard_files, work.shared)
+            job = Job(
+                spec.recipe, pin, shard_files, work.shared, share_chain(spec.chain, work.shared)
+            )
             known = [event.revision for event in store.journal.events(RevisionEvent, job=key)]
             revision = next(iter(known), "") if spec.inputs else str(parent)
             if revisions.holds(store, revision):

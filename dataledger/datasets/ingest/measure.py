@@ -1,15 +1,21 @@
 """A batch of records into staged rows: apply the steps, hash, sign and count."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
+from dataledger.datasets.chains import REWRITES, Stepped, named_by_id, stepped
 from dataledger.datasets.counting import loaded
-from dataledger.datasets.dedup.signing import signed
-from dataledger.datasets.parts import ROWS, Job
+from dataledger.datasets.dedup.signing import keys_of, signed
+from dataledger.datasets.parts import ROWS, Job, Part, keys_schema
+from dataledger.datasets.score_tables import as_maps
 from dataledger.model.constants import SPLITS
 from dataledger.model.values import meta_json
 from dataledger.readers.fields import Document, domain_of
@@ -59,23 +65,81 @@ def _after_steps(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Docu
     return documents
 
 
-def measure(job: Job, reads: list[Read], found: Counter[str]) -> pa.Table:
-    """The batch as ROWS. What the manifest counts is added to `found`."""
-    recipe, documents = job.recipe, _after_steps(job.recipe, reads, found)
-    labels, doc_ids = documents.labels, list(map(xxh3_128_hexdigest, documents.texts.views()))
+class Measured(NamedTuple):
+    """A batch as ROWS, and as REWRITES if a chain ran."""
+
+    rows: pa.Table
+    rewrites: pa.Table | None
+
+
+def staged(
+    job: Job, documents: Documents, given: Mapping[str, object], done: Stepped | None
+) -> Measured:
+    """`given` has the columns that depend on where the documents came from."""
+    labels = documents.labels
     described = zip(*(labels[name] for name in _DESCRIBING), strict=True)
     columns = {
-        "doc_id": [None if read.fault else i for read, i in zip(reads, doc_ids, strict=True)],
         "text": documents.texts.to_arrow(),
         "domain": [url and domain_of(url) for url in labels["url"]],
         "words": documents.words.lengths,
-        "split": splits([r.split_key or i for r, i in zip(reads, doc_ids, strict=True)], recipe),
-        "minhash": signed(recipe, documents.words),
+        "minhash": signed(job.recipe, documents.words),
         "reason": documents.reasons,
-        "row": [read.row for read in reads],
-        "tokens": loaded(job.scratch, job.tokenizer).count(documents.texts),
         "details": [
             xxh3_128_hexdigest("\0".join([v or "" for v in row]).encode()) for row in described
         ],
+        "scores": as_maps(done.outcome.scores if done else {}, len(documents.reasons)),
     }
-    return pa.table(columns | labels, schema=ROWS)
+    counted = {"tokens": done.outcome.tokens} if done else {}
+    rows = pa.table({**columns, **labels, **given, **counted}, schema=ROWS)
+    return Measured(rows, done.rewrites(rows) if done else None)
+
+
+def doc_ids_of(documents: Documents) -> list[str]:
+    return list(map(xxh3_128_hexdigest, documents.texts.views()))
+
+
+def _place(documents: Documents, row: int) -> str:
+    if documents.labels["source_id"][row]:
+        return named_by_id(documents.labels["source_id"], row)
+    return f"the document that begins {documents.strings[row][:60]!r}"
+
+
+def measure(job: Job, reads: list[Read], found: Counter[str]) -> Measured:
+    """What the manifest counts is added to `found`."""
+    recipe, documents = job.recipe, _after_steps(job.recipe, reads, found)
+    tokens = loaded(job.scratch, job.tokenizer).count(documents.texts)
+    done = stepped(job, documents, tokens, {}, partial(_place, documents)) if job.chain else None
+    doc_ids = doc_ids_of(documents)
+    given = {
+        "doc_id": [None if read.fault else i for read, i in zip(reads, doc_ids, strict=True)],
+        "split": splits([r.split_key or i for r, i in zip(reads, doc_ids, strict=True)], recipe),
+        "row": [read.row for read in reads],
+        "tokens": tokens,
+    }
+    return staged(job, documents, given, done)
+
+
+def rewrites_files(job: Job, part: Part) -> tuple[str, ...]:
+    return (part.rewrites_file,) if job.chain and job.chain.rewrites else ()
+
+
+@contextmanager
+def staging(job: Job, part: Part) -> Iterator[Callable[[Measured], pa.Table]]:
+    """Gives a function that adds a batch to the part's files, and returns its rows."""
+    keys = [keys_schema(job.recipe).empty_table()]
+    with ExitStack() as stack:
+        rows = stack.enter_context(job.scratch.writer(part.rows_file, ROWS))
+        rewrites = [
+            stack.enter_context(job.scratch.writer(name, REWRITES))
+            for name in rewrites_files(job, part)
+        ]
+
+        def stage(batch: Measured) -> pa.Table:
+            rows.write_table(batch.rows)
+            keys.append(keys_of(job.recipe, batch.rows))
+            for writer in rewrites if batch.rewrites else ():
+                writer.write_table(batch.rewrites)
+            return batch.rows
+
+        yield stage
+    job.scratch.write_table(part.keys_file, pa.concat_tables(keys).combine_chunks())

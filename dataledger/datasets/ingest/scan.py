@@ -9,16 +9,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
-import pyarrow as pa
 from msgspec import Struct
 
 from dataledger.datasets.dedup.signing import keys_of
 from dataledger.datasets.ingest.inputs import Input
-from dataledger.datasets.ingest.measure import Read, measure
-from dataledger.datasets.parts import ROWS, Job, Part, keys_schema
+from dataledger.datasets.ingest.measure import Read, measure, rewrites_files, staging
+from dataledger.datasets.parts import Job, Part, keys_schema
 from dataledger.engine.executor import Executor, grouped
 from dataledger.engine.shuffle import joined
 from dataledger.model.manifest import Shard
@@ -60,7 +59,7 @@ class _Task:
     share: slice | None = None
 
 
-def _reads(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) -> Iterator[Read]:
+def reads_of(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) -> Iterator[Read]:
     prefix = each.sha256[:16]
     for row, record in enumerate(record for block in blocks for record in block()):
         if not isinstance(record, Fault):
@@ -85,7 +84,7 @@ def _reads(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) ->
     each.check_unchanged()
 
 
-def _batches(reads: Iterable[Read]) -> Iterator[list[Read]]:
+def batches_of(reads: Iterable[Read]) -> Iterator[list[Read]]:
     batch: list[Read] = []
     size = 0
     for read in reads:
@@ -99,7 +98,8 @@ def _batches(reads: Iterable[Read]) -> Iterator[list[Read]]:
 
 
 def _checksums(job: Job, part: Part) -> list[str]:
-    return [job.scratch.checksum(name) for name in (part.rows_file, part.keys_file)]
+    names = (part.rows_file, part.keys_file, *rewrites_files(job, part))
+    return [job.scratch.checksum(name) for name in names]
 
 
 def _finished(job: Job, name: str) -> Scanned | None:
@@ -118,19 +118,16 @@ def _stage(job: Job, name: str, reads: Iterable[Read]) -> Scanned:
     found: Counter[str] = Counter()
     records: Counter[str] = Counter()
     text_fields: Counter[tuple[str, ...]] = Counter()
-    keys, size, fault = [keys_schema(job.recipe).empty_table()], 0, None
-    with job.scratch.writer(part.rows_file, ROWS) as writer:
-        for batch in _batches(reads):
-            rows = measure(job, batch, found)
-            writer.write_table(rows)
-            keys.append(keys_of(job.recipe, rows))
+    size, fault = 0, None
+    with staging(job, part) as stage:
+        for batch in batches_of(reads):
+            rows = stage(measure(job, batch, found))
             size += rows["text"].nbytes
             records.update([read.input for read in batch])
             text_fields.update([read.document.text_fields for read in batch])
             fault = fault or next(
                 ((r.input, rows["detail"][i].as_py()) for i, r in enumerate(batch) if r.fault), None
             )
-    job.scratch.write_table(part.keys_file, pa.concat_tables(keys).combine_chunks())
     scanned = Scanned(
         name=name,
         text_bytes=size,
@@ -148,7 +145,7 @@ def _scan(task: _Task) -> list[Scanned]:
     job, recipe = task.job, task.job.recipe
     if task.share is None:
         name = sha256(canonical([each.sha256 for each in task.inputs]))[:32]
-        files = (_reads(recipe, i, i.read(), True) for i in task.inputs)
+        files = (reads_of(recipe, i, i.read(), True) for i in task.inputs)
         return [_stage(job, name, itertools.chain.from_iterable(files))]
     [each], share = task.inputs, task.share
     stem = each.sha256[:32]
@@ -160,7 +157,9 @@ def _scan(task: _Task) -> list[Scanned]:
     counter, parts = itertools.count(), []
     numbered = ((next(counter), block) for block in each.read())
     for number, block in itertools.islice(numbered, share.start, share.stop, share.step):
-        parts.append(_stage(job, f"{stem}-{number:08d}", _reads(recipe, each, [block], not number)))
+        parts.append(
+            _stage(job, f"{stem}-{number:08d}", reads_of(recipe, each, [block], not number))
+        )
     if share.stop is None:
         each.check_unchanged()
         job.scratch.write(f"{stem}.end", str(next(counter)).encode())
@@ -187,12 +186,13 @@ def scan(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Scanned]
     return sorted((each for some in found for each in some if each.records), key=lambda s: s.name)
 
 
-def parts_of(scanned: Sequence[Scanned]) -> Iterator[Part]:
+def parts_of(job: Job, scanned: Sequence[Scanned]) -> Iterator[Part]:
     """Each knowing its place in its file."""
     before: Counter[str] = Counter()
     for each in scanned:
         rows = sum(each.records.values())
-        yield Part(each.name, rows, each.text_bytes, row_offset=before[each.name[:32]])
+        part = Part(each.name, rows, each.text_bytes, row_offset=before[each.name[:32]])
+        yield replace(part, cuts_files=rewrites_files(job, part))
         before[each.name[:32]] += rows
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 
 from dataledger import quantities
 from dataledger.datasets import recipe_file
@@ -15,6 +16,7 @@ from dataledger.model.values import JsonObject
 from dataledger.readers.discovery import discover
 from dataledger.recipe import INPUT_SETTINGS, Recipe, text_encoding
 from dataledger.steps import STEPS
+from dataledger.steps.chain import Chain, chain_of
 from dataledger.steps.step import strings
 from dataledger.store import revisions
 from dataledger.store.root import Store
@@ -34,6 +36,7 @@ class IngestSpec:
     tokenizer: str
     parent: Ref | None
     holdout: Ref | None
+    chain: Chain
     append: bool
     location: str | None
 
@@ -73,6 +76,21 @@ def _holdout(
     return parent if before.holdout else None
 
 
+def _chain(store: Store, stated: JsonObject, before: Manifest | None) -> Chain:
+    """An append takes its parent's built-in steps. Stored code runs only if it is named again."""
+    if "steps" in stated or "preset" in stated or not before:
+        folder = stated.get(recipe_file.FOLDER, Path())
+        return chain_of(stated.get("steps", ()), stated.get("preset"), folder)
+    ingests = [m for m in revisions.lineage(store, before.revision) if m.operation != "derive"]
+    steps = ingests[-1].steps
+    if own := [step.reference or step.name for step in steps if not step.version]:
+        raise LedgerError(
+            f"The parent was made with your own steps ({', '.join(own)}), and stored code is never"
+            " run. Name all its steps again with --step, or pass --step none."
+        )
+    return chain_of([{"step": step.reference, "settings": step.settings} for step in steps])
+
+
 def _input_settings(stated: JsonObject, recipe: Recipe) -> JsonObject:
     own = {name: getattr(recipe, name) for name in INPUT_SETTINGS}
     own |= {name: stated[name] for name in recipe_file.PER_INPUT if stated.get(name)}
@@ -84,7 +102,7 @@ def _input_settings(stated: JsonObject, recipe: Recipe) -> JsonObject:
 
 
 def ingest_spec(store: Store, stated: JsonObject, copies: ExitStack) -> IngestSpec:
-    if unknown := stated.keys() - set(recipe_file.SETTINGS):
+    if unknown := stated.keys() - {*recipe_file.SETTINGS, recipe_file.FOLDER}:
         raise UsageError(f"ingest has no setting {min(unknown)!r}.")
     if "name" not in stated or not stated.get("inputs"):
         raise UsageError(
@@ -98,7 +116,8 @@ def ingest_spec(store: Store, stated: JsonObject, copies: ExitStack) -> IngestSp
     stated = {key: value for key, value in stated.items() if key != "holdout"}
     if holdout and not before:
         stated["holdout"] = holdout.revision
-    recipe, inputs = _recipe(stated, before), []
+    chain = _chain(store, stated, before)
+    recipe, inputs = _recipe(stated | {"steps": chain.identity}, before), []
     skipped: dict[str, str] = {}
     for entry in stated["inputs"]:
         own = _input_settings(stated | entry, recipe)
@@ -115,6 +134,7 @@ def ingest_spec(store: Store, stated: JsonObject, copies: ExitStack) -> IngestSp
         tokenizer=tokenizer or usual,
         parent=parent,
         holdout=holdout,
+        chain=chain,
         append=bool(stated.get("append")),
         location=address or None,
     )

@@ -3,23 +3,26 @@
 import itertools
 import tomllib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from dataledger.audit import gathering
 from dataledger.audit.sets import EvalSet
-from dataledger.errors import InputError
+from dataledger.errors import InputError, LedgerError
 from dataledger.model.manifest import Ref
 from dataledger.model.values import JsonObject
 from dataledger.readers import remote
 from dataledger.recipe import Recipe
-from dataledger.storage.folder import file_sha256
+from dataledger.steps import builtin
+from dataledger.steps.chain import code_sha256, path_sha256
+from dataledger.steps.functions import FunctionStep
 from dataledger.store import tokenizers
 from dataledger.store.root import Store
 
@@ -35,6 +38,24 @@ class Against(Struct, frozen=True):
     split: str | None = None
 
 
+class StepTable(Struct, frozen=True):
+    """A step. Only a user's has a `sha256`, of its code."""
+
+    step: str
+    sha256: str | None = None
+    settings: JsonObject = {}
+    files: dict[str, str] = {}
+
+
+class Scoring(Struct, frozen=True):
+    """A `score` command: its steps, or its files and their hashes."""
+
+    revision: str
+    steps: list[StepTable] = []
+    paths: list[str] = []
+    sha256: list[str] = []
+
+
 class Link(Struct):
     """One revision of a lineage. `settings` are an ingest's, and `derive` a derivation's."""
 
@@ -46,6 +67,8 @@ class Link(Struct):
     inputs: list[JsonObject] = []
     derive: JsonObject | None = None
     against: list[Against] = []
+    steps: list[StepTable] = []
+    scores: list[Scoring] = []
     settings: JsonObject = {}
 
     def __str__(self) -> str:
@@ -71,17 +94,26 @@ def read_links(path: Path) -> list[Link]:
         ) from None
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return file_sha256(file)
+class Found(NamedTuple):
+    """What a link needs, as it is on this machine. A scoring has its revision, steps and files."""
+
+    inputs: list[JsonObject]
+    tokenizer: str | None
+    sets: list[EvalSet]
+    steps: list[FunctionStep]
+    scorings: list[tuple[str, list[FunctionStep], list[str]]]
 
 
 @dataclass(frozen=True)
 class Finder:
-    """Looks for a file where it was, then beside the recipe, and then below the `folders`."""
+    """Looks for a file where it was, then beside the recipe, and then below the `folders`.
+
+    A user's step must be among those `offered`: a recipe alone never makes code run.
+    """
 
     recipe: Path
     folders: Sequence[Path]
+    offered: Sequence[FunctionStep]
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
@@ -93,7 +125,7 @@ class Finder:
     def _places(self, uri: str) -> list[Path]:
         name = Path(uri).name
         places = [self.recipe.parent / uri, self.recipe.parent / name, *self._by_name.get(name, ())]
-        return [path for path in dict.fromkeys(places) if path.is_file()]
+        return [path for path in dict.fromkeys(places) if path.exists()]
 
     def _failure(self, uri: str, link: Link) -> InputError:
         if places := self._places(uri):
@@ -105,7 +137,7 @@ class Finder:
     def file(self, uri: str, sha256: str, link: Link) -> str:
         """A remote file is checked as it is ingested."""
         for path in self._places(uri):
-            if _sha256(path) == sha256:
+            if path_sha256(path) == sha256:
                 return str(path)
         if remote.is_remote(uri):
             return uri
@@ -115,9 +147,32 @@ class Finder:
         if not link.tokenizer_file or tokenizers.known(store, str(link.tokenizer)):
             return link.tokenizer
         for path in (*self._places(link.tokenizer_file), *self._places("tokenizer.json")):
-            if _sha256(path) == link.tokenizer:
+            if path_sha256(path) == link.tokenizer:
                 return str(path)
         raise self._failure(link.tokenizer_file, link)
+
+    def step(self, table: StepTable, link: Link) -> FunctionStep:
+        files = {
+            key: self.file(table.settings[key], own, link)
+            for key, own in table.files.items()
+            if key in table.settings
+        }
+        if not table.sha256:
+            return replace(builtin.named(table.step), settings=table.settings | files)
+        for step in self.offered:
+            if code_sha256(step) == table.sha256:
+                return replace(step, settings=table.settings | files)
+        name = table.step.rpartition(":")[2]
+        if any(
+            name in (step.name, (step.reference or "").rpartition(":")[2]) for step in self.offered
+        ):
+            raise InputError(
+                f"The code of the step {name} differs from that of {link}. Nothing was made."
+            )
+        raise LedgerError(
+            f"{table.step} is a step of {link}, and code runs only if you name it. Read it, and pass"
+            " --step FILE.py. The `steps` relation of its ledger has its source."
+        )
 
     def eval_set(self, store: Store, against: Against, link: Link) -> EvalSet:
         """Its fields were either found or named, and the hashes tell which."""
@@ -132,3 +187,21 @@ class Finder:
                     ):
                         return each
         raise self._failure(uri, link)
+
+    def everything(self, store: Store, link: Link) -> Found:
+        def files(hashes: Iterable[tuple[str, str]]) -> list[str]:
+            return [self.file(uri, sha256, link) for uri, sha256 in hashes]
+
+        def steps(tables: list[StepTable]) -> list[FunctionStep]:
+            return [self.step(table, link) for table in tables]
+
+        return Found(
+            [each | {"paths": files(each["sha256"].items())} for each in link.inputs],
+            self.tokenizer(store, link),
+            [self.eval_set(store, each, link) for each in link.against if each.path],
+            steps(link.steps),
+            [
+                (s.revision, steps(s.steps), files(zip(s.paths, s.sha256, strict=False)))
+                for s in link.scores
+            ],
+        )

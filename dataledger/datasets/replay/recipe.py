@@ -7,20 +7,21 @@ from collections import defaultdict
 import msgspec
 
 from dataledger.datasets.recipe_file import PER_INPUT
-from dataledger.model.events import AuditEvent, EvalSetEvent, NameEvent
-from dataledger.model.manifest import Manifest, Pin, Ref
+from dataledger.model.events import AuditEvent, EvalSetEvent, NameEvent, ScoresEvent
+from dataledger.model.manifest import Manifest, Pin, Ref, StepRecord
 from dataledger.model.values import Json, JsonObject
 from dataledger.store import revisions
+from dataledger.store.revisions import score_events
 from dataledger.store.root import Store
 
 
-def _value(value: Json) -> str:
+def _value(value: Json, inline: bool = False) -> str:
     if isinstance(value, dict):
-        pairs = (f"{json.dumps(k)} = {_value(v)}" for k, v in value.items() if v is not None)
+        pairs = (f"{json.dumps(k)} = {_value(v, True)}" for k, v in value.items() if v is not None)
         return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list):
-        items = list(map(_value, value))
-        if len(items) > 2:
+        items = [_value(item, inline) for item in value]
+        if len(items) > 2 and not inline:
             return "[\n" + "".join(f"  {item},\n" for item in items) + "]"
         return f"[{', '.join(items)}]"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
@@ -40,7 +41,12 @@ def _tokenizer(store: Store, pin: Pin) -> JsonObject:
 
 
 def _ingest(store: Store, manifest: Manifest, prefix: str) -> str:
-    top = {**_tokenizer(store, manifest.tokenizer), **manifest.recipe, "algorithm": None}
+    top = {
+        **_tokenizer(store, manifest.tokenizer),
+        **manifest.recipe,
+        "algorithm": None,
+        "steps": None,
+    }
     groups: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for each in map(msgspec.structs.asdict, manifest.own_inputs):
         own = {key: each[key] for key in PER_INPUT if each[key] and each[key] != top.get(key)}
@@ -71,7 +77,7 @@ def _as_ref(store: Store, each: EvalSetEvent) -> Ref | None:
 
 def _derive(store: Store, manifest: Manifest, prefix: str) -> str:
     derivation: JsonObject = dict(manifest.derivation or {})
-    derivation.pop("rule", None)
+    derivation |= {"rule": None, "steps": None}
     top = {}
     if counted_in := derivation.pop("tokenizer_revision", None):
         count = revisions.counted(store, str(manifest.parent), counted_in)
@@ -92,6 +98,43 @@ def _derive(store: Store, manifest: Manifest, prefix: str) -> str:
     return text
 
 
+def _step(record: StepRecord) -> JsonObject:
+    files = record.files or None
+    return {
+        "step": record.reference or record.name,
+        "sha256": record.sha256,
+        "settings": record.settings or None,
+        "files": files,
+    }
+
+
+def _scores(store: Store, manifest: Manifest, prefix: str) -> str:
+    """What `score` added to the lineage, if this link may read it: the newest of each name."""
+    how = manifest.derivation or {}
+    spelled = " ".join(
+        [how.get("where") or "", how.get("top", ""), *(s.source or "" for s in manifest.steps)]
+    )
+    known = score_events(store, str(manifest.parent), until=manifest.revision) if how else {}
+    text, wanted = "", list[ScoresEvent]()
+    for name, event in reversed(known.items()):
+        if (
+            name.lower() in spelled.lower()
+            and (event.steps or event.inputs)
+            and event not in wanted
+        ):
+            wanted.insert(0, event)
+            spelled += " ".join(step.source or "" for step in event.steps)
+    for event in wanted:
+        own = {
+            "revision": event.revision,
+            "paths": list(event.inputs),
+            "sha256": list(event.inputs.values()),
+        }
+        text += f"\n[[{prefix}scores]]\n{_lines(own)}"
+        text += "".join(f"\n[[{prefix}scores.steps]]\n{_lines(_step(s))}" for s in event.steps)
+    return text
+
+
 def _needs(store: Store, manifest: Manifest) -> list[str]:
     """The revisions that must be there before this one is made."""
     audited = (_as_ref(store, each) for each, _ in _dropped_sets(store, manifest))
@@ -101,7 +144,9 @@ def _needs(store: Store, manifest: Manifest) -> list[str]:
 
 def _link(store: Store, manifest: Manifest, name: str, prefix: str) -> str:
     head = _lines({"name": name, "revision": manifest.revision, "parent": manifest.parent})
-    return head + (_derive if manifest.derivation else _ingest)(store, manifest, prefix)
+    body = (_derive if manifest.derivation else _ingest)(store, manifest, prefix)
+    steps = "".join(f"\n[[{prefix}steps]]\n{_lines(_step(step))}" for step in manifest.steps)
+    return head + body + steps + _scores(store, manifest, prefix)
 
 
 def render(store: Store, ref: Ref) -> str:

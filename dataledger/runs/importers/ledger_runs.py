@@ -2,7 +2,7 @@
 
 import json
 
-from dataledger.runs.importers import numbers
+from dataledger.readers import numbers
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
 from dataledger.runs.importers.table import Line, Table

@@ -1,6 +1,6 @@
 """A table with a row for each value, as the ledger's own `metrics` is: run, step, name, value."""
 
-from dataledger.runs.importers import numbers
+from dataledger.readers import numbers
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
 from dataledger.runs.metric_names import squeezed

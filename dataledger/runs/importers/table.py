@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from dataledger import readers
 from dataledger.errors import InputError, UsageError
 from dataledger.model.values import Json
-from dataledger.readers import delimited
-from dataledger.runs.importers import numbers
+from dataledger.readers import delimited, numbers
 from dataledger.runs.importers.columns import LOSSES, SHAPE, WORDS, assigned
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.metric_names import squeezed

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dataledger.errors import InputError, UsageError
+from dataledger.readers import numbers
 from dataledger.runs import metric_names
-from dataledger.runs.importers import numbers
 from dataledger.runs.importers.columns import LOSSES, WORDS
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile

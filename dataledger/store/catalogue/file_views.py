@@ -54,3 +54,12 @@ def list_shards(db: Connection, store: Store) -> None:
 def list_leaks(db: Connection, store: Store) -> None:
     listed = db.execute("FROM internal.leak_files").fetchall()
     _define(db, "leak", "audit_id", {audit: [_path(store, file)] for audit, file in listed})
+
+
+def list_scores(db: Connection, store: Store) -> None:
+    listed = db.execute(
+        "SELECT position::TEXT, list(file) FROM internal.score_files GROUP BY ALL"
+    ).fetchall()
+    _define(
+        db, "score", "event", {key: [_path(store, file) for file in own] for key, own in listed}
+    )

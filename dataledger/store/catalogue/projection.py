@@ -108,6 +108,9 @@ def _apply(
             _count(db, store, event, rows)
         case events.SpansEvent():
             _spans(store, event, position, rows)
+        case events.ScoresEvent():
+            rows["internal.score_names"] += [row | {"name": name} for name in event.names]
+            rows["internal.score_files"] += [row | {"file": file} for file in event.files]
         case events.RunEvent():
             rows["run_history"].append(row | {"facts": json.dumps(row["facts"])})
         case events.FitEvent():
@@ -165,4 +168,6 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
         file_views.list_shards(db, store)
     if moved or "internal.leak_files" in rows:
         file_views.list_leaks(db, store)
+    if moved or "internal.score_files" in rows:
+        file_views.list_scores(db, store)
     db.execute("COMMIT")

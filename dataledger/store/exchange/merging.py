@@ -22,6 +22,7 @@ from dataledger.model.events import (
     RetireEvent,
     RevisionEvent,
     RunEvent,
+    ScoresEvent,
     SpansEvent,
     SplitTextsEvent,
     encoded,
@@ -44,7 +45,7 @@ def _identity(event: Event) -> object:
             return "audit", event.audit_id
         case EvalSetEvent():
             return "eval_set", event.eval_set, event.sha256
-        case SplitTextsEvent() | OverlapEvent() | ProvenanceEvent():
+        case ScoresEvent() | SplitTextsEvent() | OverlapEvent() | ProvenanceEvent():
             return _content(event)
     return None
 

@@ -1,0 +1,120 @@
+"""A child whose texts may change: its parent's documents are staged again, as by an ingest."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import pyarrow as pa
+
+from dataledger.datasets import counting
+from dataledger.datasets.chains import as_documents, named_by_id, share_chain, stepped
+from dataledger.datasets.commit import commit_revision, manifest_of
+from dataledger.datasets.dedup.decide import decide
+from dataledger.datasets.dedup.keys import KeyTables, key_tables
+from dataledger.datasets.derive import child_lineage, renamed
+from dataledger.datasets.ingest.measure import Measured, doc_ids_of, rewrites_files, staged, staging
+from dataledger.datasets.inheritance import inherit
+from dataledger.datasets.parts import ROWS, Job, Part, inherited_records, of_shards, records_of
+from dataledger.datasets.score_tables import Columns, SharedScores, as_maps
+from dataledger.datasets.spans.cutting import cut_spans
+from dataledger.datasets.spans.repeats import Search, generations
+from dataledger.datasets.write import Written, merged, write
+from dataledger.engine.executor import Executor
+from dataledger.errors import LedgerError
+from dataledger.execution import Execution
+from dataledger.model.constants import SPAN_WINDOW
+from dataledger.model.manifest import Derivation, Ref
+from dataledger.recipe import Recipe
+from dataledger.steps.chain import Chain, with_counts
+from dataledger.store import revisions
+from dataledger.store.root import Store
+from dataledger.store.shards import DOCUMENTS, conformed
+
+
+def restaged_rows(job: Job, rows: pa.Table, scores: Columns, found: Counter[str]) -> Measured:
+    """A shard's rows with their `tokens`, after the job's chain if it has one. Splits stay."""
+    if not job.chain:
+        return Measured(
+            conformed(rows.append_column("scores", as_maps(scores, len(rows))), ROWS), None
+        )
+    documents = as_documents(rows, found)
+    place = partial(named_by_id, documents.labels["source_id"])
+    done = stepped(job, documents, rows["tokens"].to_numpy(), scores, place)
+    given = {"doc_id": doc_ids_of(documents), "split": rows["split"], "row": pa.nulls(len(rows))}
+    return staged(job, documents, given, done)
+
+
+def _stage(task: tuple[Job, Part, SharedScores]) -> tuple[Part, Counter[str]]:
+    job, part, shared = task
+    assert part.shard
+    counter = counting.ShardCounter(job.shard_files, job.scratch, job.tokenizer)
+    scores, found = shared.columns(part.shard), Counter[str]()
+    with staging(job, part) as stage:
+        for first, rows in counter.read(part.shard, DOCUMENTS.names):
+            own = {name: values[first : first + len(rows)] for name, values in scores.items()}
+            stage(restaged_rows(job, rows, own, found))
+    return replace(part, shard=None, cuts_files=rewrites_files(job, part)), found
+
+
+def _decided(
+    store: Store, parent: Ref, executor: Executor, job: Job, parts: list[Part], keys: KeyTables
+) -> list[Part]:
+    """Fill the key tables. Rewritten texts may now be duplicates, or leak a shared held-out set."""
+    if not job.chain:
+        ages = generations(revisions.lineage(store, parent.revision))
+        return cut_spans(executor, Search(job, SPAN_WINDOW, ages), parts, keys)
+    if not job.chain.rewrites:
+        keys.load("records", records_of(job, parts))
+        return parts
+    if job.recipe.holdout:
+        from dataledger.datasets.holdout import without_leaks
+
+        parts = without_leaks(store, parent, executor, job, parts)
+    decide(executor, job, parts, keys)
+    return parts
+
+
+def rederive(store: Store, parent: Ref, name: str, chain: Chain, execution: Execution) -> Ref:
+    """Run a chain of steps; with an empty one, cut the repeated passages."""
+    before, every = revisions.manifest(store, parent.revision), revisions.shards(store, parent)
+    spared, pin = before.held_out_shards if before.holdout else [], before.tokenizer
+    if not (shards := [shard for shard in every if shard not in spared]):
+        raise LedgerError(f"{parent} has no train document.")
+    derivation = Derivation(steps=chain.identity) if chain else Derivation(spans=SPAN_WINDOW)
+    with counting.counting_pass(store, shards, pin, execution, __name__) as (
+        executor,
+        counter,
+        spill,
+    ):
+        folder = counter.scratch
+        job = Job(
+            Recipe.of(before.recipe), pin, counter.shard_files, folder, share_chain(chain, folder)
+        )
+        scores = SharedScores.of(store, parent.revision, folder)
+        done = executor.map(
+            "read shards", _stage, [(job, part, scores) for part in of_shards(shards)]
+        )
+        with key_tables(spill, execution) as keys:
+            parts = _decided(store, parent, executor, job, [part for part, _ in done], keys)
+            keys.load("records", inherited_records(job.shard_files, spared))
+            child = child_lineage(before, derivation, keys)
+            if child.content_digest == before.content_digest and not chain:
+                return renamed(store, parent, name)
+            if chain.has("rewrite"):
+                clusters = msgspec.structs.replace(
+                    child.deduplication, clusters=keys.largest_clusters()
+                )
+                child = msgspec.structs.replace(child, deduplication=clusters)
+            written = write(executor, job, parts, keys)
+        tally = counting.tally_of(executor, store, counter, parent, spared)
+        written = merged([Written(spared, tally), written])
+        steps = with_counts(chain.records, sum((found for _, found in done), Counter[str]()))
+        manifest = manifest_of(msgspec.structs.replace(child, steps=steps), written, pin)
+        if not manifest.documents:
+            raise LedgerError(f"No document of {parent} would be left, so no revision was made.")
+        commit_revision(store, name, manifest, written, folder)
+    made = Ref(child.revision, name)
+    if chain and not chain.has("rewrite"):
+        inherit(store, parent, made, execution)
+    return made

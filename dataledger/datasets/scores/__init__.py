@@ -1,0 +1,1 @@
+"""Scores: a number for each document, kept beside a revision and outside its id."""

@@ -1,0 +1,42 @@
+"""The steps that --step knows by name, a module each. A docstring's first line is its help."""
+
+import importlib
+from dataclasses import replace
+
+from dataledger.errors import UsageError
+from dataledger.model.values import Row
+from dataledger.steps.functions import FunctionStep
+
+NAMES = ("gopher", "c4", "fineweb", "length", "language", "domains", "urls", "fasttext", "onnx")
+PRESETS = {"fineweb": ("language", "gopher", "c4(end_punctuation=False)", "fineweb")}
+
+
+def named(name: str) -> FunctionStep:
+    if (key := name.lower()) not in NAMES:
+        raise UsageError(
+            f"There is no built-in step {name!r}. They are: {', '.join(NAMES)}. Name your own as"
+            " FILE.py:NAME."
+        )
+    module = importlib.import_module(f"{__name__}.{key}")
+    step: FunctionStep = module.STEP
+    return replace(step, name=key, reference=key, version=module.VERSION)
+
+
+def preset(name: str) -> tuple[str, ...]:
+    if name.lower() not in PRESETS:
+        raise UsageError(f"--preset must be one of: {', '.join(PRESETS)}.")
+    return PRESETS[name.lower()]
+
+
+def described() -> list[Row]:
+    return [
+        {
+            "name": step.name,
+            "kind": step.kind,
+            "description": str(step.function.__doc__).partition("\n")[0],
+            "settings": {
+                n: None if p.default is p.empty else p.default for n, p in step.parameters.items()
+            },
+        }
+        for step in map(named, NAMES)
+    ]

@@ -1,0 +1,31 @@
+"""A blocklist of hosts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from dataledger.steps.builtin.blocklist import bare, entries
+from dataledger.steps.functions import keep
+
+VERSION = 1
+
+
+def _load(file: Path | None = None, block: str | Sequence[str] = ()) -> frozenset[str]:
+    return frozenset(each.partition("/")[0] for each in entries("domains", file, block))
+
+
+@keep(load=_load)
+def domains(docs: pl.DataFrame, model: frozenset[str]) -> list[str | None]:
+    """Remove the documents whose URL is on a listed domain, or below one."""
+
+    def listed(host: str) -> str | None:
+        labels = host.split(".")
+        return next(
+            filter(model.__contains__, (".".join(labels[i:]) for i in range(len(labels)))), None
+        )
+
+    return list(map(listed, bare(docs["url"].fill_null("")).str.replace(r"[/?].*", "")))
+
+
+STEP = domains
