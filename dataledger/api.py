@@ -6,12 +6,14 @@ from dataledger.lazy import datasketch
 from dataledger.ledger import Ledger
 from dataledger.model.results import (
     Audit,
+    Overlap,
     Preview,
     Report,
     Scores,
     SetResult,
     Spans,
     Summary,
+    Takedown,
     Transfer,
     Verification,
 )
@@ -30,6 +32,7 @@ __all__ = [
     "InputError",
     "Ledger",
     "LedgerError",
+    "Overlap",
     "Plan",
     "Prediction",
     "Preview",
@@ -44,6 +47,7 @@ __all__ = [
     "Spans",
     "Study",
     "Summary",
+    "Takedown",
     "Transfer",
     "UsageError",
     "Verification",

@@ -104,7 +104,7 @@ def shard_readers(shard_files: ShardFiles, shards: Sequence[Shard]) -> list[Read
 
 def _read(shard_files: ShardFiles, shard: Shard, groups: slice) -> Iterator[pa.Table]:
     for first, table in shard_files.read(shard, ["doc_id", "source_id", "text"], groups=groups):
-        placed = table.append_column("shard", pa.repeat(shard.sha256, len(table)))
+        placed = table.append_column("shard", pa.repeat(shard.key, len(table)))
         yield placed.append_column("row", [np.arange(len(table)) + first])
 
 

@@ -218,6 +218,17 @@ def from_split(store: Store, ref: Ref) -> EvalSet | None:
     return from_documents(documents, ref.name + (f":{ref.split}" if ref.split else ""), ref)
 
 
+def of_parts(store: Store, ref: Ref) -> list[EvalSet]:
+    """A mixture's held-out split, part by part, as MIXTURE/PART:SPLIT."""
+    read, columns = ShardFiles.of(store).read, ["doc_id", "source_id", "text"]
+    shards, found = revisions.shards(store, ref), []
+    for part in filter(None, dict.fromkeys(shard.part for shard in shards)):
+        documents = in_order(t for s in shards if s.part == part for _, t in read(s, columns))
+        own = from_documents(documents, f"{ref.name}/{part}:{ref.split}", ref)
+        found.append(replace(own, origin=f"{ref}/{part}"))
+    return found
+
+
 def freezing(store: Store, each: EvalSet) -> list[Event]:
     """The event that records a set, unless the ledger has it. A dataset is frozen already."""
     files = [] if each.ref else [put_table(store, each.table, "evalsets")]

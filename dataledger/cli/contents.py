@@ -5,6 +5,7 @@ MODULES = (
     "datasets",
     "export",
     "ingest",
+    "mixing",
     "report",
     "runs",
     "scaling",
@@ -20,6 +21,7 @@ SECTIONS = {
     "Make datasets": {
         "ingest": "Make a deduplicated, token-counted revision from files.",
         "derive": "Make a child revision with some of a revision's documents.",
+        "mix": "Make a mixture of datasets.",
         "steps": "List the built-in steps.",
         "score": "Add scores to a revision's documents.",
         "export": "Write files that a trainer reads.",
@@ -31,6 +33,7 @@ SECTIONS = {
         "diff": "Show what changed between two revisions.",
         "count": "Count tokens under another tokenizer.",
         "spans": "Measure repeated passages.",
+        "overlap": "Show what datasets have in common.",
         "audit": "Find evaluation items in a train split.",
     },
     "Runs and laws": {
@@ -54,6 +57,7 @@ SECTIONS = {
     "Keep the ledger": {
         "verify": "Check the journal and every stored file.",
         "retire": "Give up a revision's documents.",
+        "takedown": "Erase documents from the whole ledger.",
         "gc": "Free retired shards and dead scratch.",
         "rebuild": "Make ledger.duckdb again from the journal.",
     },

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dataledger.cli.base import command, parallel
-from dataledger.cli.output import cell, clipped, heading, percent, safe, say, table
+from dataledger.cli.output import cell, clipped, heading, paragraph, percent, safe, say, table
 from dataledger.model.constants import DUPLICATES, SHORT_ID
 from dataledger.quantities import short
 
@@ -41,6 +41,21 @@ def _print_funnel(summary: Summary) -> None:
             if stage == ("filtered" if lost["reason"] in DUPLICATES else "raw"):
                 rows.append(row(f"  - {lost['reason']} {lost['rule'] or ''}".rstrip(), lost))
     table(["stage", "documents", "tokens", "of raw"], rows)
+    if plan := summary.mixture:
+        heading(f"A mixture of {plan.tokens:,} train tokens")
+        parts = (
+            [
+                p.name,
+                percent(p.weight),
+                p.tokens,
+                p.unique_tokens,
+                short(p.epochs),
+                p.shared_tokens,
+                clipped(p.where or "", 24),
+            ]
+            for p in plan.parts
+        )
+        table(["part", "weight", "tokens", "D", "epochs", "in others", "slice"], parts)
     if summary.steps:
         click.echo()
         columns = [name.replace("_", " ") for name in summary.steps[0]]
@@ -71,9 +86,12 @@ def _print_checks(summary: Summary) -> None:
     if not audits:
         say("There is no validation or test document to check against train.")
     elif not all(audit and not audit["leaked"] + audit["partial"] for audit in audits.values()):
-        say(
-            f"`dataledger audit {name}` checks the splits, and `derive --clean-splits` cleans them."
+        cleans = (
+            f"`audit PART --against {name}:validation --drop-to` cleans a part"
+            if summary.mixture
+            else "`derive --clean-splits` cleans them"
         )
+        paragraph(f"`dataledger audit {name}` checks the splits, and {cleans}.")
 
 
 def _print_findings(summary: Summary) -> None:

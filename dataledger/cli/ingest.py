@@ -143,6 +143,7 @@ def ingest(
 @click.option(
     "--tokenizer", metavar="T", help="What counts those.  [default: the revision's first]"
 )
+@click.option("--minus", multiple=True, metavar="REF", help="Remove what REF holds too, or nearly.")
 @click.option("--top", metavar="SCORE", help="Take the highest by a score; -SCORE for the lowest.")
 @_steps
 @click.option("--seed", metavar="N", help="Another seed gives another subset.  [default: 0]")

@@ -90,6 +90,12 @@ def print_plan(found: Plan) -> None:
         paragraph(
             f"{data.name}: D = {data.unique_tokens:,} ({data.tokenizer}). Leakage: {data.audit}."
         )
+    if found.parts:
+        rows = (
+            [p.name, f"{p.weight:.1%}", short(p.unique_tokens), short(p.epochs or 0)]
+            for p in found.parts
+        )
+        table(["part", "weight", "D", "epochs in the recommended run"], rows)
     if limit := found.data_limit:
         heading("The best run on only that data")
         table(columns, [_row(limit.choice, not found.flops)])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dataledger.cli.base import command, given, options, pairs
-from dataledger.cli.output import cell, heading, say, table
+from dataledger.cli.output import cell, clipped, heading, say, table
 from dataledger.cli.root import main
 from dataledger.quantities import short
 from dataledger.runs.settings import SETTINGS, flag, literal
@@ -235,6 +235,34 @@ def compare(ledger: Ledger, names: tuple[str, ...]) -> Comparison:
       dataledger run compare 60m-short 60m-long
     """
     return ledger.compare_runs(*names)
+
+
+def _print_batch(rows: list[Row]) -> None:
+    shown = (
+        [
+            r["sequence"],
+            r["tokens"],
+            r["doc_id"][:8],
+            clipped(r["source_id"], 26),
+            clipped(r["part"] or r["source"] or "", 12),
+            clipped(r["text"] or "", 24),
+        ]
+        for r in rows
+    )
+    table(["sequence", "tokens", "doc_id", "source_id", "of", "begins"], shown)
+    say("This holds if the run read its export in order. Next: dataledger why REF DOC_ID")
+
+
+@command(_print_batch, group=run)
+@click.argument("name")
+@click.argument("step")
+def batch(ledger: Ledger, name: str, step: str) -> list[Row]:
+    """List the documents that a step saw, for a run that read a packed export in order.
+
+    Example:
+      dataledger run batch 1b 48210
+    """
+    return ledger.batch(name, step)
 
 
 def _print_check(found: RunCheck) -> None:

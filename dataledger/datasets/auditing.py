@@ -62,6 +62,7 @@ def _gather(store: Store, ref: Ref, spec: AuditSpec) -> tuple[list[EvalSet], lis
     held_out = [s for s in SPLITS[1:] if spec.splits and s != ref.split]
     own = {split: eval_sets.from_split(store, ref.of(split)) for split in held_out}
     found = [each for each in own.values() if each]
+    found += [each for split in held_out for each in eval_sets.of_parts(store, ref.of(split))]
     for given in spec.against:
         if isinstance(given, EvalSet):
             found.append(given)
@@ -215,6 +216,7 @@ def audit(store: Store, ref: Ref, spec: AuditSpec, drop_to: str | None) -> Audit
     if drop_to is not None:
         revisions.check_name(drop_to)
         store.require_writable()
+        revisions.refuse_mixture(store, ref, "--drop-to")
         if ref.split in HELD_OUT and revisions.manifest(store, ref.revision).holdout:
             raise LedgerError(f"{ref} is a shared held-out set, and nothing is dropped from it.")
     if spec.clean_items:

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_128_hexdigest
 
+from dataledger.datasets.blocklist import loaded_blocklist
 from dataledger.datasets.counting import loaded
 from dataledger.datasets.parts import Job, SharedChain
 from dataledger.datasets.score_tables import Columns
-from dataledger.model.constants import REWRITTEN
+from dataledger.model.constants import REWRITTEN, TAKEN_DOWN
 from dataledger.steps import pii
 from dataledger.steps.documents import Documents
 from dataledger.storage.folder import Folder
@@ -55,7 +57,8 @@ class Stepped:
 
     def rewrites(self, rows: pa.Table) -> pa.Table:
         """For each of the staged `rows` that was rewritten, one that stands for the difference."""
-        places = sorted(self.outcome.rewriters)
+        reasons = rows["reason"].to_pylist()
+        places = sorted(row for row in self.outcome.rewriters if reasons[row] != TAKEN_DOWN)
         after = rows.take(pa.array(places, pa.int64()))
         sizes = pc.binary_length(after["text"]).to_pylist()
         changes = {
@@ -75,6 +78,15 @@ class Stepped:
         )
 
 
+def refuse_taken_down(job: Job, documents: Documents) -> None:
+    """This reason comes before any other, since the text of a record that has it is not kept."""
+    if job.blocklist:
+        for row in np.flatnonzero(
+            loaded_blocklist(job.scratch, job.blocklist).holds(documents.texts)
+        ):
+            documents.reasons[row], documents.labels["detail"][row] = TAKEN_DOWN, None
+
+
 def stepped(
     job: Job, documents: Documents, tokens: Indexes, scores: Columns, place: "Place"
 ) -> Stepped:
@@ -90,6 +102,8 @@ def stepped(
         pii.STEP.apply(documents, job.recipe.pii)
         again = [row for row, text in enumerate(documents.strings) if text is not returned[row]]
         outcome.tokens[again] = count([documents.strings[row] for row in again])
+    if outcome.rewriters:
+        refuse_taken_down(job, documents)
     return Stepped(outcome, before, tokens)
 
 

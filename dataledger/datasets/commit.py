@@ -40,6 +40,15 @@ def manifest_of(lineage: Lineage, written: Written, pin: Pin) -> Manifest:
     )
 
 
+def revision_event(store: Store, manifest: Manifest, job: str | None = None) -> RevisionEvent:
+    stated = msgspec.to_builtins(manifest)
+    for shard in stated["shards"]:
+        for name in [name for name in ("counted_in", "part", "mask") if not shard[name]]:
+            del shard[name]
+    file = store.put("manifests", json.dumps(stated, indent=1).encode(), "json")
+    return RevisionEvent(manifest.revision, file, job, files=[file])
+
+
 def commit_revision(
     store: Store,
     name: str,
@@ -55,11 +64,8 @@ def commit_revision(
     With `extends`, the name must still mean that revision: an append must not undo another.
     """
     revision, pin = manifest.revision, manifest.tokenizer
-    count = count_event(store, revision, pin, written.tally)
-    file = store.put(
-        "manifests", json.dumps(msgspec.to_builtins(manifest), indent=1).encode(), "json"
-    )
-    stored: list[Event] = [RevisionEvent(revision, file, job, files=[file])]
+    count = count_event(store, revision, pin, written.tally, manifest.shards)
+    stored: list[Event] = [revision_event(store, manifest, job)]
     if written.score_files:
         stored.append(scores_event(store, revision, map(scratch.table, written.score_files)))
 

@@ -1,6 +1,7 @@
 """Token counts. A tally sums each shard's tokens by slice, so shared shards are counted once."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -68,7 +69,7 @@ def loaded(folder: Folder, pin: Pin) -> Tokenizer:
     return _loaded[pin.revision]
 
 
-def _summed(table: pa.Table) -> pa.Table:
+def summed(table: pa.Table) -> pa.Table:
     strict = pc.ScalarAggregateOptions(skip_nulls=False)
     sums = table.group_by(_SLICE, use_threads=False).aggregate([(n, "sum", strict) for n in _SUMS])
     return sums.rename_columns([name.removesuffix("_sum") for name in sums.schema.names])
@@ -81,7 +82,7 @@ def _pooled(sums: pa.Table) -> pa.Table:
         return sums
     small = sizes.sort_by([("bytes_sum", "descending"), ("domain", "ascending")])[MOST_DOMAINS:]
     named = pc.if_else(pc.is_in(sums["domain"], small["domain"]), "(other)", sums["domain"])
-    return _summed(sums.drop_columns("domain").append_column("domain", named))
+    return summed(sums.drop_columns("domain").append_column("domain", named))
 
 
 def _after_cuts(rows: pa.Table) -> dict[int, str]:
@@ -122,11 +123,11 @@ class Tally:
         columns = [fate, rule, *rows.select(_SLICE[2:]).columns, records, rows["tokens"], sizes]
         self._pieces.append(pa.table(columns, names=_SLICE + _SUMS))
         if len(self._pieces) > 64:
-            self._pieces = [_summed(pa.concat_tables(self._pieces))]
+            self._pieces = [summed(pa.concat_tables(self._pieces))]
 
     def of(self, shard: Shard) -> pa.Table:
-        sums = _pooled(_summed(pa.concat_tables(self._pieces)))
-        return sums.append_column("shard", pa.repeat(shard.sha256, len(sums))).select(TALLY.names)
+        sums = _pooled(summed(pa.concat_tables(self._pieces)))
+        return sums.append_column("shard", pa.repeat(shard.key, len(sums))).select(TALLY.names)
 
 
 def with_tokens(rows: pa.Table, tokenizer: Tokenizer) -> pa.Table:
@@ -192,10 +193,10 @@ def tally_of(
     known = TALLY.empty_table()
     if event := revisions.counted(store, ref.revision, counter.pin.revision):
         stored = get_table(store, event.tally)
-        wanted = pa.array([shard.sha256 for shard in shards], pa.string())
+        wanted = pa.array([shard.key for shard in shards], pa.string())
         known = stored.filter(pc.is_in(stored["shard"], wanted))
     have = set(known["shard"].to_pylist())
-    uncounted = [shard for shard in shards if shard.sha256 not in have]
+    uncounted = [shard for shard in shards if shard.key not in have]
     return pa.concat_tables([known, *executor.map("count tokens", counter.tally, uncounted)])
 
 
@@ -209,9 +210,25 @@ def stages(tally: pa.Table) -> Stages:
     return {name: total(fates) for name, fates in (funnel | {s: (s,) for s in SPLITS}).items()}
 
 
-def count_event(store: Store, revision: str, pin: Pin, tally: pa.Table) -> CountEvent:
+def part_counts(tally: pa.Table, shards: Sequence[Shard]) -> dict[str, Counts]:
+    """The train of each part of a mixture."""
+    keys = defaultdict(list)
+    for shard in shards:
+        if shard.part:
+            keys[shard.part].append(shard.key)
+    return {
+        part: stages(tally.filter(pc.is_in(tally["shard"], pa.array(own))))["train"]
+        for part, own in keys.items()
+    }
+
+
+def count_event(
+    store: Store, revision: str, pin: Pin, tally: pa.Table, shards: Sequence[Shard]
+) -> CountEvent:
     name = put_table(store, tally)
-    return CountEvent(revision, pin, stages(tally), name, files=[name, pin.file])
+    return CountEvent(
+        revision, pin, stages(tally), name, part_counts(tally, shards), files=[name, pin.file]
+    )
 
 
 def _counted_anew(store: Store, ref: Ref, pin: Pin, execution: Execution) -> pa.Table:
@@ -231,7 +248,13 @@ def ensure_count(store: Store, ref: Ref, pin: Pin, execution: Execution) -> Coun
     if event := revisions.counted(store, ref.revision, pin.revision):
         return event
     with store.writing():
-        new = count_event(store, ref.revision, pin, _counted_anew(store, ref, pin, execution))
+        new = count_event(
+            store,
+            ref.revision,
+            pin,
+            _counted_anew(store, ref, pin, execution),
+            revisions.manifest(store, ref.revision).shards,
+        )
         if store.writable:
             store.journal.commit(
                 lambda: [] if revisions.counted(store, ref.revision, pin.revision) else [new]

@@ -8,7 +8,7 @@ from dataledger.model.results import Coverage, PersonalData
 from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.recipe import AUDIT_RULE
-from dataledger.steps import STEPS
+from dataledger.steps import STEPS, pii
 from dataledger.steps.step import Step
 from dataledger.store import revisions
 from dataledger.store.root import Store
@@ -18,13 +18,16 @@ def _ingests(lineage: list[Manifest]) -> list[Manifest]:
     return [manifest for manifest in lineage if manifest.operation != "derive"]
 
 
-def personal_data(lineage: list[Manifest]) -> PersonalData:
+def personal_data(lineages: list[list[Manifest]]) -> PersonalData:
     """A manifest's `pii` includes its parent's, so an ingest's own is the difference."""
     found = {mode: Counter[str]() for mode in ("redact", "report", "off")}
-    before = Counter[str]()
-    for manifest in _ingests(lineage):
-        found[manifest.recipe["pii"]] += Counter(manifest.pii) - before
-        before = Counter(manifest.pii)
+    own = {}
+    for ingests in map(_ingests, lineages):
+        for before, manifest in zip([None, *ingests], ingests, strict=False):
+            added = Counter(manifest.pii) - Counter(before.pii if before else None)
+            own[manifest.revision] = manifest.recipe["pii"], added
+    for mode, counts in own.values():
+        found[mode] += counts
     return PersonalData(dict(found["redact"]), dict(found["report"]))
 
 
@@ -75,8 +78,12 @@ def _of_chains(ingests: list[Manifest], documents: list[int]) -> Iterator[Covera
         yield Coverage(f"step {name}", total, missed, 0, [gap] * bool(missed))
 
 
-def coverage(store: Store, sql: Session, lineage: list[Manifest]) -> list[Coverage]:
-    ingests, documents = _ingests(lineage), _documents_by_ingest(store, sql, lineage)
+def coverage(store: Store, sql: Session, lineages: list[list[Manifest]]) -> list[Coverage]:
+    """A mixture's parts may well be filtered in different ways, but all need the scan for PII."""
+    ingests = [manifest for lineage in lineages for manifest in _ingests(lineage)]
+    documents = [n for lineage in lineages for n in _documents_by_ingest(store, sql, lineage)]
+    if len(lineages) > 1:
+        return [found for found in [_of_step(pii.STEP, ingests, documents)] if found]
     flagged = [found for step in STEPS if (found := _of_step(step, ingests, documents))]
     return flagged + list(_of_chains(ingests, documents))
 

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dataledger.datasets import counting
 from dataledger.datasets.commit import commit_revision, manifest_of
@@ -32,11 +33,12 @@ ShardRows = dict[str, Indexes]
 
 @dataclass(frozen=True)
 class Drop:
-    """Rows to leave out, and why."""
+    """Rows to leave out, and why. `proofs` has by shard each one's kept document, in their order."""
 
     rows: ShardRows
     reason: str
     detail: str
+    proofs: dict[str, pa.Table] = field(default_factory=dict)
 
 
 def all_rows(drops: Iterable[Drop]) -> ShardRows:
@@ -60,7 +62,13 @@ class Selection:
 
     def within(self, shard: Shard) -> "Selection":
         key = shard.sha256
-        own = [replace(d, rows={key: d.rows[key]}) for d in self.drops if key in d.rows]
+        own = [
+            replace(
+                d, rows={key: d.rows[key]}, proofs={k: v for k, v in d.proofs.items() if k == key}
+            )
+            for d in self.drops
+            if key in d.rows
+        ]
         return replace(self, drops=own)
 
     def marked(self, shard: Shard, first: int, table: pa.Table) -> pa.Table:
@@ -75,11 +83,23 @@ class Selection:
             table = table.append_column(name, values.take(causes))
         return table
 
+    def proven(self, shard: Shard, first: int, table: pa.Table) -> pa.Table:
+        """As `marked`, with the proofs of those that have one."""
+        table = self.marked(shard, first, table)
+        proofs = [each.proofs[shard.sha256] for each in self.drops if shard.sha256 in each.proofs]
+        if not proofs:
+            return table
+        every = pa.concat_tables(proofs)
+        places = pc.index_in(np.arange(first, first + len(table)), every["row"])
+        for name in ("kept_doc_id", "kept_source_id", "similarity"):
+            table = table.append_column(name, every[name].take(places))
+        return table
+
 
 def _rewrite(task: tuple[ShardCounter, Shard, Selection]) -> Written:
     counter, shard, dropped = task
     read = counter.read(shard, DOCUMENTS.names)
-    tables = (dropped.marked(shard, first, rows) for first, rows in read)
+    tables = (dropped.proven(shard, first, rows) for first, rows in read)
     return write_rows(counter.shard_files, counter.pin, tables, forget=True)
 
 

@@ -21,7 +21,11 @@ _EMPTY = pl.DataFrame(_SCANNED.empty_table())
 
 def scan(store: Store, ref: Ref) -> pl.LazyFrame:
     shard_files, frames = ShardFiles.of(store), []
-    for home, shards in itertools.groupby(revisions.shards(store, ref), shard_files.home):
+    for (home, mask), group in itertools.groupby(
+        revisions.shards(store, ref),
+        lambda shard: (shard_files.home(shard), shard.mask and shard.key),
+    ):
+        shards = list(group)
         paths = [home.locate(shard.name)[1] for shard in shards]
         if home.is_local:
             frames.append(
@@ -36,6 +40,9 @@ def scan(store: Store, ref: Ref) -> pl.LazyFrame:
         else:
             remote = dataset.dataset(paths, _SCANNED, filesystem=home.locate()[0])
             frames.append(pl.scan_pyarrow_dataset(remote))
+        if mask:
+            shown = pl.Series(shard_files.mask(shards[0])).implode()
+            frames[-1] = frames[-1].filter(pl.int_range(pl.len()).is_in(shown))
     return pl.concat(frames or [_EMPTY.lazy()])
 
 

@@ -51,6 +51,8 @@ class Job:
     shard_files: ShardFiles
     scratch: Folder
     chain: SharedChain | None = None
+    blocklist: str | None = None
+    """The scratch file of what takedowns refuse."""
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ def records_of(job: Job, parts: Sequence[Part]) -> Iterator[pa.Table]:
 
 def of_shards(shards: Iterable[Shard]) -> list[Part]:
     """Shards as parts that are read where they lie."""
-    return numbered(Part(s.sha256[:32], s.rows, s.text_bytes, shard=s) for s in shards)
+    return numbered(Part(s.key[:32], s.rows, s.text_bytes, shard=s) for s in shards)
 
 
 def inherited_records(shard_files: ShardFiles, shards: Iterable[Shard]) -> Iterator[pa.Table]:

@@ -57,8 +57,8 @@ def read(path: Path) -> JsonObject:
 
     try:
         whole = tomllib.loads(path.read_text("utf-8-sig"))
-        if "derive" in whole:
-            raise InputError(f"{path} is of a derived revision: `dataledger replay` rebuilds it.")
+        if "derive" in whole or "mix" in whole:
+            raise InputError(f"{path} is of no ingest: `dataledger replay` rebuilds it.")
         stated = _keyed({k: v for k, v in whole.items() if k not in OF_REPLAY}, SETTINGS, path)
         inputs = [
             _keyed({k: v for k, v in each.items() if k != "sha256"}, ("paths", *PER_INPUT), path)

@@ -8,6 +8,7 @@ import msgspec
 import pyarrow as pa
 
 from dataledger.datasets import counting
+from dataledger.datasets.blocklist import ledger_blocklist
 from dataledger.datasets.chains import as_documents, named_by_id, share_chain, stepped
 from dataledger.datasets.commit import commit_revision, manifest_of
 from dataledger.datasets.dedup.decide import decide
@@ -89,7 +90,12 @@ def rederive(store: Store, parent: Ref, name: str, chain: Chain, execution: Exec
     ):
         folder = counter.scratch
         job = Job(
-            Recipe.of(before.recipe), pin, counter.shard_files, folder, share_chain(chain, folder)
+            Recipe.of(before.recipe),
+            pin,
+            counter.shard_files,
+            folder,
+            share_chain(chain, folder),
+            ledger_blocklist(store, folder),
         )
         scores = SharedScores.of(store, parent.revision, folder)
         done = executor.map(

@@ -46,12 +46,13 @@ class SelectionSpec:
     seed: int = 0
     top: str | None = None
     holdout: Ref | None = None
+    minus: Sequence[Ref] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.where or self.tokens or self.holdout)
+        return bool(self.where or self.tokens or self.holdout or self.minus)
 
 
-def _weigh(task: tuple[ShardCounter, Shard, int]) -> tuple[Hashes, Indexes]:
+def weigh(task: tuple[ShardCounter, Shard, int]) -> tuple[Hashes, Indexes]:
     """Each document's place in the one order that a seed's subsets share, and its tokens."""
     counter, shard, seed = task
     keys, tokens = [], []
@@ -64,12 +65,12 @@ def _weigh(task: tuple[ShardCounter, Shard, int]) -> tuple[Hashes, Indexes]:
     return np.array(keys, np.uint64), np.concatenate(tokens)
 
 
-def _weighed(
+def weighed(
     store: Store, shards: Sequence[Shard], pin: Pin, seed: int, execution: Execution
 ) -> list[tuple[Hashes, Indexes]]:
     module = counting.unless_counted(__name__, shards, pin)
     with counting.counting_pass(store, shards, pin, execution, module) as (executor, counter, _):
-        return executor.map("count tokens", _weigh, [(counter, shard, seed) for shard in shards])
+        return executor.map("count tokens", weigh, [(counter, shard, seed) for shard in shards])
 
 
 def mentions(condition: str | None, name: str) -> bool:
@@ -91,7 +92,7 @@ def failing(
         joins.append(statements["with_provenance"])
     if mentions(where, "tokens"):
         shards = revisions.shards(store, ref)
-        counts = [tokens for _, tokens in _weighed(store, shards, pin, 0, execution)]
+        counts = [tokens for _, tokens in weighed(store, shards, pin, 0, execution)]
         sql.db.register(
             "counted", pa.table({"shard": [s.sha256 for s in shards], "counts": counts})
         )
@@ -132,10 +133,10 @@ def _past_budget(
     """The train rows from the first, in the order asked for, that would pass the budget."""
     if not (shards := revisions.shards(store, ref.of("train"))):
         raise LedgerError(f"{ref} has no train document.")
-    weighed, most = _weighed(store, shards, pin, spec.seed, execution), spec.tokens or 0
-    for shard, (_, counts) in zip(shards, weighed, strict=True):
+    found, most = weighed(store, shards, pin, spec.seed, execution), spec.tokens or 0
+    for shard, (_, counts) in zip(shards, found, strict=True):
         counts[gone.get(shard.sha256, [])] = 0
-    keys, tokens = map(np.concatenate, zip(*weighed, strict=True))
+    keys, tokens = map(np.concatenate, zip(*found, strict=True))
     order = np.lexsort([keys, *([_ranks(store, sql, ref, spec.top, shards)] if spec.top else [])])
     totals = np.cumsum(tokens[order])
     if totals[-1] < most:
@@ -173,7 +174,16 @@ def derive(
     counting.ensure_count(store, parent, pin, execution)
     derivation: Derivation = {"where": spec.where and spec.where.strip()}
     holdout = spec.holdout if spec.holdout and spec.holdout.revision != before.holdout else None
-    drops = _for_holdout(store, parent, holdout, execution) if holdout else []
+    drops = []
+    if spec.minus:
+        from dataledger.datasets.overlap import overlapping
+
+        free = [s for s in shards if s.split == "train" or not (holdout or before.holdout)]
+        drops += [overlapping(store, parent, free, other, execution) for other in spec.minus]
+        derivation["minus"] = [
+            f"{ref.revision}:{ref.split or ''}".rstrip(":") for ref in spec.minus
+        ]
+    drops += _for_holdout(store, parent, holdout, execution) if holdout else []
     if holdout:
         derivation["holdout"] = holdout.revision
     if mentions(spec.where, "tokens") and pin.revision != before.tokenizer.revision:

@@ -40,8 +40,8 @@ def step_rows(manifest: Manifest) -> list[Row]:
 
 
 def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summary:
-    lineage = revisions.lineage(store, ref.revision)
-    manifest, pin = lineage[-1], count.tokenizer
+    lineages = revisions.lineages(store, ref.revision)
+    manifest, pin = revisions.manifest(store, ref.revision), count.tokenizer
     key = {"revision": ref.revision, "tokenizer": pin.revision}
     composition: dict[str, list[Row]] = {}
     for row in sql.ask("summary.composition", **key):
@@ -62,8 +62,9 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         composition=composition,
         manifest=json.loads(store.get(revisions.manifest_file(store, ref.revision))),
         recipe_file=render(store, ref),
-        coverage=coverage(store, sql, lineage),
-        personal_data=personal_data(lineage),
+        coverage=coverage(store, sql, lineages),
+        personal_data=personal_data(lineages),
+        mixture=manifest.mixture,
         novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),
         steps=step_rows(manifest),
         split_audits=_split_audits(store, manifest),
@@ -102,7 +103,8 @@ def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
     else:
         raise LedgerError(f"{ref} has no record whose source_id or doc_id is {document!r}.")
     wanted = [row["kept_doc_id"] for row in found if row["kept_doc_id"]]
-    texts = sql.ask("summary.texts", revision=revision, ids=wanted) if wanted else []
+    homes = {row["detail"] if row["fate"] == "overlap" else revision for row in found if wanted}
+    texts = [row for home in homes for row in sql.ask("summary.texts", revision=home, ids=wanted)]
     kept = {row["doc_id"]: row["text"] for row in texts}
     for row in found:
         row["cuts"] = sql.ask("summary.cuts", revision=revision, source_id=row["source_id"])

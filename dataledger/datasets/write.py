@@ -13,9 +13,10 @@ from dataledger.datasets.dedup.verdicts import hand_out, judged_rows
 from dataledger.datasets.parts import Job, Part, placed
 from dataledger.datasets.score_tables import score_rows
 from dataledger.engine.executor import Executor, grouped
-from dataledger.model.constants import REMOVED
+from dataledger.model.constants import REMOVED, TAKEN_DOWN
 from dataledger.model.manifest import Pin, Shard
 from dataledger.store.shards import ShardFiles, ShardWriter
+from dataledger.text.kernel import Flags
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 32 << 20, 1 << 30
 _AIM_SHARDS = 1024
@@ -29,12 +30,21 @@ class Written(NamedTuple):
     score_files: tuple[str, ...] = ()
 
 
+def forgotten(rows: pa.Table, which: pa.ChunkedArray | Flags) -> pa.Table:
+    """The rows, some of them without their text and their other fields."""
+    for name in ("text", "meta", "url"):
+        left = pc.if_else(which, pa.scalar(None, pa.string()), rows[name])
+        rows = rows.set_column(rows.schema.get_field_index(name), name, left)
+    return rows
+
+
 def write_rows(
     shard_files: ShardFiles, pin: Pin, tables: Iterable[pa.Table], *, forget: bool = False
 ) -> Written:
     """Write rows that have `tokens` to the shard of their split or, given a `reason`, REMOVED.
 
     With `forget`, a removed row is counted, but its text and its other fields are not kept.
+    Those of one that was taken down never are.
     """
     with ExitStack() as cleanup:
         writers: dict[str, tuple[ShardWriter, Tally]] = {}
@@ -47,8 +57,8 @@ def write_rows(
                         Tally(home),
                     )
                 rows = table.filter(pc.equal(homes, home))
-                private = ["text", "meta", "url"] if forget and home == REMOVED else []
-                writers[home][0].write(rows.drop_columns(private))
+                private = pc.or_(forget, pc.is_in(rows["reason"], pa.array([TAKEN_DOWN])))
+                writers[home][0].write(forgotten(rows, private) if home == REMOVED else rows)
                 writers[home][1].add(rows)
         finished = [(writer.finish(), tally) for _, (writer, tally) in sorted(writers.items())]
         return merged(Written([shard], tally.of(shard)) for shard, tally in finished)

@@ -19,13 +19,23 @@ from dataledger.storage import files
 from dataledger.store import revisions, runs
 from dataledger.store.root import Store
 
-_SAME_MIX = {"tokens", "tokenizer_revision", "seed", "drop", "rule", "clean_splits", "holdout"}
+_SAME_MIX = {
+    "tokens",
+    "tokenizer_revision",
+    "seed",
+    "drop",
+    "rule",
+    "clean_splits",
+    "holdout",
+    "takedown",
+}
 """A derivation by these alone leaves the kind of text as it was."""
 
 
 def datasets_of(store: Store, names: Iterable[str]) -> dict[str, str]:
     latest = runs.latest(store)
-    used = (latest[name].facts.datasets or () for name in names if name in latest)
+    known = (latest[name].facts for name in names if name in latest)
+    used = ([facts.mixture] if facts.mixture else facts.datasets or [] for facts in known)
     return {each.revision: each.name for parts in used for each in parts}
 
 

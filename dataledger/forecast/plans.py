@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
+from dataledger import quantities
 from dataledger.datasets.coverage import audit_gaps
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
@@ -23,6 +24,7 @@ from dataledger.model.scaling import (
     DataLimit,
     Law,
     MeasuredData,
+    PartRepeats,
     Plan,
     Prediction,
     Recommendation,
@@ -32,6 +34,7 @@ from dataledger.runs import pinning, recording
 from dataledger.runs.checks import MOST_EPOCHS, leaked_items
 from dataledger.scaling import accounting, defaults, planning, predicting
 from dataledger.scaling.laws import PUBLISHED
+from dataledger.scaling.mixing import limit_of_parts
 from dataledger.scaling.planning import Budget
 from dataledger.scaling.predicting import too_far
 from dataledger.scaling.recommending import Cluster, recommend
@@ -64,8 +67,8 @@ def measured(
     manifest = revisions.manifest(store, ref.revision)
     with store.writing():
         pin = tokenizers.chosen(store, ref.revision, tokenizer)
-        tokens = pinning.counted(store, ref, pin, execution).unique_tokens
-    if not tokens:
+        count = pinning.counted(store, ref, pin, execution)
+    if not (tokens := count.unique_tokens):
         raise LedgerError(f"The train split of {ref} has no tokens.")
     return MeasuredData(
         name=ref.name,
@@ -75,6 +78,10 @@ def measured(
         unique_tokens=tokens,
         unique_tokens_kind=manifest.unique_tokens_kind,
         audit=audit_state(store, ref.revision),
+        parts=[
+            PartRepeats(part.name, part.weight, count.parts[part.name]["tokens"] or 0)
+            for part in (manifest.mixture.parts if manifest.mixture else ())
+        ],
         novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),
     )
 
@@ -184,7 +191,15 @@ def plan(
             (law for law in (*laws, *own[::-1]) if law.form == "repeated"), PUBLISHED["muennighoff"]
         )
         spent = replace(budget, flops=budget.flops or choices[0].flops)
-        limit = planning.data_limit(repeated, spent, budget.unique_tokens)
+        if data and data.parts and budget.unique_tokens == data.unique_tokens:
+            limit, like = limit_of_parts(repeated, spent, data.parts)
+            if like < 0.99 * data.unique_tokens:
+                notes.append(
+                    "Its parts repeat unevenly, so the run on only this data, and its epochs, are"
+                    f" as on one dataset of {quantities.short(like)} tokens."
+                )
+        else:
+            limit = planning.data_limit(repeated, spent, budget.unique_tokens)
     if data and budget.unique_tokens != data.unique_tokens:
         notes.append(f"Epochs are over the {data.novel_tokens:,} novel tokens, in place of D.")
     if data and data.unique_tokens_kind != "measured":
@@ -205,7 +220,12 @@ def plan(
             f"No run is recommended: no model with a vocabulary of {family.vocab_size:,} and whole"
             f" steps comes near the choice of {lead.law}."
         )
+    tokens = best.tokens if best else lead.tokens
     return Plan(
+        parts=[
+            msgspec.structs.replace(part, epochs=part.weight * tokens / part.unique_tokens)
+            for part in (data.parts if data else ())
+        ],
         recommendation=best,
         flops=budget.flops,
         pf_days=pf_days,

@@ -42,7 +42,7 @@ def design_study(
         raise UsageError("A study names one revision twice.")
     family = family_of(store, arms[0], context_length)
     unique_tokens, each_flops = (
-        min(data.unique_tokens for data in arms),
+        int(min(data.unrepeated_tokens for data in arms)),
         flops and flops / len(arms),
     )
     laws = [*PUBLISHED.values(), *own_laws(store).values()]

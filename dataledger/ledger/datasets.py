@@ -67,11 +67,28 @@ class Datasets(Base):
         shuffle: bool = True,
         seed: int = 0,
         eod: str | int | None = None,
+        context_length: Quantity | None = None,
+        by_part: bool = False,
     ) -> Export:
-        """Write files for a trainer. `eod` is a token, an id or "none"."""
+        """Write files for a trainer. `eod` is a token, an id or "none".
+
+        `context_length` packs sequences, and `by_part` writes a mixture's parts one by one.
+        """
         from dataledger.datasets.export.export import ExportSpec, export
 
-        spec = ExportSpec(Path(out).expanduser().absolute(), format, tokenizer, shuffle, seed, eod)
+        length = (
+            None if context_length is None else quantities.count(context_length, "--context-length")
+        )
+        spec = ExportSpec(
+            Path(out).expanduser().absolute(),
+            format,
+            tokenizer,
+            shuffle,
+            seed,
+            eod,
+            length,
+            by_part,
+        )
         with self._changing():
             return export(self._store, self._ref(ref), spec, self.execution)
 

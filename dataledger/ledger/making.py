@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 
 from dataledger import quantities
 from dataledger.datasets import recipe_file, summary
-from dataledger.datasets.counting import ensure_count
 from dataledger.errors import InputError, UsageError
 from dataledger.ledger.base import Inputs, PathLike
 from dataledger.ledger.datasets import Datasets, Strings
 from dataledger.model.events import ScoresEvent
-from dataledger.model.manifest import Ref, RefLike
+from dataledger.model.manifest import Ref, RefLike, several
 from dataledger.model.results import Preview, Scores, Summary
 from dataledger.model.values import Json, JsonObject, Row
 from dataledger.public import public
@@ -106,7 +105,7 @@ class Making(Datasets):
         if spec.recipe.clean_splits and spec.parent and not spec.holdout:
             # The parent's splits may leak to the new files.
             ref = self._with_clean_splits(ref, ref.name)
-            ensure_count(self._store, ref, done.tokenizer, self.execution)
+            self.count(str(ref), done.tokenizer.revision)
         if spec.recipe.clean_splits or spec.holdout:
             self._audit_splits(ref)
         made = self._summary(ref, done.tokenizer.revision)
@@ -130,7 +129,7 @@ class Making(Datasets):
         found = self._summary(ref)
         if None in found.split_audits.values() and found.stages["train"]["documents"]:
             with suppress(InputError):  # Its documents are too short to check.
-                self.audit(found, purpose="--clean-splits")
+                self.audit(found, purpose="the check of its own splits")
 
     @public
     def derive(
@@ -148,12 +147,13 @@ class Making(Datasets):
         top: str | None = None,
         steps: Steps = (),
         preset: str | None = None,
+        minus: RefLike | Iterable[RefLike] = (),
     ) -> Summary:
         """A child of the documents that pass the `steps` and a SQL condition.
 
         Train is then cut to `tokens`, the best by the score `top`. `spans` cuts repeated passages,
         and `clean_splits` the held-out documents that leak. With a `holdout`, validation and test
-        are that revision's, and only train is changed.
+        are that revision's, and only train is changed. `minus` removes what others hold too.
         """
         from dataledger.datasets.selection import SelectionSpec
         from dataledger.steps.chain import Chain, chain_of
@@ -165,9 +165,11 @@ class Making(Datasets):
             tokenizer=os.fspath(tokenizer) if tokenizer else None,
             seed=quantities.count(seed, "--seed", 0),
             top=top,
+            minus=[self._ref(other) for other in several(minus)],
             holdout=revisions.holdout(self._store, holdout) if holdout else None,
         )
         revisions.check_name(name)
+        revisions.refuse_mixture(self._store, made, "derive")
         chain = chain_of(steps, preset)
         if (spec.seed or top) and not spec.tokens:
             raise UsageError(
@@ -175,8 +177,8 @@ class Making(Datasets):
             )
         if not (spec or chain or spans or clean_splits) or made.split:
             raise UsageError(
-                "Give a whole revision, and --where, --tokens, --step, --holdout, --spans or"
-                " --clean-splits."
+                "Give a whole revision, and --where, --tokens, --step, --minus, --holdout, --spans"
+                " or --clean-splits."
             )
         if clean_splits and (holdout or revisions.manifest(self._store, made.revision).holdout):
             raise UsageError("--clean-splits would change the --holdout set, which train avoids.")
@@ -243,6 +245,7 @@ class Making(Datasets):
         from dataledger.steps.chain import chain_of
 
         parent, sample = self._ref(ref), quantities.count(documents, "--preview")
+        revisions.refuse_mixture(self._store, parent, "derive")
         pin = revisions.manifest(self._store, parent.revision).tokenizer
         with self._session() as sql:
             rows = failing(self._store, sql, parent, where, pin, self.execution) if where else {}
@@ -272,6 +275,7 @@ class Making(Datasets):
         if bool(chain) == (table is not None) or found.split:
             raise UsageError("Give a whole revision, and either --step or --from.")
         store.require_writable()
+        revisions.refuse_mixture(store, found, "score")
         with store.writing(), ExitStack() as stack:
             if table is None:
                 event = score_by_steps(store, found, chain, self.execution)

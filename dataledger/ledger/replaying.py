@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from dataledger.errors import InputError, LedgerError
 from dataledger.ledger.base import PathLike
-from dataledger.ledger.making import Making, Steps
+from dataledger.ledger.making import Steps
+from dataledger.ledger.mixing import Mixing
 from dataledger.model.manifest import Ref
 from dataledger.model.results import Summary
 from dataledger.model.values import JsonObject
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from dataledger.datasets.replay.links import Found, Link
 
 
-class Replaying(Making):
+class Replaying(Mixing):
     def _replay_audit(self, link: "Link", sets: "list[EvalSet]") -> Ref:
         from dataledger.audit.paraphrase.encoder import Encoder
         from dataledger.datasets.auditing import AuditSpec, audit
@@ -42,6 +43,8 @@ class Replaying(Making):
     def _replay_link(self, link: "Link", found: "Found") -> Ref:
         for revision, steps, paths in found.scorings:
             self.score(revision, steps, table=paths or None)
+        if link.mix is not None:
+            return self._ref(self.mix(name=link.name, tokenizer=found.tokenizer, **link.mix))
         if link.against:
             return self._replay_audit(link, found.sets)
         if link.derive is not None:
@@ -49,6 +52,8 @@ class Replaying(Making):
                 "spans": bool(link.derive.get("spans")),
                 "steps": found.steps,
             }
+            if "takedown" in how:
+                raise LedgerError(f"{link} was a takedown, which no recipe can repeat.")
             if unknown := how.keys() - inspect.signature(self.derive).parameters.keys():
                 raise InputError(f"{link} has a setting {min(unknown)!r} that derive lacks.")
             return self._ref(

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Unpack
 
+from dataledger import quantities
 from dataledger.errors import UsageError
 from dataledger.ledger.base import Base, Inputs
 from dataledger.model.run import Comparison, RunCheck, RunDetails, RunImport, RunSettings
 from dataledger.model.values import Row
 from dataledger.public import public
 from dataledger.recipe import Recipe, text_encoding
+from dataledger.runs.exported import with_export
 from dataledger.runs.logger import Run, start_run
 
 
@@ -29,7 +31,7 @@ class Runs(Base):
         comes from the launcher's environment.
         """
         return start_run(
-            self._store, name, dict(settings), self.execution, resume=resume, rank=rank
+            self._store, name, with_export(settings), self.execution, resume=resume, rank=rank
         )
 
     @public
@@ -37,7 +39,7 @@ class Runs(Base):
         """Record a run that has been trained."""
         from dataledger.runs.recording import record
 
-        record(self._store, name, settings, self.execution, amend=False)
+        record(self._store, name, with_export(settings), self.execution, amend=False)
         return self.show_run(name)
 
     @public
@@ -45,7 +47,7 @@ class Runs(Base):
         """Correct a run by a new record, which keeps whatever is not given."""
         from dataledger.runs.recording import record
 
-        record(self._store, name, settings, self.execution, amend=True)
+        record(self._store, name, with_export(settings), self.execution, amend=True)
         return self.show_run(name)
 
     @public
@@ -64,7 +66,12 @@ class Runs(Base):
         from dataledger.runs.importing import ImportSpec, import_runs
 
         spec = ImportSpec(
-            name, dict(mapping or {}), text_encoding(encoding), replace, settings, self.execution
+            name,
+            dict(mapping or {}),
+            text_encoding(encoding),
+            replace,
+            with_export(settings),
+            self.execution,
         )
         with self._changing(), ExitStack() as copies:
             return import_runs(self._store, paths_and_tables(paths, copies), spec)
@@ -101,6 +108,16 @@ class Runs(Base):
             raise UsageError("Name at least two runs to compare.")
         with self._session() as sql:
             return compare(self._store, sql, names)
+
+    @public
+    def batch(self, run: str | Run, step: int | str) -> list[Row]:
+        """The documents that a step saw, in order, for a run that read a packed export in order."""
+        from dataledger.runs.details import details
+        from dataledger.runs.exported import batch
+
+        with self._session() as sql:
+            found = details(sql, run if isinstance(run, str) else run.name)
+            return batch(self._store, sql, found, quantities.count(step, "The step"))
 
     @public
     def check_run(self, name: str) -> RunCheck:

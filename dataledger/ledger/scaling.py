@@ -1,6 +1,6 @@
 """The methods on scaling laws. Quantities may be numbers, or text like "70B"."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -8,7 +8,7 @@ import msgspec
 from dataledger import quantities
 from dataledger.errors import LedgerError, UsageError
 from dataledger.ledger.base import Base, PathLike
-from dataledger.model.manifest import HasRef, Ref, RefLike
+from dataledger.model.manifest import Ref, RefLike, several
 from dataledger.model.results import Report
 from dataledger.model.scaling import Fit, MeasuredData, Plan, Prediction, Study
 from dataledger.model.values import Row
@@ -259,7 +259,7 @@ class Scaling(Base):
             quantities.count(context_length, "--context-length"),
             quantities.count(seeds, "--seeds"),
         )
-        given = [dataset] if isinstance(dataset, str | HasRef | Mapping) else list(dataset)
+        given = several(dataset)
         if not given:
             raise UsageError("Name a --dataset.")
         with self._changing():

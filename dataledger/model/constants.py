@@ -22,3 +22,6 @@ PARAPHRASE_MODEL = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230a
 BY_STEP, REWRITTEN = "step", "rewritten"
 """The reason of a step's removal; and of a row that is no record, but a text before a rewrite."""
 NO_RECORDS = (CUT_PARAGRAPHS, CUT_SPANS, REWRITTEN)
+TAKEN_DOWN = "takedown"
+SIDE_FILE = "dataledger.json"
+"""What an export says of itself."""

@@ -1,9 +1,11 @@
 """The journal's events. `kind` tags each, and `files` names the stored files that it needs."""
 
+from collections.abc import Mapping
+
 import msgspec
 from msgspec import Struct
 
-from dataledger.model.manifest import Pin, Ref, Stages, StepRecord
+from dataledger.model.manifest import Counts, Pin, Ref, Stages, StepRecord
 from dataledger.model.run import RunFacts
 from dataledger.model.scaling import Fit
 from dataledger.model.values import JsonObject, storable
@@ -46,6 +48,8 @@ class CountEvent(_Event, frozen=True, tag="count"):
     tokenizer: Pin
     stages: Stages
     tally: str
+    parts: dict[str, Counts] = {}
+    """Of a mixture: each part's train."""
 
     @property
     def unique_tokens(self) -> int:
@@ -160,6 +164,37 @@ class RunEvent(_Event, frozen=True, tag="run"):
     facts: RunFacts
 
 
+class ExportEvent(_Event, frozen=True, tag="export"):
+    """For a packed export, its files list train's documents in the order in which they stand."""
+
+    export_id: str
+    revision: str
+    name: str
+    path: str
+    format: str
+    tokens: int
+    context_length: int | None
+    index_starts: list[int] = []
+    """The first token of each file, and the end of the last."""
+
+
+class TakedownEvent(_Event, frozen=True, tag="takedown"):
+    """Its first file has the hashes and signatures that are refused from here on.
+
+    `replaced` has the files of earlier events that held the text, and those that stand for them.
+    The condition may quote the text, so only its hash is kept.
+    """
+
+    takedown_id: str
+    condition_sha256: str
+    reason: str
+    documents: int
+    successors: dict[str, str | None]
+    runs: list[str]
+    exports: list[str]
+    replaced: dict[str, str] = {}
+
+
 class FitEvent(_Event, frozen=True, tag="fit"):
     name: str
     fit: Fit
@@ -191,6 +226,8 @@ Event = (
     | AuditEvent
     | AccessEvent
     | RunEvent
+    | ExportEvent
+    | TakedownEvent
     | FitEvent
     | PredictionEvent
 )
@@ -204,3 +241,10 @@ def encoded(record: Struct) -> JsonObject:
 
 def decoded(stored: object) -> list[Event]:
     return msgspec.convert(stored, list[Event], strict=False)
+
+
+def after_takedown(event: Event, replaced: Mapping[str, str]) -> Event:
+    """The event with the files that stand for those which a takedown erased."""
+    if replaced.keys().isdisjoint(event.files):
+        return event
+    return msgspec.structs.replace(event, files=[replaced.get(name, name) for name in event.files])

@@ -1,6 +1,6 @@
 """A revision: how it is referred to, and all that its manifest says."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NotRequired, Protocol, TypedDict, runtime_checkable
 
 from msgspec import Struct, field
@@ -33,6 +33,10 @@ RefLike = str | HasRef | Mapping[str, object]
 """A REF, or a result or a row that has a revision."""
 
 
+def several(given: RefLike | Iterable[RefLike]) -> list[RefLike]:
+    return [given] if isinstance(given, str | HasRef | Mapping) else list(given)
+
+
 def spelled(ref: RefLike) -> str:
     if isinstance(ref, Mapping):
         return f"{ref['name']}@{ref['revision']}" if "name" in ref else str(ref["revision"])
@@ -43,6 +47,8 @@ class Shard(Struct, frozen=True):
     """`location` is the --store that holds it, or None for the ledger folder.
 
     With `counted_in`, it has a column of each document's tokens under that tokenizer revision.
+    In a mixture it is of one `part`. A `mask` is the hash of a file beside it that lists the rows
+    that count, and `rows` is then their number.
     """
 
     sha256: str
@@ -52,10 +58,22 @@ class Shard(Struct, frozen=True):
     text_bytes: int
     location: str | None = field(default=None, name="store")
     counted_in: str | None = None
+    part: str | None = None
+    mask: str | None = None
 
     @property
     def name(self) -> str:
         return f"{self.sha256}.parquet"
+
+    @property
+    def names(self) -> list[str]:
+        """Its files."""
+        return [f"{each}.parquet" for each in (self.sha256, self.mask) if each]
+
+    @property
+    def key(self) -> str:
+        """The same for two that hold the same rows of one file."""
+        return self.mask[:16] + self.sha256[16:] if self.mask else self.sha256
 
 
 class Pin(Struct, frozen=True, omit_defaults=True):
@@ -162,7 +180,37 @@ class Derivation(TypedDict):
     seed: NotRequired[int]
     holdout: NotRequired[str]
     top: NotRequired[str]
+    minus: NotRequired[list[str]]
+    takedown: NotRequired[str]
     steps: NotRequired[list[JsonObject]]
+
+
+class MixturePart(Struct, frozen=True, kw_only=True):
+    """A dataset, or its slice by `where`. `weight` is its share of the mixture's tokens.
+
+    `unique_tokens` is its train tokens less the `shared_tokens`, which other parts keep.
+    """
+
+    name: str
+    dataset: str
+    revision: str
+    where: str | None
+    given_weight: float | None
+    weight: float = 0
+    tokens: int = 0
+    unique_tokens: int = 0
+    shared_tokens: int = 0
+    epochs: float = 0
+
+
+class MixturePlan(Struct, frozen=True, kw_only=True):
+    """`tokens` is the total, and `asked_tokens` the same if it was given."""
+
+    parts: list[MixturePart]
+    tokens: int = 0
+    asked_tokens: int | None
+    max_epochs: float | None
+    temperature: float | None
 
 
 class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -183,6 +231,7 @@ class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     skipped_files: dict[str, str] | None = None
     replaced_surrogates: int | None = None
     steps: list[StepRecord] = []
+    mixture: MixturePlan | None = None
 
 
 class Manifest(Lineage, frozen=True, kw_only=True, omit_defaults=True):

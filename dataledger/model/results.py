@@ -1,9 +1,9 @@
 """What the commands on datasets and on the ledger return. The TypedDicts are plain dictionaries."""
 
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
-from dataledger.model.manifest import Cluster, Stages
+from dataledger.model.manifest import Cluster, MixturePlan, Stages
 from dataledger.model.result import Result
 from dataledger.model.values import Json, JsonObject, Row
 
@@ -60,6 +60,7 @@ class Summary(Result, frozen=True, kw_only=True):
     """D less the tokens of repeated passages; None until `spans` has measured them."""
     split_audits: dict[str, Row | None]
     """The audit of each held-out split that has documents; None if it was not checked."""
+    mixture: MixturePlan | None = None
     steps: list[Row] = []
     """Each step's name and kind, and its documents and tokens in and out."""
     distributions: Distributions = {}
@@ -182,6 +183,27 @@ class ExportedSplit(TypedDict):
     files: list[str]
 
 
+class ExportedPart(TypedDict):
+    """A part's train in an export of a mixture, without separators. With --by-part, its files."""
+
+    revision: str
+    weight: float
+    documents: int
+    tokens: int
+    splits: NotRequired[dict[str, ExportedSplit]]
+
+
+class Blend(TypedDict):
+    """Megatron's --data-path, and the `probabilities` of `interleave_datasets` for `data_dirs`.
+
+    Paths start at the export's folder. A probability is of a document, and a weight of a token.
+    """
+
+    megatron_data_path: list[str]
+    data_dirs: list[str]
+    probabilities: list[float]
+
+
 class Export(TypedDict):
     """What an export's dataledger.json says."""
 
@@ -197,6 +219,10 @@ class Export(TypedDict):
     shuffle_seed: int | None
     tokens: int
     splits: dict[str, ExportedSplit]
+    export_id: str
+    context_length: int | None
+    parts: NotRequired[dict[str, ExportedPart]]
+    blend: NotRequired[Blend]
     dataledger: str
 
 
@@ -317,3 +343,35 @@ class Preview(Result, frozen=True, kw_only=True):
     not_estimated: list[str]
 
     _brief = ("sampled", "tokens", "filtered_tokens", "unique_tokens")
+
+
+class Overlap(Result, frozen=True, kw_only=True):
+    """`tokens[i][j]` is what of dataset i is in j too, or nearly; the diagonal has each whole."""
+
+    datasets: list[str]
+    tokens: list[list[int]]
+    documents: list[list[int]]
+    tokenizer: str
+    tokenizer_revision: str
+    threshold: float
+
+    _brief = ("datasets", "tokens")
+
+
+class Takedown(Result, frozen=True, kw_only=True):
+    """What a takedown touches, and with `done`, touched. `examples` are some of the documents.
+
+    `documents` counts distinct texts: those that `matched` the condition, and their duplicates.
+    `revisions` has each one's names, its records that go, and its successor.
+    """
+
+    documents: int
+    matched: int
+    examples: list[Row]
+    revisions: list[Row]
+    exports: list[str]
+    runs: list[str]
+    done: bool
+    notes: list[str] = []
+
+    _brief = ("documents", "revisions", "done")

@@ -7,7 +7,7 @@ from typing import Self, TypedDict
 import msgspec
 from msgspec import Struct
 
-from dataledger.model.manifest import Pin, RefLike
+from dataledger.model.manifest import Pin, Ref, RefLike
 from dataledger.model.result import Result
 from dataledger.model.values import Json, JsonObject, Row
 
@@ -24,6 +24,7 @@ class RunDescription(TypedDict, total=False):
     """What a user can say of a run, but for its status. Any other name goes into `config`."""
 
     dataset: Mixture | None
+    export: _Path
     params: _Quantity
     params_kind: str | None
     model_config: _Path
@@ -145,6 +146,14 @@ class RunFacts(Struct, kw_only=True, omit_defaults=True):
     pending: Pending | None = None
     losses: list[RunLoss] | None = None
     archived: bool | None = None
+    mixture: Ref | None = None
+    """The mixture that `datasets` are the parts of, if it is one that `mix` made."""
+    export: str | None = None
+
+    @property
+    def revisions(self) -> list[str]:
+        """All that it trained on."""
+        return [each.revision for each in (*(self.datasets or ()), self.mixture) if each]
 
     def but(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)

@@ -206,6 +206,15 @@ class DataLimit(Result, frozen=True):
     more_unique_tokens: float
 
 
+class PartRepeats(Result, frozen=True):
+    """A mixture's part. In a plan, `epochs` are those of the recommended run."""
+
+    name: str
+    weight: float
+    unique_tokens: int
+    epochs: float | None = None
+
+
 class MeasuredData(Result, frozen=True, kw_only=True):
     """A revision's D under one tokenizer, and what is known of its leakage."""
 
@@ -217,7 +226,13 @@ class MeasuredData(Result, frozen=True, kw_only=True):
     unique_tokens_kind: str
     audit: str
     novel_tokens: int | None
+    parts: list[PartRepeats] = []
     _brief = ("name", "revision", "unique_tokens")
+
+    @property
+    def unrepeated_tokens(self) -> float:
+        """The most tokens that repeat nothing."""
+        return min((p.unique_tokens / p.weight for p in self.parts), default=self.unique_tokens)
 
     @property
     def ref(self) -> str:
@@ -284,6 +299,7 @@ class Plan(Result, frozen=True, kw_only=True):
     limit: str
     verdict: str
     recommendation: Recommendation | None = None
+    parts: list[PartRepeats] = []
     _brief = ("flops", "laws", "limit")
 
 

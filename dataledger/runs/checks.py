@@ -167,10 +167,18 @@ def leaked_items(audits: list[Row]) -> str:
     return ", ".join(f"{a['leaked']:,} of {a['items']:,} items of {a['eval_set']}" for a in leaking)
 
 
+def _audited(run: RunDetails) -> list[Row]:
+    """The revisions that its audits are of: a mixture that `mix` made is one."""
+    revision = run.run["revision"]
+    if revision and all(each["revision"] != revision for each in run.datasets):
+        return [{"name": run.run["dataset"], "revision": revision, "dedup": "near"}]
+    return run.datasets
+
+
 def dataset(run: RunDetails) -> Iterator[Finding]:
     if not run.datasets:
         raise _Unknown("a dataset in the ledger")
-    for each in run.datasets:
+    for each in _audited(run):
         ref = f"{each['name']}@{each['revision'][:12]}"
         audits = [audit for audit in run.audits if audit["revision"] == each["revision"]]
         if not audits:
@@ -206,7 +214,7 @@ def evaluation_set(run: RunDetails) -> Iterator[Finding]:
         sets[label] = run.run["eval_sha256"]
     if not (sets and run.datasets):
         raise _Unknown("an evaluation set, and a dataset in the ledger")
-    for each, (label, sha256) in itertools.product(run.datasets, sets.items()):
+    for each, (label, sha256) in itertools.product(_audited(run), sets.items()):
         ref = f"{each['name']}@{each['revision'][:12]}"
         audits = [audit for audit in run.audits if audit["revision"] == each["revision"]]
         if audits and not any(_is_of(audit, label, sha256) for audit in audits):

@@ -16,7 +16,7 @@ from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.lazy import pl
 from dataledger.model.events import CountEvent, OverlapEvent
-from dataledger.model.manifest import HasRef, Pin, Ref, spelled
+from dataledger.model.manifest import MixturePlan, Pin, Ref, several, spelled
 from dataledger.model.run import Mixture, Pending, RunDataset, RunFacts, RunLoss
 from dataledger.model.values import Row
 from dataledger.store import revisions, split_texts, tokenizers
@@ -40,8 +40,7 @@ def _weights(store: Store, mixture: Mixture) -> Weighted:
     if isinstance(mixture, Mapping) and not isinstance(mixture.get("revision"), str):
         given = [(ref, str(weight)) for ref, weight in mixture.items()]
     else:
-        several = [mixture] if isinstance(mixture, str | HasRef | Mapping) else mixture
-        given = [spelled(each).partition("=")[::2] for each in several]
+        given = [spelled(each).partition("=")[::2] for each in several(mixture)]
     found = [
         (
             revisions.resolve(store, ref),
@@ -53,6 +52,8 @@ def _weights(store: Store, mixture: Mixture) -> Weighted:
         raise UsageError("A run trains on a revision's train split; name the revision alone.")
     if len({weight is None for _, weight in found}) > 1:
         raise UsageError("Give a weight to every dataset (REF=WEIGHT), or to none.")
+    for ref, _ in found if len(found) > 1 else ():
+        revisions.refuse_mixture(store, ref, "--dataset beside another")
     if len({ref.revision for ref, _ in found}) < len(found):
         raise UsageError("A mixture names one revision twice.")
     return found
@@ -125,6 +126,29 @@ def _with_datasets(
     return facts.but(datasets=shares, overlap=overlap, unique_tokens=None)
 
 
+def _with_mixture(
+    store: Store,
+    facts: RunFacts,
+    ref: Ref,
+    plan: MixturePlan,
+    pin: Pin,
+    execution: Execution | None,
+) -> RunFacts:
+    """Each part's D is less what other parts keep, so that theirs sum to the mixture's."""
+    known = revisions.counted(store, ref.revision, pin.revision)
+    count, parts = counted(store, ref, pin, execution) if execution else known, []
+    for part in plan.parts:
+        parts.append(RunDataset(part.name, part.revision, part.weight))
+        if own := count and count.parts.get(part.name):
+            tokens = (own["tokens"] or 0) + own["documents"] * (facts.special_tokens_per_doc or 0)
+            size = (own["bytes"] or 0) / max(tokens, 1)
+            parts[-1] = RunDataset(part.name, part.revision, part.weight, tokens, "measured", size)
+    pending = None if count else Pending(pin)
+    return facts.but(
+        datasets=parts, mixture=ref.of(None), overlap=0, unique_tokens=None, pending=pending
+    )
+
+
 def held_out(store: Store, label: str | None, split: str) -> Ref | None:
     """The split that a label names, if it names one in the ledger."""
     try:
@@ -194,12 +218,16 @@ def pinned(
     uncounted = facts.pending.tokenizer if facts.pending else None
     pin = uncounted if uncounted and uncounted.revision == spec else None
     facts = facts.but(pending=None)
-    held = [(Ref(each.revision, each.name), each.weight) for each in facts.datasets or ()]
+    held: Weighted = [(Ref(each.revision, each.name), each.weight) for each in facts.datasets or ()]
+    held = [(facts.mixture, None)] if facts.mixture else held
     if weights := _weights(store, mixture) if mixture else held:
         if facts.unique_tokens:
             log.warning("D comes from the dataset; the declared unique tokens are not used.")
         pin = pin or tokenizers.chosen(store, weights[0][0].revision, spec)
-        facts = _with_datasets(store, facts, weights, pin, execution)
+        if plan := revisions.manifest(store, weights[0][0].revision).mixture:
+            facts = _with_mixture(store, facts, weights[0][0], plan, pin, execution)
+        else:
+            facts = _with_datasets(store, facts.but(mixture=None), weights, pin, execution)
         facts.eval_set = facts.eval_set or _shared_validation(store, [ref for ref, _ in weights])
     if pin := pin or tokenizers.known(store, spec or ""):
         facts = facts.but(tokenizer=pin.name, tokenizer_revision=pin.revision)

@@ -69,6 +69,7 @@ class Setting:
 
 
 SETTINGS = {
+    "export": Setting(_text, "DIR", "An export that it read: its data, tokenizer and separators."),
     "params": Setting(quantities.count, "N", "The model's parameters."),
     "params_kind": Setting(_one_of(*PARAMS_KINDS), "|".join(PARAMS_KINDS), "Which N that is."),
     "model_config": Setting(_text, "FILE", "A Hugging Face config.json, for N and the shape."),

@@ -31,7 +31,7 @@ from dataledger.steps.naming import NONE, Modules, StepLike
 FRAME_COLUMNS = ("text", "source_id", "source", "url", "license", "language", "meta")
 _TAKEN = (
     *FRAME_COLUMNS,
-    *("revision", "doc_id", "split", "domain", "words", "input", "tokens", "minhash"),
+    *("revision", "doc_id", "split", "domain", "words", "input", "tokens", "minhash", "part"),
     *("collected_at", "permission", "uri", "filename", "file_row_number"),
 )
 

@@ -4,7 +4,7 @@ import getpass
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import TypeVar, cast
 import msgspec
 
 from dataledger.errors import LedgerError, ReadOnlyError
-from dataledger.model.events import Event, decoded, encoded
+from dataledger.model.events import Event, TakedownEvent, after_takedown, decoded, encoded
 from dataledger.model.values import JsonObject
 from dataledger.storage.files import canonical, put_if_absent, sha256
 
@@ -100,10 +100,17 @@ class Journal:
                     f"Journal record {self.path(number)} does not follow the one before it. "
                     "Restore the journal from a copy."
                 )
+            for event in entry.events:
+                if isinstance(event, TakedownEvent) and event.replaced:
+                    self._replace_files(event.replaced)
             self._entries.append(entry)
             for event in entry.events:
                 self._events[type(event)].append(event)
         return self._entries
+
+    def _replace_files(self, replaced: Mapping[str, str]) -> None:
+        for events in (*(entry.events for entry in self._entries), *self._events.values()):
+            events[:] = [after_takedown(event, replaced) for event in events]
 
     def events(self, kind: type[E], **matching: object) -> list[E]:
         """The events of one kind with the given values, oldest first."""

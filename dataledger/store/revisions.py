@@ -17,6 +17,7 @@ from dataledger.model.events import (
     RevisionEvent,
     ScoresEvent,
     SpansEvent,
+    TakedownEvent,
 )
 from dataledger.model.manifest import Manifest, Ref, RefLike, Shard, spelled
 from dataledger.store.root import Store
@@ -95,6 +96,8 @@ def holds(store: Store, revision: str) -> bool:
 def shards(store: Store, ref: Ref, *, removed: bool = False) -> list[Shard]:
     """The shards of the reference's split, or of all three."""
     if is_retired(store, ref.revision):
+        if taken_down(store, ref.revision):
+            raise LedgerError(f"{ref} was retired by a takedown. Its name now means its successor.")
         if store.journal.events(RetireEvent, revision=ref.revision)[-1].absent:
             raise LedgerError(
                 f"{ref} was pulled without its documents. `dataledger pull --with-data` brings them."
@@ -108,6 +111,7 @@ def shards(store: Store, ref: Ref, *, removed: bool = False) -> list[Shard]:
 
 def holdout(store: Store, given: RefLike) -> Ref:
     ref = resolve(store, given)
+    refuse_mixture(store, ref, "--holdout")
     if ref.split:
         raise UsageError(f"--holdout takes validation and test together: name {ref.name} alone.")
     if not any(shard.split in HELD_OUT for shard in shards(store, ref)):
@@ -185,3 +189,26 @@ def score_events(store: Store, revision: str, until: str | None = None) -> dict[
     depths = {each.revision: depth for depth, each in enumerate(lineage(store, revision))}
     own = [e for e in earlier if isinstance(e, ScoresEvent) and e.revision in depths]
     return {name: e for e in sorted(own, key=lambda e: depths[e.revision]) for name in e.names}
+
+
+def taken_down(store: Store, revision: str) -> bool:
+    """Whether a takedown in this ledger retired it."""
+    return any(
+        revision in e.successors and not e.origin_record
+        for e in store.journal.events(TakedownEvent)
+    )
+
+
+def refuse_mixture(store: Store, ref: Ref, what: str) -> None:
+    if plan := manifest(store, ref.revision).mixture:
+        raise UsageError(
+            f"{ref} is a mixture, and {what} takes a dataset. Its parts are:"
+            f" {', '.join(dict.fromkeys(part.dataset for part in plan.parts))}."
+        )
+
+
+def lineages(store: Store, revision: str) -> list[list[Manifest]]:
+    """A dataset's lineage, or that of each of a mixture's datasets."""
+    plan = manifest(store, revision).mixture
+    sources = dict.fromkeys(part.revision for part in plan.parts) if plan else [revision]
+    return [lineage(store, each) for each in sources]

@@ -1,11 +1,13 @@
 """Shards: content-addressed Parquet files, each of one split's documents or of removed records."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 from dataledger.errors import LedgerError, UsageError
 from dataledger.model.constants import PERMUTATIONS, REMOVED
 from dataledger.model.manifest import Shard
+from dataledger.storage import files
 from dataledger.storage.folder import Folder, file_sha256
 from dataledger.store.root import Store
 
@@ -73,6 +76,27 @@ class ShardFiles:
     def home(self, shard: Shard) -> Folder:
         return Folder(shard.location or self.ledger) / "shards"
 
+    def mask(self, shard: Shard) -> NDArray[np.int64] | None:
+        """The rows of its file that count; None if all do."""
+        if not shard.mask:
+            return None
+        with self.home(shard).open(shard.names[1]) as file:
+            return np.asarray(pq.ParquetFile(file).read()["row"])
+
+    def masked(self, shard: Shard, rows: NDArray[np.int64]) -> Shard:
+        """Some of a shard's rows, with no text copied. Its bytes of text are an estimate."""
+        if len(rows) == shard.rows:
+            return shard
+        shown, sink = self.mask(shard), pa.BufferOutputStream()
+        table = pa.table({"row": rows if shown is None else shown[rows]})
+        pq.write_table(table, sink, use_dictionary=False, column_encoding="DELTA_BINARY_PACKED")
+        digest = files.sha256(data := sink.getvalue().to_pybytes())
+        with self.home(shard).draft() as path:
+            path.write_bytes(data)
+            self.home(shard).place(path, f"{digest}.parquet", lasting=True)
+        size = math.ceil(shard.text_bytes * len(rows) / shard.rows)
+        return msgspec.structs.replace(shard, mask=digest, rows=len(rows), text_bytes=size)
+
     def read(
         self,
         shard: Shard,
@@ -80,16 +104,27 @@ class ShardFiles:
         rows: NDArray[np.int64] | None = None,
         groups: slice = slice(None),
     ) -> Iterator[tuple[int, pa.Table]]:
-        """Each of `groups` with its first row's number; given `rows`, only those that hold one."""
+        """Each of `groups` with its first row's number; given `rows`, only those that hold one.
+
+        The rows that a mask hides are neither given nor numbered.
+        """
         try:
+            shown = self.mask(shard)
             with self.home(shard).open(shard.name) as file:
                 parquet = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
                 end, wanted = 0, range(parquet.num_row_groups)[groups]
                 for group in range(parquet.num_row_groups):
                     first, end = end, end + parquet.metadata.row_group(group).num_rows
-                    held = rows is None or rows.searchsorted(first) < rows.searchsorted(end)
-                    if held and group in wanted:
-                        yield first, parquet.read_row_group(group, columns, use_threads=False)
+                    start, stop = (
+                        (first, end) if shown is None else shown.searchsorted([first, end]).tolist()
+                    )
+                    held = rows is None or rows.searchsorted(start) < rows.searchsorted(stop)
+                    if held and start < stop and group in wanted:
+                        table = parquet.read_row_group(group, columns, use_threads=False)
+                        yield (
+                            start,
+                            table if shown is None else table.take(shown[start:stop] - first),
+                        )
         except (OSError, pa.ArrowException) as error:
             raise LedgerError(
                 f"Cannot read shard {self.home(shard).shown(shard.name)} ({error}). "

@@ -18,7 +18,7 @@ def texts_sha256(items: int, owners: Sequence[int], texts: Sequence[str]) -> str
 def shards_sha256(store: Store, ref: Ref) -> str:
     """Runs that the first release recorded know their evaluation set by this."""
     shards = revisions.manifest(store, ref.revision).shards
-    return sha256(canonical(sorted(s.sha256 for s in shards if s.split == ref.split)))
+    return sha256(canonical(sorted(s.key for s in shards if s.split == ref.split)))
 
 
 def known(store: Store, ref: Ref) -> str | None:

@@ -41,7 +41,8 @@ def _lineage(store: Store, sql: Session, ref: Ref) -> list[Summary]:
     if not count:
         raise LedgerError(f"{ref} has no token count. Run `dataledger count`.")
     own = summarise(store, sql, ref, count)
-    if own.parent and own.manifest["operation"] == "derive":
+    is_successor = "takedown" in own.manifest.get("derivation", ())
+    if own.parent and own.manifest["operation"] == "derive" and not is_successor:
         return [*_lineage(store, sql, revisions.resolve(store, own.parent)), own]
     return [own]
 

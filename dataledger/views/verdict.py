@@ -36,7 +36,8 @@ def _leakage(data: Dataset) -> Iterator[Point]:
         )
     for gap in audit_gaps(audits):
         yield Point(CAUTION, gap)
-    if all(re.fullmatch("[^/]*:(validation|test)", audit["eval_set"]) for audit in audits):
+    own = rf"({re.escape(name)}/)?[^/]*:(validation|test)"
+    if all(re.fullmatch(own, audit["eval_set"]) for audit in audits):
         yield Point(CAUTION, "No outside benchmark was checked.", advice)
     has_validation = data.summary.stages["validation"]["documents"]
     if has_validation and not data.summary.split_audits["validation"]:

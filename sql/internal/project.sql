@@ -25,7 +25,7 @@ SELECT name, revision, manifest->>'parent', last = max(last) OVER (PARTITION BY 
 FROM named JOIN newest USING (revision) ORDER BY created_at;
 
 -- name: shard_files
-SELECT revision, split, store, sha256 FROM internal.shards WHERE file NOT IN (FROM internal.retired) ORDER BY rowid;
+SELECT revision, split, store, sha256, part, mask FROM internal.shards WHERE file NOT IN (FROM internal.retired) ORDER BY rowid;
 
 -- name: stale_runs
 CREATE TEMP TABLE stale AS SELECT unnest(?::TEXT[]) AS run;
@@ -42,8 +42,8 @@ DROP TABLE stale;
 -- name: novel_tokens
 -- By the usual window if that was measured, else by the newest.
 UPDATE runs SET novel_tokens = novel, novel_epochs = processed_tokens / nullif(novel, 0) FROM (
-  SELECT run, sum(run_datasets.unique_tokens - repeated_tokens) AS novel
-  FROM run_datasets JOIN (SELECT run, tokenizer_revision FROM runs) USING (run)
+  SELECT run, sum(unique_tokens - repeated_tokens) AS novel
+  FROM internal.run_revisions JOIN (SELECT run, tokenizer_revision FROM runs) USING (run)
   LEFT JOIN (
     SELECT revision, tokenizer_revision, arg_max(repeated_tokens, (is_usual, position)) AS repeated_tokens FROM internal.spans GROUP BY ALL
   ) USING (revision, tokenizer_revision)

@@ -7,8 +7,11 @@ WHERE run = $run ORDER BY weight DESC, name;
 
 -- name: audits
 SELECT DISTINCT revision, eval_set, eval_sha256, items, leaked, partial, unchecked, unchecked_fields, rule
-FROM internal.standing_audits WHERE revision IN (SELECT revision FROM run_datasets WHERE run = $run) ORDER BY ALL;
+FROM internal.standing_audits WHERE revision IN (SELECT revision FROM internal.run_revisions WHERE run = $run) ORDER BY ALL;
 
 -- name: curves
 SELECT name, list(step ORDER BY step) AS steps, list(value ORDER BY step) AS "values"
 FROM metrics WHERE run = $run GROUP BY name ORDER BY name;
+
+-- name: texts
+SELECT doc_id, source, text[:$most] AS text FROM documents WHERE revision = $revision AND doc_id IN (SELECT unnest($ids::TEXT[]));

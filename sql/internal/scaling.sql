@@ -18,5 +18,5 @@ GROUP BY loss.run;
 -- The audits that found some runs' own evaluation sets in their own data.
 SELECT DISTINCT audit.eval_set, items, leaked, partial
 FROM (SELECT unnest($run::TEXT[]) AS run, unnest($eval_sha256::TEXT[]) AS sha256, unnest($eval_set::TEXT[]) AS name) own
-JOIN run_datasets USING (run) JOIN internal.standing_audits audit USING (revision)
+JOIN internal.run_revisions USING (run) JOIN internal.standing_audits audit USING (revision)
 WHERE leaked + partial > 0 AND (eval_sha256 = own.sha256 OR audit.eval_set = own.name) ORDER BY ALL;

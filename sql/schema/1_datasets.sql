@@ -15,7 +15,7 @@ CREATE TABLE internal.retirements (position BIGINT, kind TEXT, file TEXT);
 CREATE VIEW internal.retired AS SELECT file FROM internal.retirements GROUP BY file HAVING arg_max(kind, position) = 'retire';
 
 -- The shards of every manifest.
-CREATE TABLE internal.shards (revision TEXT, file TEXT, sha256 TEXT, split TEXT, rows BIGINT, bytes BIGINT, store TEXT);
+CREATE TABLE internal.shards (revision TEXT, file TEXT, sha256 TEXT, split TEXT, rows BIGINT, bytes BIGINT, store TEXT, part TEXT, mask TEXT);
 
 -- The inputs of every manifest.
 CREATE TABLE internal.inputs (

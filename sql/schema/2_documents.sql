@@ -7,7 +7,7 @@ SELECT NULL::TEXT AS revision, NULL::TEXT AS doc_id, NULL::TEXT AS source_id, NU
 WHERE false;
 
 CREATE MACRO ledger_no_document_rows() AS TABLE
-SELECT *, NULL::TEXT AS split, NULL::BLOB AS minhash, NULL::TEXT AS filename, NULL::BIGINT AS file_row_number
+SELECT *, NULL::TEXT AS split, NULL::BLOB AS minhash, NULL::TEXT AS filename, NULL::BIGINT AS file_row_number, NULL::TEXT AS part
 FROM ledger_no_records();
 
 CREATE MACRO ledger_no_removed_rows() AS TABLE
@@ -32,7 +32,8 @@ CREATE VIEW documents AS SELECT
     url, -- The record's URL.
     domain, -- The URL's host, without www.
     words, -- Its words, as deduplication counts them.
-    input -- The first 16 digits of its input file's SHA-256.
+    input, -- The first 16 digits of its input file's SHA-256.
+    part -- In a mixture, the part that it is of.
 FROM ledger_document_rows(getvariable('ledger_dir')::TEXT);
 
 -- A row for each kept document's MinHash signature.
@@ -47,12 +48,12 @@ CREATE VIEW removed AS SELECT
     revision, -- The revision id.
     doc_id, -- The xxh3-128 of its text; NULL if it was unreadable.
     source_id, -- The record's own id, else <input>:<row>.
-    reason, -- exact_duplicate, near_duplicate, repeated_spans, empty, unreadable, license, language, quality, step, contaminated or derived.
-    kept_doc_id, -- The kept document that it duplicates.
+    reason, -- exact_duplicate, near_duplicate, repeated_spans, empty, unreadable, license, language, quality, step, contaminated, derived, overlap or takedown.
+    kept_doc_id, -- The kept document that it duplicates; for an overlap, in the revision that `detail` names.
     kept_source_id, -- That document's source_id.
     similarity, -- Their exact Jaccard similarity over shingles, before --spans cut the kept one.
     detail, -- The fault, rule or condition behind the reason.
-    text, -- Its text; empty if unreadable, and NULL if a derivation dropped it.
+    text, -- Its text; empty if unreadable, and NULL if a derivation dropped it or it was taken down.
     source, -- As in `documents`.
     license, -- As in `documents`.
     language, -- As in `documents`.

@@ -1,7 +1,7 @@
 -- A row for each run, as its newest record and its log have it.
 CREATE TABLE runs (
     run TEXT, -- The run's name.
-    revision TEXT, -- The revision it trained on; NULL for a mixture (see run_datasets) or if unknown.
+    revision TEXT, -- The revision it trained on; NULL for several --dataset (see run_datasets) or if unknown.
     tokenizer_revision TEXT, -- The SHA-256 of its tokenizer's file.
     params BIGINT, -- N.
     params_kind TEXT, -- Which N that is: total or non-embedding; NULL if a file did not say.
@@ -47,7 +47,8 @@ CREATE TABLE runs (
     hardware TEXT, -- What it ran on.
     origin TEXT, -- The file it was imported from.
     novel_tokens BIGINT, -- D less the tokens of repeated passages; NULL until `spans` has measured all its datasets.
-    novel_epochs DOUBLE -- B×S / novel_tokens.
+    novel_epochs DOUBLE, -- B×S / novel_tokens.
+    export TEXT -- The id of the export that it read, as in `exports`.
 );
 
 -- A row for each run and dataset of its mixture.
@@ -60,6 +61,12 @@ CREATE TABLE run_datasets (
     epochs DOUBLE, -- How often the run passed over it.
     name TEXT -- The dataset's name.
 );
+
+-- What each run trained on, with a mixture that `mix` made as one revision.
+CREATE VIEW internal.run_revisions AS
+SELECT run, revision, dataset AS name, 1 AS weight, unique_tokens FROM runs WHERE revision NOTNULL
+UNION ALL
+SELECT run, revision, name, weight, unique_tokens FROM run_datasets ANTI JOIN (SELECT run FROM runs WHERE revision NOTNULL) USING (run);
 
 -- A row for each run, evaluation set and metric: its last value.
 CREATE TABLE run_losses (

@@ -92,7 +92,7 @@ CREATE VIEW internal.run_data AS
 SELECT run,
   if(count(duplicate_rate) = count(*), sum(weight * duplicate_rate), NULL) AS duplicate_rate,
   if(count(leaked_share) = count(*) OR max(leaked_share) > 0, max(leaked_share), NULL) AS leaked_share
-FROM run_datasets
+FROM internal.run_revisions
 JOIN (SELECT DISTINCT revision, duplicate_rate FROM datasets) USING (revision)
 LEFT JOIN (SELECT revision, max(leaked / items) AS leaked_share FROM audits WHERE split = 'train' GROUP BY revision) USING (revision)
 GROUP BY run;

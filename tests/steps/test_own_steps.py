@@ -205,12 +205,13 @@ def test_a_preview_of_much_reads_a_part(ledger, tmp_path, small_blocks, monkeypa
     from dataledger.datasets.preview import units
 
     small_blocks()
-    monkeypatch.setattr(units, "MOST_BYTES", 24_000)
+    monkeypatch.setattr(units, "MOST_BYTES", 2_400_000)
     monkeypatch.setattr(units, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr("dataledger.readers.json_lines.CHUNK", 3000)
     data = jsonl(tmp_path / "plain", [prose(n) for n in range(10_000)]).read_bytes()
     (tmp_path / name).write_bytes(gzip.compress(data, 1) if name.endswith("gz") else data)
-    found = ledger.preview(tmp_path / name, 50, tokenizer="bytes")
-    assert found.share_read < 0.5 and found.tokens == pytest.approx(599 * 10_000, 0.25)
+    found = Ledger(ledger.path, Execution(1)).preview(tmp_path / name, 50, tokenizer="bytes")
+    assert found.share_read < 0.6 and found.tokens == pytest.approx(599 * 10_000, 0.05)
 
 
 @pytest.mark.slow

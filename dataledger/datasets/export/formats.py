@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
+from dataledger.lazy import pl
 from dataledger.model.manifest import Manifest
 from dataledger.model.results import Export
+from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Indexes
 
 log = logging.getLogger(__name__)
@@ -27,14 +30,31 @@ def id_type(format: str, vocab_size: int) -> str:
     return "uint16" if vocab_size <= 1 << 16 else "uint32"
 
 
-def write_documents(path: Path, rows: pa.Table) -> None:
+def numbered_files(split: str, format: str, count: int) -> list[str]:
+    return [f"{split}-{number:05d}-of-{count:05d}.{format}" for number in range(count)]
+
+
+def packed_lengths(tokens: int, context_length: int) -> Indexes:
+    """The last sequence has what is left."""
+    return np.diff([*range(0, tokens, context_length), tokens])
+
+
+def write_sequences(path: Path, ids: NDArray[np.integer], context_length: int) -> None:
+    offsets = offsets_of(packed_lengths(len(ids), context_length)).astype(np.int32)
+    rows = pa.table({"input_ids": pa.ListArray.from_arrays(offsets, ids.astype(np.int32))})
     if path.suffix == ".parquet":
-        pq.write_table(
-            rows.select(COLUMNS), path, compression="zstd", compression_level=1, row_group_size=1000
-        )
+        pq.write_table(rows, path, compression="zstd", compression_level=1, row_group_size=1000)
+    else:
+        pl.DataFrame(rows).write_ndjson(path)
+
+
+def write_documents(path: Path, rows: pa.Table) -> None:
+    rows = rows.select([name for name in (*COLUMNS, "part") if name in rows.schema.names])
+    if path.suffix == ".parquet":
+        pq.write_table(rows, path, compression="zstd", compression_level=1, row_group_size=1000)
         return
     with path.open("w", encoding="utf-8") as file:
-        for batch in rows.select(COLUMNS).to_batches(1000):
+        for batch in rows.to_batches(1000):
             for row in batch.to_pylist():
                 file.write(
                     json.dumps(row | {"meta": json.loads(row["meta"])}, ensure_ascii=False) + "\n"
@@ -68,9 +88,11 @@ def _cell(text: str) -> str:
     return "".join(c if c.isalnum() or c in " .-" else f"&#{ord(c)};" for c in text)
 
 
-def card(facts: Export, lineage: list[Manifest], licenses: dict[str | None, int]) -> str:
+def card(
+    facts: Export, manifest: Manifest, lineage: list[Manifest], licenses: dict[str | None, int]
+) -> str:
     """A Hugging Face dataset card, whose front matter tells `load_dataset` the splits."""
-    splits, manifest, recipe = facts["splits"], lineage[-1], lineage[-1].recipe
+    splits, recipe = facts["splits"], manifest.recipe
     modes = sorted({each.recipe["pii"] for each in lineage})
     personal = modes[0] if len(modes) == 1 else f"it differs by input ({', '.join(modes)})"
     lines = ["---", "configs:", "- config_name: default", "  data_files:"]

@@ -1,9 +1,11 @@
 """Write one split through the engine's shuffle: partition by a key, and sort each partition."""
 
 import math
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +16,37 @@ from dataledger.datasets.export import formats
 from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import PARTITION, WEIGHT, Partition
 from dataledger.model.manifest import Shard
+from dataledger.storage.folder import Folder
+from dataledger.store.shards import conformed
 from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Floats, Indexes
 
 _PARTITION_BYTES = 32 << 20
+
+
+INDEX = pa.schema(
+    {
+        "doc_id": pa.string(),
+        "source_id": pa.string(),
+        "part": pa.string(),
+        "start": pa.int64(),
+        "tokens": pa.int64(),
+    }
+)
+
+
+class Even(NamedTuple):
+    """Each row of a shard once. It starts at row `before` of `total`."""
+
+    before: int
+    total: int
+
+
+class Drawn(NamedTuple):
+    """A scratch file with a shard's rows to write, in order and repeats too, and each one's key."""
+
+    file: str
+    text_bytes: float
 
 
 @dataclass(frozen=True)
@@ -25,6 +54,7 @@ class ExportJob:
     """What the tasks share. `dtype` is the type of a token id, or None to export text.
 
     `ending` follows each document's ids. With no `seed`, the documents keep their order.
+    With a `context_length`, the ids are cut into sequences of that many.
     """
 
     counter: ShardCounter
@@ -33,6 +63,7 @@ class ExportJob:
     dtype: str | None
     ending: list[int]
     seed: int | None
+    context_length: int | None = None
 
 
 def _shuffled(rows: pa.Table, seed: int) -> Floats:
@@ -50,17 +81,38 @@ def _encoded(job: ExportJob, rows: pa.Table) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets, flat.astype(job.dtype))
 
 
-def _keyed(task: tuple[ExportJob, Shard, int, int, int]) -> Iterator[pa.Table]:
-    """The rows of a shard, which starts at row `before` of `total`. A row weighs its tokens."""
-    job, shard, before, total, partitions = task
+def _places(
+    job: ExportJob, shard: Shard, source: Even | Drawn
+) -> Iterator[tuple[pa.Table, Indexes, Floats]]:
+    """Some rows of a shard; those of them that are written, each once for each time; their keys."""
+    if isinstance(source, Drawn):
+        drawn = job.counter.scratch.table(source.file)
+        wanted, keys = drawn["row"].to_numpy(), drawn["key"].to_numpy()
+        for first, rows in job.counter.shard_files.read(shard, formats.COLUMNS, wanted):
+            own = slice(*wanted.searchsorted([first, first + len(rows)]))
+            for start in range(own.start, own.stop, len(rows)):
+                some = slice(start, min(start + len(rows), own.stop))
+                used, places = np.unique(wanted[some] - first, return_inverse=True)
+                yield rows.take(used), places, keys[some]
+        return
     for first, rows in job.counter.shard_files.read(shard, formats.COLUMNS):
-        places = (before + first + np.arange(len(rows))) / total
-        keys = places if job.seed is None else _shuffled(rows, job.seed)
+        places = np.arange(len(rows))
+        in_order = (source.before + first + places) / source.total
+        yield rows, places, in_order if job.seed is None else _shuffled(rows, job.seed)
+
+
+def _keyed(task: tuple[ExportJob, Shard, Even | Drawn, int]) -> Iterator[pa.Table]:
+    """A row weighs its tokens."""
+    job, shard, source, partitions = task
+    for rows, places, keys in _places(job, shard, source):
         if job.dtype:
             ids = _encoded(job, rows)
-            rows = pa.table({"ids": ids, WEIGHT: ids.value_lengths()})
+            names = rows.select(["doc_id", "source_id"] if job.context_length else [])
+            rows = names.append_column("ids", ids).append_column(WEIGHT, ids.value_lengths())
+        if shard.part:
+            rows = rows.append_column("part", pa.repeat(shard.part, len(rows)))
         partition = np.minimum(keys * partitions, partitions - 1).astype(np.int64)
-        yield rows.append_column("key", [keys]).append_column(PARTITION, [partition])
+        yield rows.take(places).append_column("key", [keys]).append_column(PARTITION, [partition])
 
 
 def _write_partition(task: tuple[ExportJob, Partition, str, int]) -> Indexes:
@@ -74,21 +126,39 @@ def _write_partition(task: tuple[ExportJob, Partition, str, int]) -> Indexes:
     with (job.out / name).open("r+b") as file:
         file.seek(start * np.dtype(job.dtype).itemsize)
         file.write(ids.flatten().to_numpy())
-    return np.asarray(ids.value_lengths())
+    lengths = np.asarray(ids.value_lengths())
+    if job.context_length:
+        places = rows.drop_columns("ids").append_column("start", [start + offsets_of(lengths)[:-1]])
+        index = conformed(places.append_column("tokens", [lengths]), INDEX)
+        partition.folder.write_table(f"index-{partition.number}", index)
+    return lengths
+
+
+class WrittenSplit(NamedTuple):
+    """`indexes` has the scratch files of a packed split's INDEX, and `starts` their first tokens."""
+
+    files: list[str]
+    ids: int
+    indexes: list[tuple[Folder, str]]
+    starts: list[int]
 
 
 def write_split(
-    executor: Executor, job: ExportJob, split: str, shards: list[Shard]
-) -> tuple[list[str], int]:
-    """Returns the names of the files, and the token ids written."""
-    count = math.ceil(sum(shard.text_bytes for shard in shards) / _PARTITION_BYTES)
+    executor: Executor,
+    job: ExportJob,
+    split: str,
+    shards: list[Shard],
+    drawn: list[Drawn] | None = None,
+) -> WrittenSplit:
+    """Every document once, unless a mixture's were `drawn` for each shard."""
     starts = offsets_of([shard.rows for shard in shards]).tolist()
-    tasks = [(job, shard, starts[i], starts[-1], count) for i, shard in enumerate(shards)]
-    partitions = executor.shuffle(f"read {split}", _keyed, tasks, job.counter.scratch)
+    sources: Sequence[Even | Drawn] = drawn or [Even(before, starts[-1]) for before in starts[:-1]]
+    size = sum(each.text_bytes for each in drawn or shards)
+    count, folder = math.ceil(size / _PARTITION_BYTES) or 1, job.counter.scratch / uuid.uuid4().hex
+    tasks = [(job, shard, source, count) for shard, source in zip(shards, sources, strict=True)]
+    partitions = executor.shuffle(f"read {split}", _keyed, tasks, folder)
     offsets = offsets_of([partition.weight for partition in partitions]).tolist()
-    names = [
-        f"{split}-{n:05d}-of-{len(partitions):05d}.{job.format}" for n in range(len(partitions))
-    ]
+    names = formats.numbered_files(split, job.format, len(partitions))
     if job.dtype:
         stem = "val" if (split, job.format) == ("validation", "bin") else split
         names = [f"{stem}.bin"] * len(partitions)
@@ -97,5 +167,34 @@ def write_split(
     lengths = executor.map(f"write {split}", _write_partition, writes)
     if job.dtype and job.format == "megatron":
         names.append(f"{split}.idx")
-        formats.write_megatron_index(job.out / names[-1], np.concatenate(lengths), job.dtype)
-    return list(dict.fromkeys(names)), offsets[-1]
+        sequences = (
+            formats.packed_lengths(offsets[-1], job.context_length)
+            if job.context_length
+            else np.concatenate(lengths)
+        )
+        formats.write_megatron_index(job.out / names[-1], sequences, job.dtype)
+    elif job.dtype and job.context_length and job.format != "bin":
+        names = _as_sequences(executor, job, split, job.out / names[0], offsets[-1])
+    index = [(folder, f"index-{each.number}") for each in partitions if job.context_length]
+    return WrittenSplit(list(dict.fromkeys(names)), offsets[-1], index, offsets)
+
+
+def _write_sequences(task: tuple[ExportJob, Path, int, int, str]) -> None:
+    job, source, start, count, name = task
+    kind = np.dtype(job.dtype)
+    ids = np.fromfile(source, kind, count, offset=start * kind.itemsize)
+    formats.write_sequences(job.out / name, ids, job.context_length or 1)
+
+
+def _as_sequences(
+    executor: Executor, job: ExportJob, split: str, source: Path, total: int
+) -> list[str]:
+    """A file of ids, into files of rows of `input_ids`."""
+    length = job.context_length or 1
+    step = length * math.ceil(_PARTITION_BYTES / 8 / length)
+    starts = range(0, total, step)
+    names = formats.numbered_files(split, job.format, len(starts))
+    tasks = [(job, source, start, step, name) for start, name in zip(starts, names, strict=True)]
+    executor.map(f"pack {split}", _write_sequences, tasks)
+    source.unlink()
+    return names

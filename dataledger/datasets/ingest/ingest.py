@@ -9,16 +9,18 @@ from pathlib import Path
 import msgspec
 
 from dataledger.datasets import counting
+from dataledger.datasets.blocklist import ledger_blocklist
 from dataledger.datasets.chains import share_chain
 from dataledger.datasets.commit import commit_revision, manifest_of
+from dataledger.datasets.dedup.across import adopt
 from dataledger.datasets.dedup.decide import decide
 from dataledger.datasets.dedup.keys import key_tables
 from dataledger.datasets.dedup.paragraphs import cut_paragraphs
 from dataledger.datasets.ingest.inputs import Input, fingerprinted
 from dataledger.datasets.ingest.provenance import note_provenance
-from dataledger.datasets.ingest.scan import Scanned, adopt, parts_of, scan
+from dataledger.datasets.ingest.scan import Scanned, parts_of, scan
 from dataledger.datasets.ingest.spec import IngestSpec
-from dataledger.datasets.parts import Job, inherited_records, numbered
+from dataledger.datasets.parts import Job, inherited_records, numbered, of_shards
 from dataledger.datasets.spans.cutting import cut_spans
 from dataledger.datasets.spans.repeats import Search
 from dataledger.datasets.write import Written, merged, write
@@ -27,7 +29,7 @@ from dataledger.engine.start import INLINE_BYTES, started
 from dataledger.errors import InputError
 from dataledger.execution import Execution
 from dataledger.model.constants import REMOVED, SPAN_WINDOW
-from dataledger.model.events import RevisionEvent
+from dataledger.model.events import RevisionEvent, TakedownEvent
 from dataledger.model.manifest import Deduplication, Lineage, Manifest, Pin, Ref, Shard
 from dataledger.recipe import RULES
 from dataledger.steps.chain import with_counts
@@ -107,7 +109,12 @@ class _Attempt:
     def _decide_and_write(self, scanned: Sequence[Scanned]) -> _Decided:
         executor, job, parent = self.executor, self.job, self.spec.parent
         inherited = revisions.shards(self.store, parent, removed=True) if parent else []
-        adopted = adopt(executor, job, [shard for shard in inherited if shard.split != REMOVED])
+        kept = [
+            replace(p, pinned=True) for p in of_shards(s for s in inherited if s.split != REMOVED)
+        ]
+        adopted = (
+            executor.map("read signatures", adopt, [(job, p, "") for p in kept]) if kept else []
+        )
         parts = numbered([*adopted, *parts_of(job, scanned)])
         holdout = self.spec.holdout
         held_out = self._held_out_shards()
@@ -249,6 +256,7 @@ def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
         shard_files = _shard_files(store, spec, before)
         inputs = fingerprinted(executor, spec.inputs)
         spec = replace(spec, inputs=_new_inputs(spec, inputs, before))
+        takedowns = [event.takedown_id for event in store.journal.events(TakedownEvent)]
         identities = [each.identity for each in spec.inputs]
         key = sha256(
             canonical(
@@ -257,14 +265,19 @@ def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
                     spec.recipe.described(),
                     RULES,
                     identities,
-                    *filter(None, [spec.chain.key]),
+                    *filter(None, [spec.chain.key, *takedowns]),
                 ]
             )
         )
         attempt = sha256(canonical([key, pin.revision, shard_files.location, __version__]))[:32]
         with scratch(store, shard_files, attempt) as work:
             job = Job(
-                spec.recipe, pin, shard_files, work.shared, share_chain(spec.chain, work.shared)
+                spec.recipe,
+                pin,
+                shard_files,
+                work.shared,
+                share_chain(spec.chain, work.shared),
+                ledger_blocklist(store, work.shared),
             )
             known = [event.revision for event in store.journal.events(RevisionEvent, job=key)]
             revision = next(iter(known), "") if spec.inputs else str(parent)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
-from dataledger.datasets.chains import REWRITES, Stepped, named_by_id, stepped
+from dataledger.datasets.chains import REWRITES, Stepped, named_by_id, refuse_taken_down, stepped
 from dataledger.datasets.counting import loaded
 from dataledger.datasets.dedup.signing import keys_of, signed
 from dataledger.datasets.parts import ROWS, Job, Part, keys_schema
@@ -108,6 +108,7 @@ def measure(job: Job, reads: list[Read], found: Counter[str]) -> Measured:
     """What the manifest counts is added to `found`."""
     recipe, documents = job.recipe, _after_steps(job.recipe, reads, found)
     tokens = loaded(job.scratch, job.tokenizer).count(documents.texts)
+    refuse_taken_down(job, documents)
     done = stepped(job, documents, tokens, {}, partial(_place, documents)) if job.chain else None
     doc_ids = doc_ids_of(documents)
     given = {

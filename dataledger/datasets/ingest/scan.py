@@ -14,13 +14,10 @@ from dataclasses import dataclass, replace
 import msgspec
 from msgspec import Struct
 
-from dataledger.datasets.dedup.signing import keys_of
 from dataledger.datasets.ingest.inputs import Input
 from dataledger.datasets.ingest.measure import Read, measure, rewrites_files, staging
-from dataledger.datasets.parts import Job, Part, keys_schema
+from dataledger.datasets.parts import Job, Part
 from dataledger.engine.executor import Executor, grouped
-from dataledger.engine.shuffle import joined
-from dataledger.model.manifest import Shard
 from dataledger.readers import Block, Fault, fields
 from dataledger.readers.source import BLOCK_BYTES
 from dataledger.recipe import Recipe
@@ -194,24 +191,3 @@ def parts_of(job: Job, scanned: Sequence[Scanned]) -> Iterator[Part]:
         part = Part(each.name, rows, each.text_bytes, row_offset=before[each.name[:32]])
         yield replace(part, cuts_files=rewrites_files(job, part))
         before[each.name[:32]] += rows
-
-
-def _adopt(task: tuple[Job, Shard]) -> Part:
-    job, shard = task
-    part = Part(shard.sha256[:32], shard.rows, shard.text_bytes, pinned=True, shard=shard)
-    columns = ["doc_id", "source_id", "split", "words", "minhash"]
-    with job.scratch.writer(part.keys_file, keys_schema(job.recipe)) as writer:
-        for rows in joined(
-            (table for _, table in job.shard_files.read(shard, columns)), BLOCK_BYTES
-        ):
-            writer.write_table(keys_of(job.recipe, rows).combine_chunks())
-    return part
-
-
-def adopt(executor: Executor, job: Job, shards: Sequence[Shard]) -> list[Part]:
-    """The parent's shards as pinned parts, from their stored signatures; no text is read."""
-    return (
-        executor.map("read signatures", _adopt, [(job, shard) for shard in shards])
-        if shards
-        else []
-    )

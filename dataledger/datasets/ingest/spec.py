@@ -112,6 +112,8 @@ def ingest_spec(store: Store, stated: JsonObject, copies: ExitStack) -> IngestSp
     extended = stated.get("parent") or (stated.get("append") and name)
     parent = revisions.resolve(store, extended) if extended else None
     before = revisions.manifest(store, parent.revision) if parent else None
+    if parent:
+        revisions.refuse_mixture(store, parent, "--append")
     holdout = _holdout(store, stated.get("holdout"), parent, before)
     stated = {key: value for key, value in stated.items() if key != "holdout"}
     if holdout and not before:

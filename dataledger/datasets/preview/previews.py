@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from dataledger.datasets import counting
+from dataledger.datasets.blocklist import ledger_blocklist
 from dataledger.datasets.chains import share_chain
 from dataledger.datasets.derive import ShardRows
 from dataledger.datasets.ingest.spec import IngestSpec
@@ -44,7 +45,17 @@ def _trial(
         else:
             pin = tokenizers.pin(aside := Store(Path(path) / "ledger"), tokenizer)
             counting.share_tokenizer(aside, pin, folder)
-        yield executor, Job(recipe, pin, ShardFiles.of(store), folder, share_chain(chain, folder))
+        yield (
+            executor,
+            Job(
+                recipe,
+                pin,
+                ShardFiles.of(store),
+                folder,
+                share_chain(chain, folder),
+                ledger_blocklist(store, folder),
+            ),
+        )
 
 
 def preview_ingest(store: Store, spec: IngestSpec, sample: int, execution: Execution) -> Preview:

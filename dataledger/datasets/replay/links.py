@@ -66,6 +66,7 @@ class Link(Struct):
     tokenizer_file: str | None = None
     inputs: list[JsonObject] = []
     derive: JsonObject | None = None
+    mix: JsonObject | None = None
     against: list[Against] = []
     steps: list[StepTable] = []
     scores: list[Scoring] = []
@@ -73,7 +74,7 @@ class Link(Struct):
 
     def __str__(self) -> str:
         kind = "derive" if self.derive is not None else "append" if self.parent else "ingest"
-        kind = "audit --drop-to" if self.against else kind
+        kind = "audit --drop-to" if self.against else "mix" if self.mix else kind
         return f"the `{kind}` that made {Ref(self.revision, self.name)}"
 
 

@@ -98,6 +98,23 @@ def _derive(store: Store, manifest: Manifest, prefix: str) -> str:
     return text
 
 
+def _mix(store: Store, manifest: Manifest, prefix: str) -> str:
+    plan = manifest.mixture
+    assert plan
+    parts = [
+        p.revision
+        + (f"[{p.where}]" if p.where else "")
+        + (f"={p.given_weight!r}" if p.given_weight else "")
+        for p in plan.parts
+    ]
+    how = {
+        "tokens": plan.asked_tokens,
+        "max_epochs": plan.max_epochs,
+        "temperature": plan.temperature,
+    }
+    return f"{_lines(_tokenizer(store, manifest.tokenizer))}\n[{prefix}mix]\n{_lines({'parts': parts} | how)}"
+
+
 def _step(record: StepRecord) -> JsonObject:
     files = record.files or None
     return {
@@ -110,13 +127,15 @@ def _step(record: StepRecord) -> JsonObject:
 
 def _scores(store: Store, manifest: Manifest, prefix: str) -> str:
     """What `score` added to the lineage, if this link may read it: the newest of each name."""
-    how = manifest.derivation or {}
-    spelled = " ".join(
-        [how.get("where") or "", how.get("top", ""), *(s.source or "" for s in manifest.steps)]
-    )
-    known = score_events(store, str(manifest.parent), until=manifest.revision) if how else {}
+    how, parts = manifest.derivation or {}, manifest.mixture.parts if manifest.mixture else []
+    conditions = [how.get("where"), how.get("top"), *(part.where for part in parts)]
+    spelled = " ".join(filter(None, [*conditions, *(step.source for step in manifest.steps)]))
+    sources = [str(manifest.parent)] if how else [part.revision for part in parts]
+    known = [
+        pair for each in sources for pair in score_events(store, each, manifest.revision).items()
+    ]
     text, wanted = "", list[ScoresEvent]()
-    for name, event in reversed(known.items()):
+    for name, event in reversed(known):
         if (
             name.lower() in spelled.lower()
             and (event.steps or event.inputs)
@@ -139,12 +158,16 @@ def _needs(store: Store, manifest: Manifest) -> list[str]:
     """The revisions that must be there before this one is made."""
     audited = (_as_ref(store, each) for each, _ in _dropped_sets(store, manifest))
     needed = [manifest.holdout, *(ref.revision for ref in audited if ref), manifest.parent]
+    needed += [other.partition(":")[0] for other in (manifest.derivation or {}).get("minus", ())]
+    needed += [part.revision for part in manifest.mixture.parts] if manifest.mixture else []
     return [revision for revision in needed if revision]
 
 
 def _link(store: Store, manifest: Manifest, name: str, prefix: str) -> str:
     head = _lines({"name": name, "revision": manifest.revision, "parent": manifest.parent})
-    body = (_derive if manifest.derivation else _ingest)(store, manifest, prefix)
+    body = (_derive if manifest.derivation else _mix if manifest.mixture else _ingest)(
+        store, manifest, prefix
+    )
     steps = "".join(f"\n[[{prefix}steps]]\n{_lines(_step(step))}" for step in manifest.steps)
     return head + body + steps + _scores(store, manifest, prefix)
 

@@ -26,8 +26,8 @@ def _load(model: str, max_tokens: int = 512) -> OnnxModel:
 
 
 @score(load=_load)
-def classifier(docs: pl.DataFrame, model: OnnxModel, label: str | int = -1) -> Floats:
-    """An ONNX classifier from the hub or a folder: a label's probability, or a regression's value.
+def classifier(docs: pl.DataFrame, model: OnnxModel, label: str | int | None = None) -> Floats:
+    """An ONNX classifier from the hub or a folder: a label's probability (the last's), or its value.
 
     Each text runs by itself, since padding would make its score depend on its batch.
     """
@@ -38,7 +38,9 @@ def classifier(docs: pl.DataFrame, model: OnnxModel, label: str | int = -1) -> F
     if (logits := logits.reshape(len(docs), -1)).shape[1] == 1:
         return logits[:, 0]
     chances = np.exp(logits - logits.max(1, keepdims=True))
-    return np.asarray(chances[:, model.label_place(label)] / chances.sum(1))
+    return np.asarray(
+        chances[:, model.label_place(-1 if label is None else label)] / chances.sum(1)
+    )
 
 
 STEP = replace(classifier, pin=_pin)

@@ -6,6 +6,7 @@ lost or remote file cannot keep the catalogue from being made.
 
 import glob
 from collections import defaultdict
+from collections.abc import Iterable
 
 from duckdb import DuckDBPyConnection as Connection
 
@@ -31,29 +32,47 @@ def _balanced(branches: list[str]) -> str:
     return f"({_balanced(branches[:half])}) UNION ALL BY NAME ({_balanced(branches[half:])})"
 
 
-def _define(db: Connection, rows: str, key: str, paths: dict[str, list[str]]) -> None:
-    """A branch for each value of `key`, so that a filter on it skips the others' files."""
-    branches = [f"FROM ledger_no_{rows}_rows()"] + [
-        f"SELECT {literal(value)} AS {key}, *, filename, file_row_number "
-        f"FROM read_parquet([{', '.join(found)}], hive_partitioning = false)"
-        for value, found in paths.items()
-    ]
-    db.execute(f"CREATE OR REPLACE MACRO ledger_{rows}_rows(dir) AS TABLE {_balanced(branches)}")
+def _branch(paths: list[str], **constants: str) -> str:
+    """A constant column lets a filter on it skip the other branches' files."""
+    columns = "".join(f"{literal(value)} AS {name}, " for name, value in constants.items())
+    return (
+        f"SELECT {columns}*, filename, file_row_number "
+        f"FROM read_parquet([{', '.join(paths)}], hive_partitioning = false)"
+    )
+
+
+def _define(db: Connection, rows: str, branches: Iterable[str]) -> None:
+    union = _balanced([f"FROM ledger_no_{rows}_rows()", *branches])
+    db.execute(f"CREATE OR REPLACE MACRO ledger_{rows}_rows(dir) AS TABLE {union}")
 
 
 def list_shards(db: Connection, store: Store) -> None:
-    kept, removed = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
-    listed = db.execute(sql_files.statements("project")["shard_files"]).fetchall()
-    for revision, split, address, sha256 in listed:
-        paths = removed if split == REMOVED else kept
-        paths[revision].append(_path(store, f"shards/{sha256}.parquet", address))
-    _define(db, "document", "revision", kept)
-    _define(db, "removed", "revision", removed)
+    kept, removed = defaultdict[tuple[str, str], list[str]](list), defaultdict[str, list[str]](list)
+    listed, masked = db.execute(sql_files.statements("project")["shard_files"]).fetchall(), []
+    for revision, split, address, sha256, part, mask in listed:
+        path = _path(store, f"shards/{sha256}.parquet", address)
+        if mask:
+            shown = (
+                f"SELECT row FROM read_parquet([{_path(store, f'shards/{mask}.parquet', address)}])"
+            )
+            masked.append(
+                f"{_branch([path], revision=revision, part=part)} WHERE file_row_number IN ({shown})"
+            )
+        else:
+            (removed[revision] if split == REMOVED else kept[revision, part]).append(path)
+    whole = (
+        _branch(paths, revision=revision, **({"part": part} if part else {}))
+        for (revision, part), paths in kept.items()
+    )
+    _define(db, "document", [*whole, *masked])
+    _define(
+        db, "removed", (_branch(paths, revision=revision) for revision, paths in removed.items())
+    )
 
 
 def list_leaks(db: Connection, store: Store) -> None:
     listed = db.execute("FROM internal.leak_files").fetchall()
-    _define(db, "leak", "audit_id", {audit: [_path(store, file)] for audit, file in listed})
+    _define(db, "leak", (_branch([_path(store, file)], audit_id=audit) for audit, file in listed))
 
 
 def list_scores(db: Connection, store: Store) -> None:
@@ -61,5 +80,5 @@ def list_scores(db: Connection, store: Store) -> None:
         "SELECT position::TEXT, list(file) FROM internal.score_files GROUP BY ALL"
     ).fetchall()
     _define(
-        db, "score", "event", {key: [_path(store, file) for file in own] for key, own in listed}
+        db, "score", (_branch([_path(store, f) for f in own], event=key) for key, own in listed)
     )

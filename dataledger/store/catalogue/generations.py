@@ -16,6 +16,7 @@ import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from dataledger.errors import LedgerError
+from dataledger.model.events import TakedownEvent
 from dataledger.model.values import JsonObject
 from dataledger.storage import files
 from dataledger.store import holders
@@ -52,6 +53,9 @@ def _continues(store: Store, stamp: Stamp, wanted: Stamp) -> bool:
     """Whether a generation needs only the newer records applied to it."""
     number = stamp.number
     if stamp.schema != wanted.schema or not 0 < number <= wanted.number:
+        return False
+    newer = (store.journal.read(n).events for n in range(number + 1, wanted.number + 1))
+    if any(isinstance(event, TakedownEvent) for events in newer for event in events):
         return False
     return bool(store.journal.read(number).sha256 == stamp.head)
 
@@ -151,3 +155,13 @@ def connect(store: Store) -> Connection:
 
         remote_shards.register(db, [address for (address,) in stores])
     return db
+
+
+def forget_older(store: Store) -> None:
+    """Leave only the generation in use, even if another is open."""
+    newest = refresh(store)
+    with files.locked(store.lock_path("catalogue")):
+        found = current(store)
+        for folder in (store.root / "catalogue").iterdir():
+            if folder not in (newest, found and found.folder):
+                shutil.rmtree(folder, ignore_errors=True)

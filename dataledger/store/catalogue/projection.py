@@ -27,6 +27,7 @@ _AS_THEY_ARE: dict[type, str] = {
     events.EvalSetEvent: "eval_sets",
     events.AuditEvent: "audits",
     events.AccessEvent: "access_log",
+    events.ExportEvent: "exports",
     events.PredictionEvent: "internal.recorded",
 }
 """The events whose fields are the columns of a relation."""
@@ -111,6 +112,8 @@ def _apply(
         case events.ScoresEvent():
             rows["internal.score_names"] += [row | {"name": name} for name in event.names]
             rows["internal.score_files"] += [row | {"file": file} for file in event.files]
+        case events.TakedownEvent():
+            rows["takedowns"].append(row | {"successors": json.dumps(event.successors)})
         case events.RunEvent():
             rows["run_history"].append(row | {"facts": json.dumps(row["facts"])})
         case events.FitEvent():

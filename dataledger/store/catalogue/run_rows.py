@@ -93,12 +93,13 @@ def rows(name: str, facts: RunFacts, log: Log) -> dict[str, list[Row]]:
         else facts.flops
     )
     train_bytes = sum((each.weight or 0) * (each.bytes_per_token or 0) for each in parts)
+    whole = facts.mixture or (parts[0] if len(parts) == 1 else None)
     run = {
         **stated,
         **losses,
         "run": name,
-        "revision": parts[0].revision if len(parts) == 1 else None,
-        "dataset": " + ".join(each.name for each in parts) or None,
+        "revision": whole.revision if whole else None,
+        "dataset": whole.name if whole else " + ".join(each.name for each in parts) or None,
         "batch_tokens": batches.tokens_after(1) if batches else None,
         "steps": steps,
         "seconds": seconds,

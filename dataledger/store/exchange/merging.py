@@ -142,6 +142,8 @@ class Merge:
     def _take_revision(self, event: RevisionEvent) -> None:
         store, revision = self._store, event.revision
         is_known = bool(store.journal.events(RevisionEvent, revision=revision))
+        if is_known and revisions.taken_down(store, revision):
+            return
         if (
             self._with_data
             and revision in self._parcel.held

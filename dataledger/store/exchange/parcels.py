@@ -26,6 +26,7 @@ from dataledger.model.events import (
     RevisionEvent,
     RunEvent,
     SpansEvent,
+    TakedownEvent,
 )
 from dataledger.model.manifest import Manifest
 from dataledger.model.run import LIVE
@@ -58,7 +59,7 @@ class Parcel:
 
     def shard_files(self, event: RevisionEvent) -> list[str]:
         manifest = msgspec.json.decode(self.read(event.manifest), type=Manifest)
-        return [f"shards/{shard.name}" for shard in manifest.shards]
+        return [f"shards/{name}" for shard in manifest.shards for name in shard.names]
 
 
 def thread_name(event: Event) -> tuple[str, str] | None:
@@ -87,9 +88,8 @@ def _revision(store: Store, event: RevisionEvent, parcel: Parcel, with_data: boo
     if with_data and revisions.holds(store, event.revision):
         parcel.held.append(event.revision)
         for shard in manifest.shards:
-            parcel.openers[f"shards/{shard.name}"] = partial(
-                shard_files.home(shard).open, shard.name
-            )
+            for own in shard.names:
+                parcel.openers[f"shards/{own}"] = partial(shard_files.home(shard).open, own)
     if not any(shard.location for shard in manifest.shards):
         return event
     local = replace(manifest, shards=[replace(shard, location=None) for shard in manifest.shards])
@@ -137,6 +137,8 @@ def parcel_of(store: Store, with_data: bool) -> Parcel:
                 continue
             case RevisionEvent():
                 event = _revision(store, event, parcel, with_data)
+            case TakedownEvent():
+                event = replace(event, replaced={}, files=event.files[:1])
             case RunEvent() if event.facts.status == LIVE:
                 if stored is not latest.get(event.run):
                     continue

@@ -52,7 +52,7 @@ def _unneeded(store: Store, addresses: set[str]) -> Iterator[tuple[Folder, str, 
                 yield from _unneeded_in(Folder(address), "shards", shared)
 
 
-def collect(store: Store, *, dry_run: bool) -> Collection:
+def collect(store: Store, *, dry_run: bool, wait: bool = False) -> Collection:
     """A job's scratch goes if its lock is free; stored files go only while nothing is writing."""
     store.require()
     store.require_writable()
@@ -71,7 +71,7 @@ def collect(store: Store, *, dry_run: bool) -> Collection:
                     sizes += folder.listing().values()
                     if not dry_run:
                         folder.clear()
-    with files.locked(store.lock_path("writers"), wait=False) as idle:
+    with files.locked(store.lock_path("writers"), wait=wait) as idle:
         if idle:
             for folder, name, size in _unneeded(store, addresses):
                 sizes.append(size)

@@ -4,7 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 
 from dataledger.errors import LedgerError
-from dataledger.model.events import Event, RestoreEvent, RetireEvent, RevisionEvent
+from dataledger.model.events import (
+    Event,
+    RestoreEvent,
+    RetireEvent,
+    RevisionEvent,
+    TakedownEvent,
+    after_takedown,
+)
 from dataledger.model.results import Verification
 from dataledger.storage.folder import Folder, file_sha256
 from dataledger.store.catalogue import generations
@@ -31,6 +38,9 @@ def _chain(store: Store, problems: list[str]) -> list[Event]:
         if comparable and entry.previous != previous:
             before = store.journal.path(number - 1)
             problems.append(f"{store.journal.path(number)} does not follow {before}.")
+        for event in entry.events:
+            if isinstance(event, TakedownEvent):
+                events = [after_takedown(earlier, event.replaced) for earlier in events]
         events += entry.events
         previous, comparable = entry.sha256, True
     return events
@@ -50,7 +60,9 @@ def needed_files(store: Store, events: list[Event], *, damaged_ok: bool) -> set[
                 continue
             raise
         needed |= {
-            (Folder(shard_files.home(shard).address), f"shards/{shard.name}") for shard in shards
+            (Folder(shard_files.home(shard).address), f"shards/{own}")
+            for shard in shards
+            for own in shard.names
         }
     return needed
 

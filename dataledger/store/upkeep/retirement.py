@@ -16,11 +16,10 @@ log = logging.getLogger(__name__)
 def concerned(store: Store, ref: Ref) -> Retirement:
     """What retiring a revision would touch."""
     latest = {event.name: event.revision for event in store.journal.events(NameEvent)}
-    mixtures = {name: e.facts.datasets or [] for name, e in runs.latest(store).items()}
     return Retirement(
         revision=ref.revision,
         names=sorted(name for name, revision in latest.items() if revision == ref.revision),
-        runs=[n for n, used in mixtures.items() if any(d.revision == ref.revision for d in used)],
+        runs=[name for name, e in runs.latest(store).items() if ref.revision in e.facts.revisions],
         retired=revisions.is_retired(store, ref.revision),
     )
 
@@ -50,7 +49,10 @@ def restore(store: Store, ref: Ref) -> Retirement:
     shard_files = ShardFiles.of(store)
     with store.writing():
         shards = revisions.manifest(store, ref.revision).shards
-        if any(shard_files.home(shard).size(shard.name) != shard.bytes for shard in shards):
+        if revisions.taken_down(store, ref.revision):
+            raise LedgerError(f"{ref} was retired by a takedown, which cannot be undone.")
+        lost = (shard_files.home(s).size(name) is None for s in shards for name in s.names)
+        if any(lost) or any(shard_files.home(s).size(s.name) != s.bytes for s in shards):
             raise LedgerError(f"`gc` has freed shards of {ref}. Ingest or derive it again.")
         restoring = [RestoreEvent(ref.revision, revisions.manifest_file(store, ref.revision))]
         store.journal.commit(lambda: restoring if concerned(store, ref)["retired"] else [])

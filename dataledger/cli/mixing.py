@@ -1,0 +1,125 @@
+"""The commands on several datasets at once."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from dataledger.cli.base import command, given, parallel
+from dataledger.cli.datasets import print_outcome
+from dataledger.cli.output import clipped, heading, paragraph, percent, say, table
+from dataledger.model.constants import SHORT_ID
+
+if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
+    from dataledger.model.results import Overlap, Summary, Takedown
+    from dataledger.model.values import Json
+
+
+@command(print_outcome)
+@click.argument("parts", nargs=-1, required=True, metavar="REF[=WEIGHT]...")
+@click.option("--name", required=True, metavar="NAME", help="The mixture's name.")
+@click.option(
+    "--tokens", metavar="T", help="Its train tokens.  [default: the most that repeat nothing]"
+)
+@click.option("--max-epochs", metavar="E", help="Cap each part's repeats, and spread the rest.")
+@click.option("--temperature", metavar="X", help="Raise the weights to 1/X; over 1 evens them out.")
+@click.option("--tokenizer", metavar="T", help="By default, the first part's first.")
+@click.option("--audit/--no-audit", default=None, help="Check its held-out splits, as by default.")
+@parallel
+def mix(ledger: Ledger, **settings: Json) -> Summary:
+    """Make an immutable mixture. Weights are shares of tokens, and no text is copied.
+
+    REF[CONDITION] is a slice of a dataset. With no weights, the parts count by their sizes.
+
+    Example:
+      dataledger mix web=0.7 code=0.2 "books[language = 'ko']=0.1" --name blend --tokens 100B
+    """
+    return ledger.mix(**given(**settings))
+
+
+def _print_overlap(found: Overlap) -> None:
+    def cell(row: int, column: int) -> str:
+        shared, whole = found.tokens[row][column], found.tokens[row][row]
+        return "" if row == column else f"{shared:,} ({percent(shared / max(whole, 1))})"
+
+    places = range(len(found.datasets))
+    rows = (
+        [row + 1, name, found.tokens[row][row], *(cell(row, column) for column in places)]
+        for row, name in enumerate(found.datasets)
+    )
+    table(["", "dataset", "tokens", *(f"also in {column + 1}" for column in places)], rows)
+    say(
+        f"Copies, and near duplicates at {found.threshold:g} or more, in tokens of {found.tokenizer}."
+    )
+    say("Next: dataledger derive REF --minus OTHER --name NAME")
+
+
+@command(_print_overlap)
+@click.argument("refs", nargs=-1, required=True, metavar="REF REF...")
+@click.option("--tokenizer", metavar="T", help="By default, the first revision's first.")
+@parallel
+def overlap(ledger: Ledger, refs: tuple[str, ...], tokenizer: str | None) -> Overlap:
+    """Show how many tokens of each revision or split are in each other one, or nearly so.
+
+    Example:
+      dataledger overlap web code books
+    """
+    return ledger.overlap(*refs, tokenizer=tokenizer)
+
+
+def _print_takedown(found: Takedown) -> None:
+    if not found.documents:
+        say(
+            "This takedown was made before"
+            + (", and its erasing is complete." if found.done else ".")
+        )
+    else:
+        others = found.documents - found.matched
+        say(
+            f"Documents: {found.matched:,} that match, and {others:,} duplicates or earlier forms.",
+            bold=True,
+        )
+        for row in found.examples:
+            say("  " + clipped(f"{row['source_id']}: {row['text'] or ''}", 98))
+        heading("Retired" if found.done else "Revisions that would be retired")
+        rows = (
+            [
+                ", ".join(r["names"]),
+                r["revision"][:SHORT_ID],
+                r["records"],
+                (r["successor"] or "none")[:SHORT_ID] if found.done else "",
+            ]
+            for r in found.revisions
+        )
+        table(["names", "revision", "records", "successor" * found.done], rows)
+        click.echo()
+        paragraph(f"Runs on them, whose facts stay: {', '.join(found.runs) or 'none'}.")
+        paragraph(f"Exports of them, which are NOT erased: {', '.join(found.exports) or 'none'}.")
+    for note in found.notes:
+        paragraph(note)
+    if found.done:
+        say("The text is erased from the ledger. Your input files and any bundles are not touched.")
+    else:
+        say("Nothing was changed. Pass --yes to do it; it cannot be undone, and it runs `gc`.")
+
+
+@command(_print_takedown, found=lambda result: not result.done)
+@click.option(
+    "--where", required=True, metavar="SQL", help="A condition on documents and removed records."
+)
+@click.option(
+    "--reason", required=True, metavar="TEXT", help="Why. It is kept, so quote no text in it."
+)
+@click.option("--yes", is_flag=True, help="Do it. Without this, it only shows what it would touch.")
+@parallel
+def takedown(ledger: Ledger, where: str, reason: str, yes: bool) -> Takedown:
+    """Erase documents and their duplicates from the whole ledger, and refuse them from then on.
+
+    Exits with 3 if it was only shown.
+
+    Example:
+      dataledger takedown --where "domain = 'example.org'" --reason "owner's request" --yes
+    """
+    return ledger.takedown(where, reason, yes=yes)

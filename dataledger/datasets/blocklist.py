@@ -1,0 +1,81 @@
+"""What takedowns refuse: texts by their hashes, and their near duplicates by their signatures."""
+
+import functools
+import uuid
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_128_hexdigest
+
+from dataledger.model.constants import PERMUTATIONS
+from dataledger.model.events import TakedownEvent
+from dataledger.storage.folder import Folder
+from dataledger.store.root import Store
+from dataledger.store.tables import get_table
+from dataledger.text import minhash
+from dataledger.text.batch import Texts
+from dataledger.text.kernel import Codes, Flags
+from dataledger.text.words import shingles, words
+
+BLOCKED = pa.schema({"doc_id": pa.string(), "minhash": pa.binary(4 * PERMUTATIONS)})
+LEAST_AGREEMENT = 0.75
+"""With no text kept, the signatures decide. They estimate a similarity to about 0.04."""
+_BANDS, _ROWS = 32, 4
+_FILE = "blocked"
+
+
+def _signatures(texts: Texts) -> tuple[Codes, Flags]:
+    """Each text's, and whether it has a word."""
+    found = words(texts)
+    return minhash.signatures(shingles(found)), found.lengths > 0
+
+
+def entries(column: pa.Array) -> pa.Table:
+    texts = Texts.of_arrow(column)
+    signed, has_words = _signatures(texts)
+    values = [
+        row.tobytes() if worded else None for row, worded in zip(signed, has_words, strict=True)
+    ]
+    return pa.table([list(map(xxh3_128_hexdigest, texts.views())), values], schema=BLOCKED)
+
+
+class Blocklist:
+    def __init__(self, table: pa.Table) -> None:
+        self._ids = set(table["doc_id"].to_pylist())
+        stored = b"".join(table["minhash"].drop_null().to_pylist())
+        self._signed = np.frombuffer(stored, np.uint32).reshape(-1, PERMUTATIONS)
+        keys = minhash.band_keys(self._signed, _BANDS, _ROWS).ravel()
+        self._owners = np.argsort(keys) // _BANDS
+        self._keys = np.sort(keys)
+
+    def holds(self, texts: Texts) -> Flags:
+        found = np.array([xxh3_128_hexdigest(text) in self._ids for text in texts.views()], bool)
+        signed, has_words = _signatures(texts)
+        keys = minhash.band_keys(signed, _BANDS, _ROWS)
+        starts, ends = self._keys.searchsorted(keys), self._keys.searchsorted(keys, "right")
+        for row in np.flatnonzero((starts < ends).any(1) & has_words & ~found):
+            pieces = [
+                self._owners[start:end] for start, end in zip(starts[row], ends[row], strict=True)
+            ]
+            others = self._signed[np.unique(np.concatenate(pieces))]
+            found[row] = (others == signed[row]).mean(1).max() >= LEAST_AGREEMENT
+        return found
+
+
+def share_blocklist(tables: Sequence[pa.Table], folder: Folder) -> str | None:
+    if not tables:
+        return None
+    folder.write_table(name := f"{_FILE}-{uuid.uuid4().hex}", pa.concat_tables(tables))
+    return name
+
+
+def ledger_blocklist(store: Store, folder: Folder) -> str | None:
+    """That of all the ledger's takedowns, as a file in a job's scratch."""
+    events = store.journal.events(TakedownEvent)
+    return share_blocklist([get_table(store, event.files[0]) for event in events], folder)
+
+
+@functools.lru_cache(maxsize=1)
+def loaded_blocklist(folder: Folder, name: str) -> Blocklist:
+    return Blocklist(folder.table(name))

@@ -1,0 +1,1 @@
+"""Erase documents from the whole ledger, and refuse them from then on."""
