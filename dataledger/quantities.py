@@ -56,6 +56,27 @@ def short(value: float) -> str:
     return f"{rounded:g}"
 
 
+def flops(value: float) -> str:
+    """As 1.2e21."""
+    mantissa, _, exponent = f"{value:.2e}".partition("e")
+    return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}" if exponent else mantissa
+
+
+def figures(value: float) -> str:
+    """Four significant figures."""
+    rounded = float(f"{value:.4g}")
+    return (
+        f"{rounded:,.0f}"
+        if 1000 <= abs(rounded) < 1e7
+        else re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.4g}")
+    )
+
+
+def change(share: float) -> str:
+    """A rise as 4.2%, or as a factor once a share would pass 100%."""
+    return f"{share:.1%}" if share < 1 else f"a factor of {1 + share:.3g}"
+
+
 def moment(value: str | date, what: str) -> str:
     """A date or time in ISO form, UTC unless it names a zone. 01/02/2024 is refused."""
     from dateutil import parser

@@ -13,7 +13,8 @@ from dataledger.query import named_queries
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by scripts/make_reference.py. -->"
 COMMANDS = """
-Results go to standard output; progress and warnings go to standard error. Every command takes
+Results go to standard output; progress and warnings go to standard error. Text is at most 100
+columns wide, and a table has floats to four figures; CSV and JSON have every digit. Every command takes
 `--json` and `--ledger DIR`. The default ledger is `$DATALEDGER_HOME`, else `./.dataledger`.
 
 | exit code | meaning |
@@ -21,7 +22,7 @@ Results go to standard output; progress and warnings go to standard error. Every
 | 0 | fine |
 | 1 | an error; the ledger is as it was |
 | 2 | an argument makes no sense |
-| 3 | `audit`, `verify` or `run check` found something |
+| 3 | `audit`, `verify` or `run check` found something; `takedown` was only shown |
 
 A REF is `name` (its latest revision), `name@idprefix` or an id prefix, and may end in `:train`,
 `:validation` or `:test`. Quantities read `70B`, `1.4T`, `512k` or `5.76e23`.
@@ -29,13 +30,20 @@ A REF is `name` (its latest revision), `name@idprefix` or an id prefix, and may 
 Each command is also a [method in Python](python.md).
 """
 SQL = """
+```sql
+SELECT source, count(*) FROM docs('web') GROUP BY 1;       -- a revision's documents
+SELECT text FROM docs('web@3f9a:validation') LIMIT 5;      -- any REF serves
+SELECT reason, count(*) FROM removed WHERE revision = rev('web') GROUP BY 1;
+```
+
+`documents`, `removed` and their kin span all revisions, and `revision` holds whole ids. So ask for one
+with `docs(REF)` or `rev(REF)`, which also skips the others' files. `dataledger sql` adds a note when a
+query seems to miss that. NULL means not measured. It never stands for 0 or for clean.
+
 Query with `dataledger sql`, `Ledger.sql` or `Ledger.connect`, or open `ledger.duckdb` in any DuckDB
 client. That file is a disposable copy: holding it open blocks nothing, and changes to it are not
 kept. It shows the ledger as of the last command, so open it again to see newer records. After a
 move, run any command once, or `SET VARIABLE ledger_dir = '/new/place'`.
-
-`documents` and `removed` span all revisions; a filter on `revision` skips the others' files. NULL
-means not measured. It never stands for 0 or for clean.
 
 The loss laws are macros: `law_loss(name, params, tokens, u := unique_tokens)` for any law or fit,
 and `kaplan_loss(n, d)`, `chinchilla_loss(n, d)`, `besiroglu_loss(n, d)` and

@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 from pathlib import Path
 
 import mock_hub
@@ -131,3 +132,14 @@ def one_empty_catalogue(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(generations, "_generate", from_empty)
         yield
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    quiet = ("background-networking", "component-update", "sync", "quic")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=path, args=[f"--disable-{q}" for q in quiet]
+        )

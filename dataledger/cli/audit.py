@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dataledger.cli.base import command, given, parallel
-from dataledger.cli.output import clipped, heading, safe, say, table
+from dataledger.cli.output import clipped, heading, safe, say, table, wrapped
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -40,7 +40,7 @@ def _print_hit(hit: Row) -> None:
     say(f"  in {hit['source_id']}{more}:")
     pieces = highlighted(clipped(hit["evidence"], _EXCERPT), hit["item_text"])
     shown = (click.style(f"[{safe(t)}]", fg="red") if match else safe(t) for t, match in pieces)
-    click.echo(f"  {''.join(shown)}")
+    click.echo(wrapped(f"  {''.join(shown)}"))
 
 
 def _print_audit(audit: Audit) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from dataledger.cli import completion, output
+from dataledger.cli.next_commands import NEXT
 from dataledger.cli.root import Decorator, json_option, ledger_option, main
 from dataledger.errors import UsageError
 from dataledger.execution import ENGINES, Execution
@@ -80,6 +81,8 @@ def command(
                 result = function(ledger, **values, **({} if show else {"as_json": as_json}))
             if show:
                 (output.print_json if as_json else show)(result)
+            if show and not as_json and (likely := NEXT.get(str(made.name))):
+                output.say(f"Next: {likely(result)}", dim=True)
             if found and found(result):
                 root.exit(FOUND_SOMETHING)
 

@@ -45,6 +45,7 @@ SECTIONS = {
         "plan": "Recommend one run for a budget.",
     },
     "Look": {
+        "ui": "Read the ledger in a browser.",
         "report": "Write one HTML file: is the data ready, and what do the runs say.",
         "sql": "Run read-only SQL, or a named query.",
         "log": "List the journal's events.",

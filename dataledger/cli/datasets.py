@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dataledger.cli.base import command, parallel
-from dataledger.cli.output import cell, clipped, heading, paragraph, percent, safe, say, table
+from dataledger.cli.output import (
+    cell,
+    clipped,
+    heading,
+    paragraph,
+    percent,
+    safe,
+    say,
+    table,
+    wrapped,
+)
 from dataledger.model.constants import DUPLICATES, SHORT_ID
 from dataledger.quantities import short
 
@@ -178,22 +188,22 @@ def _print_summary(summary: Summary) -> None:
     if summary.recipe_file.count("\n") > _MOST_RECIPE_LINES:
         say("It is long; `dataledger show REF --recipe` prints it.")
     else:
-        click.echo(safe(summary.recipe_file, lines=True), nl=False)
+        click.echo(wrapped(safe(summary.recipe_file, lines=True)), nl=False)
 
 
 def _print_datasets(rows: list[Row]) -> None:
     table(
-        ["name", "revision", "state", "documents", "D", "tokenizer", "duplicates", "created (UTC)"],
+        ["name", "revision", "state", "documents", "D", "tokenizer", "duplicates", "created"],
         (
             [
                 row["name"],
                 row["revision"][:SHORT_ID],
                 "retired" if row["retired"] else "latest" if row["is_latest"] else "",
                 row["documents"],
-                row["unique_tokens"],
-                row["tokenizer"],
+                short(row["unique_tokens"]),
+                row["tokenizer"].rpartition("/")[2],
                 percent(row["duplicate_rate"]) or "not checked",
-                row["created_at"],
+                row["created_at"].date(),
             ]
             for row in rows
         ),
@@ -230,7 +240,7 @@ def _print_changes(changes: list[dict[str, str]]) -> None:
         lost, kept = change["removed"][:200], change["kept"][:200]
         lost = lost and click.style(safe(f"[-{lost}-]"), fg="red")
         kept = kept and click.style(safe(f"{{+{kept}+}}"), fg="green")
-        click.echo(f"  {safe(change['before'])}{lost}{kept}{safe(change['after'])}")
+        click.echo(wrapped(f"  {safe(change['before'])}{lost}{kept}{safe(change['after'])}"))
 
 
 @command(_print_datasets)

@@ -12,9 +12,14 @@ from dataledger.cli import output
 from dataledger.errors import LedgerError
 
 
+def _fitted(message: str) -> str:
+    """In a log a message stays one line, to be searched for."""
+    return output.wrapped(message) if sys.stderr.isatty() else message
+
+
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(output.safe(f"Warning: {record.getMessage()}"), file=sys.stderr)
+        click.echo(_fitted(output.safe(f"Warning: {record.getMessage()}")), file=sys.stderr)
 
 
 def _explained(error: Exception) -> str:
@@ -37,7 +42,7 @@ def reported(context: click.Context) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except (LedgerError, OSError, UnicodeError) as error:
-        click.echo(output.safe(f"Error: {_explained(error)}", lines=True), err=True)
+        click.echo(_fitted(output.safe(f"Error: {_explained(error)}", lines=True)), err=True)
         context.exit(getattr(error, "exit_code", 1))
     finally:
         logger.removeHandler(handler)

@@ -53,7 +53,6 @@ def _print_overlap(found: Overlap) -> None:
     say(
         f"Copies, and near duplicates at {found.threshold:g} or more, in tokens of {found.tokenizer}."
     )
-    say("Next: dataledger derive REF --minus OTHER --name NAME")
 
 
 @command(_print_overlap)

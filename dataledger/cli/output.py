@@ -15,12 +15,13 @@ from typing import Any
 
 import click
 
+from dataledger import quantities
 from dataledger.execution import Progress
 from dataledger.model.values import Json
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 COLUMNS = 100
-_UNLIMITED = 10_000
+_LEAST_WRAPPED = 16
 _NUMERIC = re.compile(r"[-+±]?[\d,.]+(e[-+]?\d+)?[%kMBTx]?|")
 
 
@@ -32,8 +33,32 @@ def safe(text: str, *, lines: bool = False) -> str:
     return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
+def wrapped(text: str) -> str:
+    """Each line within COLUMNS, going on at its own indent. A style's codes take no room."""
+    if len(text) * (1 if text.isascii() else 2) <= COLUMNS:
+        return text
+    from rich.cells import cell_len, chop_cells
+
+    lines = []
+    for line in text.split("\n"):
+        indent = re.sub(r"\S.*", "", line)[: COLUMNS // 2]
+        lines.append(indent)
+        for word in re.findall(r"\S+\s*", line):
+            if cell_len(click.unstyle(lines[-1] + word).rstrip()) > COLUMNS and lines[-1] != indent:
+                lines.append(indent)
+            first, *rest = chop_cells(word, COLUMNS - len(indent)) if "\x1b" not in word else [word]
+            lines[-1] += first
+            lines += [indent + piece for piece in rest if piece.strip()]
+    return "\n".join(line.rstrip() for line in lines)
+
+
 def say(text: str = "", **style: Any) -> None:
-    click.secho(safe(text), **style)
+    click.secho(wrapped(safe(text)), **style)
+
+
+def aside(text: str) -> None:
+    """A note on standard error."""
+    click.echo(wrapped(safe(text)), err=True)
 
 
 def heading(text: str) -> None:
@@ -92,7 +117,7 @@ def cell(value: Json) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return quantities.figures(value)
     if isinstance(value, date):
         return str(value)[:19]
     return to_json(value) if isinstance(value, list | dict) else str(value)
@@ -103,23 +128,35 @@ def percent(share: float | None) -> str:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers go to the right and are never cut. Long text wraps, but only on a terminal."""
+    """Numbers go to the right and are never cut. Long text wraps.
+
+    With too many columns for that, each row is a block of lines.
+    """
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     cells = [[safe(cell(value)) for value in row] for row in rows]
+    width = min(shutil.get_terminal_size().columns, COLUMNS) if sys.stdout.isatty() else COLUMNS
+    longest = [max(map(len, column)) for column in zip(map(safe, columns), *cells, strict=True)]
+    if len(columns) > 2 and sum(min(size, _LEAST_WRAPPED) + 3 for size in longest) - 3 > width:
+        for number, row in enumerate(cells or [[""] * len(columns)], 1):
+            table([f"row {number}" * bool(cells), ""], zip(columns, row, strict=True))
+        return
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for place, name in enumerate(columns):
         numeric = all(_NUMERIC.fullmatch(row[place]) for row in cells)
         justify: Any = "right" if numeric else "left"
-        drawn.add_column(Text(safe(name)), justify=justify, no_wrap=numeric, overflow="fold")
+        drawn.add_column(
+            Text(safe(name)),
+            justify=justify,
+            no_wrap=numeric or longest[place] <= _LEAST_WRAPPED,
+            overflow="fold",
+        )
     for row in cells:
         drawn.add_row(*map(Text, row))
-    console = Console(
-        width=shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNLIMITED
-    )
+    console = Console(width=width)
     with console.capture() as captured:
         console.print(drawn)
     click.echo("\n".join(line.rstrip() for line in captured.get().split("\n")[:-1]))

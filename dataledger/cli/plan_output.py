@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dataledger import quantities
 from dataledger.cli.output import heading, paragraph, say, table
 from dataledger.quantities import short
 
@@ -64,7 +65,7 @@ def _row(choice: Choice, with_flops: bool) -> list[str]:
         short(choice.params),
         short(choice.tokens),
         "too far out" if loss and too_far(choice.outside) else loss,
-        f"{choice.flops:.3g}" if with_flops else short(choice.tokens_per_param),
+        f"{quantities.flops(choice.flops)}" if with_flops else short(choice.tokens_per_param),
         short(choice.epochs) if choice.epochs else "",
         f"{farthest(choice.outside):.3g}x" if choice.outside else "",
     ]
@@ -75,7 +76,9 @@ def print_plan(found: Plan) -> None:
         _print_recommendation(found.recommendation, found.limit)
     if found.flops:
         cost = f", costing {found.cost:,.0f}" if found.cost else ""
-        heading(f"Each law for {found.flops:.3g} FLOPs ({found.pf_days:,.4g} PF-days){cost}")
+        heading(
+            f"Each law for {quantities.flops(found.flops)} FLOPs ({found.pf_days:,.4g} PF-days){cost}"
+        )
     else:
         heading("Each law's cheapest way to that loss")
     ratio = "tokens/N" if found.flops else "FLOPs"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dataledger import quantities
 from dataledger.cli.base import command, given, options, pairs
 from dataledger.cli.output import cell, clipped, heading, say, table
 from dataledger.cli.root import main
@@ -79,7 +80,7 @@ def _print_rows(title: str, rows: list[Row], columns: list[str]) -> None:
 def _print_run(found: RunDetails) -> None:
     for name, value in found.run.items():
         if value not in (None, {}):
-            say(f"{name:<23}{cell(value)}")
+            say(f"{name:<23}{quantities.flops(value) if name == 'flops' else cell(value)}")
     _print_rows(
         "Datasets",
         found.datasets,
@@ -189,7 +190,8 @@ def _print_list(rows: list[Row]) -> None:
             [
                 *(row[name] for name in ("run", "status", "dataset")),
                 *(row[name] and short(row[name]) for name in sizes),
-                *(row[name] and f"{row[name]:.3g}" for name in ("epochs", "flops")),
+                row["epochs"] and short(row["epochs"]),
+                row["flops"] and quantities.flops(row["flops"]),
                 row["val_loss"],
             ]
             for row in rows
@@ -250,7 +252,7 @@ def _print_batch(rows: list[Row]) -> None:
         for r in rows
     )
     table(["sequence", "tokens", "doc_id", "source_id", "of", "begins"], shown)
-    say("This holds if the run read its export in order. Next: dataledger why REF DOC_ID")
+    say("This holds if the run read its export in order.")
 
 
 @command(_print_batch, group=run)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dataledger import quantities
 from dataledger.cli.base import command, given
-from dataledger.cli.output import heading, paragraph, print_json, safe, say, table
+from dataledger.cli.output import aside, heading, paragraph, print_json, say, table
 from dataledger.cli.plan_output import print_plan
 from dataledger.cli.root import Decorator
 from dataledger.quantities import short
@@ -53,7 +54,10 @@ _tokenizer = _option("--tokenizer", "T", "What D is counted with; by default, th
 
 def _ranges(ranges: dict[str, list[float]]) -> str:
     return ", ".join(
-        f"{name} {short(low)} to {short(high)}" for name, (low, high) in ranges.items()
+        f"FLOPs {quantities.flops(low)} to {quantities.flops(high)}"
+        if name == "flops"
+        else f"{name} {short(low)} to {short(high)}"
+        for name, (low, high) in ranges.items()
     )
 
 
@@ -98,7 +102,7 @@ def _print_prediction(found: Prediction) -> None:
         )
     for name, label in labels.items():
         if value := getattr(found, name):
-            say(f"{label}: {short(value)}")
+            say(f"{label}: {(quantities.flops if name == 'flops' else short)(value)}")
     say(f"By {found.law}: {found.source}.")
     say(f"N: {found.params_kind or 'not stated'}. Fitted on {_ranges(found.fitted_range)}.")
     for warning in found.warnings:
@@ -152,10 +156,10 @@ def _print_backtest(found: Fit) -> None:
     if run := found.next_run:
         heading(
             f"Next run: N = {short(run.params)} on {short(run.tokens)} tokens"
-            f" ({run.flops:.3g} FLOPs)"
+            f" ({quantities.flops(run.flops)} FLOPs)"
         )
         say(
-            f"It would take the interval at {run.for_flops:.3g} FLOPs from {run.width_now:.1%} of"
+            f"It would take the interval at {quantities.flops(run.for_flops)} FLOPs from {run.width_now:.1%} of"
             f" the loss to about {run.width_after:.1%}."
         )
     elif found.blend:
@@ -325,7 +329,5 @@ def study(ledger: Ledger, out: str, as_json: bool, **settings: Json) -> None:
             writer.writerows(found.runs)
     if as_json:
         print_json(found)
-    advice = (
-        f"{len(found.runs)} runs, {found.flops:.3g} FLOPs. Fill in val_loss, then `run import` it."
-    )
-    click.echo(safe(" ".join([advice, *found.notes])), err=True)
+    advice = f"{len(found.runs)} runs, {quantities.flops(found.flops)} FLOPs. Fill in val_loss, then `run import` it."
+    aside(" ".join([advice, *found.notes]))

@@ -25,8 +25,6 @@ _MOST_ROWS, _MOST_CHARACTERS = 1000, 200
 
 def _table(result: Result) -> None:
     def shown(value: Json) -> Json:
-        if isinstance(value, float):
-            return f"{value:.10g}"
         if isinstance(value, str) and len(value) > _MOST_CHARACTERS:
             return f"{value[:_MOST_CHARACTERS]}..."
         return "NULL" if value is None else value
@@ -101,7 +99,8 @@ def sql(
     read it from standard input.
 
     Example:
-      dataledger sql "SELECT reason, count(*) FROM removed GROUP BY 1"
+      dataledger sql "SELECT source, count(*) FROM docs('web') GROUP BY 1"
+      dataledger sql "FROM removals WHERE revision = rev('web')"
       dataledger sql duplicate_clusters --param dataset=web
     """
     from dataledger.query import Result, named_queries
@@ -128,3 +127,5 @@ def sql(
     text = sys.stdin.read() if query == "-" else query
     with ledger.stream(text, pairs(params, "--param")) as result:
         show(result)
+    for note in ledger.sql_notes(text, pairs(params, "--param")):
+        output.aside(f"Note: {note}")

@@ -23,7 +23,7 @@ def _label(effect: Effect) -> str:
 
 
 def print_preview(found: Preview) -> None:
-    from dataledger.datasets.summary import difference
+    from dataledger.datasets.differences import difference
 
     for effect in found.effects[:_MOST_SHOWN]:
         heading(_label(effect))
@@ -101,8 +101,6 @@ def _print_scores(found: Scores) -> None:
         say(f"{found.unmatched:,} records name no kept document, and are left out.")
     if not found.added:
         say("The ledger already held these; nothing was added.")
-    for row in found.scores[:1]:
-        say(f"Next: dataledger derive {found.name} --name NAME --top {row['name']} --tokens N")
 
 
 @command(_print_scores)

@@ -1,11 +1,11 @@
 """What a person wants to know of a revision, and of one document in it."""
 
-import difflib
 import json
 import re
 from collections import Counter
 
 from dataledger.datasets.coverage import coverage, personal_data
+from dataledger.datasets.differences import difference
 from dataledger.datasets.replay.recipe import render
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
@@ -20,8 +20,6 @@ from dataledger.store.root import Store
 
 _STAGES = ("raw", "filtered", "deduplicated", *SPLITS)
 _SAMPLED_SHARDS = 16
-_CONTEXT_WORDS = 6
-_MOST_WORDS_DIFFED = 20_000
 
 
 def _split_audits(store: Store, manifest: Manifest) -> dict[str, Row | None]:
@@ -69,26 +67,6 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         steps=step_rows(manifest),
         split_audits=_split_audits(store, manifest),
     )
-
-
-def difference(removed: str, kept: str) -> list[dict[str, str]]:
-    """Each place where two texts differ, with a few words on either side."""
-    a, b = (
-        re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]\s*|[^\s\u3040-\u9fff]+\s*|\s+", t)
-        for t in (removed, kept)
-    )
-    if max(len(a), len(b)) > _MOST_WORDS_DIFFED:
-        a, b = removed.splitlines(keepends=True), kept.splitlines(keepends=True)
-    return [
-        {
-            "before": "".join(a[max(i - _CONTEXT_WORDS, 0) : i])[-80:],
-            "removed": "".join(a[i:j]),
-            "kept": "".join(b[k:m]),
-            "after": "".join(a[j : j + _CONTEXT_WORDS])[:80],
-        }
-        for change, i, j, k, m in difflib.SequenceMatcher(None, a, b).get_opcodes()
-        if change != "equal"
-    ]
 
 
 def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:

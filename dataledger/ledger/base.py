@@ -1,16 +1,17 @@
 """A ledger's folder and SQL."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from dataledger.execution import Execution
 from dataledger.lazy import duckdb, pl
+from dataledger.model.events import RevisionEvent
 from dataledger.model.manifest import RefLike
 from dataledger.model.results import Verification
-from dataledger.model.values import Row
+from dataledger.model.values import Json, Row
 from dataledger.public import public
 from dataledger.query import Result, Session, Values, session
 from dataledger.store import revisions
@@ -99,6 +100,21 @@ class Base:
         """Like `sql`, for a result too large to hold."""
         with self._session() as sql:
             yield sql.stream(query, params)
+
+    @public
+    def sql_notes(self, query: str, params: Mapping[str, Json] | None = None) -> list[str]:
+        """Why a query may not mean what it seems to: it spans revisions, or mistakes an id."""
+        from dataledger.query.traps import notes_on
+
+        every = {event.revision for event in self._store.journal.events(RevisionEvent)}
+        return notes_on(query, params or {}, len(every))
+
+    @public
+    def ui(self, port: int = 0, announce: Callable[[str], object] = print) -> None:
+        """Serve the read-only viewer on loopback until interrupted. Port 0 is any free one."""
+        from dataledger.views.viewer.serving import serve
+
+        serve(self._store, port, announce)
 
     @public
     def connect(self) -> "duckdb.DuckDBPyConnection":

@@ -102,12 +102,12 @@ class Runs(Base):
     @public
     def compare_runs(self, *names: str) -> Comparison:
         """What differs between runs, and whether their losses are on one scale."""
-        from dataledger.runs.details import compare
+        from dataledger.runs.details import compare, details
 
         if len(names) < 2:
             raise UsageError("Name at least two runs to compare.")
         with self._session() as sql:
-            return compare(self._store, sql, names)
+            return compare(self._store, [details(sql, name) for name in names])
 
     @public
     def batch(self, run: str | Run, step: int | str) -> list[Row]:

@@ -62,8 +62,8 @@ def _verdict(rows: Sequence[Row]) -> tuple[bool | None, str]:
     return True, "The losses are comparable: the same tokenizer and the same evaluation set."
 
 
-def compare(store: Store, sql: Session, names: Sequence[str]) -> Comparison:
-    found = [details(sql, name) for name in names]
+def compare(store: Store, found: Sequence[RunDetails]) -> Comparison:
+    names = [each.run["run"] for each in found]
     flat = []
     for each in found:
         row = {key: value for key, value in each.run.items() if key not in _NOT_SETTINGS}

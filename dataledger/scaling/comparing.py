@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from dataledger import quantities
 from dataledger.model.scaling import ArmComparison, Crossing
 from dataledger.quantities import short
 from dataledger.scaling.arms import MOST_MULTIPLIER, JointFit
@@ -62,7 +63,7 @@ def _on_compute(found: ArmComparison) -> str:
         middle, low, high = map(_times, values)
     return (
         f"{found.arm} reaches {found.baseline}'s loss with {middle} ({low} to {high}) times"
-        f" {'less' if is_better else 'more'} compute, near {found.flops:.2g} FLOPs."
+        f" {'less' if is_better else 'more'} compute, near {quantities.flops(found.flops)} FLOPs."
     )
 
 
@@ -72,8 +73,8 @@ def _on_scale(found: ArmComparison) -> str:
     (least, first), (most, last) = found.by_scale
     gap = "advantage" if found.multiplier >= 1 else "disadvantage"
     return (
-        f"The {gap} {found.trend} with scale: the multiplier goes from {first:.3g} at {least:.2g}"
-        f" FLOPs to {last:.3g} at {most:.2g}."
+        f"The {gap} {found.trend} with scale: the multiplier goes from {first:.3g} at {quantities.flops(least)}"
+        f" FLOPs to {last:.3g} at {quantities.flops(most)}."
     )
 
 
@@ -85,10 +86,13 @@ def _on_data(found: ArmComparison) -> str:
         return f"{sizes}."
     if not (crossing := found.crossing):
         return f"{sizes}, so repeats are not expected to change the order."
-    ends = (f"{end:.2g}" if end else "never" for end in (crossing.flops_low, crossing.flops_high))
+    ends = (
+        f"{quantities.flops(end)}" if end else "never"
+        for end in (crossing.flops_low, crossing.flops_high)
+    )
     leader = found.baseline if found.multiplier > 1 else found.arm
     return (
-        f"{sizes}: past {crossing.flops:.2g} FLOPs ({' to '.join(ends)}), at"
+        f"{sizes}: past {quantities.flops(crossing.flops)} FLOPs ({' to '.join(ends)}), at"
         f" {short(crossing.epochs)} epochs against {short(crossing.baseline_epochs)}, {leader} is"
         " expected to win, if repeats lose their worth as in Muennighoff et al. 2023."
     )

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from dataledger import quantities
 from dataledger.errors import LedgerError
 from dataledger.model.scaling import Law, Reach, Residual
 from dataledger.scaling import forecasting, loss_fits, optimum_fits, solver
@@ -211,7 +212,9 @@ def _fit_allocation(
         for budget, best in np.exp(optima[cut :: 1 + (len(optima) - cut) // 5]):
             fitted.backtest.append(
                 _compared(
-                    f"best N at {budget:.3g} FLOPs", smaller["k"] * budget ** smaller["a"], best
+                    f"best N at {quantities.flops(budget)} FLOPs",
+                    smaller["k"] * budget ** smaller["a"],
+                    best,
                 )
             )
     return fitted

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
+from dataledger import quantities
 from dataledger.errors import LedgerError
 from dataledger.model.scaling import Choice, DataLimit, Law
 from dataledger.quantities import short
@@ -16,6 +17,8 @@ from dataledger.scaling.intervals import band, interval
 from dataledger.scaling.predicting import outside
 
 _ABSURDLY_FEW = 100
+ABSURD_EPOCHS = 1000
+"""Far past any run that a law of repeated data was fitted on."""
 _NOTICEABLE = 0.005
 """A loss this much above the best is worth acting on."""
 
@@ -150,11 +153,16 @@ def data_limit(law: Law, budget: Budget, unique: float) -> DataLimit:
 
 def verdict(choices: Sequence[Choice], limit: DataLimit | None, budget: Budget) -> tuple[str, str]:
     """Which of model, data and compute is the limit, and why."""
+    if limit and (limit.choice.epochs or 0) > ABSURD_EPOCHS:
+        return "data", (
+            f"The data is the limit: it is far too little for this budget, which has use for"
+            f" {short(limit.worthwhile_unique_tokens)} unique tokens."
+        )
     if limit and limit.loss_cost > _NOTICEABLE:
         return (
             "data",
             (
-                f"The data is the limit: repeating it raises the loss by {limit.loss_cost:.1%}, and"
+                f"The data is the limit: repeating it raises the loss by {quantities.change(limit.loss_cost)}, and"
                 f" {short(limit.more_unique_tokens)} more unique tokens would be worth having."
             ),
         )

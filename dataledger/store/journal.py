@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from dataledger.model.values import JsonObject
 from dataledger.storage.files import canonical, put_if_absent, sha256
 
 E = TypeVar("E", bound=Event)
+_catching_up = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,10 @@ class Journal:
 
     def entries(self) -> list[Entry]:
         """Every record, oldest first."""
+        with _catching_up:
+            return self._caught_up()
+
+    def _caught_up(self) -> list[Entry]:
         known = 0 if self._entries else self.last_number()
         while (number := len(self._entries) + 1) <= known or self.path(number).exists():
             entry = self.read(number)

@@ -5,6 +5,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
+from dataledger import quantities
 from dataledger.forecast.fitted_runs import points_of
 from dataledger.model.run import RunDetails
 from dataledger.model.scaling import ArmComparison, Plan, Residual
@@ -16,6 +17,8 @@ from dataledger.scaling.forms import FORMS
 from dataledger.scaling.intervals import band
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.scaling.loss_fits import Points
+from dataledger.text.kernel import Floats
+from dataledger.views.curves import Line
 from dataledger.views.drawing import BLUE, GREEN, GREY, ORANGE, PALE, chart, label, scale
 from dataledger.views.training import Training
 
@@ -135,7 +138,7 @@ def isoflop(axes: Axes, study: Training) -> None:
         for budget in np.geomspace(compute.min(), compute.max(), _MOST_LINES):
             tokens, colour = budget / 6 / sizes, _SHADES(norm(budget))
             loss = FORMS[study.law.form].losses(study.law.constants, sizes, tokens, tokens)
-            axes.plot(sizes, loss, color=colour, lw=1.2, label=f"{budget:.1e} FLOPs")
+            axes.plot(sizes, loss, color=colour, lw=1.2, label=f"{quantities.flops(budget)} FLOPs")
             if 0 < (best := loss.argmin()) < len(sizes) - 1:
                 axes.plot(sizes[best], loss[best], "v", color=colour, ms=5)
         margin = 0.15 * np.ptp(seen.loss)
@@ -143,7 +146,7 @@ def isoflop(axes: Axes, study: Training) -> None:
     else:
         for group in tried[:: 1 + len(tried) // 12]:
             order, budget = group.params.argsort(), group.flops[0]
-            style = {"color": _SHADES(norm(budget)), "label": f"{budget:.1e} FLOPs"}
+            style = {"color": _SHADES(norm(budget)), "label": f"{quantities.flops(budget)} FLOPs"}
             axes.plot(group.params[order], group.loss[order], lw=1.2, **style)
     scale(axes.xaxis, "parameters", log=True)
     scale(axes.yaxis, "loss")
@@ -192,3 +195,42 @@ def multipliers(axes: Axes, arms: list[ArmComparison]) -> None:
     axes.set_yticks(range(len(arms)), [label(arm.arm) for arm in arms])
     axes.set_ylim(len(arms) - 0.5, -0.5)
     scale(axes.xaxis, f"compute of {label(arms[0].baseline)} over the arm's, at equal loss")
+
+
+@chart(6.4, 3.6)
+def curves(axes: Axes, lines: list[Line], across: str, metric: str) -> None:
+    """Each run's curve, with a dotted mark where each epoch ends"""
+    for number, line in enumerate(lines):
+        colour = colormaps["tab10"](number % 10)
+        marker = "o" if len(line.places) < _MOST_MARKS else None
+        axes.plot(
+            line.places,
+            line.values,
+            color=colour,
+            lw=1.3,
+            marker=marker,
+            ms=3,
+            label=label(line.run, 32),
+        )
+        for end in line.epoch_ends[:: 1 + len(line.epoch_ends) // _MOST_MARKS]:
+            axes.axvline(end, color=colour, lw=0.6, ls=":")
+    scale(axes.xaxis, across)
+    scale(axes.yaxis, label(metric))
+    if across == "FLOPs":
+        axes.xaxis.set_major_formatter(lambda value, _: quantities.flops(value))
+    axes.xaxis.grid(False)
+    axes.legend()
+
+
+@chart(6.4, 2.8)
+def histogram(
+    axes: Axes, edges: Floats, tokens: Floats, threshold: float, keeps_high: bool, name: str
+) -> None:
+    """Train tokens by score. Those that the threshold keeps are dark"""
+    middles = (edges[:-1] + edges[1:]) / 2
+    is_kept = middles >= threshold if keeps_high else middles <= threshold
+    axes.stairs(tokens, edges, fill=True, color=PALE)
+    axes.stairs(tokens * is_kept, edges, fill=True, color=BLUE)
+    axes.axvline(threshold, color=ORANGE)
+    scale(axes.xaxis, label(name))
+    scale(axes.yaxis, "tokens")

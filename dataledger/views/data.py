@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from dataledger.datasets.summary import difference, summarise
+from dataledger.datasets.differences import difference
+from dataledger.datasets.summary import summarise
 from dataledger.errors import LedgerError
-from dataledger.model.constants import DUPLICATES
+from dataledger.model.constants import DUPLICATES, SPLITS
 from dataledger.model.manifest import Ref, RefLike
 from dataledger.model.results import Summary
 from dataledger.model.values import Row
@@ -36,29 +37,32 @@ class Dataset:
         return [audit for audit in self.audits if audit["revision"] == self.summary.revision]
 
 
-def _lineage(store: Store, sql: Session, ref: Ref) -> list[Summary]:
+def summaries(store: Store, sql: Session, ref: Ref) -> list[Summary]:
     count = revisions.counted(store, ref.revision)
     if not count:
         raise LedgerError(f"{ref} has no token count. Run `dataledger count`.")
     own = summarise(store, sql, ref, count)
     is_successor = "takedown" in own.manifest.get("derivation", ())
     if own.parent and own.manifest["operation"] == "derive" and not is_successor:
-        return [*_lineage(store, sql, revisions.resolve(store, own.parent)), own]
+        return [*summaries(store, sql, revisions.resolve(store, own.parent)), own]
     return [own]
 
 
-def _funnel(lineage: list[Summary]) -> list[Row]:
-    """Each stage, with the removals that lead to it."""
+def funnel(lineage: list[Summary]) -> list[Row]:
+    """Each stage, with the removals that lead to it. It is the stage `key` of its `revision`."""
     first, last = lineage[0], lineage[-1]
     copies = [row for row in first.removed if row["reason"] in DUPLICATES]
     steps = [
-        ("raw", first.stages["raw"], []),
-        ("filtered", first.stages["filtered"], [r for r in first.removed if r not in copies]),
-        ("deduplicated", first.stages["deduplicated"], copies),
-        *((each.name, each.stages["deduplicated"], each.removed) for each in lineage[1:]),
-        *((split, last.stages[split], []) for split in ("train", "validation", "test")),
+        ("raw", first, "raw", []),
+        ("filtered", first, "filtered", [row for row in first.removed if row not in copies]),
+        ("deduplicated", first, "deduplicated", copies),
+        *((each.name, each, "deduplicated", each.removed) for each in lineage[1:]),
+        *((split, last, split, []) for split in SPLITS),
     ]
-    return [{"stage": stage, **counts, "removed": removed} for stage, counts, removed in steps]
+    return [
+        {"stage": label, "key": key, "revision": of.revision, **of.stages[key], "removed": removed}
+        for label, of, key, removed in steps
+    ]
 
 
 def _clusters(store: Store, sql: Session, ingest: Summary) -> list[Row]:
@@ -89,7 +93,7 @@ def dataset(store: Store, sql: Session, given: RefLike | None) -> Dataset | None
     if not names:
         return None
     ref = revisions.resolve(store, names[0])
-    lineage = _lineage(store, sql, ref)
+    lineage = summaries(store, sql, ref)
     audits = [audit for each in reversed(lineage) for audit in _audits(sql, each)]
     clusters, retired = _clusters(store, sql, lineage[0]), revisions.is_retired(store, ref.revision)
-    return Dataset(lineage, _funnel(lineage), clusters, audits, retired)
+    return Dataset(lineage, funnel(lineage), clusters, audits, retired)

@@ -3,6 +3,7 @@
 import functools
 import io
 import re
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -28,6 +29,8 @@ _STYLE: Any = {
     "legend.frameon": False,
     "legend.fontsize": 8,
 }
+_drawing = threading.Lock()
+"""Matplotlib's style is global, and the viewer has threads."""
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
@@ -39,6 +42,7 @@ def visible(text: str) -> str:
 
 def label(text: str | None, most: int = 24) -> str:
     line = " ".join(visible(text or "(unknown)").split())
+    line = re.sub("^_", " _", line)  # A legend leaves out what begins so.
     return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
@@ -66,7 +70,7 @@ def chart(width: float, height: float) -> Callable[[Callable[..., None]], Callab
     def decorate(draw: Callable[..., None]) -> Callable[..., Markup]:
         @functools.wraps(draw)
         def drawn(*arguments: Any) -> Markup:
-            with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
                 figure, text = Figure((width, height), layout="constrained"), io.StringIO()
                 draw(figure.subplots(), *arguments)

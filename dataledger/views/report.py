@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
-
-from dataledger import quantities
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.forecast import plans
@@ -14,18 +11,16 @@ from dataledger.model.manifest import Ref, RefLike
 from dataledger.model.results import Report
 from dataledger.model.scaling import Plan
 from dataledger.query import Session
-from dataledger.scaling import accounting, predicting
-from dataledger.scaling.forms import FORMS
+from dataledger.scaling import accounting
 from dataledger.scaling.planning import Budget
 from dataledger.scaling.recommending import Cluster
 from dataledger.storage import files
 from dataledger.store import revisions
 from dataledger.store.journal import now
 from dataledger.store.root import Store
-from dataledger.version import __version__
-from dataledger.views import charts, verdict
+from dataledger.views import verdict
 from dataledger.views.data import Dataset, dataset
-from dataledger.views.drawing import visible
+from dataledger.views.pages import environment
 from dataledger.views.training import Training, training
 
 _TOKENS_A_PARAMETER, _NEXT_RUN = 20, 10
@@ -66,26 +61,6 @@ def _plan(store: Store, data: Dataset | None, flops: float) -> Plan | None:
     )
 
 
-def _template() -> jinja2.Template:
-    def finalize(value: object) -> object:
-        return visible(value) if type(value) is str else "" if value is None else value
-
-    def number(value: object, form: str = ",") -> str:
-        return "–" if value is None else format(value, form)
-
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=finalize,
-        trim_blocks=True,
-    )
-    pages.filters |= {"n": number, "short": quantities.short, "beyond": predicting.beyond}
-    pages.tests["too_far"] = predicting.too_far
-    pages.globals |= {"charts": charts, "forms": FORMS, "version": __version__}
-    return pages.get_template("page.html")
-
-
 def write(store: Store, sql: Session, spec: ReportSpec) -> Report:
     store.refuse_inside(spec.out)
     asked = revisions.resolve(store, spec.dataset) if spec.dataset else None
@@ -108,7 +83,9 @@ def write(store: Store, sql: Session, spec: ReportSpec) -> Report:
     )
     contents = {"data": data, "study": study, "plan": plan, "assumed": assumed, "time": now()}
     with files.draft(spec.out.parent) as draft:
-        draft.write_text(_template().render(report=report, **contents), "utf-8")
+        draft.write_text(
+            environment().get_template("page.html").render(report=report, **contents), "utf-8"
+        )
         draft.replace(spec.out)
     shown = [audit for audit in data.audits if audit["hits"]] if data else []
     purpose = f"evidence in the report {spec.out}"

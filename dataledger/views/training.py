@@ -75,7 +75,13 @@ def _comparable(runs: list[Row], fitted: set[str]) -> list[Row]:
     return pooled or max(groups.values(), key=len, default=[])
 
 
-def training(store: Store, sql: Session, fit_name: str | None, data: Ref | None) -> Training:
+def training(
+    store: Store,
+    sql: Session,
+    fit_name: str | None,
+    data: Ref | None,
+    most_curves: int = _MOST_CURVES,
+) -> Training:
     """`data` is the dataset that the user asked about, if any."""
     fit = _chosen_fit(store, fit_name, data.revision if data else None)
     runs = evaluated_by_texts(store, sql.rows("FROM runs ORDER BY run"))
@@ -84,8 +90,12 @@ def training(store: Store, sql: Session, fit_name: str | None, data: Ref | None)
         runs = with_metric(sql, runs, metric)
         runs = with_metric(sql, runs, fit.metric) if fit and fit.metric != "val_loss" else runs
     points = _comparable(runs, set(fit.runs if fit else ()))
-    shown = [details(sql, row["run"]) for row in sql.ask("report.curves", most=_MOST_CURVES)]
-    curves, recorded = [(run, check(run)) for run in shown], sql.ask("report.recorded")
+    drawn = sql.ask("report.curves", most=most_curves) if most_curves else []
+    shown = [details(sql, row["run"]) for row in drawn]
+    curves, recorded = (
+        [(run, check(run)) for run in shown],
+        sql.ask("report.recorded") if most_curves else [],
+    )
     law = own_laws(store)[fit.name] if fit else None
     ablations = [event.fit for event in own_fits(store).values() if event.fit.comparisons]
     doubt = data_warning(store, law, data) if law else None

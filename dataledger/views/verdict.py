@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from dataledger import quantities
 from dataledger.datasets.coverage import audit_gaps
 from dataledger.model.results import Point, Summary
 from dataledger.model.scaling import Plan
 from dataledger.quantities import short
 from dataledger.runs.checks import MOST_EPOCHS
+from dataledger.scaling.planning import ABSURD_EPOCHS
 from dataledger.views.data import Dataset
 
 BLOCKS, CAUTION, FINE = "blocks", "caution", "fine"
@@ -101,8 +103,10 @@ def _size(data: Dataset, plan: Plan | None) -> Iterator[Point]:
         yield Point(CAUTION, finding, "dataledger report ... --flops C")
         return
     epochs = limit.choice.epochs or 0
-    finding = f"The best run for {plan.flops:.3g} FLOPs takes {short(epochs)} epochs over it."
-    if plan.limit != "data":
+    finding = f"The best run for {quantities.flops(plan.flops)} FLOPs takes {short(epochs)} epochs over it."
+    if epochs > ABSURD_EPOCHS:
+        yield Point(BLOCKS, plan.verdict)
+    elif plan.limit != "data":
         yield Point(FINE, f"{finding} There is enough data.")
     else:
         yield Point(BLOCKS if epochs > MOST_EPOCHS else CAUTION, f"{finding} {plan.verdict}")
@@ -121,9 +125,11 @@ def headline(name: str | None, found: list[Point], flops: float | None) -> str:
     """Ready is said only of a budget, and never without the count of cautions."""
     levels = [point.level for point in found]
     if BLOCKS in levels:
-        return f"{name or 'the data'} is not ready" + (f" for {flops:.3g} FLOPs" if flops else "")
+        return f"{name or 'the data'} is not ready" + (
+            f" for {quantities.flops(flops)} FLOPs" if flops else ""
+        )
     cautions = levels.count(CAUTION)
     if not flops:
         return f"nothing that was checked blocks {name}; its size was not checked"
     reserve = f", with {cautions} caution{'s' * (cautions > 1)}" if cautions else ""
-    return f"{name} is ready for {flops:.3g} FLOPs{reserve}"
+    return f"{name} is ready for {quantities.flops(flops)} FLOPs{reserve}"

@@ -12,13 +12,13 @@ FROM ledger_no_records();
 
 CREATE MACRO ledger_no_removed_rows() AS TABLE
 SELECT *, NULL::TEXT AS reason, NULL::TEXT AS detail, NULL::TEXT AS kept_doc_id,
-  NULL::TEXT AS kept_source_id, NULL::DOUBLE AS similarity
+  NULL::TEXT AS kept_source_id, NULL::DOUBLE AS similarity, NULL::TEXT AS filename, NULL::BIGINT AS file_row_number
 FROM ledger_no_records();
 
 CREATE MACRO ledger_document_rows(dir) AS TABLE FROM ledger_no_document_rows();
 CREATE MACRO ledger_removed_rows(dir) AS TABLE FROM ledger_no_removed_rows();
 
--- A row for each kept document of each revision.
+-- A row for each kept document of each revision. `docs(REF)` has those of one.
 CREATE VIEW documents AS SELECT
     revision, -- The revision id.
     doc_id, -- The xxh3-128 of the stored text.
@@ -35,6 +35,29 @@ CREATE VIEW documents AS SELECT
     input, -- The first 16 digits of its input file's SHA-256.
     part -- In a mixture, the part that it is of.
 FROM ledger_document_rows(getvariable('ledger_dir')::TEXT);
+
+-- rev(REF) is a revision's whole id, and docs(REF) its documents, or those of its split. Each generation
+-- lists the names in `ledger_names` as a constant, so that a query reads only that revision's files.
+CREATE MACRO ledger_names() AS []::STRUCT(name TEXT, revision TEXT, is_latest BOOLEAN)[];
+CREATE MACRO ledger_matches(ref) AS list_distinct([
+  named.revision FOR named IN ledger_names() IF CASE
+    WHEN contains(ref, '@') THEN split_part(ref, '@', 1) IN (named.name, split_part(named.name, '~', 1))
+      AND starts_with(named.revision, lower(split_part(ref, '@', 2)))
+    WHEN list_contains([other.name FOR other IN ledger_names()], ref) THEN named.name = ref AND named.is_latest
+    ELSE length(ref) >= 4 AND starts_with(named.revision, lower(ref))
+  END
+]);
+CREATE MACRO rev(ref) AS CASE len(ledger_matches(split_part(ref, ':', 1)))
+  WHEN 1 THEN ledger_matches(split_part(ref, ':', 1))[1]
+  WHEN 0 THEN error('No dataset matches ' || ref || '. The relation `datasets` lists them.')
+  ELSE error(ref || ' could be several revisions. Give more of the id.')
+END;
+CREATE MACRO docs(ref) AS TABLE FROM documents WHERE revision = rev(ref) AND CASE
+  WHEN NOT contains(ref, ':') THEN true
+  WHEN lower(split_part(ref, ':', 2)) IN ('val', 'valid', 'validation') THEN split = 'validation'
+  WHEN lower(split_part(ref, ':', 2)) IN ('train', 'test') THEN split = lower(split_part(ref, ':', 2))
+  ELSE error(ref || ' names no split. The splits are train, validation and test.')
+END;
 
 -- A row for each kept document's MinHash signature.
 CREATE VIEW signatures AS SELECT

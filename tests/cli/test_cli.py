@@ -83,3 +83,49 @@ def test_heavy_imports_are_lazy(web, ledger, words, absent):
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & set(absent.split())
+
+
+def test_docs_and_rev_take_any_ref_and_the_traps_are_noted(ingest, ledger, cli):
+    first = ingest([f"text {n}" for n in range(20)], split="50/50")
+    second = ingest(["more"], append=True)
+    counts = {
+        "web": 21,
+        f"web@{first.revision[:4].upper()}": 20,
+        first.revision[:12]: 20,
+        "web:val": second.stages["validation"]["documents"],
+    }
+    for ref, count in counts.items():
+        assert ledger.sql(f"SELECT count(*) AS n FROM docs('{ref}')") == [{"n": count}]
+    assert ledger.sql("SELECT rev(?) AS id", ["web"]) == [{"id": second.revision}]
+    assert "No dataset matches wbe" in cli("sql", "FROM docs('wbe')", code=1)
+    assert "docs('NAME')" in cli("sql", "SELECT count(*) FROM documents")
+    assert "rev('web')" in cli("sql", "FROM documents WHERE revision = 'web'")
+    assert "rev('abc')" in cli("sql", "FROM runs WHERE revision IN ('abc')")
+    for sound in (
+        "FROM docs('web')",
+        "FROM removed WHERE revision = rev('web')",
+        "FROM runs WHERE tokenizer_revision = 'x'",
+    ):
+        assert "Note" not in cli("sql", sound)
+    [shard] = (s for s in second.manifest["shards"] if s not in first.manifest["shards"])
+    (ledger.path / "shards" / f"{shard['sha256']}.parquet").unlink()
+    assert len(ledger.sql(f"FROM docs('{first.revision}')")) == 20  # It opens no other's files.
+
+
+def test_output_fits_100_columns_and_keeps_digits_where_it_is_data(ledger, cli):
+    from rich.cells import cell_len
+
+    ledger.add_run("가" * 80, params=1e9, tokens=2e11, val_loss=2.718281828, hardware="word " * 60)
+    for words in (
+        ["run", "list"],
+        ["run", "show", "가" * 80],
+        ["sql", "FROM runs"],
+        ["laws"],
+        ["sql"],
+    ):
+        assert max(map(cell_len, cli(*words).splitlines())) <= 100
+    assert "1.2e21" in cli("run", "list") and cli("run", "list").splitlines()[-1].startswith(
+        "Next: "
+    )
+    assert cli("sql", "SELECT val_loss FROM runs").split()[-1] == "2.718"
+    assert "2.718281828" in cli("sql", "SELECT val_loss FROM runs", "--format=csv")

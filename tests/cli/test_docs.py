@@ -72,8 +72,11 @@ def test_the_commands_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
             line, _, redirected = (
                 line.partition(" > ") if line.endswith(".toml") else (line, "", "")
             )
+            if line == "ui":  # It serves until it is stopped; test_viewer.py runs it.
+                continue
             result = CliRunner().invoke(main, shlex.split(line, True), catch_exceptions=False)
             assert result.exit_code == (3 if line.endswith("# exits with 3") else 0), result.output
+            assert redirected or max(map(len, ["", *result.stdout.splitlines()])) <= 100, line
             if redirected:
                 (tmp_path / redirected).write_text(result.stdout)
             printed, ran = printed + result.stdout.splitlines(), ran + 1

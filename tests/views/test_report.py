@@ -13,17 +13,6 @@ HOSTILE = '<script>document.title="run"</script><img src=x onerror=alert(1)> $x^
 KOREAN = "물레방아는 흐르는 물의 힘으로 곡식을 찧는 오래된 기계이다"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    quiet = ("background-networking", "component-update", "sync", "quic")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, args=[f"--disable-{q}" for q in quiet]
-        )
-
-
 @pytest.fixture
 def opened(browser, ledger, tmp_path):
     """Write the report and open it. It must fetch nothing, log no error, and fit its window."""

@@ -5,6 +5,7 @@ lost or remote file cannot keep the catalogue from being made.
 """
 
 import glob
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -82,3 +83,12 @@ def list_scores(db: Connection, store: Store) -> None:
     _define(
         db, "score", (_branch([_path(store, f) for f in own], event=key) for key, own in listed)
     )
+
+
+def list_names(db: Connection) -> None:
+    rows = db.execute("SELECT name, revision, is_latest FROM datasets").fetchall()
+    listed = literal(
+        json.dumps([dict(zip(("name", "revision", "is_latest"), row, strict=True)) for row in rows])
+    )
+    kind = "STRUCT(name TEXT, revision TEXT, is_latest BOOLEAN)[]"
+    db.execute(f"CREATE OR REPLACE MACRO ledger_names() AS {listed}::JSON::{kind}")

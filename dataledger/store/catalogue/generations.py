@@ -25,7 +25,7 @@ from dataledger.store.catalogue.stamp import Stamp, stamp_now
 from dataledger.store.root import Store
 
 PUBLIC = "ledger.duckdb"
-_BASE, _STAMP = "base.duckdb", "stamp.json"
+BASE, _STAMP = "base.duckdb", "stamp.json"
 NO_DOWNLOADS: JsonObject = {"autoinstall_known_extensions": False}
 
 
@@ -49,15 +49,15 @@ def announce(store: Store) -> None:
     holders.announce(store, found.stamp.root if found else None)
 
 
-def _continues(store: Store, stamp: Stamp, wanted: Stamp) -> bool:
+def continues(store: Store, stamp: Stamp, wanted: Stamp) -> bool:
     """Whether a generation needs only the newer records applied to it."""
     number = stamp.number
-    if stamp.schema != wanted.schema or not 0 < number <= wanted.number:
+    if stamp.schema != wanted.schema or not 0 <= number <= wanted.number:
         return False
     newer = (store.journal.read(n).events for n in range(number + 1, wanted.number + 1))
     if any(isinstance(event, TakedownEvent) for events in newer for event in events):
         return False
-    return bool(store.journal.read(number).sha256 == stamp.head)
+    return not number or store.journal.read(number).sha256 == stamp.head
 
 
 def _is_open_elsewhere(generation: Path) -> bool:
@@ -79,12 +79,12 @@ def _generate(store: Store, wanted: Stamp, start: Generation | None) -> Path:
     generation.mkdir(parents=True)
     try:
         if start:
-            shutil.copyfile(start.folder / _BASE, generation / _BASE)
+            shutil.copyfile(start.folder / BASE, generation / BASE)
         settings = {**NO_DOWNLOADS, "storage_compatibility_version": "v1.0.0"}
-        with duckdb.connect(generation / _BASE, config=settings) as db:
+        with duckdb.connect(generation / BASE, config=settings) as db:
             project(db, store, start.stamp if start else None, wanted)
             db.execute("CHECKPOINT")
-        shutil.copyfile(generation / _BASE, generation / PUBLIC)
+        shutil.copyfile(generation / BASE, generation / PUBLIC)
         (generation / _STAMP).write_bytes(msgspec.json.encode(wanted))
     except BaseException:
         shutil.rmtree(generation, ignore_errors=True)
@@ -111,7 +111,7 @@ def refresh(store: Store, *, anew: bool = False) -> Path:
         if found and not anew and (found.folder / PUBLIC).exists():
             if found.stamp == wanted:
                 return found.folder
-            if _continues(store, found.stamp, wanted):
+            if continues(store, found.stamp, wanted):
                 try:
                     return _generate(store, wanted, found)
                 except (FileNotFoundError, duckdb.Error):
@@ -125,7 +125,7 @@ def _open_as_reader(store: Store) -> Connection:
     found, wanted = current(store), stamp_now(store)
     if found and found.stamp == wanted:
         with suppress(duckdb.Error):
-            return duckdb.connect(found.folder / _BASE, read_only=True, config=NO_DOWNLOADS)
+            return duckdb.connect(found.folder / BASE, read_only=True, config=NO_DOWNLOADS)
     db = duckdb.connect(config=NO_DOWNLOADS)
     project(db, store, None, wanted)
     return db
@@ -136,11 +136,11 @@ def _open(store: Store) -> Connection:
     if not store.writable or (folder.exists() and not os.access(folder, os.W_OK)):
         return _open_as_reader(store)
     try:
-        return duckdb.connect(refresh(store) / _BASE, read_only=True, config=NO_DOWNLOADS)
+        return duckdb.connect(refresh(store) / BASE, read_only=True, config=NO_DOWNLOADS)
     except duckdb.Error:
         pass  # Damaged, or cleared away between finding it and opening it.
     try:
-        return duckdb.connect(refresh(store, anew=True) / _BASE, True, NO_DOWNLOADS)
+        return duckdb.connect(refresh(store, anew=True) / BASE, True, NO_DOWNLOADS)
     except duckdb.Error as error:
         raise LedgerError(f"Cannot write the catalogue in {store.root}: {error}") from None
 

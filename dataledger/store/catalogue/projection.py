@@ -169,6 +169,7 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
     if moved or rows.keys() & _DATASET_RELATIONS:
         db.execute(sql_files.statements("project")["datasets"])
         file_views.list_shards(db, store)
+        file_views.list_names(db)
     if moved or "internal.leak_files" in rows:
         file_views.list_leaks(db, store)
     if moved or "internal.score_files" in rows:

@@ -39,7 +39,7 @@ def named_queries() -> list[Row]:
     ]
 
 
-def _text(query: str, values: Values) -> str:
+def query_text(query: str, values: Values) -> str:
     for named in named_queries():
         if named["name"] == query.strip():
             if set(named["parameters"]) != set(values or ()):
@@ -74,7 +74,7 @@ class Session:
         return self.db
 
     def stream(self, query: str, values: Values = None) -> Result:
-        found = self._execute(_text(query, values), values)
+        found = self._execute(query_text(query, values), values)
         columns = found.description or []
 
         def rows() -> Iterator[tuple[Json, ...]]:
@@ -90,7 +90,7 @@ class Session:
     def frame(self, query: str, values: Values = None) -> "pl.DataFrame":
         with warnings.catch_warnings():  # DuckDB advises a relation, which skips the write guard.
             warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
-            return pl.DataFrame(self._execute(_text(query, values), values).to_arrow_table())
+            return pl.DataFrame(self._execute(query_text(query, values), values).to_arrow_table())
 
     def ask(self, statement: str, /, **values: object) -> list[Row]:
         """Run `file.name` from sql/internal."""

@@ -1,0 +1,56 @@
+"""The command that is likely to come after each, given its result."""
+
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+
+def _after_making(made: Any) -> str:
+    name = shlex.quote(getattr(made, "name", ""))
+    if not name:
+        return "the same command without --preview"
+    if made.mixture or all(made.split_audits.values() or [False]):
+        return f"dataledger export {name} --format parquet --out DIR"
+    return f"dataledger audit {name} --against BENCHMARK"
+
+
+def _after_audit(audit: Any) -> str:
+    if audit.child:
+        return f"dataledger study --dataset {shlex.quote(audit.child['name'])}"
+    if audit.passed:
+        return f"dataledger study --dataset {shlex.quote(audit.name)}"
+    return "the same command with --drop-to NAME"
+
+
+def _after_fit(fit: Any) -> str:
+    if fit.comparisons:
+        return "dataledger report --out report.html"
+    return f"dataledger plan --flops C --law {shlex.quote(fit.name)}"
+
+
+NEXT: dict[str, Callable[[Any], str]] = {
+    **dict.fromkeys(("ingest", "derive", "mix", "replay"), _after_making),
+    "audit": _after_audit,
+    "fit": _after_fit,
+    "datasets": lambda rows: (
+        "dataledger show NAME" if rows else "dataledger ingest PATH --name NAME"
+    ),
+    "count": lambda found: (
+        f"dataledger plan --flops C --dataset {shlex.quote(found.name)} --tokenizer T"
+    ),
+    "score": lambda found: (
+        f"dataledger derive {shlex.quote(found.name)} --name NAME --top SCORE --tokens N"
+    ),
+    "overlap": lambda _: "dataledger derive REF --minus OTHER --name NAME",
+    "export": lambda _: "dataledger run add NAME --export DIR, or start_run(name, export=DIR)",
+    "import": lambda _: "dataledger fit --name NAME",
+    "add": lambda found: f"dataledger run check {shlex.quote(found.run['run'])}",
+    "list": lambda _: "dataledger run show NAME",
+    "batch": lambda _: "dataledger why REF DOC_ID",
+    "predict": lambda found: f"dataledger plan --flops C --law {shlex.quote(found.law)}",
+    "plan": lambda _: "dataledger report --out report.html --flops C",
+    "report": lambda _: "dataledger ui",
+    "bundle": lambda found: f"dataledger pull {shlex.quote(found.path.name)}, in the other ledger",
+    "pull": lambda _: "dataledger datasets",
+    "takedown": lambda found: "dataledger verify" if found.done else "the same command with --yes",
+}

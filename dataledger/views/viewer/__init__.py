@@ -1,0 +1,1 @@
+"""`dataledger ui`: a read-only viewer in the browser, with a module for each subject's pages."""

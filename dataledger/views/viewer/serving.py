@@ -1,0 +1,53 @@
+"""Serve the viewer on loopback."""
+
+import logging
+import secrets
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from waitress import create_server
+
+from dataledger.errors import LedgerError
+from dataledger.model.events import ScoresEvent
+from dataledger.store import revisions
+from dataledger.store.root import Store
+from dataledger.views.viewer import marks
+from dataledger.views.viewer.app import application
+from dataledger.views.viewer.context import Viewer
+
+_MOST_WARMED = 4
+
+
+def _warm(viewer: Viewer) -> None:
+    """Do ahead what would slow a first page: the catalogue, the kernels and the newest scores."""
+    store = viewer.store
+    with suppress(LedgerError):
+        store.require()
+        sql = viewer.sandbox.session()
+        with sql.db:
+            marks.matching("a", "a")
+            newest = [
+                (e.revision, name) for e in store.journal.events(ScoresEvent) for name in e.names
+            ]
+            for revision, name in newest[-_MOST_WARMED:]:
+                viewer.scored.get(store, sql, revisions.resolve(store, revision), name)
+
+
+def serve(store: Store, port: int, announce: Callable[[str], object]) -> None:
+    """Until it is interrupted. `announce` gets the address once pages can be asked for."""
+    token = secrets.token_urlsafe(24)
+    with tempfile.TemporaryDirectory(prefix="dataledger-") as folder:
+        app = application(store, Path(folder), token)
+        try:
+            server: Any = create_server(app, host="127.0.0.1", port=port, ident="dataledger")
+        except OSError as error:
+            raise LedgerError(
+                f"Cannot listen on port {port} ({error.strerror}). Give another --port."
+            ) from None
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        _warm(app.extensions["viewer"])
+        announce(f"http://127.0.0.1:{server.effective_port}/?token={token}")
+        server.run()
