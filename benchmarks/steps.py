@@ -1,4 +1,4 @@
-"""The built-in rules beside datatrove's, an idle step, a stored score's threshold, and --preview."""
+"""The built-in rules beside datatrove's, an idle step, a score's threshold, and --preview."""
 
 import json
 import tempfile
@@ -51,7 +51,8 @@ def rules(corpus, work):
         own = passing(texts, *steps)
         seconds = time.process_time() - start
         print(
-            f"{name} keeps {own.sum():,} of {len(own):,}, and datatrove's {sum(theirs['verdicts'][name]):,}"
+            f"{name} keeps {own.sum():,} of {len(own):,}, and datatrove's"
+            f" {sum(theirs['verdicts'][name]):,}"
         )
         target("agreement", (own == theirs["verdicts"][name]).mean(), least=0.97)
     print(
@@ -87,7 +88,8 @@ def previews(corpus, work):
         stored = sum(shard["bytes"] for shard in real.result["manifest"]["shards"])
         print(
             f"{flag}: in {guess.seconds:.1f} s, it estimates D at {found['unique_tokens']:,} of"
-            f" {real.result['unique_tokens']:,}, {found['seconds']:.0f} s of {real.seconds:.0f}, and"
+            f" {real.result['unique_tokens']:,}, {found['seconds']:.0f} s of"
+            f" {real.seconds:.0f}, and"
             f" {found['disk_bytes']:,} bytes of {stored:,}"
         )
         target("its error in the tokens left", abs(found["filtered_tokens"] / left - 1), most=0.05)

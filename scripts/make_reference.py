@@ -14,8 +14,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by scripts/make_reference.py. -->"
 COMMANDS = """
 Results go to standard output; progress and warnings go to standard error. Text is at most 100
-columns wide, and a table has floats to four figures; CSV and JSON have every digit. Every command takes
-`--json` and `--ledger DIR`. The default ledger is `$DATALEDGER_HOME`, else `./.dataledger`.
+columns wide, and a table has floats to four figures; CSV and JSON have every digit. Every command
+takes `--json` and `--ledger DIR`. The default ledger is `$DATALEDGER_HOME`, else `./.dataledger`.
 
 | exit code | meaning |
 |---|---|
@@ -36,9 +36,10 @@ SELECT text FROM docs('web@3f9a:validation') LIMIT 5;      -- any REF serves
 SELECT reason, count(*) FROM removed WHERE revision = rev('web') GROUP BY 1;
 ```
 
-`documents`, `removed` and their kin span all revisions, and `revision` holds whole ids. So ask for one
-with `docs(REF)` or `rev(REF)`, which also skips the others' files. `dataledger sql` adds a note when a
-query seems to miss that. NULL means not measured. It never stands for 0 or for clean.
+`documents`, `removed` and their kin span all revisions, and `revision` holds whole ids. So ask for
+one with `docs(REF)` or `rev(REF)`, which also skips the others' files. `dataledger sql` adds a note
+when a query seems to miss that. NULL means not measured. It
+never stands for 0 or for clean.
 
 Query with `dataledger sql`, `Ledger.sql` or `Ledger.connect`, or open `ledger.duckdb` in any DuckDB
 client. That file is a disposable copy: holding it open blocks nothing, and changes to it are not

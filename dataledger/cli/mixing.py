@@ -51,7 +51,8 @@ def _print_overlap(found: Overlap) -> None:
     )
     table(["", "dataset", "tokens", *(f"also in {column + 1}" for column in places)], rows)
     say(
-        f"Copies, and near duplicates at {found.threshold:g} or more, in tokens of {found.tokenizer}."
+        f"Copies, and near duplicates at {found.threshold:g} or more, in tokens of"
+        f" {found.tokenizer}."
     )
 
 

@@ -77,7 +77,8 @@ def print_plan(found: Plan) -> None:
     if found.flops:
         cost = f", costing {found.cost:,.0f}" if found.cost else ""
         heading(
-            f"Each law for {quantities.flops(found.flops)} FLOPs ({found.pf_days:,.4g} PF-days){cost}"
+            f"Each law for {quantities.flops(found.flops)} FLOPs ({found.pf_days:,.4g}"
+            f" PF-days){cost}"
         )
     else:
         heading("Each law's cheapest way to that loss")

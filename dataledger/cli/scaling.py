@@ -159,7 +159,8 @@ def _print_backtest(found: Fit) -> None:
             f" ({quantities.flops(run.flops)} FLOPs)"
         )
         say(
-            f"It would take the interval at {quantities.flops(run.for_flops)} FLOPs from {run.width_now:.1%} of"
+            f"It would take the interval at {quantities.flops(run.for_flops)} FLOPs"
+            f" from {run.width_now:.1%} of"
             f" the loss to about {run.width_after:.1%}."
         )
     elif found.blend:
@@ -329,5 +330,6 @@ def study(ledger: Ledger, out: str, as_json: bool, **settings: Json) -> None:
             writer.writerows(found.runs)
     if as_json:
         print_json(found)
-    advice = f"{len(found.runs)} runs, {quantities.flops(found.flops)} FLOPs. Fill in val_loss, then `run import` it."
+    cost = quantities.flops(found.flops)
+    advice = f"{len(found.runs)} runs, {cost} FLOPs. Fill in val_loss, then `run import` it."
     aside(" ".join([advice, *found.notes]))

@@ -33,7 +33,8 @@ def print_preview(found: Preview) -> None:
                 text = "{before}[-{removed}-]{{+{kept}+}}{after}".format(**changes[0])
             say("  " + clipped(f"{example['source_id'] or '(no id)'}: {text}", 98))
     heading(
-        f"Estimates from {found.sampled:,} documents, having read {found.share_read:.0%} of the input"
+        f"Estimates from {found.sampled:,} documents, having read"
+        f" {found.share_read:.0%} of the input"
     )
     rows = [
         ("raw", found.documents, found.tokens),
@@ -58,7 +59,8 @@ def print_preview(found: Preview) -> None:
     )
     unseen = f" Not estimated: {', '.join(found.not_estimated)}." * bool(found.not_estimated)
     paragraph(
-        f"D would be about {short(found.unique_tokens)}; the sampling error of the filtered tokens is"
+        f"D would be about {short(found.unique_tokens)}; the sampling error of the"
+        " filtered tokens is"
         f" ±{found.filtered_tokens_error:.1%}. It would take roughly {time} here, and"
         f" {found.disk_bytes / 1e9:.3g} GB.{unseen} Nothing was committed."
     )
@@ -78,7 +80,8 @@ def _print_steps(rows: list[Row]) -> None:
     for name, chain in PRESETS.items():
         heading(f"--preset {name}: {', '.join(chain)}")
     say(
-        "Your own: --step FILE.py:NAME, for a function marked @steps.keep, @steps.score or @steps.rewrite."
+        "Your own: --step FILE.py:NAME, for a function marked @steps.keep,"
+        " @steps.score or @steps.rewrite."
     )
 
 

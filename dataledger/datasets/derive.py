@@ -33,7 +33,7 @@ ShardRows = dict[str, Indexes]
 
 @dataclass(frozen=True)
 class Drop:
-    """Rows to leave out, and why. `proofs` has by shard each one's kept document, in their order."""
+    """Rows to leave out, and why. `proofs` has their kept documents by shard, in order."""
 
     rows: ShardRows
     reason: str

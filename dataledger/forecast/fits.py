@@ -106,7 +106,8 @@ def _warnings(rows: list[Row], fitted: Fitted, spec: FitSpec) -> list[str]:
         )
     if len({row["dataset"] for row in rows}) > 1 and fitted.form not in ("repeated", "kaplan"):
         warnings.append(
-            "The runs trained on different datasets; one law may not suit them all. --by dataset compares them."
+            "The runs trained on different datasets; one law may not suit them all."
+            " --by dataset compares them."
         )
     if fitted.method == "batch" and len({row["params"] for row in rows}) > 1:
         warnings.append("The runs differ in N; a batch sweep should vary B alone.")

@@ -120,11 +120,14 @@ def data_warning(store: Store, law: Law, data: Ref | None) -> str | None:
     if not data or law.name in PUBLISHED:
         return None
     names = ", ".join(str(Ref(*each)) for each in list(law.datasets.items())[:5])
+    fitted = f"{law.name} was fitted on"
     return {
-        Affinity.OTHER: f"{law.name} was fitted on {names}, not on {data}, so it may not hold there.",
+        Affinity.OTHER: f"{fitted} {names}, not on {data}, so it may not hold there.",
         Affinity.UNKNOWN: f"The runs of {law.name} name no dataset, so it may not hold for {data}.",
-        Affinity.AMONG_OTHERS: f"{law.name} was fitted on several datasets ({names}), not on {data} alone.",
-        Affinity.RELATED: f"{law.name} was fitted on {names}: the same text as {data}, but for a subset or its leaks.",
+        Affinity.AMONG_OTHERS: f"{fitted} several datasets ({names}), not on {data} alone.",
+        Affinity.RELATED: (
+            f"{fitted} {names}: the same text as {data}, but for a subset or its leaks."
+        ),
     }.get(affinity(store, law, data.revision))
 
 

@@ -31,7 +31,8 @@ def notes_on(query: str, values: Mapping[str, Json], held: int) -> list[str]:
     """`held` is how many revisions the ledger holds."""
     query = re.sub(rf"({_LITERAL})|--[^\n]*", lambda found: found[1] or "", query)
     notes = [
-        f"`revision` holds whole ids, so it never equals {text!r}. Write rev({sql_files.literal(text)})."
+        f"`revision` holds whole ids, so it never equals {text!r}. Write"
+        f" rev({sql_files.literal(text)})."
         for text in dict.fromkeys(_compared_with_revision(query, values))
         if text and not re.fullmatch("[0-9a-f]{64}", text)
     ]

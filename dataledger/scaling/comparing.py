@@ -73,7 +73,8 @@ def _on_scale(found: ArmComparison) -> str:
     (least, first), (most, last) = found.by_scale
     gap = "advantage" if found.multiplier >= 1 else "disadvantage"
     return (
-        f"The {gap} {found.trend} with scale: the multiplier goes from {first:.3g} at {quantities.flops(least)}"
+        f"The {gap} {found.trend} with scale: the multiplier goes from {first:.3g} at"
+        f" {quantities.flops(least)}"
         f" FLOPs to {last:.3g} at {quantities.flops(most)}."
     )
 

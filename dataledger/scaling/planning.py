@@ -162,7 +162,8 @@ def verdict(choices: Sequence[Choice], limit: DataLimit | None, budget: Budget) 
         return (
             "data",
             (
-                f"The data is the limit: repeating it raises the loss by {quantities.change(limit.loss_cost)}, and"
+                "The data is the limit: repeating it raises the loss by"
+                f" {quantities.change(limit.loss_cost)}, and"
                 f" {short(limit.more_unique_tokens)} more unique tokens would be worth having."
             ),
         )

@@ -67,7 +67,8 @@ def _complete_settings(step: FunctionStep) -> JsonObject:
     named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     if len(named) == len(parameters) and (unknown := step.settings.keys() - named.keys()):
         raise UsageError(
-            f"The step {step.name} has no setting {min(unknown)!r}. It has: {', '.join(named) or 'none'}."
+            f"The step {step.name} has no setting {min(unknown)!r}. It has:"
+            f" {', '.join(named) or 'none'}."
         )
     given = {
         k: sorted(v) if isinstance(v, set | frozenset) else v for k, v in step.settings.items()

@@ -20,7 +20,7 @@ from dataledger.steps.fingerprint import is_installed
 from dataledger.steps.functions import FunctionStep
 
 StepLike = object
-"""A step, its name with any settings as `NAME(KEY=VALUE)`, a recipe's table, or a datatrove filter."""
+"""A step, `NAME` or `NAME(KEY=VALUE)`, a recipe's table, or a datatrove filter."""
 NONE = "none"
 _NAMED = re.compile(r"(?:(?P<home>.+?):)?(?P<name>[\w-]+)\s*(?P<settings>\(.*\))?", re.DOTALL)
 _WORDS = {"true": True, "false": False, "null": None}

@@ -1,4 +1,4 @@
-"""Run a chain on a batch in a worker. A failure names the step, the document and the user's line."""
+"""Run a chain on a batch. A failure names the step, the document and the user's line."""
 
 import pickle
 import sys

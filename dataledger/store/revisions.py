@@ -100,7 +100,8 @@ def shards(store: Store, ref: Ref, *, removed: bool = False) -> list[Shard]:
             raise LedgerError(f"{ref} was retired by a takedown. Its name now means its successor.")
         if store.journal.events(RetireEvent, revision=ref.revision)[-1].absent:
             raise LedgerError(
-                f"{ref} was pulled without its documents. `dataledger pull --with-data` brings them."
+                f"{ref} was pulled without its documents. `dataledger pull"
+                " --with-data` brings them."
             )
         raise LedgerError(
             f"{ref} is retired. Until `gc`, `retire --undo` brings it back; after, ingest it again."

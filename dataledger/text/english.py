@@ -295,7 +295,7 @@ def sentences(found: Tokens) -> Indexes:
 def _ngrams(
     hashes: Hashes, lengths: Codes, starts: Indexes, top: Indexes, repeated: Indexes
 ) -> None:
-    """An n-gram can repeat only where the shorter one does, so each length looks at fewer places."""
+    """An n-gram can repeat only where the shorter one does, so each length has fewer places."""
     room = np.max(starts[1:] - starts[:-1]) + 1
     keys, places, slots = (
         np.empty(room, np.uint64),

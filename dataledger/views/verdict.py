@@ -103,7 +103,8 @@ def _size(data: Dataset, plan: Plan | None) -> Iterator[Point]:
         yield Point(CAUTION, finding, "dataledger report ... --flops C")
         return
     epochs = limit.choice.epochs or 0
-    finding = f"The best run for {quantities.flops(plan.flops)} FLOPs takes {short(epochs)} epochs over it."
+    budget = quantities.flops(limit.choice.flops)
+    finding = f"The best run for {budget} FLOPs takes {short(epochs)} epochs over it."
     if epochs > ABSURD_EPOCHS:
         yield Point(BLOCKS, plan.verdict)
     elif plan.limit != "data":

@@ -1,6 +1,7 @@
 """The viewer, in Chromium against the real server, and its guards."""
 
 import html
+import json
 import re
 import shlex
 import subprocess
@@ -101,7 +102,9 @@ def test_its_sql_only_reads_the_ledger_and_only_held_out_reads_are_written(full,
             if kind not in seen and not re.search("validation|test|audits", link):
                 seen.add(kind)
                 waiting.append(link)
-    assert len(seen) > 25 and files() == before
+    assert len(seen) > 25 and before.items() <= files().items()
+    for path in files().keys() - before.keys():  # A duplicate's proof can be a held-out document.
+        assert {event["kind"] for event in json.loads(path.read_text())["events"]} == {"access"}
     uses = len(full.sql("FROM access_log"))
     for _ in range(2):
         client.get("/datasets/demo/records?fate=test")

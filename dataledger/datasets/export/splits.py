@@ -135,7 +135,7 @@ def _write_partition(task: tuple[ExportJob, Partition, str, int]) -> Indexes:
 
 
 class WrittenSplit(NamedTuple):
-    """`indexes` has the scratch files of a packed split's INDEX, and `starts` their first tokens."""
+    """`indexes` has the scratch files of a packed split's INDEX; `starts`, their first tokens."""
 
     files: list[str]
     ids: int

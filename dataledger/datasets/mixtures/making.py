@@ -102,7 +102,7 @@ def _lineage(
 def mix(
     store: Store, sql: Session, name: str, plan: MixturePlan, pin: Pin, execution: Execution
 ) -> Ref:
-    """Among near duplicates the longest stays, as in an ingest; among copies, the smallest part's."""
+    """Of near duplicates the longest stays, as in an ingest; of copies, the smallest part's."""
     slices = {part.name: _sliced(store, sql, part, pin, execution) for part in plan.parts}
     ranked = sorted(
         plan.parts,

@@ -68,7 +68,7 @@ class _Watched(Source):
 
 @dataclass(frozen=True)
 class FileUnit:
-    """With `most_blocks`, that many at even steps, or the first if the file must be read in turn."""
+    """With `most_blocks`, that many at even steps, or the first if the file cannot seek."""
 
     input: Input
     most_blocks: int | None
@@ -134,7 +134,7 @@ def _restaged(job: Job, rows: pa.Table, scores: Columns, fails: Flags) -> Measur
 
 
 def spread(weights: Sequence[float] | Floats, count: float) -> tuple[Indexes, Floats]:
-    """About `count` places at even steps along the weights, and each one's chance of being taken."""
+    """About `count` places at even steps along the weights, each with its chance of being taken."""
     sizes, chances = np.maximum(weights, 1.0), np.zeros(len(weights))
     while (free := chances < 1).any():
         chances[free] = sizes[free] * (count - (~free).sum()) / sizes[free].sum()

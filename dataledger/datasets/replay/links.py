@@ -171,7 +171,8 @@ class Finder:
                 f"The code of the step {name} differs from that of {link}. Nothing was made."
             )
         raise LedgerError(
-            f"{table.step} is a step of {link}, and code runs only if you name it. Read it, and pass"
+            f"{table.step} is a step of {link}, and code runs only if you name it."
+            " Read it, and pass"
             " --step FILE.py. The `steps` relation of its ledger has its source."
         )
 

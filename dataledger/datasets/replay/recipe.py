@@ -112,7 +112,8 @@ def _mix(store: Store, manifest: Manifest, prefix: str) -> str:
         "max_epochs": plan.max_epochs,
         "temperature": plan.temperature,
     }
-    return f"{_lines(_tokenizer(store, manifest.tokenizer))}\n[{prefix}mix]\n{_lines({'parts': parts} | how)}"
+    tokenizer = _lines(_tokenizer(store, manifest.tokenizer))
+    return f"{tokenizer}\n[{prefix}mix]\n{_lines({'parts': parts} | how)}"
 
 
 def _step(record: StepRecord) -> JsonObject:

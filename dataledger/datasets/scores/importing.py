@@ -70,7 +70,8 @@ def _stated(source: Source, encoding: str, texts: dict[str, str]) -> Iterator[pa
                 own := next((keyed[n] for n in _IDS if keyed.get(n) not in (None, "")), None)
             ) is None:
                 raise InputError(
-                    f"{source.uri}: a record has no {' or '.join(_IDS)}. It has: {', '.join(record)}."
+                    f"{source.uri}: a record has no {' or '.join(_IDS)}. It has:"
+                    f" {', '.join(record)}."
                 )
             nested = keyed.get("attributes")
             for name, cell in (nested if isinstance(nested, dict) else record).items():

@@ -84,7 +84,7 @@ class _Eraser:
         )
 
     def passages(self, event: SpansEvent, affected: Container[str]) -> str | None:
-        """A passage does not say which document it was quoted from, so an affected revision's go."""
+        """A passage does not name its document, so all those of an affected revision go."""
         texts = [each["text"] for each in json.loads(self._store.get(event.files[1]))]
         is_tainted = texts and (event.revision in affected or self._tainted(pl.Series(texts)).any())
         return self._store.put("tables", b"[]", "json") if is_tainted else None

@@ -1,4 +1,4 @@
-"""A revision's successor: the same less the taken documents, with its removed records still there."""
+"""A revision's successor: the same less the taken documents, with its removed records kept."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress

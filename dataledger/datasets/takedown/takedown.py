@@ -173,7 +173,8 @@ def _erase(store: Store, condition: str) -> list[str]:
         if key not in needed and shard_files.home(s).size(s.name)
     ]
     return [
-        f"Another copy of this ledger still needs {shard_files.home(shard).shown(shard.name)}. Run the takedown there too."
+        "Another copy of this ledger still needs"
+        f" {shard_files.home(shard).shown(shard.name)}. Run the takedown there too."
         for shard in left
     ]
 

@@ -27,7 +27,7 @@ def _load(model: str, max_tokens: int = 512) -> OnnxModel:
 
 @score(load=_load)
 def classifier(docs: pl.DataFrame, model: OnnxModel, label: str | int | None = None) -> Floats:
-    """An ONNX classifier from the hub or a folder: a label's probability (the last's), or its value.
+    """An ONNX model from the hub or a folder: a label's probability (the last's), or its value.
 
     Each text runs by itself, since padding would make its score depend on its batch.
     """

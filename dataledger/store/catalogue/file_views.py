@@ -57,7 +57,8 @@ def list_shards(db: Connection, store: Store) -> None:
                 f"SELECT row FROM read_parquet([{_path(store, f'shards/{mask}.parquet', address)}])"
             )
             masked.append(
-                f"{_branch([path], revision=revision, part=part)} WHERE file_row_number IN ({shown})"
+                f"{_branch([path], revision=revision, part=part)} WHERE"
+                f" file_row_number IN ({shown})"
             )
         else:
             (removed[revision] if split == REMOVED else kept[revision, part]).append(path)

@@ -59,7 +59,8 @@ def pull(store: Store, source: Path, with_data: bool) -> Transfer:
     takedowns = store.journal.events(TakedownEvent)
     if has_takedown or (merge.wanted and takedowns):
         notes.append(
-            "A pull erases nothing: run each `takedown` here, in case these documents hold its text."
+            "A pull erases nothing: run each `takedown` here, in case these documents"
+            " hold its text."
         )
     taken = [event for event in merge.events if not isinstance(event, RetireEvent)]
     return Transfer(

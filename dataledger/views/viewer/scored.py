@@ -2,9 +2,11 @@
 
 import threading
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from dataledger.datasets.score_tables import by_shard
 from dataledger.errors import LedgerError
@@ -53,7 +55,9 @@ def _scored(store: Store, sql: Session, ref: Ref, name: str) -> Scored:
         revisions.manifest(store, ref.revision).tokenizer,
     )
     stored = dict(by_shard(sql, ref.revision, [name]))
-    columns = [[np.empty(0, kind)] for kind in (np.int64, np.int64, np.float64, np.int64)]
+    columns: list[list[NDArray[Any]]] = [
+        [np.empty(0, kind)] for kind in (np.int64, np.int64, np.float64, np.int64)
+    ]
     for number, shard in enumerate(shards):
         if own := stored.get(shard.sha256):
             rows = own["row"].to_numpy()

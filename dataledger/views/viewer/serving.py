@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from waitress import create_server
+from waitress.server import create_server
 
 from dataledger.errors import LedgerError
 from dataledger.model.events import ScoresEvent
