@@ -127,7 +127,9 @@ def one_empty_catalogue(tmp_path_factory):
         empty = generations.Generation(generate(store, made, None), made)
 
     def from_empty(store, wanted, start):
-        return generate(store, wanted, start or (empty if wanted.schema == made.schema else None))
+        if not start and generations.continues(store, made, wanted):
+            start = empty
+        return generate(store, wanted, start)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(generations, "_generate", from_empty)

@@ -6,9 +6,11 @@ from typing import Any
 
 
 def _after_making(made: Any) -> str:
-    name = shlex.quote(getattr(made, "name", ""))
-    if not name:
+    from dataledger.model.results import Preview
+
+    if isinstance(made, Preview):
         return "the same command without --preview"
+    name = shlex.quote(made.name)
     if made.mixture or all(made.split_audits.values() or [False]):
         return f"dataledger export {name} --format parquet --out DIR"
     return f"dataledger audit {name} --against BENCHMARK"

@@ -34,7 +34,10 @@ def safe(text: str, *, lines: bool = False) -> str:
 
 
 def wrapped(text: str) -> str:
-    """Each line within COLUMNS, going on at its own indent. A style's codes take no room."""
+    """Each line within COLUMNS, going on at its own indent. A style's codes take no room.
+
+    An absolute path or an address is never broken, so that it can be copied.
+    """
     if len(text) * (1 if text.isascii() else 2) <= COLUMNS:
         return text
     from rich.cells import cell_len, chop_cells
@@ -46,7 +49,8 @@ def wrapped(text: str) -> str:
         for word in re.findall(r"\S+\s*", line):
             if cell_len(click.unstyle(lines[-1] + word).rstrip()) > COLUMNS and lines[-1] != indent:
                 lines.append(indent)
-            first, *rest = chop_cells(word, COLUMNS - len(indent)) if "\x1b" not in word else [word]
+            stays_whole = "\x1b" in word or word.startswith("/") or "://" in word
+            first, *rest = [word] if stays_whole else chop_cells(word, COLUMNS - len(indent))
             lines[-1] += first
             lines += [indent + piece for piece in rest if piece.strip()]
     return "\n".join(line.rstrip() for line in lines)
