@@ -178,7 +178,8 @@ class Chain:
 
 
 def _fingerprint(step: FunctionStep) -> Fingerprint:
-    found = Fingerprint(step.function.__module__.partition(".")[0].replace("dataledger", ""))
+    module = step.function.__module__ or "__main__"
+    found = Fingerprint(module.partition(".")[0].replace("dataledger", ""))
     if not step.version:
         for function in filter(None, (step.function, step.load)):
             found.add(getattr(function, "__name__", step.name), function)

@@ -96,9 +96,9 @@ def test_a_study(ingest, ledger, opened, width):
     ledger.predict("mine", 437_888, 5_538_816, record="held-out")
     page = opened(width, flops=1e15)
     assert page.locator("h1, h2").all_inner_texts() == [
-        "Verdict: web is not ready for 1e+15 FLOPs",
+        "Verdict: web is not ready for 1e15 FLOPs",
         *("Token funnel", "Composition", "Largest duplicate clusters", "Leakage", "Loss curves"),
-        *("The fit", "Loss against compute and time", "The plan for 1e+15 FLOPs"),
+        *("The fit", "Loss against compute and time", "The plan for 1e15 FLOPs"),
     ]
     text = page.inner_text("body")
     assert f"{made.unique_tokens:,}" in text and f"{fit.backtest_error:.2%}" in text

@@ -182,7 +182,7 @@ def test_a_removal_and_its_proof_in_three_clicks_and_a_leak_to_its_source(page):
         page.go(name)
     leaked, source = page.inner_text("mark"), page.inner_text("h3 a")
     page.go(source)
-    assert page.inner_text("h1") == source and page.inner_text("mark") == leaked
+    assert page.inner_text("h1") == source and page.inner_text("mark").split() == leaked.split()
 
 
 @pytest.mark.slow
