@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -72,6 +73,13 @@ def ingest(ledger, tmp_path):
     return run
 
 
+class Printed(str):
+    """Output in which a phrase is found wherever lines were wrapped, as that depends on paths."""
+
+    def __contains__(self, phrase):
+        return super().__contains__(phrase) or phrase in re.sub(r"\n *", " ", self)
+
+
 @pytest.fixture
 def cli(ledger):
     """Run a command on the test's ledger, and check its exit code."""
@@ -80,7 +88,9 @@ def cli(ledger):
         words = ["--ledger", str(ledger.path), *map(str, args)]
         result = CliRunner().invoke(main, words, input=stdin, catch_exceptions=False)
         assert result.exit_code == code, result.output
-        return json.loads(result.stdout) if "--json" in args and result.stdout else result.output
+        if "--json" in args and result.stdout:
+            return json.loads(result.stdout)
+        return Printed(result.output)
 
     return run
 
