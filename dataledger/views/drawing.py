@@ -11,7 +11,8 @@ from typing import Any
 import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from dataledger.quantities import short
 
@@ -59,7 +60,7 @@ def scale(axis: Any, title: str, *, log: bool = False) -> None:
         low, high = axis.get_view_interval()
         steps = (1,) if high > 300 * low else (1, 3) if high > 20 * low else (1, 2, 3, 5, 7)
         axis.set_major_locator(LogLocator(subs=steps, numticks=9 if len(steps) == 1 else 99))
-        axis.set_minor_formatter(NullFormatter())
+        axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(_tick))
     axis.grid(True)
 
@@ -72,8 +73,9 @@ def chart(width: float, height: float) -> Callable[[Callable[..., None]], Callab
         def drawn(*arguments: Any) -> Markup:
             with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
-                figure, text = Figure((width, height), layout="constrained"), io.StringIO()
+                figure, text = Figure((width, height)), io.StringIO()
                 draw(figure.subplots(), *arguments)
+                ConstrainedLayoutEngine().execute(figure)  # Left to savefig, it would draw twice.
                 figure.savefig(text, format="svg", metadata=_NO_METADATA, transparent=True)
             box, body = re.split('<svg.*?(viewBox=".*?").*?>', text.getvalue(), maxsplit=1)[1:]
             named = Markup('role="img" aria-label="{}"').format(draw.__doc__)
