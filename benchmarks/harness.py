@@ -25,6 +25,9 @@ class Measured:
     seconds: float
     peak_bytes: int
     output: str
+    own_cpu_seconds: float
+    cpu_seconds: float
+    """With its children's."""
 
     @property
     def result(self):
@@ -59,14 +62,15 @@ def measured(command, env=None, codes=(0,)):
                     peak = max(peak, sum(each.memory_info().rss for each in family))
 
         threading.Thread(target=watch, daemon=True).start()
-        code = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        seconds, times = time.perf_counter() - start, process.cpu_times()
         done.set()
-        seconds = time.perf_counter() - start
+        code = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
         out.seek(0)
         err.seek(0)
         if code not in codes:
             sys.exit(f"{command} failed:\n{err.read()[-3000:]}")
-        return Measured(seconds, peak, out.read())
+        return Measured(seconds, peak, out.read(), sum(times[:2]), sum(times[:4]))
 
 
 def dataledger(ledger, *words):

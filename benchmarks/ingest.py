@@ -71,7 +71,16 @@ def datatrove(data, work):
     return run, ids((work / "datatrove" / "removed").iterdir())
 
 
-PEERS = {"text-dedup": text_dedup, "datatrove": datatrove}
+def daft(data, work):
+    python = peer("daft", "daft==0.7.26", "numpy", "scipy")
+    command = [python, Path(__file__).with_name("peer_daft.py"), data / "corpus"]
+    quiet = {"DO_NOT_TRACK": "true", "DAFT_PROGRESS_BAR": "0"}
+    runs = [measured([*command, work / f"daft{n}", CORES], quiet) for n in range(REPEATS)]
+    kept = set(pq.read_table(work / "daft0", columns=["id"])["id"].to_pylist())
+    return median(runs), ids((data / "corpus").iterdir()) - kept
+
+
+PEERS = {"daft": daft, "text-dedup": text_dedup, "datatrove": datatrove}
 
 
 def main():
@@ -107,7 +116,7 @@ def main():
     target("peak GB", run.peak_bytes / 1e9, most=1.5)
     target("--help, seconds", median(helps).seconds, most=0.2)
     target("append over ingest", append.seconds / run.seconds, most=1 / 3)
-    for name, least in {"text-dedup": 13, "datatrove": 30}.items():
+    for name, least in {"daft": 1, "text-dedup": 20, "datatrove": 50}.items():
         if name in results:
             target(f"times faster than {name}", results[name][0].seconds / run.seconds, least=least)
     finish()

@@ -1,4 +1,4 @@
-"""How ingest grows: ten times the public corpus, 10M short documents, and crowded LSH buckets."""
+"""How ingest grows: ten times the public corpus, and crowded LSH buckets."""
 
 import shutil
 import tempfile
@@ -7,7 +7,7 @@ from pathlib import Path
 import generated
 from harness import arguments, dataledger, finish, median, target
 
-TIMES, SHORT_DOCUMENTS, PAGES = 10, 10_000_000, 100_000
+TIMES, PAGES, GIANT = 10, 100_000, 1_000_000
 
 
 def ingested(label, work, path, *flags, repeats=1):
@@ -36,10 +36,10 @@ def larger(data, work):
     yield "memory, ten times over once", more.peak_bytes / once.peak_bytes, 1.5
 
 
-def short(data, work):
-    generated.short_documents(path := work / "short.jsonl", SHORT_DOCUMENTS)
-    run = ingested("short documents, in one file", work, path, "--memory-limit", "2GB")
-    yield "peak GB on short documents", run.peak_bytes / 1e9, 2
+def giant(data, work):
+    generated.pages(path := work / "pages.jsonl", GIANT, 95, 1)
+    run = ingested("one component, --memory-limit 1GB", work, path, "--memory-limit", "1GB")
+    yield "peak GB on one component", run.peak_bytes / 1e9, 1
 
 
 def crowded(data, work):
@@ -52,7 +52,7 @@ def crowded(data, work):
 
 
 def main():
-    cases = {case.__name__: case for case in (larger, short, crowded)}
+    cases = {case.__name__: case for case in (larger, crowded, giant)}
     given = arguments(__doc__, **{name: f"run only the {name} case" for name in cases})
     print("| input | documents | text GB | shards GB | duplicates | seconds | peak GB |")
     print("|---" * 7 + "|")

@@ -14,9 +14,14 @@ from dataledger.errors import UsageError
 Progress = Callable[[str, float, float], None]
 """Called with a stage's name, the work done and the work in all."""
 
-ENGINES = ("local", "ray")
-_DRIVER_BYTES = 600_000_000
-_WORKER_BYTES = 600_000_000
+
+class ByteCount(int):
+    """The work in all, where a stage's progress goes by bytes."""
+
+
+ENGINES = ("local", "ray", "slurm")
+_DRIVER_BYTES = 200_000_000
+_LEAST_WORKER_BYTES, _AMPLE_WORKER_BYTES = 400_000_000, 600_000_000
 _LEAST_BYTES = 1_000_000_000
 OWN_PROCESS = "DATALEDGER_OWN_PROCESS"
 """Set in the command line and its workers, where global settings are dataledger's to change."""
@@ -59,7 +64,7 @@ class Execution:
     @naming_arguments()
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
-            raise UsageError(f"--engine must be {' or '.join(ENGINES)}.")
+            raise UsageError(f"--engine must be one of {', '.join(ENGINES)}.")
         if self.workers is not None and self.workers < 1:
             raise UsageError("--workers must be at least 1.")
         if self.memory < _LEAST_BYTES:
@@ -70,19 +75,14 @@ class Execution:
         """Bytes for all processes together."""
         if self.memory_limit is not None:
             return quantities.byte_size(self.memory_limit, "--memory-limit")
-        return max(2 * _LEAST_BYTES, _DRIVER_BYTES + _WORKER_BYTES * (self.workers or _cores()))
+        return max(2 * _LEAST_BYTES, _AMPLE_WORKER_BYTES * (1 + (self.workers or _cores())))
 
     @property
     def processes(self) -> int:
         """The workers that fit in the memory limit."""
-        return max(1, min(self.workers or _cores(), (self.memory - _DRIVER_BYTES) // _WORKER_BYTES))
+        return min(self.workers or _cores(), (self.memory - _DRIVER_BYTES) // _LEAST_WORKER_BYTES)
 
     @property
     def task_memory(self) -> int:
         """What one task may hold, beside the libraries that its process has loaded."""
         return self.memory // (5 * self.processes)
-
-    @property
-    def sql_memory(self) -> int:
-        """What DuckDB may hold on the driver before it spills."""
-        return self.memory // 5

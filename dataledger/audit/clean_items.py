@@ -20,6 +20,9 @@ def _records(each: EvalSet) -> Sequence[Row]:
     """A dataset's split or a frozen set has only the fields that are checked."""
     if each.records:
         return each.records
+    if each.sliced:
+        rows = (row for own in each.sliced.slices for row in own.documents().to_pylist())
+        return [{"id": row["source_id"], "text": row["text"]} for row in rows]
     records: list[Row] = [{} for _ in range(each.items)]
     for row in each.table.select(["item", "item_id", "field", "text"]).to_pylist():
         records[row["item"]] |= {"id": row["item_id"], row["field"]: row["text"]}

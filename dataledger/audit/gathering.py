@@ -12,7 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from dataledger.audit import hub_sets
-from dataledger.audit.sets import FIELDS, EvalSet, from_files, from_split
+from dataledger.audit.sets import FIELDS, EvalSet, from_files
+from dataledger.audit.splits import Splits
 from dataledger.errors import InputError, LedgerError
 from dataledger.model.events import EvalSetEvent
 from dataledger.readers.discovery import discover
@@ -72,15 +73,15 @@ def _frozen(store: Store, spec: str) -> EvalSet | None:
     return None
 
 
-def resolve(
+def benchmarks(
     store: Store, spec: str | Source, fields: Sequence[str], encoding: str
 ) -> list[EvalSet]:
-    """A hub dataset; a file, folder or glob; a set frozen earlier, by name or hash; or a REF."""
+    """A hub dataset; a file, folder or glob; or a set frozen earlier, by name or hash."""
     if isinstance(spec, Source):
         return [from_files([spec], fields, encoding)]
-    if splits := hub_sets.splits_of(spec):
+    if on_hub := hub_sets.splits_of(spec):
         return [
-            replace(from_files(s.files, fields, encoding, s.origin), name=s.name) for s in splits
+            replace(from_files(s.files, fields, encoding, s.origin), name=s.name) for s in on_hub
         ]
     if Path(spec).expanduser().exists() or re.search(r"[*?]|://", spec):
         with ExitStack() as copies:
@@ -91,18 +92,27 @@ def resolve(
     if frozen := _frozen(store, spec):
         log.warning("Using the ledger's copy of %s (%s).", frozen.name, frozen.sha256[:12])
         return [frozen]
+    return []
+
+
+def resolve(
+    splits: Splits, spec: str | Source, fields: Sequence[str], encoding: str
+) -> list[EvalSet]:
+    """Some `benchmarks`, or else a REF."""
+    if found := benchmarks(splits.store, spec, fields, encoding):
+        return found
     try:
-        ref = revisions.resolve(store, spec)
+        ref = revisions.resolve(splits.store, str(spec))
     except LedgerError:
         raise InputError(f"{spec!r} is no file, dataset or frozen evaluation set.") from None
-    if not (split := from_split(store, ref)):
+    if not (split := splits.whole(ref)):
         raise InputError(f"{ref} holds no document, so it cannot be audited.")
     return [split]
 
 
-def of_suite(store: Store, wanted: Wanted, fields: Sequence[str], encoding: str) -> list[EvalSet]:
+def of_suite(splits: Splits, wanted: Wanted, fields: Sequence[str], encoding: str) -> list[EvalSet]:
     chosen = strings(wanted.fields) or fields
-    found = resolve(store, wanted.path, chosen, text_encoding(wanted.encoding or encoding))
+    found = resolve(splits, wanted.path, chosen, text_encoding(wanted.encoding or encoding))
     if not wanted.name:
         return found
     several = len(found) > 1

@@ -96,7 +96,7 @@ def judged(probes: Probes, finds: pl.DataFrame) -> pl.DataFrame:
 
 def of_set(rows: pl.DataFrame, fields: pl.DataFrame, items: int) -> pl.DataFrame:
     """One set's rows as they are stored. An item with no text at all is unchecked too."""
-    blank = pl.DataFrame({"item": range(items)}).join(fields, "item", how="anti").sort("item")
+    blank = pl.select(item=pl.int_range(items)).join(fields, "item", how="anti").sort("item")
     return pl.concat([rows, blank.with_columns(verdict=pl.lit("unchecked"))], how="diagonal")[
         COLUMNS
     ]

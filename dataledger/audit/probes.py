@@ -45,6 +45,10 @@ class Probes:
 
     fields: pl.DataFrame
     table: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Indexed(Probes):
     needles: Needles
 
 
@@ -108,7 +112,8 @@ def _answers(table: pl.DataFrame) -> dict[int, list[Hashes]]:
     return found
 
 
-def probes_of(sets: Sequence[EvalSet]) -> Probes:
+def _spelled(sets: Sequence[EvalSet]) -> Probes:
+    """Each probe with its text."""
     frames = (
         pl.DataFrame(each.table).with_columns(set=pl.lit(number, pl.Int64), split=bool(each.ref))
         for number, each in enumerate(sets)
@@ -122,6 +127,18 @@ def probes_of(sets: Sequence[EvalSet]) -> Probes:
         .sort("field_row", "passage", "text")
         .with_columns(probe=pl.int_range(pl.len()))
     )
+    return Probes(fields, table)
+
+
+def sharings(each: EvalSet) -> tuple[Hashes, Hashes]:
+    table = _spelled([each]).table
+    return overlap_index.sharings(_texts(table["text"]), table["item"].to_numpy())
+
+
+def probes_of(sets: Sequence[EvalSet], boilerplate: Hashes | None = None) -> Indexed:
+    """`boilerplate` is for a slice of a large set: see `overlap_index.build`."""
+    spelled = _spelled(sets)
+    fields, table = spelled.fields, spelled.table
     sizes, answers = [each.items for each in sets], _answers(table)
     owners = table["set"].to_numpy()
     built = overlap_index.build(
@@ -131,10 +148,11 @@ def probes_of(sets: Sequence[EvalSet]) -> Probes:
         set_sizes=sizes,
         shareable=table["is_passage"].fill_null(False).to_numpy(),
         answered=np.isin(np.arange(len(table)), list(answers)),
+        boilerplate=boilerplate,
     )
     table = table.select("probe", "field_row", "passage").with_columns(
         checkable=built.checkable,
         is_stock=built.is_stock,
         countable=built.index.countable * built.checkable,
     )
-    return Probes(fields, table, Needles(built.index, answers, built.needs_answer))
+    return Indexed(fields, table, Needles(built.index, answers, built.needs_answer))

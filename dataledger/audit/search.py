@@ -26,6 +26,13 @@ Reader = Callable[[], Iterable[pa.Table]]
 """Gives one task's documents: doc_id, source_id and text, and the `shard` and `row` of each."""
 
 
+class Corpus(NamedTuple):
+    """Some documents, and about how many bytes of text they have."""
+
+    readers: Sequence[Reader]
+    text_bytes: int
+
+
 class _Find(NamedTuple):
     """A probe in the document at `row` of a batch. `answer_leaked` is None with no answer."""
 
@@ -102,23 +109,31 @@ def shard_readers(shard_files: ShardFiles, shards: Sequence[Shard]) -> list[Read
     return readers
 
 
+def corpus_of(shard_files: ShardFiles, shards: Sequence[Shard]) -> Corpus:
+    return Corpus(shard_readers(shard_files, shards), sum(shard.text_bytes for shard in shards))
+
+
 def _read(shard_files: ShardFiles, shard: Shard, groups: slice) -> Iterator[pa.Table]:
     for first, table in shard_files.read(shard, ["doc_id", "source_id", "text"], groups=groups):
         placed = table.append_column("shard", pa.repeat(shard.key, len(table)))
         yield placed.append_column("row", [np.arange(len(table)) + first])
 
 
-def _search(task: tuple[Reader, Shared[Needles]]) -> pa.Table:
-    read, needles = task
+def finds_in(documents: Iterable[pa.Table], needles: Needles) -> pa.Table:
     tables = [_FINDS.empty_table()]
-    for table in read():
+    for table in documents:
         texts = Texts.of_arrow(table["text"].combine_chunks())
-        if finds := list(_finds(needles.get(), texts)):
+        if finds := list(_finds(needles, texts)):
             columns = dict(zip(_Find._fields, map(list, zip(*finds, strict=True)), strict=True))
             where = table.drop_columns("text").take(columns["row"])
             placed = dict(zip(where.schema.names, where.columns, strict=True))
             tables.append(pa.table({**columns, **placed}, schema=_FINDS))
     return pa.concat_tables(tables)
+
+
+def _search(task: tuple[Reader, Shared[Needles]]) -> pa.Table:
+    read, needles = task
+    return finds_in(read(), needles.get())
 
 
 def search(executor: Executor, readers: Sequence[Reader], needles: Needles) -> pa.Table:

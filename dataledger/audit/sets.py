@@ -1,4 +1,4 @@
-"""Evaluation sets: read from a file, a split or the ledger's frozen copy, and named by content."""
+"""Evaluation sets: read from a file or made of documents, and named by content."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,9 +18,9 @@ from dataledger.model.events import AuditEvent, EvalSetEvent, Event
 from dataledger.model.manifest import Ref
 from dataledger.readers import fields as record_fields
 from dataledger.readers import remote
-from dataledger.store import revisions
+from dataledger.storage.folder import Folder
 from dataledger.store.root import Store
-from dataledger.store.shards import ShardFiles, conformed
+from dataledger.store.shards import conformed
 from dataledger.store.split_texts import texts_sha256
 from dataledger.store.tables import put_table
 from dataledger.text import paragraphs
@@ -54,6 +54,31 @@ class _Field(NamedTuple):
     is_question: bool = False
 
 
+class Slice(NamedTuple):
+    """A scratch file of a large set's documents from item `first` on: one range of doc_ids."""
+
+    folder: Folder
+    number: int
+    first: int
+    items: int
+
+    @property
+    def file(self) -> str:
+        return f"slice-{self.number}"
+
+    def documents(self) -> pa.Table:
+        return self.folder.table(self.file)
+
+
+class Sliced(NamedTuple):
+    """Of so many `ranges`, those that have a document."""
+
+    slices: list[Slice]
+    ranges: int
+    text_bytes: int
+    sha256: str
+
+
 @dataclass(frozen=True)
 class EvalSet:
     """`table` has a row for each text field of each item. `ref` is set if it is a dataset's.
@@ -73,14 +98,18 @@ class EvalSet:
     """One for each item, if it was read from files."""
     format: str = "jsonl"
     encoding: str = "utf-8"
+    sliced: Sliced | None = None
+    """Of documents that are too many for one index. Then `table` is empty."""
 
     @property
     def fields(self) -> list[str]:
-        return list(self.table["field"].unique().to_pylist())
+        return ["text"] if self.sliced else list(self.table["field"].unique().to_pylist())
 
     @cached_property
     def sha256(self) -> str:
         """Of the items' texts alone: saving the set in another format does not change it."""
+        if self.sliced:
+            return self.sliced.sha256
         owners, texts = self.table["item"].to_pylist(), self.table["text"].to_pylist()
         return texts_sha256(self.items, owners, texts)
 
@@ -207,26 +236,6 @@ def in_order(tables: Iterable[pa.Table]) -> pa.Table:
         for t in tables
     )
     return pa.concat_tables(wide).sort_by([("doc_id", "ascending"), ("source_id", "ascending")])
-
-
-def from_split(store: Store, ref: Ref) -> EvalSet | None:
-    """None if it has no document."""
-    if not (shards := revisions.shards(store, ref)):
-        return None
-    read, columns = ShardFiles.of(store).read, ["doc_id", "source_id", "text"]
-    documents = in_order(table for shard in shards for _, table in read(shard, columns))
-    return from_documents(documents, ref.name + (f":{ref.split}" if ref.split else ""), ref)
-
-
-def of_parts(store: Store, ref: Ref) -> list[EvalSet]:
-    """A mixture's held-out split, part by part, as MIXTURE/PART:SPLIT."""
-    read, columns = ShardFiles.of(store).read, ["doc_id", "source_id", "text"]
-    shards, found = revisions.shards(store, ref), []
-    for part in filter(None, dict.fromkeys(shard.part for shard in shards)):
-        documents = in_order(t for s in shards if s.part == part for _, t in read(s, columns))
-        own = from_documents(documents, f"{ref.name}/{part}:{ref.split}", ref)
-        found.append(replace(own, origin=f"{ref}/{part}"))
-    return found
 
 
 def freezing(store: Store, each: EvalSet) -> list[Event]:

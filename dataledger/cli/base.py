@@ -11,6 +11,7 @@ import click
 
 from dataledger.cli import completion, output
 from dataledger.cli.next_commands import NEXT
+from dataledger.cli.progress import progress
 from dataledger.cli.root import Decorator, json_option, ledger_option, main
 from dataledger.errors import UsageError
 from dataledger.execution import ENGINES, Execution
@@ -36,7 +37,8 @@ parallel = options(
     click.option(
         "--engine",
         type=click.Choice(ENGINES, False),
-        help=f"This machine, or the Ray cluster at $RAY_ADDRESS.  [default: {Execution.engine}]",
+        help="This machine, the Ray cluster at $RAY_ADDRESS, or this Slurm job's nodes."
+        f"  [default: {Execution.engine}]",
     ),
 )
 
@@ -76,7 +78,7 @@ def command(
             as_json = as_json or root.params["as_json"]
             with ExitStack() as stack:
                 settings = given(**{key: values.pop(key) for key in _EXECUTION if key in values})
-                execution = Execution(**settings, progress=output.progress(stack))
+                execution = Execution(**settings, progress=progress(stack))
                 ledger = Ledger(folder or root.params["folder"], execution)
                 result = function(ledger, **values, **({} if show else {"as_json": as_json}))
             if show:

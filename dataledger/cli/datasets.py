@@ -19,6 +19,7 @@ from dataledger.cli.output import (
     table,
     wrapped,
 )
+from dataledger.cli.profile import print_profile
 from dataledger.model.constants import DUPLICATES, SHORT_ID
 from dataledger.quantities import short
 
@@ -155,6 +156,9 @@ def _print_summary(summary: Summary) -> None:
     if click.get_current_context().params["recipe"]:
         click.echo(safe(summary.recipe_file, lines=True), nl=False)
         return
+    if click.get_current_context().params["profile"]:
+        print_profile(summary)
+        return
     _print_funnel(summary)
     total = summary.stages["deduplicated"]["tokens"] or 1
     for facet, slices in summary.composition.items():
@@ -257,7 +261,8 @@ def datasets(ledger: Ledger) -> list[Row]:
 @click.argument("ref")
 @click.option("--tokenizer", metavar="T", help="Show the counts under this tokenizer.")
 @click.option("--recipe", is_flag=True, help="Print only the TOML that `replay` takes.")
-def show(ledger: Ledger, ref: str, tokenizer: str | None, recipe: bool) -> Summary:
+@click.option("--profile", is_flag=True, help="Print only what each stage of its ingest cost.")
+def show(ledger: Ledger, ref: str, tokenizer: str | None, recipe: bool, profile: bool) -> Summary:
     """Show a revision's funnel, composition and duplicates.
 
     REF is a name, name@idprefix or an id prefix. --json includes the whole manifest.

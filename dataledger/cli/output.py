@@ -8,7 +8,6 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -16,7 +15,6 @@ from typing import Any
 import click
 
 from dataledger import quantities
-from dataledger.execution import Progress
 from dataledger.model.values import Json
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -164,28 +162,3 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with console.capture() as captured:
         console.print(drawn)
     click.echo("\n".join(line.rstrip() for line in captured.get().split("\n")[:-1]))
-
-
-def progress(stack: ExitStack) -> Progress | None:
-    """A bar on stderr, if that is a terminal, from the first report until the stack closes."""
-    if not sys.stderr.isatty():
-        return None
-    bars: list[Any] = []
-
-    def report(stage: str, done: float, total: float) -> None:
-        if not bars:
-            from rich import progress as rich
-            from rich.console import Console
-
-            columns = (*rich.Progress.get_default_columns(), rich.TimeElapsedColumn())
-            bar = rich.Progress(
-                *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-            )
-            bars.append(stack.enter_context(bar))
-            bar.add_task("")
-        [task] = bars[0].tasks
-        if task.description != stage:
-            bars[0].reset(task.id, description=stage)
-        bars[0].update(task.id, completed=done, total=total)
-
-    return report

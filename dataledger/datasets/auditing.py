@@ -2,8 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -13,11 +15,13 @@ import polars as pl
 from dataledger.audit import gathering, leaks
 from dataledger.audit import sets as eval_sets
 from dataledger.audit.clean_items import clean_paths, write_clean
+from dataledger.audit.finding import find
 from dataledger.audit.paraphrase import scoring
 from dataledger.audit.paraphrase.encoder import Encoder
-from dataledger.audit.probes import Probes, probes_of
-from dataledger.audit.search import search, shard_readers
+from dataledger.audit.probes import Probes
+from dataledger.audit.search import corpus_of
 from dataledger.audit.sets import EvalSet
+from dataledger.audit.splits import Splits, is_large
 from dataledger.datasets.derive import Drop, Selection, write_child
 from dataledger.engine.start import started
 from dataledger.errors import InputError, LedgerError
@@ -31,6 +35,7 @@ from dataledger.recipe import AUDIT_RULE, Recipe
 from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions
 from dataledger.store.root import Store
+from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import put_table
 from dataledger.text.kernel import Indexes
@@ -57,20 +62,20 @@ class AuditSpec:
     clean_items: Path | None = None
 
 
-def _gather(store: Store, ref: Ref, spec: AuditSpec) -> tuple[list[EvalSet], list[str]]:
+def _gather(splits: Splits, ref: Ref, spec: AuditSpec) -> tuple[list[EvalSet], list[str]]:
     """The sets to look for, and the held-out splits that are empty."""
     held_out = [s for s in SPLITS[1:] if spec.splits and s != ref.split]
-    own = {split: eval_sets.from_split(store, ref.of(split)) for split in held_out}
+    own = {split: splits.whole(ref.of(split)) for split in held_out}
     found = [each for each in own.values() if each]
-    found += [each for split in held_out for each in eval_sets.of_parts(store, ref.of(split))]
+    found += [each for split in held_out for each in splits.by_part(ref.of(split))]
     for given in spec.against:
         if isinstance(given, EvalSet):
             found.append(given)
         else:
-            found += gathering.resolve(store, given, spec.fields, spec.encoding)
+            found += gathering.resolve(splits, given, spec.fields, spec.encoding)
     if spec.suite:
         for wanted in gathering.read_suite(spec.suite):
-            found += gathering.of_suite(store, wanted, spec.fields, spec.encoding)
+            found += gathering.of_suite(splits, wanted, spec.fields, spec.encoding)
     if not found:
         raise LedgerError(
             f"There is nothing to audit {ref.name} against: it has no validation or test document. "
@@ -130,9 +135,9 @@ def _judge(
     return SetResult(**shared, sha256=each.sha256, changed=changed, hits=hits), event
 
 
-def _require_checkable(ref: Ref, found: list[EvalSet], probes: Probes) -> None:
+def _require_checkable(ref: Ref, found: list[EvalSet], probes: Probes, among: list[int]) -> None:
     checkable = set(probes.fields.join(probes.table.filter("checkable"), "field_row")["set"])
-    for number, each in enumerate(found):
+    for number, each in ((number, found[number]) for number in among):
         own_split = each.ref and each.ref.revision == ref.revision and len(found) > 1
         if number not in checkable and not own_split:
             raise InputError(
@@ -142,21 +147,23 @@ def _require_checkable(ref: Ref, found: list[EvalSet], probes: Probes) -> None:
 
 
 def _check(
-    store: Store, ref: Ref, found: list[EvalSet], spec: AuditSpec
+    splits: Splits, ref: Ref, found: list[EvalSet], spec: AuditSpec
 ) -> tuple[list[SetResult], dict[str, Indexes]]:
     """Search and record. Returns each set's result, and the flagged documents' rows by shard."""
+    store, executor, encoder, judged = splits.store, splits.executor, spec.encoder, []
     if not (shards := revisions.shards(store, ref)):
         raise LedgerError(f"{ref} holds no document, so there is nothing to search.")
-    probes = probes_of(found)
-    _require_checkable(ref, found, probes)
-    readers, encoder, judged = shard_readers(ShardFiles.of(store), shards), spec.encoder, []
-    with started(spec.execution, sum(shard.text_bytes for shard in shards)) as executor:
-        rows = leaks.judged(probes, pl.DataFrame(search(executor, readers, probes.needles)))
-        if encoder:
-            reworded = scoring.measured(executor, readers, encoder, probes, rows)
-            rows = scoring.with_paraphrases(probes, rows, reworded)
+    corpus = corpus_of(ShardFiles.of(store), shards)
+    probes, finds = find(
+        executor, splits.scratch, found, corpus, partial(_require_checkable, ref, found)
+    )
+    rows = leaks.judged(probes, finds)
+    if encoder:
+        reworded = scoring.measured(executor, corpus.readers, encoder, probes, rows)
+        rows = scoring.with_paraphrases(probes, rows, reworded)
     for number, each in enumerate(found):
-        own = leaks.of_set(rows.filter(set=number), probes.fields.filter(set=number), each.items)
+        listed = 0 if each.sliced else each.items
+        own = leaks.of_set(rows.filter(set=number), probes.fields.filter(set=number), listed)
         model = encoder.name if encoder and not each.ref else None
         judged.append(_judge(store, ref, each, own, model))
     purpose = f"audit of {ref}" + (f": {spec.purpose}" if spec.purpose else "")
@@ -210,6 +217,19 @@ def _caveat(encoder: Encoder | None) -> str:
     )
 
 
+@contextmanager
+def _reading(store: Store, ref: Ref, spec: AuditSpec) -> Iterator[Splits]:
+    """Threads search well, but indexing the slices of a large split is work for processes."""
+    shards, execution = revisions.shards(store, ref.of(None)), spec.execution
+    sizes = [sum(s.text_bytes for s in shards if s.split == split) for split in SPLITS]
+    module = __name__ if spec.splits and is_large(execution, max(sizes[1:])) else None
+    with (
+        scratch(store, ShardFiles.of(store, shards[0].location)) as folder,
+        started(execution, sum(sizes), module) as executor,
+    ):
+        yield Splits(store, executor, folder)
+
+
 def audit(store: Store, ref: Ref, spec: AuditSpec, drop_to: str | None) -> Audit:
     """Search the reference's split, train by default. With `drop_to`, audit the child too."""
     ref, child = ref.of(ref.split or SPLITS[0]), None
@@ -221,17 +241,17 @@ def audit(store: Store, ref: Ref, spec: AuditSpec, drop_to: str | None) -> Audit
             raise LedgerError(f"{ref} is a shared held-out set, and nothing is dropped from it.")
     if spec.clean_items:
         store.refuse_inside(spec.clean_items)
-    with store.writing():
-        found, empty = _gather(store, ref, spec)
+    with _reading(store, ref, spec) as splits:
+        found, empty = _gather(splits, ref, spec)
         paths = clean_paths(spec.clean_items, found) if spec.clean_items else []
-        results, flagged = _check(store, ref, found, spec)
+        results, flagged = _check(splits, ref, found, spec)
         results = list(map(_cleaned, paths, found, results)) or results
         final = results
         if drop_to:
             made = _dropped(store, ref, drop_to, found, flagged, spec)
             if made.revision != ref.revision:
                 final, _ = _check(
-                    store, made, [_inherited(each, ref, made) for each in found], spec
+                    splits, made, [_inherited(each, ref, made) for each in found], spec
                 )
             child = Child(
                 name=drop_to,

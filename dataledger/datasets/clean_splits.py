@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,14 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataledger.audit import leaks
-from dataledger.audit.probes import probes_of
-from dataledger.audit.search import search
-from dataledger.audit.sets import from_documents, in_order
+from dataledger.audit.finding import find
+from dataledger.audit.search import Corpus
+from dataledger.audit.sets import EvalSet
+from dataledger.audit.splits import from_corpus
 from dataledger.datasets.counting import counting_pass
-from dataledger.datasets.dedup.keys import KeyTables
-from dataledger.datasets.dedup.verdicts import hand_out, kept_documents
+from dataledger.datasets.dedup.verdicts import VERDICTS, kept_documents, with_sent
 from dataledger.datasets.derive import Drop, Selection, write_child
-from dataledger.datasets.parts import Job, Part, of_shards
+from dataledger.datasets.parts import Homes, Job, Part, at_home, of_shards
 from dataledger.datasets.spans.repeats import Search, by_document, find_repeats
 from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import Partition
@@ -27,6 +29,7 @@ from dataledger.model.manifest import Derivation, Ref
 from dataledger.recipe import Recipe
 from dataledger.store import revisions
 from dataledger.store.root import Store
+from dataledger.store.shards import conformed
 from dataledger.text.kernel import Indexes
 
 log = logging.getLogger(__name__)
@@ -46,49 +49,85 @@ def _train(job: Job, part: Part) -> Iterator[pa.Table]:
         yield rows.append_column("shard", pa.repeat("", len(rows)))
 
 
-def _held_out(task: tuple[Job, Part]) -> list[pa.Table]:
-    return list(filter(len, _documents(*task, SPLITS[1:])))
+class _Held(NamedTuple):
+    """A scratch file of a part's documents of one held-out split."""
+
+    part: Part
+    split: str
+    file: str
+    text_bytes: int
+
+
+def _held_out(task: tuple[Job, Part]) -> list[tuple[str, str, int]]:
+    """A document's `source_id` there is its uid, which so becomes its item's id."""
+    job, part = task
+    tables, found = list(filter(len, _documents(job, part, SPLITS[1:]))), []
+    for split in SPLITS[1:] if tables else ():
+        rows = pa.concat_tables(table.filter(pc.equal(table["split"], split)) for table in tables)
+        rows = rows.drop_columns("source_id").append_column(
+            "source_id", rows["uid"].cast(pa.string())
+        )
+        if len(rows):
+            job.scratch.write_table(name := f"{part.name}.{split}", rows)
+            found.append((split, name, rows["text"].nbytes))
+    return found
+
+
+def _left(job: Job, file: str, gone: Indexes) -> Iterator[pa.Table]:
+    for batch in job.scratch.batches(file):
+        yield pa.table(batch).filter(~np.isin(batch["uid"].to_numpy(), gone))
+
+
+def _sets(executor: Executor, job: Job, held: Sequence[_Held], gone: Indexes) -> list[EvalSet]:
+    """The splits less what is `gone`, if they still have documents."""
+    sets = []
+    for split in SPLITS[1:]:
+        own = [each for each in held if each.split == split]
+        ends = (gone.searchsorted([h.part.first, h.part.first + h.part.rows]) for h in own)
+        readers = [
+            partial(_left, job, h.file, gone[a:b]) for h, (a, b) in zip(own, ends, strict=True)
+        ]
+        corpus = Corpus(readers, sum(each.text_bytes for each in own))
+        sets.append(from_corpus(executor, job.scratch, corpus, split, Ref("", "")))
+    return [each for each in sets if each]
 
 
 def _sharing_with_train(partition: Partition) -> list[int]:
     return [uid for uid, repeats in by_document(partition).items() if repeats.in_train.any()]
 
 
-def _flagged(executor: Executor, job: Job, parts: Sequence[Part], held_out: pa.Table) -> list[int]:
-    splits = [held_out.filter(pc.equal(held_out["split"], split)) for split in SPLITS[1:]]
-    splits = [documents for documents in splits if len(documents)]
-    if not splits:
-        return []
-    probes = probes_of([from_documents(each, "", Ref("", "")) for each in splits])
-    finds = search(executor, [partial(_train, job, part) for part in parts], probes.needles)
-    items = leaks.judged(probes, pl.DataFrame(finds)).drop_nulls("doc_id")["set", "item"].unique()
-    return [splits[number]["uid"][item].as_py() for number, item in items.rows()]
-
-
 def leaking_uids(executor: Executor, job: Job, parts: Sequence[Part]) -> Indexes:
     """The audit is repeated until it finds none: with fewer items, less counts as boilerplate."""
     read = executor.map("read held-out splits", _held_out, [(job, part) for part in parts])
-    if not (tables := [table for some in read for table in some]):
+    held = [_Held(part, *each) for part, own in zip(parts, read, strict=True) for each in own]
+    if not held:
         return np.empty(0, np.int64)
-    left = everything = in_order(tables)
     found = find_repeats(executor, Search(job, SPAN_WINDOW, {}), parts)
     sharing = executor.map("compare windows", _sharing_with_train, [each for _, each in found])
-    uids = [uid for some in sharing for uid in some]
-    while True:
-        left = left.filter(~np.isin(left["uid"].to_numpy(), uids))
-        if not (uids := _flagged(executor, job, parts, left)):
+    gone = np.unique(np.array([uid for some in sharing for uid in some], np.int64))
+    train = Corpus([partial(_train, job, p) for p in parts], sum(p.text_bytes for p in parts))
+    while sets := _sets(executor, job, held, gone):
+        flagged = leaks.judged(*find(executor, job.scratch, sets, train)).drop_nulls("doc_id")
+        if flagged.is_empty():
             break
-    for split in set(everything["split"].to_pylist()) - set(left["split"].to_pylist()):
+        gone = np.union1d(gone, flagged["item_id"].cast(pl.Int64).to_numpy())
+    for split in sorted({each.split for each in held} - {each.name for each in sets}):
         log.warning("All of the %s split leaks, so it is now empty.", split)
-    return np.setdiff1d(everything["uid"].to_numpy(), left["uid"].to_numpy())
+    return gone
 
 
-def remove_leaking(executor: Executor, job: Job, parts: Sequence[Part], keys: KeyTables) -> None:
+def _contaminated(task: tuple[Indexes, Homes]) -> Iterator[pa.Table]:
+    uids, homes = task
+    rows = pa.table({"uid": uids, "reason": pa.repeat("contaminated", len(uids))})
+    yield homes.bound(conformed(rows, VERDICTS))
+
+
+def without_leaking(executor: Executor, job: Job, parts: Sequence[Part]) -> list[Part]:
     """Within an ingest: give the leaking documents their verdict."""
-    hand_out(job, [[part] for part in parts], keys)
-    uids = leaking_uids(executor, job, parts)
-    reasons = pa.repeat("contaminated", len(uids))
-    keys.load("duplicates", [pa.table({"uid": uids, "reason": reasons})])
+    tasks = [(leaking_uids(executor, job, parts), Homes(parts))]
+    sent = executor.shuffle("give verdicts", _contaminated, tasks, job.scratch, len(parts))
+    pairs = zip(parts, at_home(parts, sent), strict=True)
+    return [replace(part, verdicts=with_sent(part.verdicts, own)) for part, own in pairs]
 
 
 def derive_clean_splits(store: Store, parent: Ref, name: str, execution: Execution) -> Ref:
@@ -98,7 +137,6 @@ def derive_clean_splits(store: Store, parent: Ref, name: str, execution: Executi
     with counting_pass(store, shards, pin, execution, find_repeats.__module__) as (
         executor,
         counter,
-        _,
     ):
         job = Job(Recipe.of(manifest.recipe), pin, counter.shard_files, counter.scratch)
         uids = leaking_uids(executor, job, parts)

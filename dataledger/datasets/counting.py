@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,15 +23,14 @@ from dataledger.model.constants import (
     SPLITS,
 )
 from dataledger.model.events import CountEvent
-from dataledger.model.manifest import Counts, Pin, Ref, Shard, Stages
+from dataledger.model.manifest import Counts, Manifest, Pin, Ref, Shard, Stages
 from dataledger.model.values import Json
 from dataledger.steps import STEPS
 from dataledger.storage.folder import Folder
-from dataledger.store import revisions
+from dataledger.store import revisions, tallies
 from dataledger.store.root import Store
 from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
-from dataledger.store.tables import get_table, put_table
 from dataledger.text.batch import Texts
 from dataledger.text.paragraphs import without
 from dataledger.text.sentences import without_spans
@@ -85,6 +83,11 @@ def _pooled(sums: pa.Table) -> pa.Table:
     return summed(sums.drop_columns("domain").append_column("domain", named))
 
 
+def as_one_shard(rows: pa.Table, shard: Shard) -> pa.Table:
+    sums = _pooled(summed(rows))
+    return sums.append_column("shard", pa.repeat(shard.key, len(sums))).select(TALLY.names)
+
+
 def _after_cuts(rows: pa.Table) -> dict[int, str]:
     """For each row of a cut, the text that was kept: the row stands for the difference."""
     if "reason" not in rows.schema.names:
@@ -126,8 +129,7 @@ class Tally:
             self._pieces = [summed(pa.concat_tables(self._pieces))]
 
     def of(self, shard: Shard) -> pa.Table:
-        sums = _pooled(summed(pa.concat_tables(self._pieces)))
-        return sums.append_column("shard", pa.repeat(shard.key, len(sums))).select(TALLY.names)
+        return as_one_shard(pa.concat_tables(self._pieces), shard)
 
 
 def with_tokens(rows: pa.Table, tokenizer: Tokenizer) -> pa.Table:
@@ -172,13 +174,13 @@ class ShardCounter:
 @contextmanager
 def counting_pass(
     store: Store, shards: Sequence[Shard], pin: Pin, execution: Execution, module: str | None
-) -> Iterator[tuple[Executor, ShardCounter, Path]]:
-    """Workers that import `module`, for a pass over some shards; and a folder for the driver."""
+) -> Iterator[tuple[Executor, ShardCounter]]:
+    """Workers that import `module`, for a pass over some shards."""
     shard_files = ShardFiles.of(store, shards[0].location)
     size = sum(shard.text_bytes for shard in shards)
     with scratch(store, shard_files) as work, started(execution, size, module) as executor:
-        share_tokenizer(store, pin, work.shared)
-        yield executor, ShardCounter(shard_files, work.shared, pin), work.local
+        share_tokenizer(store, pin, work)
+        yield executor, ShardCounter(shard_files, work, pin)
 
 
 def unless_counted(module: str, shards: Iterable[Shard], pin: Pin) -> str | None:
@@ -192,7 +194,7 @@ def tally_of(
     """The tally of some of a revision's shards: from its stored count, else by counting them."""
     known = TALLY.empty_table()
     if event := revisions.counted(store, ref.revision, counter.pin.revision):
-        stored = get_table(store, event.tally)
+        stored = tallies.read(store, event)
         wanted = pa.array([shard.key for shard in shards], pa.string())
         known = stored.filter(pc.is_in(stored["shard"], wanted))
     have = set(known["shard"].to_pylist())
@@ -222,18 +224,18 @@ def part_counts(tally: pa.Table, shards: Sequence[Shard]) -> dict[str, Counts]:
     }
 
 
-def count_event(
-    store: Store, revision: str, pin: Pin, tally: pa.Table, shards: Sequence[Shard]
-) -> CountEvent:
-    name = put_table(store, tally)
-    return CountEvent(
-        revision, pin, stages(tally), name, part_counts(tally, shards), files=[name, pin.file]
-    )
+def count_event(store: Store, manifest: Manifest, pin: Pin, tally: pa.Table) -> CountEvent:
+    """It shares what it can of the parent's stored tally."""
+    before = revisions.counted(store, manifest.parent, pin.revision) if manifest.parent else None
+    own, shared = tallies.write(store, tally, before)
+    parts = part_counts(tally, manifest.shards)
+    files = [own, *shared, pin.file]
+    return CountEvent(manifest.revision, pin, stages(tally), own, parts, shared, files=files)
 
 
 def _counted_anew(store: Store, ref: Ref, pin: Pin, execution: Execution) -> pa.Table:
     shards = revisions.shards(store, ref.of(None), removed=True)
-    with counting_pass(store, shards, pin, execution, __name__) as (executor, counter, _):
+    with counting_pass(store, shards, pin, execution, __name__) as (executor, counter):
         return tally_of(executor, store, counter, ref, shards)
 
 
@@ -248,13 +250,8 @@ def ensure_count(store: Store, ref: Ref, pin: Pin, execution: Execution) -> Coun
     if event := revisions.counted(store, ref.revision, pin.revision):
         return event
     with store.writing():
-        new = count_event(
-            store,
-            ref.revision,
-            pin,
-            _counted_anew(store, ref, pin, execution),
-            revisions.manifest(store, ref.revision).shards,
-        )
+        manifest = revisions.manifest(store, ref.revision)
+        new = count_event(store, manifest, pin, _counted_anew(store, ref, pin, execution))
         if store.writable:
             store.journal.commit(
                 lambda: [] if revisions.counted(store, ref.revision, pin.revision) else [new]

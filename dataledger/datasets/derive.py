@@ -1,8 +1,11 @@
 """A child revision: its parent less some documents. Shards that lose none are shared."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,14 +15,15 @@ import pyarrow.compute as pc
 from dataledger.datasets import counting
 from dataledger.datasets.commit import commit_revision, manifest_of
 from dataledger.datasets.counting import ShardCounter
-from dataledger.datasets.dedup.keys import KeyTables, key_tables
+from dataledger.datasets.identity import Records, identify, inherited_records
 from dataledger.datasets.inheritance import inherit
-from dataledger.datasets.parts import inherited_records
 from dataledger.datasets.write import Written, merged, write_rows
+from dataledger.engine.executor import Executor
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.model.manifest import Derivation, Lineage, Manifest, Ref, Shard
-from dataledger.store import revisions
+from dataledger.storage.folder import Folder
+from dataledger.store import band_index, revisions
 from dataledger.store.root import Store
 from dataledger.store.shards import DOCUMENTS, ShardFiles
 from dataledger.text.kernel import Indexes
@@ -29,19 +33,45 @@ log = logging.getLogger(__name__)
 
 ShardRows = dict[str, Indexes]
 """Some rows of each shard, sorted, by its hash."""
+T = TypeVar("T")
+
+
+class StoredRows(NamedTuple):
+    """A scratch file with so many rows of a shard, sorted, in its column `row`."""
+
+    folder: Folder
+    name: str
+    rows: int
 
 
 @dataclass(frozen=True)
 class Drop:
-    """Rows to leave out, and why. `proofs` has their kept documents by shard, in order."""
+    """Rows to leave out, and why. `proofs` has their kept documents by shard, in order.
+
+    `stored` has more rows by shard, which no earlier drop has, in files that only tasks read.
+    """
 
     rows: ShardRows
     reason: str
     detail: str
     proofs: dict[str, pa.Table] = field(default_factory=dict)
+    stored: dict[str, StoredRows] = field(default_factory=dict)
+
+    def within(self, key: str) -> "Drop":
+        def own(by_shard: dict[str, T]) -> dict[str, T]:
+            return {key: by_shard[key]} if key in by_shard else {}
+
+        return replace(self, rows=own(self.rows), proofs=own(self.proofs), stored=own(self.stored))
+
+    def loaded(self) -> "Drop":
+        rows = {
+            key: each.folder.table(each.name)["row"].to_numpy() for key, each in self.stored.items()
+        }
+        return replace(self, rows=self.rows | rows, stored={})
 
 
 def all_rows(drops: Iterable[Drop]) -> ShardRows:
+    """But for those that are stored."""
     found: ShardRows = {}
     for drop in drops:
         for shard, rows in drop.rows.items():
@@ -61,15 +91,17 @@ class Selection:
     holdout: Ref | None = None
 
     def within(self, shard: Shard) -> "Selection":
-        key = shard.sha256
-        own = [
-            replace(
-                d, rows={key: d.rows[key]}, proofs={k: v for k, v in d.proofs.items() if k == key}
-            )
-            for d in self.drops
-            if key in d.rows
-        ]
-        return replace(self, drops=own)
+        return replace(self, drops=[drop.within(shard.sha256) for drop in self.drops])
+
+    def loaded(self) -> "Selection":
+        return replace(self, drops=[drop.loaded() for drop in self.drops])
+
+    def counts(self) -> Counter[str]:
+        """How many rows each shard loses."""
+        found = Counter({shard: len(rows) for shard, rows in all_rows(self.drops).items()})
+        for drop in self.drops:
+            found.update({shard: each.rows for shard, each in drop.stored.items()})
+        return found
 
     def marked(self, shard: Shard, first: int, table: pa.Table) -> pa.Table:
         """Some of a shard's rows, with a `reason` on those that go."""
@@ -98,24 +130,30 @@ class Selection:
 
 def _rewrite(task: tuple[ShardCounter, Shard, Selection]) -> Written:
     counter, shard, dropped = task
-    read = counter.read(shard, DOCUMENTS.names)
+    read, dropped = counter.read(shard, DOCUMENTS.names), dropped.loaded()
     tables = (dropped.proven(shard, first, rows) for first, rows in read)
     return write_rows(counter.shard_files, counter.pin, tables, forget=True)
 
 
-def _records(
-    shard_files: ShardFiles, shards: Sequence[Shard], dropped: Selection
-) -> Iterator[pa.Table]:
-    for shard in shards:
-        for first, table in shard_files.read(shard, ["doc_id", "source_id", "split"]):
-            marked = dropped.marked(shard, first, table).drop_columns("detail")
-            yield marked.append_column("inherited", marked["reason"].is_null())
+def _records(shard_files: ShardFiles, shard: Shard, dropped: Selection) -> Iterator[pa.Table]:
+    dropped = dropped.loaded()
+    for first, table in shard_files.read(shard, ["doc_id", "source_id", "split"]):
+        marked = dropped.marked(shard, first, table).drop_columns("detail")
+        yield marked.append_column("inherited", marked["reason"].is_null())
 
 
-def child_lineage(parent: Manifest, derivation: Derivation, keys: KeyTables) -> Lineage:
+def child_lineage(
+    executor: Executor,
+    scratch: Folder,
+    parent: Manifest,
+    derivation: Derivation,
+    records: Sequence[Records],
+) -> Lineage:
+    header = {"parent": parent.revision, "derivation": derivation}
+    identity = identify(executor, scratch, header, records)
     return Lineage(
-        revision=keys.digest("row_hashes", {"parent": parent.revision, "derivation": derivation}),
-        content_digest=keys.digest("contents", "contents"),
+        revision=identity.revision,
+        content_digest=identity.content_digest,
         parent=parent.revision,
         operation="derive",
         recipe=parent.recipe
@@ -142,14 +180,15 @@ def write_child(
     """Commit the child under `name`. If nothing is cut, the name is given to the parent."""
     parent = parent.of(None)
     shards, before = revisions.shards(store, parent), revisions.manifest(store, parent.revision)
-    gone, holdout = all_rows(dropped.drops), dropped.holdout
-    changed = [shard for shard in shards if len(gone.get(shard.sha256, ()))]
+    gone, holdout = dropped.counts(), dropped.holdout
+    changed = [shard for shard in shards if gone[shard.sha256]]
     if not changed and not holdout:
         return renamed(store, parent, name)
-    if sum(map(len, gone.values())) == before.documents:
+    if gone.total() == before.documents:
         raise LedgerError(f"No document of {parent} would be left, so no revision was made.")
     offered = revisions.manifest(store, holdout.revision).held_out_shards if holdout else []
-    gained = [shard for shard in offered if shard.sha256 not in {s.sha256 for s in shards}]
+    held = {shard.sha256 for shard in shards}
+    gained = [shard for shard in offered if shard.sha256 not in held]
     pin = before.tokenizer
     with counting.counting_pass(
         store,
@@ -157,24 +196,23 @@ def write_child(
         pin,
         execution,
         counting.unless_counted(__name__, [*changed, *gained], pin),
-    ) as (
-        executor,
-        counter,
-        spill,
-    ):
+    ) as (executor, counter):
         tasks = [(counter, shard, dropped.within(shard)) for shard in changed]
         pieces = executor.map("write shards", _rewrite, tasks)
-        same = [shard for shard in shards if shard not in changed]
+        same = [shard for shard in shards if not gone[shard.sha256]]
         for owner, taken in ((holdout, gained), (parent, same)):
             if owner:
                 tally = counting.tally_of(executor, store, counter, owner, taken)
                 pieces.insert(0, Written(taken, tally))
         written = merged(pieces)
-        with key_tables(spill, execution) as keys:
-            keys.load("records", _records(counter.shard_files, shards, dropped))
-            keys.load("records", inherited_records(counter.shard_files, gained))
-            lineage = child_lineage(before, dropped.derivation, keys)
-        commit_revision(store, name, manifest_of(lineage, written, pin), written, counter.scratch)
+        records = inherited_records(counter.shard_files, [*same, *gained]) + [
+            Records(partial(_records, counter.shard_files, shard, own), shard.rows)
+            for _, shard, own in tasks
+        ]
+        lineage = child_lineage(executor, counter.scratch, before, dropped.derivation, records)
+        index = band_index.carried(before, written.shards, gained)
+        manifest = manifest_of(lineage, written, pin, index)
+        commit_revision(store, name, manifest, written, counter.scratch)
     child = Ref(lineage.revision, name)
     inherit(store, parent, child, execution)
     return child

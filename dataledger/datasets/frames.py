@@ -13,10 +13,10 @@ from dataledger.recipe import Recipe
 from dataledger.store import revisions
 from dataledger.store.root import Store
 from dataledger.store.shards import DOCUMENTS, ShardFiles
-from dataledger.text.minhash import to_datasketch
+from dataledger.text.batch import Texts
+from dataledger.text.minhash import of_texts, to_datasketch
 
-_SCANNED = DOCUMENTS.remove(DOCUMENTS.get_field_index("minhash"))
-_EMPTY = pl.DataFrame(_SCANNED.empty_table())
+_EMPTY = pl.DataFrame(DOCUMENTS.empty_table())
 
 
 def scan(store: Store, ref: Ref) -> pl.LazyFrame:
@@ -38,7 +38,7 @@ def scan(store: Store, ref: Ref) -> pl.LazyFrame:
                 )
             )
         else:
-            remote = dataset.dataset(paths, _SCANNED, filesystem=home.locate()[0])
+            remote = dataset.dataset(paths, DOCUMENTS, filesystem=home.locate()[0])
             frames.append(pl.scan_pyarrow_dataset(remote))
         if mask:
             shown = pl.Series(shard_files.mask(shards[0])).implode()
@@ -53,7 +53,8 @@ def minhash_index(store: Store, ref: Ref) -> "datasketch.MinHashLSH":
         raise LedgerError(f"{ref} has no signatures. Ingest it with --dedup near.")
     index = datasketch.MinHashLSH(recipe.threshold, PERMUTATIONS, params=recipe.banding)
     for shard in revisions.shards(store, ref):
-        for _, rows in ShardFiles.of(store).read(shard, ["doc_id", "minhash"]):
-            for doc_id, signature in zip(*rows.to_pydict().values(), strict=True):
-                index.insert(doc_id, to_datasketch(signature))
+        for _, rows in ShardFiles.of(store).read(shard, ["doc_id", "text"]):
+            signed = of_texts(Texts.of_arrow(rows["text"].combine_chunks()))
+            for doc_id, signature in zip(rows["doc_id"].to_pylist(), signed, strict=True):
+                index.insert(doc_id, to_datasketch(signature.tobytes()))
     return index

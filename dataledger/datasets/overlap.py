@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from dataledger.text.kernel import Indexes
 @contextmanager
 def comparing(
     store: Store, refs: Sequence[Ref], pin: Pin, execution: Execution
-) -> Iterator[tuple[Executor, Job, Path]]:
+) -> Iterator[tuple[Executor, Job]]:
     shards = [shard for ref in refs for shard in revisions.shards(store, ref)]
     if not shards:
         raise LedgerError(f"{refs[0]} holds no document.")
@@ -32,9 +31,8 @@ def comparing(
     with counting.counting_pass(store, shards, pin, execution, across.__name__) as (
         executor,
         counter,
-        spill,
     ):
-        yield executor, Job(recipe, pin, counter.shard_files, counter.scratch), spill
+        yield executor, Job(recipe, pin, counter.shard_files, counter.scratch)
 
 
 def tokens_at(task: tuple[Job, Shard, Indexes]) -> int:
@@ -57,11 +55,11 @@ def overlap(store: Store, refs: Sequence[Ref], pin: Pin, execution: Execution) -
         np.diag([each["tokens"] or 0 for each in counts]),
         np.diag([each["documents"] for each in counts]),
     )
-    with comparing(store, refs, pin, execution) as (executor, job, spill):
+    with comparing(store, refs, pin, execution) as (executor, job):
         for row, column in itertools.permutations(range(len(refs)), 2):
             own, others = (revisions.shards(store, refs[place]) for place in (row, column))
             if own and others:
-                found = across.duplicates_among(executor, job, spill, own, others)
+                found = across.duplicates_among(executor, job, own, others)
                 tasks = [(job, s, t["row"].to_numpy()) for s, t in zip(own, found, strict=True)]
                 tokens[row, column] = sum(executor.map("count tokens", tokens_at, tasks))
                 documents[row, column] = sum(map(len, found))
@@ -82,8 +80,8 @@ def overlapping(
     if not (others := revisions.shards(store, other)):
         raise LedgerError(f"{other} holds no document.")
     pin = revisions.manifest(store, parent.revision).tokenizer
-    with comparing(store, [parent, other], pin, execution) as (executor, job, spill):
-        found = across.duplicates_among(executor, job, spill, shards, others)
+    with comparing(store, [parent, other], pin, execution) as (executor, job):
+        found = across.duplicates_among(executor, job, shards, others)
     proofs = {shard.sha256: table for shard, table in zip(shards, found, strict=True)}
     rows = {key: table["row"].to_numpy() for key, table in proofs.items()}
     return Drop(rows, "overlap", other.revision, proofs)

@@ -1,7 +1,7 @@
 """Parts: the runs of records that the stages of an ingest hand to one another.
 
-A part has two Arrow files in scratch. `rows` holds its records whole; `keys` holds what deciding
-needs, and no text. A record's `uid` is its part's `first` plus its place in the part.
+A part has three Arrow files in scratch. `rows` holds its records whole, `keys` what names and ranks
+them, and `bands` their band keys. A record's `uid` is its part's `first` plus its place there.
 """
 
 import itertools
@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataledger.engine.executor import grouped
+from dataledger.engine.shuffle import PARTITION, Partition
 from dataledger.model.manifest import Pin, Shard
 from dataledger.recipe import Recipe
 from dataledger.storage.folder import Folder
 from dataledger.store.shards import DOCUMENTS, ShardFiles
+from dataledger.text.kernel import Flags, Indexes
 
 ROWS = pa.schema(
     [
@@ -29,8 +30,11 @@ ROWS = pa.schema(
         ("scores", pa.map_(pa.string(), pa.float64())),
     ]
 )
-_KEYS_A_TASK = 1_000_000
-KEY_COLUMNS = ["doc_id", "source_id", "input", "row", "split", "reason", "words", "details"]
+KEYS = pa.schema(
+    ROWS.field(name)
+    for name in ("doc_id", "source_id", "input", "row", "split", "reason", "words", "details")
+)
+"""`details` hashes the rest of the row, to order exact copies and to enter the revision id."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,8 @@ class Part:
 
     A `pinned` part loses no record. One of the parent's has its `shard` in place of a rows file.
     `cuts_files` hold the rows that account for text that was cut from its documents, or rewritten.
+    `cuts` counts the times that it was staged again. `claims` have the duplicates of its records,
+    and `verdicts` those of its own records that go.
     """
 
     name: str
@@ -71,33 +77,50 @@ class Part:
     pinned: bool = False
     shard: Shard | None = None
     cuts_files: tuple[str, ...] = ()
+    cuts: int = 0
+    claims: tuple[Partition, ...] = ()
+    verdicts: tuple[Partition, ...] = ()
 
     @property
     def rows_file(self) -> str:
-        return f"{self.name}.rows"
+        return f"{self.name}-{self.cuts}.rows"
+
+    @property
+    def keys_file(self) -> str:
+        return f"{self.name}-{self.cuts}.keys"
 
     @property
     def rewrites_file(self) -> str:
         return f"{self.name}.rewrites"
 
     @property
-    def keys_file(self) -> str:
-        return f"{self.name}.keys"
+    def bands_file(self) -> str:
+        return f"{self.shard.key[:32] if self.shard else self.name}.bands"
+
+    def holds(self, uids: Indexes) -> Flags:
+        return (uids >= self.first) & (uids < self.first + self.rows)
 
 
-def band_column(band: int) -> str:
-    return f"band{band}"
+class Homes:
+    """Sends rows to the parts that have their records: a partition is a part's place."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._firsts = np.array([part.first for part in parts])
+
+    def __len__(self) -> int:
+        return len(self._firsts)
+
+    def of(self, uids: Indexes) -> Indexes:
+        return self._firsts.searchsorted(uids, "right") - 1
+
+    def bound(self, rows: pa.Table, column: str = "uid") -> pa.Table:
+        return rows.append_column(PARTITION, [self.of(rows[column].to_numpy())])
 
 
-def keys_schema(recipe: Recipe) -> pa.Schema:
-    """`details` hashes the rest of the row, to order exact copies and to enter the revision id."""
-    bands = range(recipe.banding[0] if recipe.dedup == "near" else 0)
-    return pa.schema(
-        [
-            *(ROWS.field(name) for name in KEY_COLUMNS),
-            *((band_column(band), pa.uint64()) for band in bands),
-        ]
-    )
+def at_home(parts: Sequence[Part], shuffled: Iterable[Partition]) -> list[Partition | None]:
+    """What was sent to each part."""
+    found = {partition.number: partition for partition in shuffled}
+    return [found.get(place) for place in range(len(parts))]
 
 
 def placed(part: Part, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -122,27 +145,10 @@ def numbered(parts: Iterable[Part]) -> list[Part]:
     return [replace(part, first=first) for part, first in zip(held, firsts, strict=False)]
 
 
-def key_groups(parts: Sequence[Part], workers: int) -> list[list[Part]]:
-    """Parts in groups that make tasks of a fair size, when only their keys are read."""
-    records = sum(part.rows for part in parts)
-    return grouped(parts, lambda part: part.rows, min(records / workers, _KEYS_A_TASK))
-
-
-def records_of(job: Job, parts: Sequence[Part]) -> Iterator[pa.Table]:
-    """The rows of the key tables' `records`."""
-    for part in parts:
-        for table in placed(part, job.scratch.batches(part.keys_file, KEY_COLUMNS)):
-            inherited = np.full(len(table), part.pinned)
-            yield table.drop_columns(["input", "row"]).append_column("inherited", [inherited])
+def keys_of(job: Job, part: Part) -> Iterator[pa.Table]:
+    return placed(part, job.scratch.batches(part.keys_file))
 
 
 def of_shards(shards: Iterable[Shard]) -> list[Part]:
     """Shards as parts that are read where they lie."""
     return numbered(Part(s.key[:32], s.rows, s.text_bytes, shard=s) for s in shards)
-
-
-def inherited_records(shard_files: ShardFiles, shards: Iterable[Shard]) -> Iterator[pa.Table]:
-    """Rows of the key tables' `records` for shards that a revision takes over as they are."""
-    for shard in shards:
-        for _, table in shard_files.read(shard, ["doc_id", "source_id", "split"]):
-            yield table.append_column("inherited", pa.repeat(True, len(table)))

@@ -11,12 +11,12 @@ from dataledger.datasets import counting
 from dataledger.datasets.blocklist import ledger_blocklist
 from dataledger.datasets.chains import as_documents, named_by_id, share_chain, stepped
 from dataledger.datasets.commit import commit_revision, manifest_of
-from dataledger.datasets.dedup.decide import decide
-from dataledger.datasets.dedup.keys import KeyTables, key_tables
+from dataledger.datasets.dedup.decide import Decided, decide
 from dataledger.datasets.derive import child_lineage, renamed
+from dataledger.datasets.identity import inherited_records, records_of
 from dataledger.datasets.ingest.measure import Measured, doc_ids_of, rewrites_files, staged, staging
 from dataledger.datasets.inheritance import inherit
-from dataledger.datasets.parts import ROWS, Job, Part, inherited_records, of_shards, records_of
+from dataledger.datasets.parts import ROWS, Job, Part, of_shards
 from dataledger.datasets.score_tables import Columns, SharedScores, as_maps
 from dataledger.datasets.spans.cutting import cut_spans
 from dataledger.datasets.spans.repeats import Search, generations
@@ -28,7 +28,7 @@ from dataledger.model.constants import SPAN_WINDOW
 from dataledger.model.manifest import Derivation, Ref
 from dataledger.recipe import Recipe
 from dataledger.steps.chain import Chain, with_counts
-from dataledger.store import revisions
+from dataledger.store import band_index, revisions
 from dataledger.store.root import Store
 from dataledger.store.shards import DOCUMENTS, conformed
 
@@ -36,9 +36,7 @@ from dataledger.store.shards import DOCUMENTS, conformed
 def restaged_rows(job: Job, rows: pa.Table, scores: Columns, found: Counter[str]) -> Measured:
     """A shard's rows with their `tokens`, after the job's chain if it has one. Splits stay."""
     if not job.chain:
-        return Measured(
-            conformed(rows.append_column("scores", as_maps(scores, len(rows))), ROWS), None
-        )
+        return Measured(conformed(rows.append_column("scores", as_maps(scores, len(rows))), ROWS))
     documents = as_documents(rows, found)
     place = partial(named_by_id, documents.labels["source_id"])
     done = stepped(job, documents, rows["tokens"].to_numpy(), scores, place)
@@ -58,22 +56,18 @@ def _stage(task: tuple[Job, Part, SharedScores]) -> tuple[Part, Counter[str]]:
     return replace(part, shard=None, cuts_files=rewrites_files(job, part)), found
 
 
-def _decided(
-    store: Store, parent: Ref, executor: Executor, job: Job, parts: list[Part], keys: KeyTables
-) -> list[Part]:
-    """Fill the key tables. Rewritten texts may now be duplicates, or leak a shared held-out set."""
+def _decided(store: Store, parent: Ref, executor: Executor, job: Job, parts: list[Part]) -> Decided:
+    """Rewritten texts may now be duplicates, or leak a shared held-out set."""
     if not job.chain:
         ages = generations(revisions.lineage(store, parent.revision))
-        return cut_spans(executor, Search(job, SPAN_WINDOW, ages), parts, keys)
+        return cut_spans(executor, Search(job, SPAN_WINDOW, ages), Decided(parts))
     if not job.chain.rewrites:
-        keys.load("records", records_of(job, parts))
-        return parts
+        return Decided(parts)
     if job.recipe.holdout:
         from dataledger.datasets.holdout import without_leaks
 
         parts = without_leaks(store, parent, executor, job, parts)
-    decide(executor, job, parts, keys)
-    return parts
+    return decide(executor, job, parts)
 
 
 def rederive(store: Store, parent: Ref, name: str, chain: Chain, execution: Execution) -> Ref:
@@ -83,11 +77,8 @@ def rederive(store: Store, parent: Ref, name: str, chain: Chain, execution: Exec
     if not (shards := [shard for shard in every if shard not in spared]):
         raise LedgerError(f"{parent} has no train document.")
     derivation = Derivation(steps=chain.identity) if chain else Derivation(spans=SPAN_WINDOW)
-    with counting.counting_pass(store, shards, pin, execution, __name__) as (
-        executor,
-        counter,
-        spill,
-    ):
+    keeps_texts = bool(chain) and not chain.has("rewrite")
+    with counting.counting_pass(store, shards, pin, execution, __name__) as (executor, counter):
         folder = counter.scratch
         job = Job(
             Recipe.of(before.recipe),
@@ -101,26 +92,24 @@ def rederive(store: Store, parent: Ref, name: str, chain: Chain, execution: Exec
         done = executor.map(
             "read shards", _stage, [(job, part, scores) for part in of_shards(shards)]
         )
-        with key_tables(spill, execution) as keys:
-            parts = _decided(store, parent, executor, job, [part for part, _ in done], keys)
-            keys.load("records", inherited_records(job.shard_files, spared))
-            child = child_lineage(before, derivation, keys)
-            if child.content_digest == before.content_digest and not chain:
-                return renamed(store, parent, name)
-            if chain.has("rewrite"):
-                clusters = msgspec.structs.replace(
-                    child.deduplication, clusters=keys.largest_clusters()
-                )
-                child = msgspec.structs.replace(child, deduplication=clusters)
-            written = write(executor, job, parts, keys)
+        decided = _decided(store, parent, executor, job, [part for part, _ in done])
+        records = records_of(job, decided.parts) + inherited_records(job.shard_files, spared)
+        child = child_lineage(executor, folder, before, derivation, records)
+        if child.content_digest == before.content_digest and not chain:
+            return renamed(store, parent, name)
+        if chain.has("rewrite"):
+            clusters = msgspec.structs.replace(child.deduplication, clusters=decided.clusters)
+            child = msgspec.structs.replace(child, deduplication=clusters)
+        written = write(executor, job, decided.parts)
         tally = counting.tally_of(executor, store, counter, parent, spared)
         written = merged([Written(spared, tally), written])
         steps = with_counts(chain.records, sum((found for _, found in done), Counter[str]()))
-        manifest = manifest_of(msgspec.structs.replace(child, steps=steps), written, pin)
+        index = band_index.carried(before, written.shards) if keeps_texts else None
+        manifest = manifest_of(msgspec.structs.replace(child, steps=steps), written, pin, index)
         if not manifest.documents:
             raise LedgerError(f"No document of {parent} would be left, so no revision was made.")
         commit_revision(store, name, manifest, written, folder)
     made = Ref(child.revision, name)
-    if chain and not chain.has("rewrite"):
+    if keeps_texts:
         inherit(store, parent, made, execution)
     return made

@@ -93,10 +93,12 @@ class SharedScores:
     names: list[str]
 
     @classmethod
-    def of(cls, store: Store, revision: str, folder: Folder) -> "SharedScores":
+    def of(
+        cls, store: Store, revision: str, folder: Folder, only: Sequence[str] = ()
+    ) -> "SharedScores":
         from dataledger.query import session
 
-        if names := list(score_events(store, revision)):
+        if names := list(only or score_events(store, revision)):
             with session(store) as sql:
                 for shard, rows in by_shard(sql, revision, names):
                     folder.write_table(f"{shard}.earlier", rows)

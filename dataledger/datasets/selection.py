@@ -8,23 +8,23 @@ from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh3_64_intdigest
 
 from dataledger.datasets import counting
-from dataledger.datasets.counting import ShardCounter
-from dataledger.datasets.derive import Drop, Selection, ShardRows, all_rows, write_child
-from dataledger.datasets.score_tables import by_shard, dense
+from dataledger.datasets.budget import Order, past_budget, weigh
+from dataledger.datasets.derive import Drop, Selection, ShardRows, StoredRows, all_rows, write_child
+from dataledger.datasets.score_tables import SharedScores
 from dataledger.engine.start import started
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.model.manifest import Derivation, Pin, Ref, Shard
 from dataledger.query import Session
+from dataledger.storage.folder import Folder
 from dataledger.store import revisions, sql_files, tokenizers
 from dataledger.store.revisions import score_events
 from dataledger.store.root import Store
+from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
-from dataledger.text.batch import offsets_of
-from dataledger.text.kernel import Floats, Hashes, Indexes
+from dataledger.text.kernel import Hashes, Indexes
 
 log = logging.getLogger(__name__)
 
@@ -52,24 +52,11 @@ class SelectionSpec:
         return bool(self.where or self.tokens or self.holdout or self.minus)
 
 
-def weigh(task: tuple[ShardCounter, Shard, int]) -> tuple[Hashes, Indexes]:
-    """Each document's place in the one order that a seed's subsets share, and its tokens."""
-    counter, shard, seed = task
-    keys, tokens = [], []
-    for _, rows in counter.read(shard, ["doc_id"]):
-        keys += [
-            xxh3_64_intdigest(doc_id.encode(), seed) if seed else int(doc_id[:16], 16)
-            for doc_id in rows["doc_id"].to_pylist()
-        ]
-        tokens.append(rows["tokens"].to_numpy())
-    return np.array(keys, np.uint64), np.concatenate(tokens)
-
-
 def weighed(
     store: Store, shards: Sequence[Shard], pin: Pin, seed: int, execution: Execution
 ) -> list[tuple[Hashes, Indexes]]:
     module = counting.unless_counted(__name__, shards, pin)
-    with counting.counting_pass(store, shards, pin, execution, module) as (executor, counter, _):
+    with counting.counting_pass(store, shards, pin, execution, module) as (executor, counter):
         return executor.map("count tokens", weigh, [(counter, shard, seed) for shard in shards])
 
 
@@ -108,61 +95,44 @@ def failing(
     return {PurePosixPath(file).stem: np.sort(rows.values.to_numpy()) for file, rows in pairs}
 
 
-def _ranks(store: Store, sql: Session, ref: Ref, top: str, shards: Sequence[Shard]) -> Floats:
-    """Lower is better, and a document with no score is last."""
+def _order(store: Store, ref: Ref, spec: SelectionSpec, folder: Folder) -> Order:
+    if not spec.top:
+        return Order(spec.seed)
     known = score_events(store, ref.revision)
-    name, sign = (top[1:], 1) if top.startswith("-") and top not in known else (top, -1)
-    if name not in known:
+    lowest_first = spec.top.startswith("-") and spec.top not in known
+    if (name := spec.top[1:] if lowest_first else spec.top) not in known:
         raise LedgerError(f"{ref} has no score {name!r}. It has: {', '.join(known) or 'none'}.")
-    stored = dict(by_shard(sql, ref.revision, [name]))
-    values = np.concatenate([dense(stored.get(s.sha256), [name], s.rows)[name] for s in shards])
-    if unscored := np.isnan(values).sum():
-        log.warning("%d train documents have no %s, and come last.", unscored, name)
-    return sign * values
+    return Order(spec.seed, SharedScores.of(store, ref.revision, folder, [name]), lowest_first)
 
 
 def _past_budget(
     store: Store,
-    sql: Session,
     ref: Ref,
     pin: Pin,
     spec: SelectionSpec,
     gone: ShardRows,
+    folder: Folder,
     execution: Execution,
-) -> ShardRows:
-    """The train rows from the first, in the order asked for, that would pass the budget."""
+) -> dict[str, StoredRows]:
     if not (shards := revisions.shards(store, ref.of("train"))):
         raise LedgerError(f"{ref} has no train document.")
-    found, most = weighed(store, shards, pin, spec.seed, execution), spec.tokens or 0
-    for shard, (_, counts) in zip(shards, found, strict=True):
-        counts[gone.get(shard.sha256, [])] = 0
-    keys, tokens = map(np.concatenate, zip(*found, strict=True))
-    order = np.lexsort([keys, *([_ranks(store, sql, ref, spec.top, shards)] if spec.top else [])])
-    totals = np.cumsum(tokens[order])
-    if totals[-1] < most:
-        raise LedgerError(f"There are only {totals[-1]:,} train tokens to take {most:,} from.")
-    if (taken := int(totals.searchsorted(most, "right"))) == len(keys):
-        return {}
-    while taken and keys[order[taken - 1]] == keys[order[taken]]:  # Copies of a text go together.
-        taken -= 1
-    if not taken or not totals[taken - 1]:
-        raise LedgerError(f"The first document alone has more than {most:,} tokens. Ask for more.")
-    past, starts = np.sort(order[taken:]), offsets_of([shard.rows for shard in shards])
-    pieces = np.split(past, past.searchsorted(starts[1:-1]))
-    return {s.sha256: rows - start for s, rows, start in zip(shards, pieces, starts, strict=False)}
+    order, module = _order(store, ref, spec, folder), counting.unless_counted(__name__, shards, pin)
+    with counting.counting_pass(store, shards, pin, execution, module) as (executor, counter):
+        return past_budget(executor, counter, folder, shards, order, spec.tokens or 0, gone)
 
 
 def _for_holdout(store: Store, parent: Ref, holdout: Ref, execution: Execution) -> list[Drop]:
     """The parent's own held-out documents go: they were never meant to be trained on."""
-    from dataledger.audit.search import shard_readers
+    from dataledger.audit.search import corpus_of
     from dataledger.datasets.holdout import DETAIL, REASON, leaking_rows
 
     before, other = (revisions.manifest(store, ref.revision) for ref in (parent, holdout))
     shared = {shard.sha256 for shard in other.held_out_shards}
     own = {s.sha256: np.arange(s.rows) for s in before.held_out_shards if s.sha256 not in shared}
     train = revisions.shards(store, parent.of("train"))
-    with started(execution, sum(shard.text_bytes for shard in train)) as executor:
-        leaking = leaking_rows(store, holdout, executor, shard_readers(ShardFiles.of(store), train))
+    corpus = corpus_of(shard_files := ShardFiles.of(store, before.shards[0].location), train)
+    with scratch(store, shard_files) as folder, started(execution, corpus.text_bytes) as executor:
+        leaking = leaking_rows(store, holdout, executor, folder, corpus)
     return [Drop(own, "derived", "its split gave way to --holdout"), Drop(leaking, REASON, DETAIL)]
 
 
@@ -199,7 +169,8 @@ def derive(
         derivation |= {"tokens": spec.tokens, "tokenizer_revision": pin.revision}
         derivation |= {"seed": spec.seed} if spec.seed else {}
         derivation |= {"top": spec.top} if spec.top else {}
-        gone = all_rows(drops)
-        past = _past_budget(store, sql, parent, pin, spec, gone, execution)
-        drops.append(Drop(past, "derived", detail))
-    return write_child(store, parent, name, Selection(drops, derivation, holdout), execution)
+    with scratch(store, ShardFiles.of(store, shards[0].location)) as folder:
+        if spec.tokens:
+            past = _past_budget(store, parent, pin, spec, all_rows(drops), folder, execution)
+            drops.append(Drop({}, "derived", detail, stored=past))
+        return write_child(store, parent, name, Selection(drops, derivation, holdout), execution)

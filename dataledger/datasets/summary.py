@@ -1,6 +1,5 @@
 """What a person wants to know of a revision, and of one document in it."""
 
-import json
 import re
 from collections import Counter
 
@@ -58,7 +57,7 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         clusters=manifest.deduplication.clusters,
         depleted_sources=sql.ask("summary.depleted", **key),
         composition=composition,
-        manifest=json.loads(store.get(revisions.manifest_file(store, ref.revision))),
+        manifest=store.manifests.whole(revisions.manifest_file(store, ref.revision)),
         recipe_file=render(store, ref),
         coverage=coverage(store, sql, lineages),
         personal_data=personal_data(lineages),
@@ -66,6 +65,7 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),
         steps=step_rows(manifest),
         split_audits=_split_audits(store, manifest),
+        profile=revisions.profile(store, ref.revision),
     )
 
 

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataledger.datasets.counting import TALLY, Tally
-from dataledger.datasets.dedup.keys import KeyTables
-from dataledger.datasets.dedup.verdicts import hand_out, judged_rows
+from dataledger.datasets.dedup.verdicts import judged_rows
 from dataledger.datasets.parts import Job, Part, placed
 from dataledger.datasets.score_tables import score_rows
 from dataledger.engine.executor import Executor, grouped
@@ -20,6 +19,7 @@ from dataledger.text.kernel import Flags
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 32 << 20, 1 << 30
 _AIM_SHARDS = 1024
+_MOST_ROWS = 1_000_000
 
 
 class Written(NamedTuple):
@@ -76,7 +76,7 @@ def _write(task: tuple[Job, list[Part]]) -> Written:
     scores: list[pa.Table] = []
 
     def tables() -> Iterator[pa.Table]:
-        for rows in judged_rows(job, parts):
+        for rows in (rows for part in parts for rows in judged_rows(job, part)):
             if rows["scores"].null_count < len(rows):
                 kept = rows.select(["doc_id", "source_id", "scores"]).filter(
                     rows["reason"].is_null()
@@ -95,9 +95,10 @@ def _write(task: tuple[Job, list[Part]]) -> Written:
     return written._replace(score_files=(name,))
 
 
-def write(executor: Executor, job: Job, parts: Sequence[Part], keys: KeyTables) -> Written:
-    """Shards grow with the corpus, from 32 MiB of text to 1 GiB."""
+def write(executor: Executor, job: Job, parts: Sequence[Part]) -> Written:
+    """Shards grow with the corpus, from 32 MiB of text to 1 GiB or about a million records."""
     size = sum(part.text_bytes for part in parts) / _AIM_SHARDS
-    groups = grouped(parts, lambda p: p.text_bytes, min(max(size, _SMALLEST_SHARD), _LARGEST_SHARD))
-    hand_out(job, groups, keys)
-    return merged(executor.map("write shards", _write, [(job, group) for group in groups]))
+    size = min(max(size, _SMALLEST_SHARD), _LARGEST_SHARD)
+    groups = grouped(parts, lambda part: max(part.text_bytes / size, part.rows / _MOST_ROWS), 1)
+    sizes = [sum(part.text_bytes for part in group) for group in groups]
+    return merged(executor.map("write shards", _write, [(job, group) for group in groups], sizes))

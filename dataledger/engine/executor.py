@@ -1,23 +1,47 @@
 """The engine's two operations, map and shuffle. Subclasses say where the tasks run."""
 
+import enum
+import itertools
 import logging
+import math
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from logging.handlers import BufferingHandler
-from typing import Generic, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-import pyarrow as pa
-
-from dataledger.engine.shuffle import Partition, partitions_of, write_file
-from dataledger.execution import Execution
+from dataledger.engine import shuffle
+from dataledger.engine.shuffle import Partition, Shuffled, Writer
+from dataledger.engine.usage import Spent, Usage, metered
+from dataledger.execution import ByteCount, Execution
+from dataledger.model.profile import StageCost
 from dataledger.storage.folder import Folder
 
 T = TypeVar("T")
 R = TypeVar("R")
-TaskResult = tuple[R, list[str]]
-"""A task's result, and the warnings that it gave."""
 log = logging.getLogger(__name__)
+SHUFFLES = "shuffles"
+"""The folder of a job's scratch that holds them. No later attempt reads what is there."""
+_WRITERS_A_WORKER = 2
+_POLL_SECONDS = 0.1
+
+
+class Pause(enum.Enum):
+    NOT_YET = enum.auto()
+    """Stands among a flow's tasks where there is none now, but may be once others have run."""
+
+
+Tasks = Iterable[T | Literal[Pause.NOT_YET]]
+
+
+class Outcome(NamedTuple, Generic[R]):
+    """A task's result. From another process, it brings its warnings and its cost home."""
+
+    result: R
+    warnings: Sequence[str] = ()
+    usage: Usage | None = None
 
 
 def grouped(items: Iterable[T], weight: Callable[[T], float], most: float) -> list[list[T]]:
@@ -33,12 +57,20 @@ def grouped(items: Iterable[T], weight: Callable[[T], float], most: float) -> li
     return groups
 
 
-def call(function: Callable[[T], R], task: T) -> TaskResult[R]:
-    """Run a task in a worker, and bring its warnings home with the result."""
+def divided(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    """Consecutive items, in at most so many groups of about one length."""
+    count = min(most, len(items))
+    return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
+
+
+def call(function: Callable[[T], R], task: T) -> Outcome[R]:
+    """Run a task in a worker process."""
     logger, held = logging.getLogger("dataledger"), BufferingHandler(1000)
     logger.addHandler(held)
     try:
-        return function(task), [record.getMessage() for record in held.buffer]
+        with metered() as usage:
+            result = function(task)
+        return Outcome(result, [record.getMessage() for record in held.buffer], usage)
     finally:
         logger.removeHandler(held)
 
@@ -51,55 +83,155 @@ class Shared(Generic[T]):
 
 
 class Executor:
-    """Runs tasks in this process, and times each stage."""
+    """Runs tasks in this process, and measures each stage."""
 
     def __init__(self, execution: Execution, workers: int = 1) -> None:
         self.execution, self.workers = execution, workers
-        self.seconds: dict[str, float] = {}
+        self._spent: dict[str, Spent] = {}
+
+    @property
+    def costs(self) -> list[StageCost]:
+        return [spent.cost(name) for name, spent in self._spent.items()]
 
     @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        self._report(name, 0, 1)
+    def stage(self, name: str, total: float = 1) -> Iterator[None]:
+        self.report(name, 0, total)
+        spent = self._spent.setdefault(name, Spent(0, Usage(), Usage()))
         start = time.perf_counter()
-        yield
-        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
-        self._report(name, 1, 1)
+        with metered() as usage:
+            yield
+        spent.seconds += time.perf_counter() - start
+        spent.driver.add(usage)
+        self.report(name, total, total)
 
     def share(self, value: T) -> Shared[T]:
         return Shared(lambda: value)
 
-    def _report(self, name: str, done: float, total: float) -> None:
+    def report(self, name: str, done: float, total: float) -> None:
         if self.execution.progress:
             self.execution.progress(name, done, total)
 
-    def _run(
-        self, function: Callable[[T], R], tasks: Sequence[T]
-    ) -> Iterator[tuple[int, TaskResult[R]]]:
-        """Each task's number and outcome, as it ends."""
-        return enumerate((function(task), []) for task in tasks)
+    def partitions(self, size: float) -> int:
+        """How many there must be for each task to hold its share of `size` bytes."""
+        fitting = math.ceil(size / self.execution.task_memory)
+        return math.ceil(max(fitting, 1) / self.workers) * self.workers
 
-    def map(self, name: str, function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
-        """The result of each task, in order. A task must be safe to run twice."""
-        results: dict[int, R] = {}
+    def _run(self, function: Callable[[T], R], tasks: Tasks[T]) -> Iterator[tuple[int, Outcome[R]]]:
+        """Each task's number and outcome, as it ends."""
+        return enumerate(Outcome(function(task)) for task in tasks if task is not Pause.NOT_YET)
+
+    def flow(
+        self, name: str, function: Callable[[T], R], tasks: Tasks[T]
+    ) -> Iterator[tuple[int, R]]:
+        """Within a stage: each task's number and result, as it ends.
+
+        A task is drawn only when a worker is about to be free, so it may depend on earlier results.
+        """
         said: set[str] = set()
-        with self.stage(name):
-            for index, (result, warnings) in self._run(function, tasks):
-                results[index] = result
-                for warning in (warning for warning in warnings if warning not in said):
-                    log.warning("%s", warning)
-                    said.add(warning)
-                self._report(name, len(results), len(tasks))
-        return [results[index] for index in range(len(tasks))]
+        for number, outcome in self._run(function, tasks):
+            for warning in (warning for warning in outcome.warnings if warning not in said):
+                log.warning("%s", warning)
+                said.add(warning)
+            if outcome.usage:
+                self._spent[name].workers.add(outcome.usage)
+            yield number, outcome.result
+
+    def map(
+        self,
+        name: str,
+        function: Callable[[T], R],
+        tasks: Sequence[T],
+        sizes: Sequence[int] | None = None,
+    ) -> list[R]:
+        """The result of each task, in order. A task must be safe to run twice.
+
+        Given each task's size, progress goes by bytes.
+        """
+        results: dict[int, R] = {}
+        done, total = 0, ByteCount(sum(sizes)) if sizes else len(tasks)
+        with self.stage(name, total or 1):
+            for number, result in self.flow(name, function, tasks):
+                results[number] = result
+                done += sizes[number] if sizes else 1
+                self.report(name, done, total)
+        return [results[number] for number in range(len(tasks))]
 
     def shuffle(
         self,
         name: str,
-        produce: Callable[[T], Iterable[pa.Table]],
+        produce: Callable[[T], Iterable[Any]],
         tasks: Sequence[T],
+        scratch: Folder,
+        partitions: int,
+    ) -> Shuffled[Any]:
+        """Regroup the rows that the tasks produce by their PARTITION column, under `partitions`.
+
+        Whatever else a task yields comes back among the `notes`. The files of one level number a
+        few times the workers, so those that are opened grow only with the partitions.
+        """
+        home, span = scratch / SHUFFLES / uuid.uuid4().hex, 1
+        while span * shuffle.FAN_OUT < partitions:
+            span *= shuffle.FAN_OUT
+        most = _WRITERS_A_WORKER * self.workers
+        buckets, notes = self._level(name, produce, divided(tasks, most), home / str(span), span)
+        while span > 1:
+            before, span = home / str(span), span // shuffle.FAN_OUT
+            shares = [
+                [replace(bucket, pieces=tuple(some))]
+                for bucket in buckets
+                for some in divided(bucket.pieces, math.ceil(most / len(buckets)))
+            ]
+            buckets, _ = self._level(name, shuffle.passed_on, shares, home / str(span), span)
+            before.clear()
+        return Shuffled(home, buckets, notes)
+
+    def _level(
+        self,
+        name: str,
+        produce: Callable[[T], Iterable[Any]],
+        shares: Sequence[Sequence[T]],
         folder: Folder,
-    ) -> list[Partition]:
-        """Regroup the rows that the tasks produce by their PARTITION column, in `folder`."""
-        names = [f"{name.replace(' ', '-')}-{number}" for number in range(len(tasks))]
-        writes = [(produce, task, folder, file) for task, file in zip(tasks, names, strict=True)]
-        indexes = self.map(name, write_file, writes)
-        return partitions_of(folder, dict(zip(names, indexes, strict=True)))
+        span: int,
+    ) -> tuple[list[Partition], list[Any]]:
+        writers = [Writer(produce, tasks, folder, str(n), span) for n, tasks in enumerate(shares)]
+        files = self.map(name, shuffle.write_file, writers)
+        return shuffle.buckets_of(folder, files), [note for file in files for note in file.notes]
+
+
+class Parallel(Executor):
+    """Keeps `queued` tasks with its workers. Subclasses start a task, and wait for one."""
+
+    def __init__(self, execution: Execution, workers: int, queued: int) -> None:
+        super().__init__(execution, workers)
+        self._queued = queued
+
+    def _start(self, function: Callable[[T], R], task: T) -> Any:
+        """A handle on the task."""
+        raise NotImplementedError
+
+    def _ended(self, handles: list[Any], seconds: float | None) -> Iterable[tuple[Any, Any]]:
+        """The handle and the Outcome of those that have ended, once one has or the time is up."""
+        raise NotImplementedError
+
+    def _cancel(self, handle: Any) -> None:
+        raise NotImplementedError
+
+    def _run(self, function: Callable[[T], R], tasks: Tasks[T]) -> Iterator[tuple[int, Outcome[R]]]:
+        waiting, numbers, running = iter(tasks), itertools.count(), dict[Any, int]()
+        try:
+            while True:
+                is_paused = False
+                for task in itertools.islice(waiting, self._queued - len(running)):
+                    if task is Pause.NOT_YET:
+                        is_paused = True
+                        break
+                    running[self._start(function, task)] = next(numbers)
+                if not running and not is_paused:
+                    return
+                for handle, outcome in self._ended(
+                    [*running], _POLL_SECONDS if is_paused else None
+                ):
+                    yield running.pop(handle), outcome
+        finally:
+            for handle in running:
+                self._cancel(handle)

@@ -1,15 +1,14 @@
 """Runs a stage's tasks on a Ray cluster. Tasks and results name files; they hold no corpus."""
 
-import itertools
 import logging
 import os
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any
 
-from dataledger.engine.executor import Executor, R, Shared, T, TaskResult, call
+from dataledger.engine.executor import Executor, Outcome, Parallel, R, Shared, T, Tasks, call
 from dataledger.errors import LedgerError
 from dataledger.execution import ENVIRONMENT, Execution
 
@@ -17,13 +16,13 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 try:
     import ray
 except ImportError:
-    raise LedgerError("--engine ray needs the ray extra: pip install ray") from None
+    raise LedgerError("This --engine needs the ray extra: pip install ray") from None
 
 _RETRIES = 5
 _QUEUED_A_WORKER = 4
 
 
-def _attempt(function: Callable[[T], R], task: T) -> TaskResult[R] | Exception:
+def _attempt(function: Callable[[T], R], task: T) -> Outcome[R] | Exception:
     """A user's error comes back as it is; raised, Ray would wrap it in a traceback."""
     try:
         return call(function, task)
@@ -42,52 +41,70 @@ def _fetched(reference: Any) -> Any:
     return pickle.loads(ray.get(reference))
 
 
-class _Cluster(Executor):
+class _Cluster(Parallel):
+    def __init__(self, execution: Execution, cores: int) -> None:
+        queued = execution.workers or cores * _QUEUED_A_WORKER
+        super().__init__(execution, execution.workers or cores, queued)
+        self._remote: Any = ray.remote(max_retries=_RETRIES)(_attempt)
+
     def share(self, value: T) -> Shared[T]:
         return Shared(partial(_fetched, ray.put(pickle.dumps(value))))
 
-    def _run(
-        self, function: Callable[[T], R], tasks: Sequence[T]
-    ) -> Iterator[tuple[int, TaskResult[R]]]:
-        remote: Any = ray.remote(max_retries=_RETRIES)(_attempt)
-        waiting, running = enumerate(tasks), dict[Any, int]()
-        most = self.workers * (1 if self.execution.workers else _QUEUED_A_WORKER)
+    def _start(self, function: Callable[[T], R], task: T) -> Any:
+        return self._remote.remote(function, task)
+
+    def _ended(self, handles: list[Any], seconds: float | None) -> Iterator[tuple[Any, Any]]:
+        for done in ray.wait(handles, timeout=seconds)[0] if handles else ():
+            if isinstance(outcome := ray.get(done), Exception):
+                raise outcome
+            yield done, outcome
+
+    def _cancel(self, handle: Any) -> None:
+        ray.cancel(handle, force=True)
+
+    def _run(self, function: Callable[[T], R], tasks: Tasks[T]) -> Iterator[tuple[int, Outcome[R]]]:
         try:
-            while True:
-                for number, task in itertools.islice(waiting, most - len(running)):
-                    running[remote.remote(function, task)] = number
-                if not running:
-                    return
-                [done], _ = ray.wait(list(running))
-                if isinstance(outcome := ray.get(done), Exception):
-                    raise outcome
-                yield running.pop(done), outcome
+            yield from super()._run(function, tasks)
         except ray.exceptions.RayError as error:
             cause = str(error).strip().split("\n")[-1]
             raise LedgerError(
                 f"A Ray task failed ({cause}). The ledger is unchanged. Check that every node has "
                 "this version of dataledger, and run the command again."
             ) from None
-        finally:
-            for reference in running:
-                ray.cancel(reference, force=True)
+
+
+def _start(**settings: Any) -> Any:
+    try:
+        return ray.init(
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            runtime_env={"env_vars": ENVIRONMENT},
+            **settings,
+        )
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise LedgerError(f"Cannot reach Ray ({error}). Check $RAY_ADDRESS.") from None
+
+
+def start_head() -> str:
+    """A new cluster with no worker yet. Returns its address."""
+    if ray.is_initialized():
+        raise LedgerError("This program has a Ray session already. Use --engine ray with it.")
+    head = _start(address="local", num_cpus=0, num_gpus=0, include_dashboard=False)
+    return str(head.address_info["gcs_address"])
+
+
+def working_nodes() -> int:
+    return sum(node["Alive"] and "CPU" in node["Resources"] for node in ray.nodes())
 
 
 @contextmanager
 def connected(execution: Execution) -> Iterator[Executor]:
     """The caller's own Ray session; else $RAY_ADDRESS, a cluster running here, or a new one."""
     if ours := not ray.is_initialized():
-        try:
-            ray.init(
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-                runtime_env={"env_vars": ENVIRONMENT},
-            )
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            raise LedgerError(f"Cannot reach Ray ({error}). Check $RAY_ADDRESS.") from None
+        _start()
     try:
         cores = int(ray.cluster_resources().get("CPU", 1))
-        yield _Cluster(execution, execution.workers or cores)
+        yield _Cluster(execution, cores)
     finally:
         if ours:
             ray.shutdown()

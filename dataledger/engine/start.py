@@ -7,15 +7,16 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.abc import MetaPathFinder
+from typing import Any
 
 import pyarrow as pa
 
-from dataledger.engine.executor import Executor, R, T, TaskResult, call
+from dataledger.engine.executor import Executor, Outcome, Parallel, R, T, Tasks, call
 from dataledger.errors import LedgerError
 from dataledger.execution import ENVIRONMENT, OWN_PROCESS, Execution, tune_process
 
@@ -59,18 +60,26 @@ def _start_worker(driver: int, module: str) -> None:
     gc.freeze()
 
 
-class _Pooled(Executor):
+class _Pooled(Parallel):
     def __init__(self, execution: Execution, pool: futures.Executor) -> None:
-        super().__init__(execution, execution.processes)
+        super().__init__(execution, execution.processes, queued=2 * execution.processes)
         self._pool = pool
 
-    def _run(
-        self, function: Callable[[T], R], tasks: Sequence[T]
-    ) -> Iterator[tuple[int, TaskResult[R]]]:
+    def _start(self, function: Callable[[T], R], task: T) -> futures.Future[Outcome[R]]:
+        if isinstance(self._pool, ThreadPoolExecutor):
+            return self._pool.submit(lambda: Outcome(function(task)))
+        return self._pool.submit(call, function, task)
+
+    def _ended(self, handles: list[Any], seconds: float | None) -> Iterable[tuple[Any, Any]]:
+        done, _ = futures.wait(handles, seconds, futures.FIRST_COMPLETED)
+        return [(future, future.result()) for future in done]
+
+    def _cancel(self, handle: Any) -> None:
+        """Shutting the pool down does."""
+
+    def _run(self, function: Callable[[T], R], tasks: Tasks[T]) -> Iterator[tuple[int, Outcome[R]]]:
         try:
-            numbers = {self._pool.submit(call, function, task): i for i, task in enumerate(tasks)}
-            for future in as_completed(numbers):
-                yield numbers[future], future.result()
+            yield from super()._run(function, tasks)
         except BrokenExecutor:
             raise LedgerError(
                 "A worker process was killed, perhaps for lack of memory. The ledger is unchanged. "
@@ -85,7 +94,11 @@ def started(execution: Execution, size: float, module: str | None = None) -> Ite
     With no module they are threads, which suits short tasks that stay in Arrow and the kernels.
     """
     _spare_pandas()
-    if execution.engine == "ray":
+    if execution.engine == "slurm":
+        from dataledger.engine.slurm import start_cluster
+
+        start_cluster()
+    if execution.engine != "local":
         from dataledger.engine.ray_cluster import connected
 
         with connected(execution) as cluster:

@@ -119,6 +119,7 @@ class Base:
     @public
     def connect(self) -> "duckdb.DuckDBPyConnection":
         """A read-only DuckDB connection to the ledger as it is now, for `.df()` and the like."""
-        from dataledger.store.catalogue import generations
+        from dataledger.store.catalogue import generations, signing
 
-        return generations.connect(self._store)
+        signing.allow(db := generations.connect(self._store))
+        return db

@@ -31,11 +31,15 @@ class _Event(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class RevisionEvent(_Event, frozen=True, tag="revision"):
-    """`job` hashes what was asked, so that asking again needs no work."""
+    """`job` hashes what was asked, so that asking again needs no work.
+
+    `profile` is the file of what each stage of its ingest cost.
+    """
 
     revision: str
     manifest: str
     job: str | None
+    profile: str | None = None
 
 
 class NameEvent(_Event, frozen=True, tag="name"):
@@ -50,6 +54,12 @@ class CountEvent(_Event, frozen=True, tag="count"):
     tally: str
     parts: dict[str, Counts] = {}
     """Of a mixture: each part's train."""
+    shared: list[str] = []
+    """The files of an ancestor's tally that, with its own, make up the revision's."""
+
+    @property
+    def tally_files(self) -> list[str]:
+        return [*self.shared, self.tally]
 
     @property
     def unique_tokens(self) -> int:

@@ -1,11 +1,11 @@
 """A revision: how it is referred to, and all that its manifest says."""
 
 from collections.abc import Iterable, Mapping
-from typing import NotRequired, Protocol, TypedDict, runtime_checkable
+from typing import NamedTuple, NotRequired, Protocol, TypedDict, runtime_checkable
 
 from msgspec import Struct, field
 
-from dataledger.model.constants import HELD_OUT, SHORT_ID
+from dataledger.model.constants import HELD_OUT, REMOVED, SHORT_ID
 from dataledger.model.values import JsonObject
 
 
@@ -74,6 +74,33 @@ class Shard(Struct, frozen=True):
     def key(self) -> str:
         """The same for two that hold the same rows of one file."""
         return self.mask[:16] + self.sha256[16:] if self.mask else self.sha256
+
+
+class IndexFile(Struct, frozen=True, omit_defaults=True):
+    """Some of a revision's band keys, from `first` to `last`, each with its document.
+
+    It holds only the leading `key_bits` of a key, and the leading `id_bits` of a doc_id.
+    """
+
+    sha256: str
+    rows: int
+    bytes: int
+    first: int
+    last: int
+    key_bits: int
+    id_bits: int
+    location: str | None = field(default=None, name="store")
+
+    @property
+    def name(self) -> str:
+        return f"index/{self.sha256}.parquet"
+
+
+class DataFile(NamedTuple):
+    """A shard, a mask or an index file. `name` is within the --store, or else the ledger."""
+
+    location: str | None
+    name: str
 
 
 class Pin(Struct, frozen=True, omit_defaults=True):
@@ -243,6 +270,19 @@ class Manifest(Lineage, frozen=True, kw_only=True, omit_defaults=True):
     stages: Stages
     shards: list[Shard]
     tools: dict[str, str]
+    index: list[IndexFile] = []
+    unindexed: list[str] = []
+    """If there is an index: the kept shards, by hash, whose documents it may lack."""
+
+    @property
+    def indexed_shards(self) -> set[str]:
+        kept = {shard.sha256 for shard in self.shards if shard.split != REMOVED}
+        return kept.difference(self.unindexed) if self.index else set()
+
+    @property
+    def data_files(self) -> list[DataFile]:
+        shards = (DataFile(s.location, f"shards/{name}") for s in self.shards for name in s.names)
+        return [*shards, *(DataFile(each.location, each.name) for each in self.index)]
 
     @property
     def own_inputs(self) -> list[InputFile]:

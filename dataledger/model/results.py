@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from dataledger.model.manifest import Cluster, MixturePlan, Stages
+from dataledger.model.profile import StageCost
 from dataledger.model.result import Result
 from dataledger.model.values import Json, JsonObject, Row
 
@@ -69,8 +70,10 @@ class Summary(Result, frozen=True, kw_only=True):
     """From a command that writes: whether the ledger changed."""
     seconds: dict[str, float] = {}
     """From a command that writes: the time of each stage."""
+    profile: list[StageCost] = []
+    """What each stage cost, if an ingest or an append made the revision."""
     _brief = ("name", "revision", "documents", "unique_tokens")
-    _bulky = ("manifest", "recipe_file", "composition", "seconds")
+    _bulky = ("manifest", "recipe_file", "composition", "seconds", "profile")
 
     @property
     def ref(self) -> str:

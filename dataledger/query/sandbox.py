@@ -16,7 +16,7 @@ import duckdb
 from dataledger.errors import LedgerError
 from dataledger.model.values import Json
 from dataledger.query.sessions import Result, Session, query_text
-from dataledger.store.catalogue import generations
+from dataledger.store.catalogue import generations, signing
 from dataledger.store.catalogue.projection import project
 from dataledger.store.catalogue.stamp import Stamp, stamp_now
 from dataledger.store.root import Store
@@ -101,6 +101,7 @@ def only_reading(sql: Session, query: str, values: Mapping[str, Json], most_rows
         raise LedgerError("The viewer runs one SELECT at a time, and nothing that writes.")
     if others := set(_table_functions(parsed)) - set(_TABLE_FUNCTIONS):
         raise LedgerError(f"{min(others)}() is not available here. `dataledger sql` has it.")
+    signing.allow_for(sql.db, text)
     timer = threading.Timer(MOST_SECONDS, sql.db.interrupt)
     timer.start()
     try:

@@ -64,6 +64,9 @@ class Session:
 
     def _execute(self, text: str, values: Values) -> "duckdb.DuckDBPyConnection":
         """Statements run one at a time, since one may set the path that the next writes to."""
+        from dataledger.store.catalogue import signing
+
+        signing.allow_for(self.db, text)
         if not write_guard.MAY_WRITE.search(text):
             return self.db.execute(text, values or None)
         statements = self.db.extract_statements(text)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -25,9 +25,27 @@ def _batches(source: Source) -> Iterator[pa.RecordBatch]:
             raise InputError(f"it is not a whole Arrow file ({error})") from None
 
 
-def _records(batches: list[pa.RecordBatch]) -> Iterator[Record]:
-    for batch in batches:
-        yield from rows_of(batch)
+@dataclass(frozen=True)
+class _Block:
+    batches: list[pa.RecordBatch]
+
+    def __call__(self) -> Iterator[Record]:
+        for batch in self.batches:
+            yield from rows_of(batch)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickled as it is, each slice would take its whole batch along."""
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(
+            sink, self.batches[0].schema if self.batches else pa.schema([])
+        ) as out:
+            for batch in self.batches:
+                out.write_batch(batch)
+        return _unpickled, (sink.getvalue(),)
+
+
+def _unpickled(stream: pa.Buffer) -> _Block:
+    return _Block(list(pa.ipc.open_stream(stream)))
 
 
 def blocks(source: Source, options: Options) -> Iterator[Block]:
@@ -37,6 +55,6 @@ def blocks(source: Source, options: Options) -> Iterator[Block]:
         for piece in (batch.slice(at, _SLICE_ROWS) for at in range(0, len(batch), _SLICE_ROWS)):
             held, rows, size = [*held, piece], rows + len(piece), size + piece.nbytes
             if size >= BLOCK_BYTES or rows >= BLOCK_RECORDS:
-                yield partial(_records, held)
+                yield _Block(held)
                 held, rows, size = [], 0, 0
-    yield partial(_records, held)
+    yield _Block(held)

@@ -19,6 +19,7 @@ from backports import zstd
 from dataledger.errors import InputError
 from dataledger.model.values import JsonObject
 from dataledger.readers import remote
+from dataledger.storage import traffic
 
 BLOCK_BYTES = 16 << 20
 BLOCK_RECORDS = 100_000
@@ -123,6 +124,7 @@ class Source:
     """A file to read. `reader` names a module of this package.
 
     Its bytes are at `uri`, unless it has a local `copy` or, within an archive, its own `content`.
+    `on_open` is given each file that is opened on them.
     """
 
     uri: str
@@ -134,14 +136,18 @@ class Source:
     copy: str | None = None
     content: bytes | mmap.mmap | None = None
     hub_commit: str | None = None
+    on_open: Callable[[BinaryIO], None] | None = None
 
     def raw(self) -> BinaryIO:
         """The bytes as stored, seekable."""
         if self.content is not None:
             return io.BufferedReader(pa.BufferReader(self.content))
-        if self.copy or not remote.is_remote(self.uri):
-            return Path(self.copy or self.uri).open("rb")
-        return remote.open_file(self.uri)
+        traffic.count_open()
+        is_local = self.copy or not remote.is_remote(self.uri)
+        file = Path(self.copy or self.uri).open("rb") if is_local else remote.open_file(self.uri)  # noqa: SIM115
+        if self.on_open:
+            self.on_open(file)
+        return file
 
     def changed(self) -> bool:
         is_fixed = self.copy or self.hub_commit

@@ -15,7 +15,7 @@ import xxhash
 from pyarrow import fs
 
 from dataledger.errors import LedgerError
-from dataledger.storage import files
+from dataledger.storage import files, traffic
 
 
 @cache
@@ -61,6 +61,7 @@ class Folder:
 
     def open(self, name: str) -> pa.NativeFile:
         system, path = self.locate(name)
+        traffic.count_open()
         return system.open_input_file(path)
 
     def listing(self) -> dict[str, int]:
@@ -82,6 +83,7 @@ class Folder:
     def draft(self) -> Iterator[Path]:
         """A local file to fill, and then hand to `place`."""
         folder = Path(self.locate()[1] if self.is_local else tempfile.gettempdir())
+        traffic.count_open()
         with files.draft(folder) as path:
             yield path
 

@@ -14,7 +14,15 @@ from typing import TypeVar, cast
 import msgspec
 
 from dataledger.errors import LedgerError, ReadOnlyError
-from dataledger.model.events import Event, TakedownEvent, after_takedown, decoded, encoded
+from dataledger.model.events import (
+    CountEvent,
+    Event,
+    RevisionEvent,
+    TakedownEvent,
+    after_takedown,
+    decoded,
+    encoded,
+)
 from dataledger.model.values import JsonObject
 from dataledger.storage.files import canonical, put_if_absent, sha256
 
@@ -51,12 +59,16 @@ def _sealed(body: JsonObject) -> bytes:
 
 
 class Journal:
-    """Reads each record once, and catches up with other processes on every query."""
+    """Reads each record once, and catches up with other processes on every query.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    `upgrade` is called before a commit that a ledger of an older format cannot hold.
+    """
+
+    def __init__(self, folder: Path, upgrade: Callable[[], None] = lambda: None) -> None:
+        self.folder, self._upgrade = folder, upgrade
         self._entries: list[Entry] = []
         self._events: defaultdict[type, list[Event]] = defaultdict(list)
+        self._by_revision: defaultdict[tuple[type, object], list[Event]] = defaultdict(list)
 
     def path(self, number: int) -> Path:
         return self.folder / f"{number:010d}.json"
@@ -112,16 +124,19 @@ class Journal:
             self._entries.append(entry)
             for event in entry.events:
                 self._events[type(event)].append(event)
+                self._by_revision[type(event), getattr(event, "revision", None)].append(event)
         return self._entries
 
     def _replace_files(self, replaced: Mapping[str, str]) -> None:
-        for events in (*(entry.events for entry in self._entries), *self._events.values()):
+        held = (entry.events for entry in self._entries)
+        for events in (*held, *self._events.values(), *self._by_revision.values()):
             events[:] = [after_takedown(event, replaced) for event in events]
 
     def events(self, kind: type[E], **matching: object) -> list[E]:
         """The events of one kind with the given values, oldest first."""
         self.entries()
-        found = cast(list[E], self._events[kind])
+        own = self._by_revision.get((kind, matching.get("revision")), [])
+        found = cast(list[E], own if "revision" in matching else self._events[kind])
         return [e for e in found if all(getattr(e, k) == v for k, v in matching.items())]
 
     def commit(self, decide: Callable[[], Sequence[Event]]) -> bool:
@@ -136,6 +151,8 @@ class Journal:
                 return False
             if self.folder.exists() and not os.access(self.folder, os.W_OK):
                 raise ReadOnlyError.at(self.folder.parent)
+            if any(isinstance(event, RevisionEvent | CountEvent) for event in events):
+                self._upgrade()
             body = {"number": number, "previous": previous, "time": now(), "user": _user()}
             if put_if_absent(
                 self.path(number), _sealed({**body, "events": list(map(encoded, events))})

@@ -4,6 +4,8 @@ import itertools
 import logging
 import re
 
+import msgspec
+
 from dataledger.errors import LedgerError, UsageError
 from dataledger.model.constants import HELD_OUT, REMOVED, SHORT_ID, SPAN_WINDOW, SPLITS
 from dataledger.model.events import (
@@ -20,6 +22,7 @@ from dataledger.model.events import (
     TakedownEvent,
 )
 from dataledger.model.manifest import Manifest, Ref, RefLike, Shard, spelled
+from dataledger.model.profile import StageCost
 from dataledger.store.root import Store
 
 log = logging.getLogger(__name__)
@@ -71,6 +74,11 @@ def manifest_file(store: Store, revision: str) -> str:
 
 def manifest(store: Store, revision: str) -> Manifest:
     return store.manifest(manifest_file(store, revision))
+
+
+def profile(store: Store, revision: str) -> list[StageCost]:
+    file = store.journal.events(RevisionEvent, revision=revision)[-1].profile
+    return msgspec.json.decode(store.get(file), type=list[StageCost]) if file else []
 
 
 def lineage(store: Store, revision: str) -> list[Manifest]:

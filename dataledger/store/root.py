@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import msgspec
-
 from dataledger.errors import LedgerError, ReadOnlyError, UsageError
 from dataledger.model.events import RevisionEvent
 from dataledger.model.manifest import Manifest
 from dataledger.storage import files
 from dataledger.store.journal import Journal
+from dataledger.store.manifests import Manifests
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Store:
@@ -24,7 +23,8 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
         self.format_path = self.root / "format.json"
-        self.journal = Journal(self.root / "journal")
+        self.journal = Journal(self.root / "journal", self._upgrade)
+        self.manifests = Manifests(self.get)
         self._unstored: dict[str, bytes] = {}
         if self.exists:
             self.identity()
@@ -73,14 +73,23 @@ class Store:
         stated = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex}
         files.put_if_absent(self.format_path, files.canonical(stated))
 
+    def _upgrade(self) -> None:
+        """Keep older releases from misreading the next commit. Nothing else changes."""
+        stated = json.loads(self.format_path.read_bytes())
+        if stated["format_version"] < FORMAT_VERSION:
+            with files.draft(self.root) as path:
+                path.write_bytes(files.canonical(stated | {"format_version": FORMAT_VERSION}))
+                files.sync(path)
+                path.replace(self.format_path)
+            files.sync(self.root)
+
     def addresses(self) -> set[str]:
         """Each --store that holds shards of this ledger."""
         names = {event.manifest for event in self.journal.events(RevisionEvent)}
-        shards = (shard for name in names for shard in self.manifest(name).shards)
-        return {shard.location for shard in shards if shard.location}
+        return {address for name in names for address in self.manifests.addresses(name)}
 
     def manifest(self, name: str) -> Manifest:
-        return msgspec.json.decode(self.get(name), type=Manifest)
+        return self.manifests.get(name)
 
     def folders(self) -> list[Path]:
         """The ledger folder, and each --store on a disk."""

@@ -5,7 +5,6 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from dataledger.storage import files
@@ -19,20 +18,12 @@ STORE_NOTE = "store.txt"
 """In a job's local folder: the address of its shared files, so that `gc` can find them."""
 
 
-@dataclass(frozen=True)
-class Scratch:
-    """`shared` is what the workers see; `local` is the driver's own, for what DuckDB spills."""
-
-    shared: Folder
-    local: Path
-
-
 def job_lock(store: Store, job: str) -> Path:
     return store.lock_path(f"job-{job}")
 
 
 @contextmanager
-def scratch(store: Store, shard_files: ShardFiles, job: str | None = None) -> Iterator[Scratch]:
+def scratch(store: Store, shard_files: ShardFiles, job: str | None = None) -> Iterator[Folder]:
     """Own a scratch folder. A named job's is kept after a failure; any other is always cleared.
 
     A user who may only read gets a folder in $TMPDIR, and can run no named job.
@@ -41,7 +32,7 @@ def scratch(store: Store, shard_files: ShardFiles, job: str | None = None) -> It
         store.require_writable()
     if not store.writable:
         with store.writing(), tempfile.TemporaryDirectory(prefix="dataledger-") as folder:
-            yield Scratch(Folder(folder), Path(folder) / "driver")
+            yield Folder(folder)
         return
     name = job or uuid.uuid4().hex
     shared, local = (
@@ -56,10 +47,9 @@ def scratch(store: Store, shard_files: ShardFiles, job: str | None = None) -> It
         if shard_files.location:
             holders.register(store, shard_files.location)
         local.write(STORE_NOTE, (shard_files.location or "").encode())
-        (local / "driver").clear()
         finished = False
         try:
-            yield Scratch(shared, Path((local / "driver").locate()[1]))
+            yield shared
             finished = True
         finally:
             if finished or not job:

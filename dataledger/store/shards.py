@@ -1,5 +1,6 @@
 """Shards: content-addressed Parquet files, each of one split's documents or of removed records."""
 
+import binascii
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -14,8 +15,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from dataledger.errors import LedgerError, UsageError
-from dataledger.model.constants import PERMUTATIONS, REMOVED
-from dataledger.model.manifest import Shard
+from dataledger.model.constants import REMOVED
+from dataledger.model.manifest import DataFile, IndexFile, Shard
 from dataledger.storage import files
 from dataledger.storage.folder import Folder, file_sha256
 from dataledger.store.root import Store
@@ -26,7 +27,7 @@ _RECORD = [
     *((name, pa.string()) for name in ("doc_id", "source_id", "text", *_LABELS, "url", "meta")),
     ("words", pa.int64()),
 ]
-DOCUMENTS = pa.schema([*_RECORD, ("split", pa.string()), ("minhash", pa.binary(4 * PERMUTATIONS))])
+DOCUMENTS = pa.schema([*_RECORD, ("split", pa.string())])
 _STORED = DOCUMENTS.append(pa.field("tokens", pa.int64()))
 REMOVALS = pa.schema(
     [
@@ -42,6 +43,13 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     present = table.schema.names
     columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
     return pa.table(columns, schema=schema)
+
+
+def id_hashes(doc_ids: pa.ChunkedArray) -> NDArray[np.uint64]:
+    """The first 64 bits of each, as numbers that are in the ids' order."""
+    digits = doc_ids.combine_chunks().cast(pa.binary(32))
+    text = memoryview(digits.buffers()[1] or b"")[32 * digits.offset :][: 32 * len(digits)]
+    return np.frombuffer(binascii.unhexlify(text), ">u8")[::2].astype(np.uint64)
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,9 @@ class ShardFiles:
 
     def home(self, shard: Shard) -> Folder:
         return Folder(shard.location or self.ledger) / "shards"
+
+    def folder_of(self, file: DataFile | IndexFile) -> Folder:
+        return Folder(file.location or self.ledger)
 
     def mask(self, shard: Shard) -> NDArray[np.int64] | None:
         """The rows of its file that count; None if all do."""
@@ -142,12 +153,11 @@ class ShardWriter:
         self._schema = REMOVALS if split == REMOVED else _STORED
         self._counted_in = None if split == REMOVED else counted_in
         self._path = cleanup.enter_context((shard_files.folder / "shards").draft())
-        names = self._schema.names
         writer = pq.ParquetWriter(
             cleanup.enter_context(pa.OSFile(str(self._path), "wb")),
             self._schema,
-            compression={name: "none" if name == "minhash" else "zstd" for name in names},
-            compression_level={name: 1 for name in names if name != "minhash"},
+            compression="zstd",
+            compression_level=1,
             use_dictionary=[*_LABELS, "split", "reason"],
             write_statistics=[*_LABELS, "split", "reason"],
             write_page_checksum=True,

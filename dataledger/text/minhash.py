@@ -64,13 +64,17 @@ def band_keys(signed: Codes, bands: int, rows: int) -> Hashes:
 
 
 def to_datasketch(stored: bytes) -> "datasketch.MinHash":
-    """A shard's `minhash` value as a datasketch MinHash, which takes shingle hashes as input."""
+    """A value of `signatures.minhash` as a datasketch MinHash, which takes shingle hashes."""
     values = np.frombuffer(stored, "<u4")
     return datasketch.MinHash(
         seed=PERMUTATION_SEED, hashvalues=values, hashfunc=int, scheme="affine32"
     )
 
 
+def of_texts(texts: Texts) -> Codes:
+    return signatures(shingles(words(texts)))
+
+
 def of_text(text: str) -> "datasketch.MinHash":
     """A text's signature, to query `Ledger.minhash` with."""
-    return to_datasketch(signatures(shingles(words(Texts.of([text]))))[0].tobytes())
+    return to_datasketch(of_texts(Texts.of([text]))[0].tobytes())

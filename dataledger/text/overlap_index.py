@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,17 +29,19 @@ def _changes(*columns: Indexes) -> Flags:
     return changed
 
 
-def _repeats(found: Runs, items: Indexes, sets: Indexes, shareable: Flags) -> tuple[Flags, Indexes]:
+def _repeats(
+    found: Runs, items: Indexes, sets: Indexes, shareable: Flags, short: Flags
+) -> tuple[Flags, Indexes]:
     """By field: if it counts as a sharer of its words, and how many sharers have them all.
 
     Of items that are the same throughout, and of copies of a shareable field, the first counts.
     """
     texts = [(int(sets[f]), hash(found[f].tobytes())) for f in range(len(found))]
-    whole: dict[int, list[tuple[int, int]]] = {}
-    for item, text in zip(items.tolist(), texts, strict=True):
-        whole.setdefault(item, []).append(text)
+    whole: dict[int, list[tuple[tuple[int, int], bool]]] = {}
+    for item, text, is_short in zip(items.tolist(), texts, short.tolist(), strict=True):
+        whole.setdefault(item, []).append((text, is_short))
     firsts = {tuple(fields): item for item, fields in reversed(whole.items())}
-    shared = Counter(text for fields in firsts for text in set(fields))
+    shared = Counter(text for fields in firsts for text in {text for text, _ in fields})
     first_copies = {texts[field]: field for field in np.flatnonzero(shareable)[::-1].tolist()}
     counted = np.isin(items, list(firsts.values())) & ~shareable
     counted[list(first_copies.values())] = True
@@ -70,6 +73,50 @@ class Built:
     """So many items have this very field that it is boilerplate."""
 
 
+class _Entries(NamedTuple):
+    """An entry is a shingle of a field, or all of a field that is short or has no shingle."""
+
+    keys: Hashes
+    fields: Indexes
+    places: Indexes
+    shingled: Flags
+    """By field."""
+
+
+def _brief(texts: Texts, found: Runs) -> Flags:
+    sized = (found.lengths >= LEAST_WORDS) & (np.diff(texts.offsets) >= LEAST_BYTES)
+    return (found.lengths < LEAST_MATCHED_WORDS) & ~sized
+
+
+def _entries(found: Runs, short: Flags) -> _Entries:
+    lengths = found.lengths
+    shingled = ~short & (lengths >= SHINGLE_WORDS)
+    entries = np.where(shingled, lengths - SHINGLE_WORDS + 1, lengths > 0)
+    fields = np.repeat(np.arange(len(found)), entries)
+    places = np.arange(len(fields)) + (found.offsets[:-1] - offsets_of(entries)[:-1])[fields]
+    keys = overlap.keys_at(found.hashes, places, np.where(shingled, SHINGLE_WORDS, lengths)[fields])
+    return _Entries(keys, fields, places, shingled)
+
+
+def _field_keys(found: Runs) -> Hashes:
+    """Inverted, so that a field's key is not also that of its one shingle."""
+    return ~overlap.keys_at(found.hashes, found.offsets[:-1], found.lengths)
+
+
+def sharings(texts: Texts, items: Indexes) -> tuple[Hashes, Hashes]:
+    """For a set that is indexed in slices: the keys of its entries and fields, and their sharers.
+
+    Items that are the same throughout are one sharer. They have no answers and no shareable field.
+    """
+    found = words(texts)
+    short, whole = _brief(texts, found), _field_keys(found)
+    _, firsts, owners, sizes = np.unique(
+        items, return_index=True, return_inverse=True, return_counts=True
+    )
+    sharers, entries = overlap.keys_at(whole + short, firsts, sizes)[owners], _entries(found, short)
+    return np.append(entries.keys, whole), np.append(sharers[entries.fields], sharers)
+
+
 def build(
     texts: Texts,
     *,
@@ -78,27 +125,26 @@ def build(
     set_sizes: list[int],
     shareable: Flags,
     answered: Flags,
+    boilerplate: Hashes | None = None,
 ) -> Built:
     """Index fields, given each one's item and set, both ascending.
 
     A `shareable` field is a passage that several questions are about: its copies count as one.
+    For a slice of a set, `boilerplate` has those of its `sharings` that reach the set's limit.
     """
     found = words(texts)
     lengths, starts = found.lengths, found.offsets
     limits = np.array([sharing_limit(size) for size in set_sizes])[sets]
-    sized = (lengths >= LEAST_WORDS) & (np.diff(texts.offsets) >= LEAST_BYTES)
-    brief = (lengths < LEAST_MATCHED_WORDS) & ~sized
+    brief = _brief(texts, found)
     needs_answer = brief & answered & (lengths >= LEAST_WORDS)
     short = brief & ~needs_answer
-    distinct, holders = _repeats(found, items, sets, shareable)
-    usable = (lengths > 0) & (holders < limits)
+    distinct, holders = _repeats(found, items, sets, shareable, short)
+    is_stock = (
+        holders >= limits if boilerplate is None else np.isin(_field_keys(found), boilerplate)
+    )
+    usable = (lengths > 0) & ~is_stock
 
-    # An entry is a shingle of a field, or all of a field that is short or has no shingle.
-    shingled = ~short & (lengths >= SHINGLE_WORDS)
-    entries = np.where(shingled, lengths - SHINGLE_WORDS + 1, lengths > 0)
-    fields = np.repeat(np.arange(len(found)), entries)
-    places = np.arange(len(fields)) + (starts[:-1] - offsets_of(entries)[:-1])[fields]
-    keys = overlap.keys_at(found.hashes, places, np.where(shingled, SHINGLE_WORDS, lengths)[fields])
+    keys, fields, places, shingled = _entries(found, short)
     order = _stable_order(keys)
     keys, fields, places = keys[order], fields[order], places[order]
 
@@ -107,6 +153,8 @@ def build(
     pairs = np.cumsum(_changes(signed, items[fields])) - 1
     is_sharer = np.bincount(pairs, distinct[fields]) > 0
     sharers = np.bincount(runs[_changes(pairs)], is_sharer).astype(np.int64)[runs]
+    if boilerplate is not None:
+        sharers = np.where(np.isin(keys, boilerplate), 1 << 20, 0)
     common = (sharers >= limits[fields]) & shingled[fields]
     counts = np.ones(len(found.hashes), bool)
     for step in range(SHINGLE_WORDS):
@@ -140,7 +188,7 @@ def build(
         sieve=_sieve(keys),
         narrow_sieve=_sieve(keys[lengths[fields] == LEAST_WORDS]),
     )
-    return Built(index, usable & ~short, needs_answer, holders >= limits)
+    return Built(index, usable & ~short, needs_answer, is_stock)
 
 
 def highlighted(evidence: str, item: str) -> list[tuple[str, bool]]:

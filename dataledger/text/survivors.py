@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dataledger.storage.paged import Paged
 from dataledger.text.kernel import Codes, Flags, Floats, Hashes, Indexes, kernel
 from dataledger.text.words import Runs
 
@@ -77,41 +78,48 @@ def _sweep(
     pinned: Flags,
     threshold: float,
     cap: int,
+    start: int,
+    stop: int,
+    links: Codes,
+    met: Codes,
+    full: Flags,
     matches: Indexes,
     similarities: Floats,
 ) -> int:
     """In rank order, match each document to the most similar of the kept ones that it meets.
 
     It meets the last `cap` kept members of each of its buckets: those nearest to it in length.
-    Only a kept document is ever a match, so similarity is never chained. Returns the number of
-    buckets in which the cap hid a member.
+    Only a kept document is ever a match, so similarity is never chained. `links` has each bucket's
+    newest member and each member's one before; there and in `met`, documents count from 1.
+    Returns the number of further buckets in which the cap hid a member.
     """
-    count, bands = buckets.shape
-    newest, before = np.full((bands, count), -1, np.int32), np.empty((count, bands), np.int32)
-    met, full = np.full(count, -1, np.int32), np.zeros((bands, count), np.bool_)
-    space = np.empty(max(_room((ranges[:, 1] - ranges[:, 0]).max()), _room(4095)), np.uint64)
-    for doc in range(count):
+    bands, newest, before, filled_up = buckets.shape[1], links[0], links[1], 0
+    longest = (ranges[start:stop, 1] - ranges[start:stop, 0]).max()
+    space = np.empty(max(_room(longest), _room(4095)), np.uint64)
+    for doc in range(start, stop):
         own = hashes[ranges[doc, 0] : ranges[doc, 1]]
-        table, filled = space[: _room(len(own))], False
+        table, filled, matches[doc] = space[: _room(len(own))], False, -1
         for band in range(0 if pinned[doc] else bands):
-            other, steps = np.int64(newest[band, buckets[doc, band]]), 0
+            other, steps = np.int64(newest[buckets[doc, band], band]) - 1, 0
             while other >= 0 and steps < cap:
-                if met[other] != doc:
+                if met[other] != doc + 1:
                     if not filled:
                         table[:], filled = 0, True
                         for value in own:
                             table[_slot(table, value)] = value
-                    met[other], best = doc, similarities[doc]
+                    met[other], best = doc + 1, similarities[doc]
                     theirs = hashes[ranges[other, 0] : ranges[other, 1]]
                     found = _similarity(table, len(own), theirs, max(threshold, best))
                     if found > best or (found == best and other < matches[doc]):
                         matches[doc], similarities[doc] = other, found
-                other, steps = np.int64(before[other, band]), steps + 1
-            full[band, buckets[doc, band]] |= other >= 0
+                other, steps = np.int64(before[other, band]) - 1, steps + 1
+            if other >= 0 and not full[buckets[doc, band], band]:
+                full[buckets[doc, band], band] = True
+                filled_up += 1
         for band in range(bands if matches[doc] < 0 else 0):
-            before[doc, band] = newest[band, buckets[doc, band]]
-            newest[band, buckets[doc, band]] = doc
-    return int(full.sum())
+            before[doc, band] = newest[buckets[doc, band], band]
+            newest[buckets[doc, band], band] = doc + 1
+    return filled_up
 
 
 @dataclass(frozen=True)
@@ -123,19 +131,42 @@ class Verdicts:
     full_buckets: int
 
 
+def _buckets(keys: Hashes, paged: Paged) -> Codes:
+    """For each document and band, a number under the count of documents that stands for its key."""
+    count, bands = keys.shape
+    buckets, ordered = paged.zeros(keys.shape, np.uint32), paged.zeros(count, np.uint64)
+    for band in range(bands):
+        for rows in paged.slices(count):
+            ordered[rows] = keys[rows, band]
+        ordered.sort()
+        for rows in paged.slices(count):
+            buckets[rows, band] = ordered.searchsorted(keys[rows, band])
+    return buckets
+
+
 def survivors(
-    hashes: Hashes, ranges: Indexes, keys: Hashes, pinned: Flags, threshold: float, cap: int
+    hashes: Hashes,
+    ranges: Indexes,
+    keys: Hashes,
+    pinned: Flags,
+    threshold: float,
+    cap: int,
+    paged: Paged | None = None,
 ) -> Verdicts:
     """Decide on documents given in rank order; a pinned one is kept whatever it resembles.
 
     Document i has the shingle set `hashes[ranges[i, 0]:ranges[i, 1]]` and the band keys `keys[i]`.
     """
-    buckets = np.empty(keys.shape, np.uint32)
-    for band in range(keys.shape[1]):
-        buckets[:, band] = np.unique(keys[:, band], return_inverse=True)[1]
-    matches, similarities = np.full(len(keys), -1), np.zeros(len(keys))
-    full = _sweep(hashes, ranges, buckets, pinned, threshold, cap, matches, similarities)
-    return Verdicts(matches, similarities, full)
+    paged, count = paged or Paged(), len(keys)
+    given = (hashes, ranges, _buckets(keys, paged), pinned, threshold, cap)
+    links, met = paged.zeros((2, *keys.shape), np.uint32), paged.zeros(count, np.uint32)
+    full = paged.zeros(keys.shape, np.bool_)
+    matches, similarities = paged.zeros(count, np.int64), paged.zeros(count, np.float64)
+    full_buckets = sum(
+        _sweep(*given, rows.start, rows.stop, links, met, full, matches, similarities)
+        for rows in paged.slices(count)
+    )
+    return Verdicts(matches, similarities, full_buckets)
 
 
 @kernel

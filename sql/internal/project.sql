@@ -1,31 +1,46 @@
 -- Statements that turn journal events into catalogue rows.
 
--- name: composition
-INSERT INTO composition
-WITH kept AS (FROM stored WHERE fate IN ('train', 'validation', 'test')),
-largest AS (SELECT domain FROM kept WHERE domain NOTNULL GROUP BY domain ORDER BY sum(tokens) DESC, domain LIMIT 1000)
-SELECT $revision, $tokenizer, $tokenizer_revision, fate, source, language, license,
-  CASE WHEN domain ISNULL OR domain IN (FROM largest) THEN domain ELSE '(other)' END AS pooled,
+-- name: tally
+-- The pool is far wider than that of `composition`, which ranks the domains of several files.
+INSERT INTO internal.tallies
+WITH largest AS (
+  SELECT domain FROM stored WHERE fate IN ('train', 'validation', 'test') AND domain NOTNULL
+  GROUP BY domain ORDER BY sum(tokens) DESC, domain LIMIT 20000
+)
+SELECT $file, fate, rule, source, language, license,
+  CASE WHEN fate NOT IN ('train', 'validation', 'test') THEN NULL WHEN domain ISNULL OR domain IN (FROM largest) THEN domain ELSE '(other)' END AS pooled,
   sum(documents), sum(tokens), sum(bytes)
-FROM kept GROUP BY fate, source, language, license, pooled;
+FROM stored GROUP BY fate, rule, source, language, license, pooled;
 
--- name: removals
-INSERT INTO removals
-SELECT $revision, $tokenizer, $tokenizer_revision, fate, rule, source, language, license, sum(documents), sum(tokens)
-FROM stored WHERE fate NOT IN ('train', 'validation', 'test') GROUP BY fate, rule, source, language, license;
+-- name: steps_of
+SELECT list, line, step FROM internal.lists WHERE file = ?;
 
--- name: datasets
-DELETE FROM datasets;
-INSERT INTO datasets
+-- name: tip
+SELECT (SELECT max(step) FROM internal.lists WHERE line = $1),
+  coalesce(list(place ORDER BY place) FILTER (place NOT IN (SELECT place FROM internal.deaths WHERE line = $1)), []), count(*)
+FROM internal.items WHERE line = $1;
+
+-- name: named
+DELETE FROM internal.named;
+INSERT INTO internal.named
 WITH named AS (SELECT name, revision, min(time) AS created_at, max(position) AS last FROM internal.names GROUP BY ALL),
-newest AS (FROM internal.manifests QUALIFY position = max(position) OVER (PARTITION BY revision))
-SELECT name, revision, manifest->>'parent', last = max(last) OVER (PARTITION BY name), created_at,
-  manifest->>'documents', manifest->>'content_digest', manifest, manifest->>'$.deduplication.mode',
-  manifest->>'$.deduplication.rate', file IN (FROM internal.retired)
+newest AS (SELECT revision, max(position) AS position, arg_max(file, position) AS file FROM internal.manifests GROUP BY revision)
+SELECT name, revision, last = max(last) OVER (PARTITION BY name), created_at, position, file IN (FROM internal.retired)
 FROM named JOIN newest USING (revision) ORDER BY created_at;
+DELETE FROM internal.stores;
+INSERT INTO internal.stores SELECT DISTINCT store FROM internal.line_shards WHERE store NOTNULL;
 
--- name: shard_files
-SELECT revision, split, store, sha256, part, mask FROM internal.shards WHERE file NOT IN (FROM internal.retired) ORDER BY rowid;
+-- name: held_steps
+SELECT line, step, revision FROM internal.manifests JOIN internal.lists USING (file)
+WHERE list = 'shards' AND file NOT IN (FROM internal.retired) GROUP BY ALL ORDER BY min(position);
+
+-- name: line_shards
+-- A shard of format 1 has a column of signatures.
+SELECT line, born, died, sha256, split, store, part, mask, sha256 IN (
+  SELECT sha256 FROM internal.line_shards WHERE born = 0 AND line IN (
+    SELECT line FROM internal.lists JOIN internal.manifests USING (file) WHERE format_version = 1
+  )
+) FROM internal.line_shards ORDER BY place;
 
 -- name: stale_runs
 CREATE TEMP TABLE stale AS SELECT unnest(?::TEXT[]) AS run;

@@ -2,8 +2,8 @@
 
 -- name: subject
 -- The newest dataset, passing over the subsets that `derive --tokens` cuts for a study.
-SELECT name FROM datasets WHERE is_latest
-ORDER BY retired, (manifest->>'$.derivation.tokens') NOTNULL, created_at DESC LIMIT 1;
+SELECT name FROM internal.datasets WHERE is_latest
+ORDER BY retired, (stored->>'$.derivation.tokens') NOTNULL, created_at DESC LIMIT 1;
 
 -- name: audits
 FROM internal.standing_audits WHERE revision = $revision ORDER BY leaked DESC, partial DESC, eval_set;

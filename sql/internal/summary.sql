@@ -50,8 +50,8 @@ ORDER BY start;
 -- D is given under the tokenizer that each revision was first counted with.
 SELECT name, revision, parent, is_latest, retired, created_at, datasets.documents, duplicate_rate,
   tokens AS unique_tokens, tokenizer, tokenizer_revision
-FROM datasets JOIN token_counts USING (revision)
-WHERE stage = 'train' AND tokenizer_revision = (manifest->>'$.tokenizer.revision')
+FROM internal.datasets JOIN token_counts USING (revision)
+WHERE stage = 'train' AND tokenizer_revision = (stored->>'$.tokenizer.revision')
 ORDER BY name, created_at;
 
 -- name: inputs

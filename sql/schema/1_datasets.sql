@@ -2,8 +2,11 @@
 -- In it, `position` orders the journal's events.
 CREATE SCHEMA internal;
 
--- Each manifest that the journal names. A revision has a second only if it was retired and made again.
-CREATE TABLE internal.manifests (revision TEXT, file TEXT, position BIGINT, time TIMESTAMP, manifest JSON);
+-- Each manifest that the journal names, as it is stored. A revision has a second only if it was retired and made again.
+CREATE TABLE internal.manifests (
+  revision TEXT, file TEXT, position BIGINT, time TIMESTAMP, stored JSON, is_whole BOOLEAN, format_version BIGINT,
+  parent TEXT, documents BIGINT, content_digest TEXT, dedup TEXT, duplicate_rate DOUBLE
+);
 
 -- Each time a name was pointed at a revision.
 CREATE TABLE internal.names (position BIGINT, time TIMESTAMP, name TEXT, revision TEXT);
@@ -14,14 +17,35 @@ CREATE TABLE internal.retirements (position BIGINT, kind TEXT, file TEXT);
 -- The manifests whose shards are given up.
 CREATE VIEW internal.retired AS SELECT file FROM internal.retirements GROUP BY file HAVING arg_max(kind, position) = 'retire';
 
+-- Each long list of each manifest, as a step of a line: see dataledger/store/catalogue/lines.py.
+CREATE TABLE internal.lists (file TEXT, list TEXT, line TEXT, step BIGINT);
+CREATE TABLE internal.items (list TEXT, line TEXT, place BIGINT, born BIGINT, item JSON);
+CREATE TABLE internal.deaths (line TEXT, place BIGINT, died BIGINT);
+
+-- Each item of a line, with the first step that no longer holds it.
+CREATE VIEW internal.lives AS SELECT items.*, coalesce(died, 1 << 30) AS died FROM internal.items LEFT JOIN internal.deaths USING (line, place);
+
+-- The shards of every line.
+CREATE VIEW internal.line_shards AS SELECT line, place, born, died, unnest(from_json(item,
+  '{"sha256": "TEXT", "split": "TEXT", "rows": "BIGINT", "bytes": "BIGINT", "store": "TEXT", "part": "TEXT", "mask": "TEXT"}'
+)) FROM internal.lives WHERE list = 'shards';
+
 -- The shards of every manifest.
-CREATE TABLE internal.shards (revision TEXT, file TEXT, sha256 TEXT, split TEXT, rows BIGINT, bytes BIGINT, store TEXT, part TEXT, mask TEXT);
+CREATE VIEW internal.shards AS SELECT revision, file, line_shards.*
+FROM (SELECT DISTINCT revision, file FROM internal.manifests) JOIN internal.lists USING (file)
+JOIN internal.line_shards ON lists.line = line_shards.line AND born <= step AND step < died;
+
+-- Each --store that has had a shard.
+CREATE TABLE internal.stores (store TEXT);
 
 -- The inputs of every manifest.
-CREATE TABLE internal.inputs (
-  revision TEXT, file TEXT, uri TEXT, sha256 TEXT, size BIGINT, format TEXT, records BIGINT,
-  collected_at TIMESTAMP, source TEXT, license TEXT, url TEXT, permission TEXT, hub_commit TEXT
-);
+CREATE VIEW internal.inputs AS SELECT revision, file, own.*
+FROM (SELECT DISTINCT revision, file FROM internal.manifests) JOIN internal.lists USING (file) JOIN (
+  SELECT line, place, born, died, unnest(from_json(item, '{
+    "uri": "TEXT", "sha256": "TEXT", "size": "BIGINT", "format": "TEXT", "records": "BIGINT", "collected_at": "TEXT",
+    "source": "TEXT", "license": "TEXT", "url": "TEXT", "permission": "TEXT", "hub_commit": "TEXT"
+  }')) FROM internal.lives WHERE list = 'inputs'
+) own ON lists.line = own.line AND born <= step AND step < died;
 
 -- What was said of an input after its revision was made. It holds for the revision's descendants too.
 CREATE TABLE internal.provenance (position BIGINT, revision TEXT, sha256 TEXT, collected_at TIMESTAMP, permission TEXT);
@@ -37,20 +61,32 @@ CREATE TABLE journal (
     pulled_from TEXT -- The id of the ledger that first had it, if `pull` brought it; `time` and `user` are then that ledger's.
 );
 
+-- Each named revision.
+CREATE TABLE internal.named (name TEXT, revision TEXT, is_latest BOOLEAN, created_at TIMESTAMP, position BIGINT, retired BOOLEAN);
+
+-- As `datasets`, with each manifest as it is stored.
+CREATE VIEW internal.datasets AS FROM internal.named JOIN internal.manifests USING (revision, position);
+
 -- A row for each named revision.
-CREATE TABLE datasets (
-    name TEXT, -- The dataset's name.
-    revision TEXT, -- The revision id, a SHA-256 over the recipe, the inputs and every row.
-    parent TEXT, -- The revision that this one was appended to or derived from.
-    is_latest BOOLEAN, -- Whether the bare name means this revision.
-    created_at TIMESTAMP, -- When the revision first got this name, in UTC.
-    documents BIGINT, -- Kept documents, over all splits.
-    content_digest TEXT, -- A SHA-256 over the kept texts and their splits alone.
-    manifest JSON, -- The whole manifest.
-    dedup TEXT, -- near, exact or off.
-    duplicate_rate DOUBLE, -- The share of filtered documents removed as duplicates; NULL if none were looked for.
-    retired BOOLEAN -- Whether its shards were given up, or were not pulled.
-);
+CREATE VIEW datasets AS SELECT
+    name, -- The dataset's name.
+    revision, -- The revision id, a SHA-256 over the recipe, the inputs and every row.
+    parent, -- The revision that this one was appended to or derived from.
+    is_latest, -- Whether the bare name means this revision.
+    created_at, -- When the revision first got this name, in UTC.
+    documents, -- Kept documents, over all splits.
+    content_digest, -- A SHA-256 over the kept texts and their splits alone.
+    if(is_whole, stored, json_merge_patch(stored, '{"base": null}', coalesce(lists, '{}'))) AS manifest, -- The whole manifest.
+    dedup, -- near, exact or off.
+    duplicate_rate, -- The share of filtered documents removed as duplicates; NULL if none were looked for.
+    retired -- Whether its shards were given up, or were not pulled.
+FROM internal.datasets LEFT JOIN (
+  SELECT file, json_group_object(list, items) AS lists FROM (
+    SELECT file, lists.list, to_json(list(item ORDER BY place)) AS items
+    FROM internal.lists JOIN internal.lives ON lists.line = lives.line AND born <= step AND step < died
+    WHERE file IN (SELECT file FROM internal.manifests WHERE NOT is_whole) GROUP BY ALL
+  ) GROUP BY file
+) USING (file) ORDER BY created_at;
 
 -- A row for each input file of a revision.
 CREATE VIEW inputs AS SELECT
@@ -60,7 +96,7 @@ CREATE VIEW inputs AS SELECT
     size, -- Its size in bytes, as stored.
     format, -- The reader that read it.
     records, -- Records read from it.
-    coalesce(noted_collected_at, collected_at) AS collected_at, -- When it was collected, if that was given.
+    coalesce(noted_collected_at, collected_at::TIMESTAMP) AS collected_at, -- When it was collected, if that was given.
     source, -- The source given for records that name none.
     license, -- The licence given for records that name none.
     url, -- Where it was published, if that was given; the URL of records that name none.
@@ -70,7 +106,7 @@ FROM internal.inputs LEFT JOIN (
   WITH RECURSIVE notes AS (
     FROM internal.provenance
     UNION
-    SELECT notes.* REPLACE (datasets.revision AS revision) FROM notes JOIN datasets ON parent = notes.revision
+    SELECT notes.* REPLACE (datasets.revision AS revision) FROM notes JOIN internal.datasets ON parent = notes.revision
   )
   SELECT revision, sha256, arg_max(collected_at, position) AS noted_collected_at, arg_max(permission, position) AS noted_permission
   FROM notes GROUP BY ALL
@@ -92,7 +128,7 @@ CREATE VIEW steps AS SELECT
     step->>'source' AS source -- Its code, with the helpers and constants that it uses; NULL if it is built in.
 FROM (
   SELECT revision, unnest(every) AS step, generate_subscripts(every, 1) AS number
-  FROM (SELECT DISTINCT revision, (manifest->'steps')::JSON[] AS every FROM datasets)
+  FROM (SELECT DISTINCT revision, (stored->'steps')::JSON[] AS every FROM internal.datasets)
 );
 
 -- A row for each shard of a revision that is not retired.
@@ -118,34 +154,45 @@ CREATE TABLE token_counts (
     hub_commit TEXT -- The tokenizer's commit on the Hugging Face hub, if it came from there.
 );
 
--- A row for each slice of a revision's kept documents, under each tokenizer.
-CREATE TABLE composition (
-    revision TEXT, -- The revision id.
-    tokenizer TEXT, -- The tokenizer's name.
-    tokenizer_revision TEXT, -- The SHA-256 of the tokenizer's file.
-    split TEXT, -- train, validation or test.
-    source TEXT, -- The source; NULL if unknown.
-    language TEXT, -- The detected language; NULL if unknown.
-    license TEXT, -- The licence; NULL if unknown.
-    domain TEXT, -- The web host; (other) pools those past a revision's 1,000 largest or a shard's 2,000, so `documents` has the exact count of a small one.
-    documents BIGINT, -- Documents in the slice.
-    tokens BIGINT, -- Their tokens.
-    bytes BIGINT -- Their UTF-8 bytes.
+-- The files of each count, and each file's sums. An append shares most of its parent's.
+CREATE TABLE internal.counts (revision TEXT, tokenizer TEXT, tokenizer_revision TEXT, file TEXT);
+CREATE TABLE internal.tallies (
+  file TEXT, fate TEXT, rule TEXT, source TEXT, language TEXT, license TEXT, domain TEXT, documents BIGINT, tokens BIGINT, bytes BIGINT
 );
 
+-- A row for each slice of a revision's kept documents, under each tokenizer.
+CREATE VIEW composition AS SELECT
+    revision, -- The revision id.
+    tokenizer, -- The tokenizer's name.
+    tokenizer_revision, -- The SHA-256 of the tokenizer's file.
+    fate AS split, -- train, validation or test.
+    source, -- The source; NULL if unknown.
+    language, -- The detected language; NULL if unknown.
+    license, -- The licence; NULL if unknown.
+    if(host ISNULL OR place <= 1000, host, '(other)') AS domain, -- The web host; (other) pools those past a revision's 1,000 largest or a shard's 2,000, so `documents` has the exact count of a small one.
+    sum(documents)::BIGINT AS documents, -- Documents in the slice.
+    sum(tokens)::BIGINT AS tokens, -- Their tokens.
+    sum(bytes)::BIGINT AS bytes -- Their UTF-8 bytes.
+FROM (
+  SELECT *, dense_rank() OVER (PARTITION BY revision, tokenizer_revision ORDER BY host ISNULL, size DESC, host) AS place FROM (
+    SELECT * EXCLUDE (domain), domain AS host, sum(tokens) OVER (PARTITION BY revision, tokenizer_revision, domain) AS size
+    FROM internal.counts JOIN internal.tallies USING (file) WHERE fate IN ('train', 'validation', 'test')
+  )
+) GROUP BY ALL;
+
 -- A row for each slice of a revision's removed records, under each tokenizer.
-CREATE TABLE removals (
-    revision TEXT, -- The revision id.
-    tokenizer TEXT, -- The tokenizer's name.
-    tokenizer_revision TEXT, -- The SHA-256 of the tokenizer's file.
-    reason TEXT, -- As in `removed`; or a cut or `rewritten`, which take tokens and no documents.
-    rule TEXT, -- The step or the quality rule, where that is the reason.
-    source TEXT, -- The source; NULL if unknown.
-    language TEXT, -- The detected language; NULL if unknown.
-    license TEXT, -- The licence; NULL if unknown.
-    documents BIGINT, -- Records in the slice.
-    tokens BIGINT -- Their tokens; NULL where the text is not kept.
-);
+CREATE VIEW removals AS SELECT
+    revision, -- The revision id.
+    tokenizer, -- The tokenizer's name.
+    tokenizer_revision, -- The SHA-256 of the tokenizer's file.
+    fate AS reason, -- As in `removed`; or a cut or `rewritten`, which take tokens and no documents.
+    rule, -- The step or the quality rule, where that is the reason.
+    source, -- The source; NULL if unknown.
+    language, -- The detected language; NULL if unknown.
+    license, -- The licence; NULL if unknown.
+    sum(documents)::BIGINT AS documents, -- Records in the slice.
+    sum(tokens)::BIGINT AS tokens -- Their tokens; NULL where the text is not kept.
+FROM internal.counts JOIN internal.tallies USING (file) WHERE fate NOT IN ('train', 'validation', 'test') GROUP BY ALL;
 
 -- A row for each split and source of a revision that `spans` measured.
 CREATE TABLE repeated_spans (

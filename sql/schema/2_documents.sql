@@ -39,14 +39,16 @@ FROM ledger_document_rows(getvariable('ledger_dir')::TEXT);
 -- rev(REF) is a revision's whole id, and docs(REF) its documents, or those of its split. Each generation
 -- lists the names in `ledger_names` as a constant, so that a query reads only that revision's files.
 CREATE MACRO ledger_names() AS []::STRUCT(name TEXT, revision TEXT, is_latest BOOLEAN)[];
-CREATE MACRO ledger_matches(ref) AS list_distinct([
-  named.revision FOR named IN ledger_names() IF CASE
-    WHEN contains(ref, '@') THEN split_part(ref, '@', 1) IN (named.name, split_part(named.name, '~', 1))
+CREATE MACRO ledger_matches(ref) AS list_distinct(CASE
+  WHEN contains(ref, '@') THEN [
+    named.revision FOR named IN ledger_names() IF split_part(ref, '@', 1) IN (named.name, split_part(named.name, '~', 1))
       AND starts_with(named.revision, lower(split_part(ref, '@', 2)))
-    WHEN list_contains([other.name FOR other IN ledger_names()], ref) THEN named.name = ref AND named.is_latest
-    ELSE length(ref) >= 4 AND starts_with(named.revision, lower(ref))
-  END
-]);
+  ]
+  WHEN list_contains([named.name FOR named IN ledger_names()], ref) THEN [
+    named.revision FOR named IN ledger_names() IF named.name = ref AND named.is_latest
+  ]
+  ELSE [named.revision FOR named IN ledger_names() IF length(ref) >= 4 AND starts_with(named.revision, lower(ref))]
+END);
 CREATE MACRO rev(ref) AS CASE len(ledger_matches(split_part(ref, ':', 1)))
   WHEN 1 THEN ledger_matches(split_part(ref, ':', 1))[1]
   WHEN 0 THEN error('No dataset matches ' || ref || '. The relation `datasets` lists them.')
@@ -59,12 +61,18 @@ CREATE MACRO docs(ref) AS TABLE FROM documents WHERE revision = rev(ref) AND CAS
   ELSE error(ref || ' names no split. The splits are train, validation and test.')
 END;
 
+-- A connection that dataledger opens has a temporary macro of this name, which signs the text.
+CREATE MACRO ledger_signature(text) AS error(
+  'A signature is made from its text, which plain DuckDB cannot do. Use `dataledger sql`, Ledger.sql or Ledger.connect.'
+)::BLOB;
+
 -- A row for each kept document's MinHash signature.
 CREATE VIEW signatures AS SELECT
     revision, -- The revision id.
     doc_id, -- The document.
-    minhash -- 128 little-endian uint32 values; NULL unless near duplicates were looked for.
-FROM ledger_document_rows(getvariable('ledger_dir')::TEXT);
+    CASE WHEN minhash ISNULL AND is_near THEN ledger_signature(text) ELSE minhash END AS minhash -- 128 little-endian uint32 values; NULL unless near duplicates were looked for. It is made from the text when asked for, which takes a connection that dataledger opened.
+FROM ledger_document_rows(getvariable('ledger_dir')::TEXT)
+JOIN (SELECT DISTINCT revision, dedup = 'near' AS is_near FROM internal.manifests) USING (revision);
 
 -- A row for each removed record of each revision.
 CREATE VIEW removed AS SELECT
@@ -107,7 +115,7 @@ CREATE VIEW scores AS
 WITH RECURSIVE sources AS (
   SELECT revision, name, max(position)::TEXT AS event, 0 AS depth FROM internal.score_names GROUP BY ALL
   UNION
-  SELECT datasets.revision, sources.name, event, depth + 1 FROM sources JOIN datasets ON parent = sources.revision
+  SELECT datasets.revision, sources.name, event, depth + 1 FROM sources JOIN internal.datasets ON parent = sources.revision
 )
 SELECT
     revision, -- The revision id.

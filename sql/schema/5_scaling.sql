@@ -93,7 +93,7 @@ SELECT run,
   if(count(duplicate_rate) = count(*), sum(weight * duplicate_rate), NULL) AS duplicate_rate,
   if(count(leaked_share) = count(*) OR max(leaked_share) > 0, max(leaked_share), NULL) AS leaked_share
 FROM internal.run_revisions
-JOIN (SELECT DISTINCT revision, duplicate_rate FROM datasets) USING (revision)
+JOIN (SELECT DISTINCT revision, duplicate_rate FROM internal.datasets) USING (revision)
 LEFT JOIN (SELECT revision, max(leaked / items) AS leaked_share FROM audits WHERE split = 'train' GROUP BY revision) USING (revision)
 GROUP BY run;
 

@@ -3,14 +3,14 @@ CREATE VIEW mixtures AS SELECT
     name, -- The mixture's name.
     revision, -- Its revision id.
     1.0::DOUBLE AS weight, -- The sum of its parts' weights.
-    (manifest->>'$.mixture.tokens')::BIGINT AS tokens, -- The train tokens that it plans, repeats included.
-    (manifest->>'$.stages.train.tokens')::BIGINT AS unique_tokens, -- D, with each document counted once.
+    (stored->>'$.mixture.tokens')::BIGINT AS tokens, -- The train tokens that it plans, repeats included.
+    (stored->>'$.stages.train.tokens')::BIGINT AS unique_tokens, -- D, with each document counted once.
     tokens / unique_tokens AS epochs, -- The one over the other.
-    manifest->>'$.tokenizer.revision' AS tokenizer_revision, -- What counted them.
-    (manifest->>'$.mixture.max_epochs')::DOUBLE AS max_epochs, -- The cap on a part's epochs, if one was given.
-    (manifest->>'$.mixture.temperature')::DOUBLE AS temperature, -- The temperature, if one was given.
+    stored->>'$.tokenizer.revision' AS tokenizer_revision, -- What counted them.
+    (stored->>'$.mixture.max_epochs')::DOUBLE AS max_epochs, -- The cap on a part's epochs, if one was given.
+    (stored->>'$.mixture.temperature')::DOUBLE AS temperature, -- The temperature, if one was given.
     is_latest -- Whether the bare name means this revision.
-FROM datasets WHERE (manifest->>'$.mixture.tokens') NOTNULL;
+FROM internal.datasets WHERE (stored->>'$.mixture.tokens') NOTNULL;
 
 -- A row for each part of each named mixture.
 CREATE VIEW mixture_parts AS SELECT
@@ -24,7 +24,7 @@ CREATE VIEW mixture_parts AS SELECT
     (part->>'epochs')::DOUBLE AS epochs, -- The one over the other.
     (part->>'shared_tokens')::BIGINT AS shared_tokens, -- The tokens of its documents that another part keeps, or keeps a near duplicate of.
     part->>'where' AS condition -- What slices the dataset; NULL if it is whole.
-FROM (SELECT name AS mixture, revision AS mixture_revision, unnest((manifest->'$.mixture.parts')::JSON[]) AS part FROM datasets);
+FROM (SELECT name AS mixture, revision AS mixture_revision, unnest((stored->'$.mixture.parts')::JSON[]) AS part FROM internal.datasets);
 
 -- A row for each export.
 CREATE TABLE exports (

@@ -14,7 +14,7 @@ import soak
 from conftest import column, jsonl, prose
 
 from dataledger import Execution, InputError, Ledger, UsageError
-from dataledger.datasets.ingest import scan
+from dataledger.datasets.ingest import scan, staging
 
 
 def started(ledger, path, *flags, **options):
@@ -40,7 +40,8 @@ def large(tmp_path_factory):
 
 @pytest.mark.soak
 def test_seeded_kills(tmp_path):
-    assert soak.soak(tmp_path, kills=4, seed=1) == {"ingest": 2, "audit": 1, "logging": 1}
+    kinds = soak.commands(tmp_path)
+    assert soak.soak(tmp_path, kills=len(kinds), seed=1) == dict.fromkeys(kinds, 1)
 
 
 @pytest.mark.slow
@@ -82,7 +83,7 @@ def test_finished_blocks_of_one_file_are_not_measured_again(
         (path := tmp_path / "a.jsonl.gz").write_bytes(
             gzip.compress(path.with_suffix("").read_bytes())
         )
-    measure, seen, stop = scan.measure, [], [20]
+    measure, seen, stop = staging.measure, [], [20]
 
     def counting(job, reads, facts):
         if len(seen) >= stop[0]:
@@ -90,7 +91,7 @@ def test_finished_blocks_of_one_file_are_not_measured_again(
         seen.extend(read.document.id for read in reads)
         return measure(job, reads, facts)
 
-    monkeypatch.setattr(scan, "measure", counting)
+    monkeypatch.setattr(staging, "measure", counting)
     with pytest.raises(KeyboardInterrupt):
         ingest(path)
     stop[0], first = 1000, seen.copy()
@@ -117,13 +118,13 @@ def test_a_full_disk_is_a_clear_error(ledger, large, ingest, workers):
 
 
 def test_an_input_that_changes_while_it_is_read(ingest, ledger, tmp_path, monkeypatch):
-    path, scanning = jsonl(tmp_path / "a.jsonl", ["one", "two"]), scan._scan
+    path, scanning = jsonl(tmp_path / "a.jsonl", ["one", "two"]), scan._small_files
 
-    def meanwhile(task):
+    def meanwhile(*task):
         jsonl(path, ["one", "two", "three"])
-        return scanning(task)
+        return scanning(*task)
 
-    monkeypatch.setattr(scan, "_scan", meanwhile)
+    monkeypatch.setattr(scan, "_small_files", meanwhile)
     with pytest.raises(InputError, match="changed while it was being read"):
         ingest(path)
     assert ledger.datasets() == [] and ledger.verify().ok

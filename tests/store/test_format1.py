@@ -5,12 +5,14 @@ import json
 import shutil
 from pathlib import Path
 
+import duckdb
 import pytest
 from conftest import column
 from data.format1 import make
 
-from dataledger import Ledger
+from dataledger import Ledger, signature
 from dataledger.store.journal import Journal
+from dataledger.text.minhash import to_datasketch
 
 STORED = Path(make.__file__).parent
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -64,6 +66,26 @@ def test_its_fit_predicts_what_it_did(stored):
 def test_an_append_to_it_gives_the_id_that_it_gave(stored):
     assert make.append_later(stored) == EXPECTED["ids"]["later"]
     assert stored.verify().problems == []
+
+
+def test_it_stays_format_1_until_it_gains_a_revision(stored):
+    def version():
+        return json.loads((stored.path / "format.json").read_text())["format_version"]
+
+    stored.show("web")
+    stored.add_run("new", dataset="clean", val_loss=3)
+    assert version() == 1
+    before = stored.sql("FROM signatures ORDER BY ALL")
+    with duckdb.connect(stored.path / "ledger.duckdb", read_only=True) as db:
+        assert len(db.execute("SELECT minhash FROM signatures").fetchall()) == len(before)
+    later = make.append_later(stored)
+    assert version() == 2
+    assert stored.sql("FROM signatures WHERE revision <> ? ORDER BY ALL", [later]) == before
+    rows = stored.sql(
+        "SELECT text, minhash FROM docs('web') JOIN signatures USING (revision, doc_id)"
+    )
+    assert len(rows) == stored.show("web").documents
+    assert all(to_datasketch(row["minhash"]) == signature(row["text"]) for row in rows)
 
 
 def test_ingesting_its_files_again_adds_nothing(stored):

@@ -79,7 +79,7 @@ def test_the_catalogue_is_disposable(ingest, ledger, damage):
 
 def test_a_database_left_open_blocks_nothing(ingest, ledger):
     ingest(["a"])
-    script = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); db.sql('DROP TABLE datasets'); print(); input(); db.sql('CREATE TABLE t AS FROM documents')"
+    script = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); db.sql('DROP VIEW datasets'); print(); input(); db.sql('CREATE TABLE t AS FROM documents')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(
         [sys.executable, "-c", script, ledger.path / "ledger.duckdb"], **pipes

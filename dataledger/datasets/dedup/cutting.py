@@ -1,6 +1,6 @@
 """Stage a part again, with text cut from some of its documents."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +8,7 @@ import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from dataledger.datasets.counting import loaded
-from dataledger.datasets.dedup.keys import KeyTables
-from dataledger.datasets.dedup.signing import keys_of, signed
-from dataledger.datasets.parts import ROWS, Job, Part, keys_schema, placed, records_of
+from dataledger.datasets.parts import KEYS, ROWS, Job, Part, placed
 from dataledger.model.values import Row
 from dataledger.store.shards import REMOVALS
 from dataledger.text.batch import Texts
@@ -39,7 +37,6 @@ def _edited(job: Job, record: Row, edit: Edit, reason: str) -> tuple[Row, Row | 
         "doc_id": doc_id,
         "tokens": tokens,
         "words": len(found.hashes),
-        "minhash": signed(job.recipe, found)[0].as_py(),
     }
     lost = {"reason": reason, "detail": edit.cuts, "tokens": record["tokens"] - tokens}
     return record | kept, record | lost | {"kept_doc_id": doc_id}
@@ -49,12 +46,12 @@ def restaged(
     job: Job, part: Part, uids: Iterable[int], edit: Callable[[Row], Edit | None], reason: str
 ) -> Part:
     """`edit` is asked of the records with these `uids`, and `reason` marks the rows of the cuts."""
-    name, wanted = f"{part.name}-cut", np.fromiter(uids, np.int64)
-    made = replace(part, name=name, cuts_files=(*part.cuts_files, f"{name}.cuts"))
+    name, wanted = f"{part.name}-{part.cuts}.cuts", np.fromiter(uids, np.int64)
+    made = replace(part, cuts=part.cuts + 1, cuts_files=(*part.cuts_files, name))
     with (
         job.scratch.writer(made.rows_file, ROWS) as rows,
-        job.scratch.writer(made.keys_file, keys_schema(job.recipe)) as keys,
-        job.scratch.writer(made.cuts_files[-1], _CUT_ROWS) as cuts,
+        job.scratch.writer(made.keys_file, KEYS) as keys,
+        job.scratch.writer(name, _CUT_ROWS) as cuts,
     ):
         for table in placed(part, job.scratch.batches(part.rows_file)):
             places = np.flatnonzero(np.isin(table["uid"].to_numpy(), wanted))
@@ -67,25 +64,7 @@ def restaged(
             changed = pa.Table.from_pylist([kept for kept, _ in pairs], ROWS)
             whole = pa.concat_tables([table.select(ROWS.names), changed]).take(order)
             rows.write_table(whole)
-            keys.write_table(keys_of(job.recipe, whole))
+            keys.write_table(whole.select(KEYS.names))
             if lost := [row for _, row in pairs if row]:
                 cuts.write_table(pa.Table.from_pylist(lost, _CUT_ROWS))
     return made
-
-
-def reloaded(job: Job, parts: Sequence[Part], cut: Sequence[Part], keys: KeyTables) -> list[Part]:
-    """The parts with those that were `cut` in their places; the key tables then hold their records.
-
-    A duplicate goes on naming its kept document, whose doc_id a cut changes.
-    """
-    changed = {part.first: part for part in cut}
-    result = [changed.get(part.first, part) for part in parts]
-    keys.run("forget_records")
-    keys.load("records", records_of(job, result))
-    columns = ["doc_id", "kept_doc_id"]
-    renames = (batch for part in cut for batch in job.scratch.batches(part.cuts_files[-1], columns))
-    keys.load("renames", map(pa.table, renames))
-    keys.run("rename_proofs")
-    if job.recipe.dedup != "off":
-        keys.run("copies_after_cuts")
-    return result

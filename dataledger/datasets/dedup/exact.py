@@ -1,57 +1,80 @@
 """Exact copies: records are shuffled by their text's hash, and each partition keeps its firsts."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dataledger.datasets.parts import Job, Part, key_groups, records_of
+from dataledger.datasets.dedup.verdicts import judged_keys, proofs_of
+from dataledger.datasets.parts import Homes, Job, Part, at_home
 from dataledger.engine.executor import Executor
-from dataledger.engine.shuffle import PARTITION, Partition, partition_of
-from dataledger.text.kernel import Hashes
+from dataledger.engine.shuffle import PARTITION, Partition, range_of
+from dataledger.store.shards import id_hashes
 
-_BYTES_A_RECORD = 600
+_BYTES_A_RECORD = 500
 """What a record's keys take while they are sorted."""
 _RANK = [
     ("doc_id", "ascending"),
     ("inherited", "descending"),
+    ("is_proof", "descending"),
     *((name, "ascending") for name in ("source_id", "details", "split", "uid")),
 ]
 
 
-def _hashes(doc_ids: pa.ChunkedArray) -> Hashes:
-    """The first 64 bits of each."""
-    digits = doc_ids.combine_chunks().cast(pa.binary(32))
-    text = digits.buffers()[1].to_pybytes()[32 * digits.offset :][: 32 * len(digits)]
-    return np.frombuffer(bytes.fromhex(text.decode()), np.uint64)[::2]
+def _passed(task: tuple[Job, Part, int]) -> Iterator[pa.Table]:
+    job, part, partitions = task
+    proofs = proofs_of(part)
+    for keys in judged_keys(job, part):
+        keys = keys.append_column("is_proof", [np.isin(keys["uid"].to_numpy(), proofs)])
+        rows = keys.select([name for name, _ in _RANK]).filter(keys["reason"].is_null())
+        yield rows.append_column(PARTITION, [range_of(id_hashes(rows["doc_id"]), partitions)])
 
 
-def _passed(task: tuple[Job, list[Part], int]) -> Iterator[pa.Table]:
-    job, parts, partitions = task
-    for records in records_of(job, parts):
-        rows = records.filter(records["reason"].is_null()).select([name for name, _ in _RANK])
-        if len(rows):
-            yield rows.append_column(PARTITION, [partition_of(_hashes(rows["doc_id"]), partitions)])
+def _repeated(rows: pa.Table) -> pa.Table:
+    """Those whose hash is there twice."""
+    hashes = id_hashes(rows["doc_id"])
+    ordered = np.sort(hashes)
+    return rows.filter(pc.is_in(hashes, pa.array(ordered[1:][ordered[1:] == ordered[:-1]])))
 
 
-def _copies(partition: Partition) -> str:
-    rows = partition.table()
-    _, text_of, counts = np.unique(_hashes(rows["doc_id"]), return_inverse=True, return_counts=True)
-    rows = rows.filter(counts[text_of] > 1).sort_by(_RANK)
-    ids = rows["doc_id"].to_numpy()
+def _firsts(rows: pa.Table) -> pa.Table:
+    rows = rows.sort_by(_RANK)
     is_first = np.ones(len(rows), bool)
-    is_first[1:] = ids[1:] != ids[:-1]
-    originals = rows["uid"].filter(is_first).take(np.cumsum(is_first) - 1)
-    copies = rows.select(["uid", "inherited"]).append_column("original", originals)
-    partition.folder.write_table(name := f"copies-{partition.number}", copies.filter(~is_first))
-    return name
+    is_first[1:] = pc.not_equal(rows["doc_id"][1:], rows["doc_id"][:-1]).to_numpy()
+    return rows.filter(is_first)
 
 
-def exact_copies(executor: Executor, job: Job, parts: Sequence[Part]) -> list[str]:
-    """Scratch files of each copy's uid, with the first record of its text. A parent's is first."""
-    records = sum(part.rows for part in parts)
-    partitions = math.ceil(records * _BYTES_A_RECORD / executor.execution.task_memory)
-    tasks = [(job, group, partitions) for group in key_groups(parts, executor.workers)]
-    found = executor.shuffle("find exact copies", _passed, tasks, job.scratch)
-    return executor.map("find exact copies", _copies, found)
+def _copies(task: tuple[Partition, Homes, int]) -> Iterator[pa.Table]:
+    """One text may have more copies than a task can hold: then the partition is read twice."""
+    partition, homes, room = task
+    chunks: Iterable[pa.Table]
+    if partition.bytes <= room:
+        chunks = [rows := _repeated(partition.table())]
+        firsts = _firsts(rows)
+    else:
+        chunks, firsts = partition.tables(room), None
+        for rows in partition.tables(room):
+            firsts = _firsts(pa.concat_tables([firsts, rows]) if firsts else rows)
+    for rows in chunks:
+        originals = firsts["uid"].take(pc.index_in(rows["doc_id"], firsts["doc_id"]))
+        copies = rows.select(["uid", "inherited"]).append_column("original", originals)
+        copies = copies.filter(pc.not_equal(copies["uid"], originals))
+        yield homes.bound(copies)
+        is_apart = homes.of(copies["uid"].to_numpy()) != homes.of(copies["original"].to_numpy())
+        yield homes.bound(copies.filter(is_apart), "original")
+
+
+def exact_copies(executor: Executor, job: Job, parts: Sequence[Part]) -> list[Partition | None]:
+    """For each part, the `uid` and the `original` of each copy of which it has either.
+
+    Only records that are still kept take part. A parent's comes first, and then a proof.
+    """
+    stage, homes = "find exact copies", Homes(parts)
+    partitions = executor.partitions(sum(part.rows for part in parts) * _BYTES_A_RECORD)
+    passing = [(job, part, partitions) for part in parts]
+    by_text = executor.shuffle(stage, _passed, passing, job.scratch, partitions)
+    tasks = [(each, homes, executor.execution.task_memory // 3) for each in by_text]
+    copies = executor.shuffle(stage, _copies, tasks, job.scratch, len(homes))
+    by_text.clear()
+    return at_home(parts, copies)

@@ -5,29 +5,27 @@ A document that is the proof of some removal is left whole, so that its similari
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_128_hexdigest
 
-from dataledger.datasets.dedup.cutting import Edit, reloaded, restaged
-from dataledger.datasets.dedup.decide import decide
-from dataledger.datasets.dedup.keys import KeyTables, key_tables
-from dataledger.datasets.dedup.signing import keys_of, signed
-from dataledger.datasets.dedup.verdicts import hand_out, judged_rows
-from dataledger.datasets.parts import Job, Part, keys_schema, numbered
+from dataledger.datasets.dedup.cutting import Edit, restaged
+from dataledger.datasets.dedup.decide import Decided, after_cuts, decide
+from dataledger.datasets.dedup.signing import bands_writer, signed
+from dataledger.datasets.dedup.verdicts import judged_rows, proofs_of
+from dataledger.datasets.parts import KEYS, Job, Part, numbered
 from dataledger.engine.executor import Executor
 from dataledger.model.constants import CUT_PARAGRAPHS
 from dataledger.model.values import Row
+from dataledger.store.shards import conformed
 from dataledger.text import paragraphs
 from dataledger.text.batch import Texts
 from dataledger.text.words import words
 
-_PROOFS = "proofs"
 _PLACES = [(name, pa.int64()) for name in ("owner", "start", "end")]
 _PARAGRAPHS = pa.schema(
     [*((n, pa.string()) for n in ("doc_id", "source_id", "text", "reason")), *_PLACES]
@@ -44,11 +42,9 @@ def _kept(job: Job, part: Part, pinned: bool) -> Iterator[pa.Table]:
         for _, table in job.shard_files.read(part.shard, ["source_id", "text"]):
             yield table.append_column("uid", [np.zeros(len(table), np.int64)])
         return
-    proofs = job.scratch.table(_PROOFS)[0].combine_chunks()
-    own = pa.Table.from_batches(job.scratch.batches(part.keys_file, ["doc_id"]))[0]
-    proofs = proofs.filter(pc.is_in(proofs, own.combine_chunks()))
-    for rows in judged_rows(job, [part]):
-        wanted = pc.equal(pc.is_in(rows["doc_id"], proofs), pinned)
+    proofs = proofs_of(part)
+    for rows in judged_rows(job, part):
+        wanted = np.isin(rows["uid"].to_numpy(), proofs) == pinned
         yield rows.filter(pc.and_(rows["reason"].is_null(), wanted)).select(
             ["source_id", "text", "uid"]
         )
@@ -63,7 +59,8 @@ def _explode(task: tuple[Job, Part, bool]) -> Part:
     )
     with (
         folder.writer(made.rows_file, _PARAGRAPHS) as rows,
-        folder.writer(made.keys_file, keys_schema(job.recipe)) as keys,
+        folder.writer(made.keys_file, KEYS) as keys,
+        bands_writer(_inner(job), made) as add_bands,
     ):
         for table in _kept(job, part, pinned):
             found = [
@@ -83,12 +80,9 @@ def _explode(task: tuple[Job, Part, bool]) -> Part:
             if (long := split.lengths >= paragraphs.LEAST_WORDS).any():
                 measured = pieces.append_column("words", [split.lengths])
                 rows.write_table(pieces.filter(long))
-                keys.write_table(
-                    keys_of(
-                        job.recipe,
-                        measured.append_column("minhash", signed(job.recipe, split)).filter(long),
-                    )
-                )
+                keys.write_table(conformed(measured.filter(long), KEYS))
+                if (bands := signed(job.recipe, split)) is not None:
+                    add_bands(bands[long])
                 count += int(long.sum())
     return replace(made, rows=count)
 
@@ -96,7 +90,7 @@ def _explode(task: tuple[Job, Part, bool]) -> Part:
 def _cuts(job: Job, pieces: Part) -> dict[int, list[paragraphs.Cut]]:
     """Each document's cuts, by its uid."""
     cuts = defaultdict(list)
-    for table in judged_rows(_inner(job), [pieces]):
+    for table in judged_rows(_inner(job), pieces):
         for row in table.drop_columns("text").filter(table["reason"].is_valid()).to_pylist():
             cut = paragraphs.Cut(
                 start=row["start"],
@@ -121,12 +115,8 @@ def _trim(task: tuple[Job, Part, Part]) -> Part:
     return restaged(job, part, cuts, edit, CUT_PARAGRAPHS)
 
 
-def cut_paragraphs(
-    executor: Executor, job: Job, parts: Sequence[Part], keys: KeyTables, folder: Path
-) -> list[Part]:
-    """The parts with their cuts made; the key tables then hold their records."""
-    hand_out(job, [[part] for part in parts], keys)
-    job.scratch.write_table(_PROOFS, keys.query("proofs").to_arrow_table())
+def cut_paragraphs(executor: Executor, job: Job, decided: Decided) -> Decided:
+    parts = decided.parts
     tasks = [
         (job, part, pinned)
         for part in parts
@@ -135,12 +125,10 @@ def cut_paragraphs(
     ]
     pieces = numbered(executor.map("split paragraphs", _explode, tasks))
     if all(piece.pinned for piece in pieces):
-        return list(parts)
-    with key_tables(folder / "paragraphs", executor.execution) as inner:
-        decide(executor, _inner(job), pieces, inner)
-        hand_out(_inner(job), [[piece] for piece in pieces], inner)
-    free = {piece.name[:-2]: piece for piece in pieces if not piece.pinned}
+        return decided
+    pieces = decide(executor, _inner(job), pieces).parts
+    free = {piece.name[:-2]: piece for piece in pieces if piece.verdicts}
     cut = executor.map(
         "cut paragraphs", _trim, [(job, p, free[p.name]) for p in parts if p.name in free]
     )
-    return reloaded(job, parts, cut, keys)
+    return after_cuts(executor, job, decided, cut)

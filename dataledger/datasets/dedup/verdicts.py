@@ -1,62 +1,124 @@
-"""Bring each duplicate's verdict and proof to the task that has its rows."""
+"""From who duplicates whom to each part's verdicts.
+
+A claim names the kept record by its uid, and waits at that record's part. So it stays true when
+the kept text is cut, and the proof is filled in from there.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataledger.datasets.dedup.keys import KeyTables
-from dataledger.datasets.parts import Job, Part, placed
+from dataledger.datasets.parts import Homes, Job, Part, at_home, keys_of, placed
+from dataledger.engine.executor import Executor
+from dataledger.engine.shuffle import Partition
+from dataledger.model.manifest import Cluster
 from dataledger.text.kernel import Indexes
 
-_PROOF = ["kept_doc_id", "kept_source_id", "similarity"]
+CLAIMS = pa.schema(
+    {"uid": pa.int64(), "kept": pa.int64(), "similarity": pa.float64(), "reason": pa.string()}
+)
+VERDICTS = pa.schema(
+    {
+        "uid": pa.int64(),
+        "reason": pa.string(),
+        "kept_doc_id": pa.string(),
+        "kept_source_id": pa.string(),
+        "similarity": pa.float64(),
+    }
+)
+_PROOF = VERDICTS.names[2:]
+_CLUSTERS_SHOWN = 10
+_CLAIMS_BYTES = 4 << 20
 
 
-def _judged(rows: pa.Table, duplicates: pa.Table) -> pa.Table:
-    uids, lost = rows["uid"].to_numpy(), duplicates["uid"].to_numpy()
-    places = np.full(len(rows), -1)
-    start, stop = lost.searchsorted([uids[0], uids[-1] + 1])
-    places[lost[start:stop] - uids[0]] = np.arange(start, stop)
-    verdicts = duplicates.take(pa.array(places, mask=places < 0))
-    reasons = pc.coalesce(rows["reason"], verdicts["reason"])
-    rows = rows.drop_columns("reason").append_column("reason", reasons)
-    for name in _PROOF:
-        rows = rows.append_column(name, verdicts[name])
-    return rows
+def with_sent(own: tuple[Partition, ...], sent: Partition | None) -> tuple[Partition, ...]:
+    return (*own, sent) if sent else own
 
 
-def judged_rows(job: Job, parts: Sequence[Part]) -> Iterator[pa.Table]:
-    """The rows of a group of parts that `hand_out` has served, each duplicate with its proof."""
-    duplicates = job.scratch.table(f"{parts[0].name}.duplicates").combine_chunks()
-    for part in parts:
-        for rows in placed(part, job.scratch.batches(part.rows_file)):
-            yield _judged(rows, duplicates)
+def _claims(part: Part) -> Iterator[pa.Table]:
+    return (table for each in part.claims for table in each.tables(_CLAIMS_BYTES))
 
 
-def hand_out(job: Job, groups: list[list[Part]], keys: KeyTables) -> None:
-    """Give each group of parts a file of its own duplicates."""
-    held = keys.query("duplicates_in_order").limit(0).to_arrow_table()
-    batches = keys.batches("duplicates_in_order")
-    for group in groups:
-        end = group[-1].first + group[-1].rows
-        while (not len(held) or held["uid"][-1].as_py() < end) and (more := next(batches, None)):
-            held = pa.concat_tables([held, pa.table(more)])
-        uids = held["uid"].to_numpy()
-        assert (np.diff(uids) > 0).all(), "verdicts must come in order, one a record"
-        mine = int(uids.searchsorted(end))
-        job.scratch.write_table(f"{group[0].name}.duplicates", held.slice(0, mine))
-        held = held.slice(mine)
-    assert not len(held), "every verdict must reach a task"
+def _duplicates_of(part: Part) -> Indexes:
+    """For each of its records, how many name it as the one that was kept."""
+    counts = np.zeros(part.rows, np.int64)
+    for claims in _claims(part):
+        counts += np.bincount(claims["kept"].to_numpy() - part.first, minlength=part.rows)
+    return counts
+
+
+def proofs_of(part: Part) -> Indexes:
+    """The uids of its records that are the proof of some removal."""
+    return np.flatnonzero(_duplicates_of(part)) + part.first
+
+
+def _proven(task: tuple[Job, Part, Homes]) -> Iterator[pa.Table | Cluster]:
+    job, part, homes = task
+    names = pa.concat_tables(keys.select(["doc_id", "source_id"]) for keys in keys_of(job, part))
+    names = names.rename_columns(_PROOF[:2]).combine_chunks()
+    for claims in _claims(part):
+        kept = names.take(claims["kept"].to_numpy() - part.first)
+        columns = [claims["uid"], claims["reason"], *kept.columns, claims["similarity"]]
+        yield homes.bound(pa.table(columns, schema=VERDICTS))
+    counts = _duplicates_of(part)
+    clusters = names.append_column("removed", [counts]).filter(counts > 0)
+    order = [("removed", "descending"), ("kept_doc_id", "ascending")]
+    yield from clusters.take(pc.select_k_unstable(clusters, _CLUSTERS_SHOWN, order)).to_pylist()
+
+
+def prove(executor: Executor, job: Job, parts: Sequence[Part]) -> tuple[list[Part], list[Cluster]]:
+    """The parts with the verdicts that their claims come to; and the largest clusters."""
+    homes = Homes(parts)
+    tasks = [(job, part, homes) for part in parts if part.claims]
+    sent = executor.shuffle("give verdicts", _proven, tasks, job.scratch, len(homes))
+    judged = [
+        replace(part, verdicts=with_sent((), own))
+        for part, own in zip(parts, at_home(parts, sent), strict=True)
+    ]
+    clusters = sorted(sent.notes, key=lambda each: (-each["removed"], each["kept_doc_id"]))
+    return judged, clusters[:_CLUSTERS_SHOWN]
+
+
+def verdicts_of(part: Part) -> pa.Table:
+    """In order."""
+    tables = [VERDICTS.empty_table(), *(each.table() for each in part.verdicts)]
+    return pa.concat_tables(tables).sort_by("uid").combine_chunks()
+
+
+def _judged(part: Part, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    verdicts = verdicts_of(part)
+    lost = verdicts["uid"].to_numpy()
+    assert (np.diff(lost) > 0).all(), "a record has one verdict at most"
+    for rows in filter(len, tables):
+        first, places = rows["uid"][0].as_py(), np.full(len(rows), -1)
+        start, stop = lost.searchsorted([first, first + len(rows)])
+        places[lost[start:stop] - first] = np.arange(start, stop)
+        own = verdicts.take(pa.array(places, mask=places < 0))
+        reasons = pc.coalesce(rows["reason"], own["reason"])
+        rows = rows.drop_columns("reason").append_column("reason", reasons)
+        for name in _PROOF:
+            rows = rows.append_column(name, own[name])
+        yield rows
+
+
+def judged_rows(job: Job, part: Part) -> Iterator[pa.Table]:
+    """A staged part's rows, each duplicate with its reason and its proof."""
+    return _judged(part, placed(part, job.scratch.batches(part.rows_file)))
+
+
+def judged_keys(job: Job, part: Part) -> Iterator[pa.Table]:
+    """The same of any part's keys, with whether each is `inherited`."""
+    for keys in _judged(part, keys_of(job, part)):
+        yield keys.append_column("inherited", pa.repeat(part.pinned, len(keys)))
 
 
 def kept_documents(
     job: Job, part: Part, columns: list[str], uids: Indexes | None = None
 ) -> Iterator[pa.Table]:
-    """Some columns and the `uid` of a part's kept documents, or of the sorted `uids` among them.
-
-    `hand_out` must have served a staged part by itself.
-    """
+    """Some columns and the `uid` of a part's kept documents, or of the sorted `uids` among them."""
     tables: Iterable[pa.Table]
     if part.shard:
         read = job.shard_files.read(
@@ -64,7 +126,7 @@ def kept_documents(
         )
         tables = (t.append_column("uid", [np.arange(len(t)) + part.first + at]) for at, t in read)
     else:
-        judged = judged_rows(job, [part])
+        judged = judged_rows(job, part)
         tables = (t.select([*columns, "uid"]).filter(t["reason"].is_null()) for t in judged)
     for table in tables:
         if uids is not None:

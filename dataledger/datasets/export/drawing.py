@@ -1,33 +1,68 @@
 """Which documents of a mixture are written, how often, and where.
 
 Each pass over a part has its own order. A document's key is how far through its part's tokens it
-stands, so that every stretch of the export has the parts in their shares.
+stands, so that every stretch of the export has the parts in their shares. A pass is shuffled into
+ranges of its order, whose weights tell the driver where each range starts.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
+from dataledger.datasets.budget import weigh
 from dataledger.datasets.export.splits import Drawn, ExportJob
-from dataledger.datasets.selection import weigh
 from dataledger.engine.executor import Executor
+from dataledger.engine.shuffle import PARTITION, WEIGHT, Partition, range_of
 from dataledger.errors import LedgerError
 from dataledger.model.manifest import MixturePlan, Shard
 from dataledger.model.results import ExportedPart
 from dataledger.text.batch import offsets_of
-from dataledger.text.kernel import Hashes, Indexes
+from dataledger.text.kernel import Indexes
 
+_STAGE = "draw the mixture"
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_BYTES_A_DOCUMENT = 120
 
 
-def _order(hashes: Hashes, seed: int | None, epoch: int) -> Indexes:
-    if seed is None:
-        return np.arange(len(hashes))
-    mixed = (hashes ^ np.uint64(xxh3_64_intdigest(b"%d" % epoch, seed))) * _MIXER
-    return np.argsort((mixed ^ mixed >> np.uint64(32)) * _MIXER, kind="stable")
+@dataclass(frozen=True)
+class _Passes:
+    """So many passes over a part's `documents`, each in so many `ranges`."""
+
+    job: ExportJob
+    documents: int
+    count: int
+    ranges: int
+
+
+class _Taken(NamedTuple):
+    """A range, the room that its pass has left for it, and the part's tokens before it."""
+
+    partition: Partition
+    room: int
+    before: int
+
+
+def _ranked(task: tuple[_Passes, Shard, int]) -> Iterator[pa.Table]:
+    """A document's `place` counts through its part, from the shard's `first`."""
+    passes, shard, first = task
+    hashes, tokens = weigh((passes.job.counter, shard, 0))
+    places, seed = np.arange(first, first + shard.rows), passes.job.seed
+    for epoch in range(passes.count):
+        if seed is None:
+            ranks, ranges = np.zeros_like(hashes), places * passes.ranges // passes.documents
+        else:
+            mixed = (hashes ^ np.uint64(xxh3_64_intdigest(b"%d" % epoch, seed))) * _MIXER
+            ranks = (mixed ^ mixed >> np.uint64(32)) * _MIXER
+            ranges = range_of(ranks, passes.ranges)
+        partitions = epoch * passes.ranges + ranges
+        columns = {"rank": ranks, "place": places, "tokens": tokens}
+        yield pa.table(columns | {WEIGHT: tokens, PARTITION: partitions})
 
 
 def _filling(order: Indexes, tokens: Indexes, room: int) -> Indexes:
@@ -41,19 +76,64 @@ def _filling(order: Indexes, tokens: Indexes, room: int) -> Indexes:
     return np.concatenate(taken)
 
 
+def _chosen(partition: Partition, room: int) -> tuple[Indexes, Indexes]:
+    """The places and the tokens of those that are written, in order."""
+    rows = partition.table()
+    places, tokens = rows["place"].to_numpy(), rows["tokens"].to_numpy()
+    chosen = _filling(np.lexsort([places, rows["rank"].to_numpy()]), tokens, room)
+    return places[chosen], tokens[chosen]
+
+
+def _shortest(partition: Partition) -> int:
+    return int(pc.min(partition.table()["tokens"]).as_py())
+
+
+def _filled(task: tuple[Partition, int]) -> int:
+    return int(_chosen(*task)[1].sum())
+
+
+def _taken(
+    executor: Executor, ranges: list[Partition], passes: _Passes, wanted: int
+) -> tuple[list[_Taken], int]:
+    """And their tokens. Few ranges are taken in part, since each leaves the next little room."""
+    whole = sum(each.weight for each in ranges) // passes.count
+    shortest = executor.map(_STAGE, _shortest, ranges)
+    rooms = {epoch: min(whole, wanted - epoch * whole) for epoch in range(passes.count)}
+    rooms = {epoch: room for epoch, room in rooms.items() if room > 0}
+    taken, total = [], 0
+    for each, least in zip(ranges, shortest, strict=True):
+        epoch, size = each.number // passes.ranges, each.weight
+        if least <= (room := rooms.get(epoch, -1)):
+            taken.append(_Taken(each, room, total))
+            if size > room:
+                [size] = executor.map(_STAGE, _filled, [(each, room)])
+            rooms[epoch], total = room - size, total + size
+    return taken, total
+
+
+def _keyed(task: tuple[_Taken, int, Indexes]) -> Iterator[pa.Table]:
+    """Sends each row to its shard, given the place at which each starts."""
+    taken, total, starts = task
+    places, tokens = _chosen(taken.partition, taken.room)
+    keys = (taken.before + np.cumsum(tokens) - tokens / 2) / max(total, 1)
+    shards = starts.searchsorted(places, "right") - 1
+    yield pa.table({"row": places - starts[shards], "key": keys, PARTITION: shards})
+
+
 def _of_part(
-    hashes: Hashes, tokens: Indexes, wanted: int, passes: int, seed: int | None
-) -> Indexes:
-    """The part's documents in the order in which they are written."""
-    whole = int(tokens.sum())
-    rooms = (min(whole, wanted - epoch * whole) for epoch in range(passes))
-    return np.concatenate(
-        [
-            _filling(_order(hashes, seed, n), tokens, room)
-            for n, room in enumerate(rooms)
-            if room > 0
-        ]
-    )
+    executor: Executor, job: ExportJob, shards: Sequence[Shard], wanted: int, epochs: int
+) -> tuple[list[Partition], int]:
+    """What is drawn of each shard, and its tokens."""
+    starts, scratch = offsets_of([shard.rows for shard in shards]), job.counter.scratch
+    ranges = math.ceil(starts[-1] * _BYTES_A_DOCUMENT / executor.execution.task_memory)
+    passes = _Passes(job, int(starts[-1]), max(epochs, 1), ranges)
+    ranking = [(passes, shard, int(first)) for shard, first in zip(shards, starts, strict=False)]
+    ranked = executor.shuffle(_STAGE, _ranked, ranking, scratch, passes.count * ranges)
+    taken, total = _taken(executor, ranked.partitions, passes, wanted if epochs else 0)
+    keying = [(each, total, starts) for each in taken]
+    drawn = executor.shuffle(_STAGE, _keyed, keying, scratch, len(shards))
+    ranked.clear()
+    return drawn.partitions, total
 
 
 def draw(
@@ -63,26 +143,13 @@ def draw(
     order, drawn, exported, owed = [], [], {}, 0
     for part in sorted(plan.parts, key=lambda part: (part.tokens, part.revision, part.where or "")):
         own = [shard for shard in shards if shard.part == part.name]
-        weighed = executor.map("count tokens", weigh, [(job.counter, shard, 0) for shard in own])
-        hashes, tokens = map(np.concatenate, zip(*weighed, strict=True))
-        chosen = _of_part(hashes, tokens, part.tokens + owed, math.ceil(part.epochs), job.seed)
-        ends = np.cumsum(tokens[chosen])
-        total = int(tokens[chosen].sum())
-        keys, by_row = (
-            (ends - tokens[chosen] / 2) / max(total, 1),
-            np.argsort(chosen, kind="stable"),
-        )
-        starts = offsets_of([shard.rows for shard in own])
-        for shard, start, places in zip(
-            own, starts, np.split(by_row, chosen[by_row].searchsorted(starts[1:-1])), strict=False
-        ):
-            if len(places):
-                table = pa.table({"row": chosen[places] - start, "key": keys[places]})
-                job.counter.scratch.write_table(name := f"drawn-{shard.key}", table)
-                order.append(shard)
-                drawn.append(Drawn(name, shard.text_bytes * len(places) / shard.rows))
+        found, total = _of_part(executor, job, own, part.tokens + owed, math.ceil(part.epochs))
+        for rows in found:
+            order.append(shard := own[rows.number])
+            drawn.append(Drawn(rows, shard.text_bytes * rows.rows / shard.rows))
+        documents = sum(rows.rows for rows in found)
         exported[part.name] = ExportedPart(
-            revision=part.revision, weight=part.weight, documents=len(chosen), tokens=total
+            revision=part.revision, weight=part.weight, documents=documents, tokens=total
         )
         owed += part.tokens - total
     if not drawn:

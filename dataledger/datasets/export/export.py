@@ -21,14 +21,13 @@ from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.lazy import pl
 from dataledger.model.constants import EXPORT_FORMATS, SIDE_FILE, SPLITS
-from dataledger.model.events import AccessEvent, CountEvent, ExportEvent
+from dataledger.model.events import AccessEvent, ExportEvent
 from dataledger.model.manifest import Counts, MixturePlan, Ref, Shard
 from dataledger.model.results import Blend, Export, ExportedPart, ExportedSplit
 from dataledger.model.values import storable
 from dataledger.storage import files
 from dataledger.store import revisions, tokenizers
 from dataledger.store.root import Store
-from dataledger.store.tables import get_table, put_table
 from dataledger.version import __version__
 
 
@@ -149,13 +148,10 @@ def _licenses(tally: pa.Table, exported: list[str]) -> dict[str | None, int]:
 
 
 def _write_all(
-    store: Store, ref: Ref, job: ExportJob, executor: Executor, count: CountEvent, by_part: bool
+    store: Store, ref: Ref, job: ExportJob, executor: Executor, by_part: bool
 ) -> tuple[Export, WrittenSplit | None]:
-    shards, pin, tally = (
-        revisions.shards(store, ref),
-        job.counter.pin,
-        get_table(store, count.tally),
-    )
+    shards, pin = revisions.shards(store, ref), job.counter.pin
+    tally = counting.tally_of(executor, store, job.counter, ref, shards)
     manifest, blend = revisions.manifest(store, ref.revision), None
     if by_part and manifest.mixture:
         contents, blend = _write_parts(executor, job, shards, tally, manifest.mixture)
@@ -193,9 +189,8 @@ def _write_all(
 
 
 def _event(store: Store, facts: Export, out: Path, train: WrittenSplit | None) -> ExportEvent:
-    index = (
-        [put_table(store, folder.table(name)) for folder, name in train.indexes] if train else []
-    )
+    made = train.indexes if train else []
+    index = [store.put("tables", folder.read(name), "parquet") for folder, name in made]
     return ExportEvent(
         export_id=facts["export_id"],
         revision=facts["revision"],
@@ -246,16 +241,15 @@ def export(store: Store, ref: Ref, spec: ExportSpec, execution: Execution) -> Ex
                 f"{ref} was planned in the tokens of {manifest.tokenizer.name}. Make it again with"
                 " `dataledger mix --tokenizer`."
             )
-        count = counting.ensure_count(store, ref, pin, execution)
+        counting.ensure_count(store, ref, pin, execution)
         with counting.counting_pass(store, shards, pin, execution, splits.__name__) as (
             executor,
             counter,
-            _,
         ):
             job = _job(spec, counter, draft)
             draft.mkdir(parents=True)
             try:
-                facts, train = _write_all(store, ref, job, executor, count, spec.by_part)
+                facts, train = _write_all(store, ref, job, executor, spec.by_part)
                 if store.writable:  # First, so that no export is there which a takedown would miss.
                     event = _event(store, facts, spec.out, train)
                     store.journal.commit(

@@ -4,6 +4,7 @@ import json
 import logging
 import pickle
 import struct
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _GPT2_VOCABULARY = 50_257
 COLUMNS = ["doc_id", "source_id", "text", "source", "license", "language", "url", "meta"]
 _MEGATRON_CODES = {"int32": 4, "uint16": 8}
+_MEGATRON_HEADER = struct.Struct("<9sQBQQ")
 
 
 def id_type(format: str, vocab_size: int) -> str:
@@ -36,7 +38,7 @@ def numbered_files(split: str, format: str, count: int) -> list[str]:
 
 def packed_lengths(tokens: int, context_length: int) -> Indexes:
     """The last sequence has what is left."""
-    return np.diff([*range(0, tokens, context_length), tokens])
+    return np.diff(np.arange(0, tokens, context_length), append=tokens)
 
 
 def write_sequences(path: Path, ids: NDArray[np.integer], context_length: int) -> None:
@@ -61,16 +63,32 @@ def write_documents(path: Path, rows: pa.Table) -> None:
                 )
 
 
-def write_megatron_index(path: Path, lengths: Indexes, kind: str) -> None:
-    """A sequence a document: lengths in tokens, offsets in bytes, and each document's start."""
-    offsets = (np.cumsum(lengths, dtype="<i8") - lengths) * np.dtype(kind).itemsize
-    with path.open("wb") as file:
-        file.write(
-            b"MMIDIDX\0\0"
-            + struct.pack("<QBQQ", 1, _MEGATRON_CODES[kind], len(lengths), len(lengths) + 1)
-        )
-        for array in (lengths.astype("<i4"), offsets, np.arange(len(lengths) + 1, dtype="<i8")):
-            array.tofile(file)
+@dataclass(frozen=True)
+class MegatronIndex:
+    """A header, then each sequence's length, its offset in bytes, and each document's start.
+
+    A sequence is a document. Tasks fill their own stretches of the file.
+    """
+
+    path: Path
+    sequences: int
+    kind: str
+
+    def create(self) -> None:
+        count, code = self.sequences, _MEGATRON_CODES[self.kind]
+        with self.path.open("wb") as file:
+            file.write(_MEGATRON_HEADER.pack(b"MMIDIDX", 1, code, count, count + 1))
+            file.seek(_MEGATRON_HEADER.size + 20 * count)
+            file.write(struct.pack("<q", count))
+
+    def fill(self, first: int, first_token: int, lengths: Indexes) -> None:
+        offsets = (first_token + offsets_of(lengths)[:-1]) * np.dtype(self.kind).itemsize
+        starts, at = np.arange(first, first + len(lengths), dtype="<i8"), _MEGATRON_HEADER.size
+        with self.path.open("r+b") as file:
+            for array in (lengths.astype("<i4"), offsets.astype("<i8"), starts):
+                file.seek(at + first * array.itemsize)
+                file.write(array.data)
+                at += self.sequences * array.itemsize
 
 
 def prepare_nanogpt(folder: Path, vocab_size: int, splits: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Write one split through the engine's shuffle: partition by a key, and sort each partition."""
 
+import itertools
 import math
 import uuid
 from collections.abc import Iterator, Sequence
@@ -13,15 +14,18 @@ from xxhash import xxh3_64_intdigest
 
 from dataledger.datasets.counting import ShardCounter
 from dataledger.datasets.export import formats
+from dataledger.datasets.export.formats import MegatronIndex
 from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import PARTITION, WEIGHT, Partition
 from dataledger.model.manifest import Shard
 from dataledger.storage.folder import Folder
 from dataledger.store.shards import conformed
+from dataledger.store.tables import table_bytes
 from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Floats, Indexes
 
 _PARTITION_BYTES = 32 << 20
+_INDEXED_SEQUENCES = 1 << 20
 
 
 INDEX = pa.schema(
@@ -43,9 +47,9 @@ class Even(NamedTuple):
 
 
 class Drawn(NamedTuple):
-    """A scratch file with a shard's rows to write, in order and repeats too, and each one's key."""
+    """Each `row` of a shard that is to be written, repeats too, and its `key`."""
 
-    file: str
+    rows: Partition
     text_bytes: float
 
 
@@ -86,7 +90,7 @@ def _places(
 ) -> Iterator[tuple[pa.Table, Indexes, Floats]]:
     """Some rows of a shard; those of them that are written, each once for each time; their keys."""
     if isinstance(source, Drawn):
-        drawn = job.counter.scratch.table(source.file)
+        drawn = source.rows.table().sort_by([("row", "ascending"), ("key", "ascending")])
         wanted, keys = drawn["row"].to_numpy(), drawn["key"].to_numpy()
         for first, rows in job.counter.shard_files.read(shard, formats.COLUMNS, wanted):
             own = slice(*wanted.searchsorted([first, first + len(rows)]))
@@ -115,13 +119,21 @@ def _keyed(task: tuple[ExportJob, Shard, Even | Drawn, int]) -> Iterator[pa.Tabl
         yield rows.take(places).append_column("key", [keys]).append_column(PARTITION, [partition])
 
 
-def _write_partition(task: tuple[ExportJob, Partition, str, int]) -> Indexes:
-    """Write a file of documents, or tokens from place `start` of one. Returns their lengths."""
-    job, partition, name, start = task
+class _Stretch(NamedTuple):
+    """A partition goes to the file `name`: for tokens, after so many of them and of documents."""
+
+    partition: Partition
+    name: str
+    tokens: int
+    documents: int
+
+
+def _write_partition(task: tuple[ExportJob, _Stretch, MegatronIndex | None]) -> None:
+    job, (partition, name, start, before), megatron = task
     rows = partition.table().sort_by("key")
     if not job.dtype:
         formats.write_documents(job.out / name, rows)
-        return np.empty(0, np.int64)
+        return
     ids = rows["ids"].combine_chunks()
     with (job.out / name).open("r+b") as file:
         file.seek(start * np.dtype(job.dtype).itemsize)
@@ -130,12 +142,18 @@ def _write_partition(task: tuple[ExportJob, Partition, str, int]) -> Indexes:
     if job.context_length:
         places = rows.drop_columns("ids").append_column("start", [start + offsets_of(lengths)[:-1]])
         index = conformed(places.append_column("tokens", [lengths]), INDEX)
-        partition.folder.write_table(f"index-{partition.number}", index)
-    return lengths
+        partition.folder.write(f"index-{partition.number}", table_bytes(index))
+    elif megatron:
+        megatron.fill(before, start, lengths)
+
+
+def _index_sequences(task: tuple[MegatronIndex, int, int, int]) -> None:
+    megatron, length, start, stop = task
+    megatron.fill(start // length, start, formats.packed_lengths(stop - start, length))
 
 
 class WrittenSplit(NamedTuple):
-    """`indexes` has the scratch files of a packed split's INDEX; `starts`, their first tokens."""
+    """`indexes` has the Parquet files of a packed split's INDEX; `starts`, their first tokens."""
 
     files: list[str]
     ids: int
@@ -156,26 +174,29 @@ def write_split(
     size = sum(each.text_bytes for each in drawn or shards)
     count, folder = math.ceil(size / _PARTITION_BYTES) or 1, job.counter.scratch / uuid.uuid4().hex
     tasks = [(job, shard, source, count) for shard, source in zip(shards, sources, strict=True)]
-    partitions = executor.shuffle(f"read {split}", _keyed, tasks, folder)
+    partitions = executor.shuffle(f"read {split}", _keyed, tasks, folder, count).partitions
     offsets = offsets_of([partition.weight for partition in partitions]).tolist()
     names = formats.numbered_files(split, job.format, len(partitions))
     if job.dtype:
         stem = "val" if (split, job.format) == ("validation", "bin") else split
         names = [f"{stem}.bin"] * len(partitions)
         (job.out / names[0]).touch()
-    writes = [(job, each, names[n], offsets[n]) for n, each in enumerate(partitions)]
-    lengths = executor.map(f"write {split}", _write_partition, writes)
+    documents, length = offsets_of([each.rows for each in partitions]).tolist(), job.context_length
+    megatron = None
     if job.dtype and job.format == "megatron":
-        names.append(f"{split}.idx")
-        sequences = (
-            formats.packed_lengths(offsets[-1], job.context_length)
-            if job.context_length
-            else np.concatenate(lengths)
-        )
-        formats.write_megatron_index(job.out / names[-1], sequences, job.dtype)
+        sequences = -(-offsets[-1] // length) if length else documents[-1]
+        (megatron := MegatronIndex(job.out / f"{split}.idx", sequences, job.dtype)).create()
+    stretches = map(_Stretch, partitions, names, offsets, documents)
+    executor.map(f"write {split}", _write_partition, [(job, each, megatron) for each in stretches])
+    if megatron:
+        names.append(megatron.path.name)
+        if length:
+            edges = [*range(0, offsets[-1], length * _INDEXED_SEQUENCES), offsets[-1]]
+            spans = [(megatron, length, *pair) for pair in itertools.pairwise(edges)]
+            executor.map(f"index {split}", _index_sequences, spans)
     elif job.dtype and job.context_length and job.format != "bin":
         names = _as_sequences(executor, job, split, job.out / names[0], offsets[-1])
-    index = [(folder, f"index-{each.number}") for each in partitions if job.context_length]
+    index = [(each.folder, f"index-{each.number}") for each in partitions if job.context_length]
     return WrittenSplit(list(dict.fromkeys(names)), offsets[-1], index, offsets)
 
 

@@ -1,19 +1,21 @@
 """The inputs of an ingest: each file with its hash and the provenance given for it."""
 
+import hashlib
 import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dataledger.engine.executor import Executor, grouped
+from dataledger.engine.gauge import Gauge
 from dataledger.errors import InputError
 from dataledger.model.manifest import InputFile
 from dataledger.readers import Block, Options, Source, block_count, blocks, fields, remote
 from dataledger.readers.source import BLOCK_BYTES
 from dataledger.recipe import INPUT_SETTINGS, PROVENANCE, Recipe
-from dataledger.storage.folder import file_sha256
 
 log = logging.getLogger(__name__)
+_STAGE = "hash inputs"
 _EXPANSION = 4
 _FILE_COST = 8 << 10
 
@@ -80,21 +82,30 @@ class Input:
         )
 
 
-def _fingerprint(inputs: list[Input]) -> list[Input]:
-    hashed = []
-    for each in inputs:
-        with each.file.raw() as stream:
-            digest = file_sha256(stream)
-        count = None if each.is_small else block_count(each.file, each.options)
-        each.check_unchanged()
-        hashed.append(replace(each, sha256=digest, blocks=count))
+def _fingerprint(task: tuple[list[Input], Gauge]) -> list[Input]:
+    inputs, gauge = task
+    hashed, done = [], 0
+    with gauge.task() as reach:
+        for each in inputs:
+            digest = hashlib.sha256()
+            with each.file.raw() as stream:
+                while chunk := stream.read(1 << 20):
+                    digest.update(chunk)
+                    reach(done := done + len(chunk))
+            count = None if each.is_small else block_count(each.file, each.options)
+            each.check_unchanged()
+            hashed.append(replace(each, sha256=digest.hexdigest(), blocks=count))
     return hashed
 
 
-def fingerprinted(executor: Executor, inputs: Sequence[Input]) -> list[Input]:
+def fingerprinted(executor: Executor, inputs: Sequence[Input], gauge: Gauge) -> list[Input]:
     """The distinct inputs in the order of their hashes, so that argument order cannot matter."""
-    tasks = grouped(inputs, lambda each: each.weight, 4 * BLOCK_BYTES)
-    hashed = [each for group in executor.map("hash inputs", _fingerprint, tasks) for each in group]
+    tasks = [(own, gauge) for own in grouped(inputs, lambda each: each.weight, 4 * BLOCK_BYTES)]
+    hashed = []
+    with gauge.stage(executor, _STAGE, sum(each.file.size for each in inputs)) as add:
+        for _, some in executor.flow(_STAGE, _fingerprint, tasks):
+            hashed += some
+            add(sum(each.file.size for each in some))
     distinct: dict[str, Input] = {}
     for each in sorted(hashed, key=lambda i: (i.identity, i.file.uri)):
         if (first := distinct.setdefault(each.sha256, each)) is not each:

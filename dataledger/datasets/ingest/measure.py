@@ -13,8 +13,8 @@ from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from dataledger.datasets.chains import REWRITES, Stepped, named_by_id, refuse_taken_down, stepped
 from dataledger.datasets.counting import loaded
-from dataledger.datasets.dedup.signing import keys_of, signed
-from dataledger.datasets.parts import ROWS, Job, Part, keys_schema
+from dataledger.datasets.dedup.signing import bands_writer, signed
+from dataledger.datasets.parts import KEYS, ROWS, Job, Part
 from dataledger.datasets.score_tables import as_maps
 from dataledger.model.constants import SPLITS
 from dataledger.model.values import meta_json
@@ -22,6 +22,7 @@ from dataledger.readers.fields import Document, domain_of
 from dataledger.recipe import Recipe
 from dataledger.steps import STEPS
 from dataledger.steps.documents import Documents, Labels
+from dataledger.text.kernel import Hashes
 
 _DESCRIBING = ("source", "license", "language", "url", "meta", "input")
 
@@ -66,10 +67,11 @@ def _after_steps(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Docu
 
 
 class Measured(NamedTuple):
-    """A batch as ROWS, and as REWRITES if a chain ran."""
+    """A batch as ROWS, and as REWRITES if a chain ran; and its band keys."""
 
     rows: pa.Table
-    rewrites: pa.Table | None
+    rewrites: pa.Table | None = None
+    bands: Hashes | None = None
 
 
 def staged(
@@ -82,7 +84,6 @@ def staged(
         "text": documents.texts.to_arrow(),
         "domain": [url and domain_of(url) for url in labels["url"]],
         "words": documents.words.lengths,
-        "minhash": signed(job.recipe, documents.words),
         "reason": documents.reasons,
         "details": [
             xxh3_128_hexdigest("\0".join([v or "" for v in row]).encode()) for row in described
@@ -91,7 +92,9 @@ def staged(
     }
     counted = {"tokens": done.outcome.tokens} if done else {}
     rows = pa.table({**columns, **labels, **given, **counted}, schema=ROWS)
-    return Measured(rows, done.rewrites(rows) if done else None)
+    return Measured(
+        rows, done.rewrites(rows) if done else None, signed(job.recipe, documents.words)
+    )
 
 
 def doc_ids_of(documents: Documents) -> list[str]:
@@ -127,9 +130,10 @@ def rewrites_files(job: Job, part: Part) -> tuple[str, ...]:
 @contextmanager
 def staging(job: Job, part: Part) -> Iterator[Callable[[Measured], pa.Table]]:
     """Gives a function that adds a batch to the part's files, and returns its rows."""
-    keys = [keys_schema(job.recipe).empty_table()]
+    keys = [KEYS.empty_table()]
     with ExitStack() as stack:
         rows = stack.enter_context(job.scratch.writer(part.rows_file, ROWS))
+        add_bands = stack.enter_context(bands_writer(job, part))
         rewrites = [
             stack.enter_context(job.scratch.writer(name, REWRITES))
             for name in rewrites_files(job, part)
@@ -137,7 +141,8 @@ def staging(job: Job, part: Part) -> Iterator[Callable[[Measured], pa.Table]]:
 
         def stage(batch: Measured) -> pa.Table:
             rows.write_table(batch.rows)
-            keys.append(keys_of(job.recipe, batch.rows))
+            keys.append(batch.rows.select(KEYS.names))
+            add_bands(batch.bands)
             for writer in rewrites if batch.rewrites else ():
                 writer.write_table(batch.rewrites)
             return batch.rows

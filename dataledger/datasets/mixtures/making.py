@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from dataledger.datasets import counting
 from dataledger.datasets.commit import commit_revision, manifest_of
 from dataledger.datasets.dedup.across import duplicates_among
-from dataledger.datasets.dedup.keys import key_tables
+from dataledger.datasets.identity import identify, inherited_records
 from dataledger.datasets.mixtures.weights import planned
 from dataledger.datasets.overlap import comparing, tokens_at
-from dataledger.datasets.parts import Job, inherited_records
+from dataledger.datasets.parts import Job
 from dataledger.datasets.selection import failing
 from dataledger.datasets.write import Written
 from dataledger.engine.executor import Executor
@@ -113,8 +113,8 @@ def mix(
         raise LedgerError("No part has a train document.")
     held_out = {shard.key: shard for shard in reversed(every) if shard.split != "train"}
     refs = [Ref(part.revision, part.dataset) for part in plan.parts]
-    with comparing(store, refs, pin, execution) as (executor, job, spill):
-        lost = [table["row"].to_numpy() for table in duplicates_among(executor, job, spill, train)]
+    with comparing(store, refs, pin, execution) as (executor, job):
+        lost = [table["row"].to_numpy() for table in duplicates_among(executor, job, train)]
         tasks, shared = (
             [(job, *pair) for pair in zip(train, lost, strict=True)],
             Counter[str | None](),
@@ -132,9 +132,8 @@ def mix(
             for p in plan.parts
         ]
         plan = planned(replace(plan, parts=parts))
-        with key_tables(spill, execution) as keys:
-            keys.load("records", inherited_records(job.shard_files, shards))
-            content_digest = keys.digest("contents", "contents")
+        records = inherited_records(job.shard_files, shards)
+        content_digest = identify(executor, job.scratch, None, records).content_digest
         rate = sum(map(len, lost)) / sum(shard.rows for shard in every)
         lineage, written = _lineage(store, plan, job, content_digest, rate), Written(shards, tally)
         commit_revision(store, name, manifest_of(lineage, written, pin), written, job.scratch)

@@ -22,6 +22,7 @@ from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Indexes
 
 _EXAMPLES, _EXCERPT, _LEAST_SIZE = 3, 300, 200
+_ID_BYTES, _INDEX_BYTES_A_KEY = 17, 6
 _AFTER_THE_SCAN = 1.4
 """An ingest's time over that of its scan, as measured on the public corpus."""
 _NORMAL = 1.645
@@ -64,9 +65,9 @@ def _outcomes(made: Measured) -> pl.DataFrame:
     )
     found = found.join(rewrites.unique("doc_id"), "doc_id", "left", maintain_order="left")
     stored = pl.col("text").str.len_bytes() + pl.col("before").str.len_bytes().fill_null(0)
-    beside = (rows["minhash"].nbytes + rows["source_id"].nbytes + rows["meta"].nbytes // 3) / len(
-        rows
-    )
+    beside = (rows["source_id"].nbytes + rows["meta"].nbytes // 3) / len(rows) + _ID_BYTES
+    if made.bands is not None:
+        beside += made.bands.shape[1] * _INDEX_BYTES_A_KEY
     return found.with_columns(
         pl.col("lost").fill_null(0),
         pl.col("text", "before").str.head(_EXCERPT),

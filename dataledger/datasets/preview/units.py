@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 from dataledger.datasets import counting
 from dataledger.datasets.ingest.inputs import Input
 from dataledger.datasets.ingest.measure import Measured, Read, measure
-from dataledger.datasets.ingest.scan import batches_of, reads_of
+from dataledger.datasets.ingest.staging import batches_of, reads_of
 from dataledger.datasets.parts import Job
 from dataledger.datasets.rederive import restaged_rows
 from dataledger.datasets.score_tables import Columns, SharedScores

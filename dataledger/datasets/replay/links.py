@@ -182,7 +182,7 @@ class Finder:
         places = [uri] if remote.is_remote(uri) else [*map(str, self._places(uri)), against.sha256]
         for place, fields in itertools.product(places, ([], against.fields)):
             with suppress(InputError):
-                for each in gathering.resolve(store, place, fields, against.encoding):
+                for each in gathering.benchmarks(store, place, fields, against.encoding):
                     if (
                         each.sha256 == against.sha256
                         and (each.questions_sha256 or each.sha256) in keys

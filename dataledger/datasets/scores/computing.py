@@ -32,13 +32,12 @@ from dataledger.store.root import Store
 from dataledger.store.shards import DOCUMENTS
 
 _TASK_BYTES = 8 << 20
-_COLUMNS = [name for name in DOCUMENTS.names if name != "minhash"]
 
 
 def _score(task: tuple[Job, Shard, slice, SharedScores, list[str]]) -> str:
     job, shard, groups, shared, names = task
     earlier, tables = shared.columns(shard), [SCORES.empty_table()]
-    for first, rows in job.shard_files.read(shard, _COLUMNS, groups=groups):
+    for first, rows in job.shard_files.read(shard, DOCUMENTS.names, groups=groups):
         own = {name: values[first : first + len(rows)] for name, values in earlier.items()}
         documents = as_documents(rows, Counter())
         place = partial(named_by_id, documents.labels["source_id"])
@@ -76,7 +75,7 @@ def score_by_steps(store: Store, ref: Ref, chain: Chain, execution: Execution) -
         return standing[0]
     manifest, shards = revisions.manifest(store, ref.revision), revisions.shards(store, ref)
     pin = manifest.tokenizer
-    with counting.counting_pass(store, shards, pin, execution, __name__) as (executor, counter, _):
+    with counting.counting_pass(store, shards, pin, execution, __name__) as (executor, counter):
         folder = counter.scratch
         job = Job(
             Recipe.of(manifest.recipe), pin, counter.shard_files, folder, share_chain(chain, folder)

@@ -20,7 +20,7 @@ from dataledger.model.events import SpansEvent
 from dataledger.model.manifest import Pin, Ref
 from dataledger.model.results import Passage, Spans
 from dataledger.recipe import Recipe
-from dataledger.store import revisions
+from dataledger.store import revisions, tallies
 from dataledger.store.root import Store
 from dataledger.store.shards import conformed
 from dataledger.store.tables import get_table, put_table
@@ -96,13 +96,13 @@ def _slices(sums: pa.Table, tally: pa.Table) -> pa.Table:
 def _measured(store: Store, ref: Ref, pin: Pin, window: int, execution: Execution) -> SpansEvent:
     count, shards = ensure_count(store, ref, pin, execution), revisions.shards(store, ref)
     lineage, parts = revisions.lineage(store, ref.revision), of_shards(shards)
-    with counting_pass(store, shards, pin, execution, __name__) as (executor, counter, _):
+    with counting_pass(store, shards, pin, execution, __name__) as (executor, counter):
         job = Job(Recipe.of(lineage[-1].recipe), pin, counter.shard_files, counter.scratch)
         search = Search(job, window, generations(lineage))
         found = {part.first: repeats for part, repeats in find_repeats(executor, search, parts)}
         tasks = [(search, part, found.get(part.first)) for part in parts]
         sums, passages = zip(*executor.map("measure spans", _measure, tasks), strict=True)
-    slices = _slices(pa.concat_tables(sums), get_table(store, count.tally))
+    slices = _slices(pa.concat_tables(sums), tallies.read(store, count))
     most = msgspec.json.encode(_most_repeated(itertools.chain(*passages))[:_MOST_PASSAGES])
     train = slices.filter(pc.equal(slices["split"], "train"))
     novel = count.unique_tokens - sum(train["repeated_tokens"].to_pylist())

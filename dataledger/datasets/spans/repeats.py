@@ -5,7 +5,6 @@ a tenth of all, are then hashed and go by hash. Each but the earliest goes back 
 """
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataledger.datasets.dedup.verdicts import kept_documents
-from dataledger.datasets.parts import Job, Part
+from dataledger.datasets.parts import Homes, Job, Part
 from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import PARTITION, WEIGHT, Partition, partition_of
 from dataledger.model.constants import SPLITS
@@ -75,18 +74,13 @@ def _minimizers(task: tuple[Search, Part, int]) -> Iterator[pa.Table]:
         )
 
 
-def _home(rows: pa.Table, firsts: Indexes) -> pa.Table:
-    """The rows, each bound for the part that has its document."""
-    return rows.append_column(PARTITION, [firsts.searchsorted(rows["uid"].to_numpy(), "right") - 1])
-
-
-def _suspects(task: tuple[Partition, Indexes]) -> Iterator[pa.Table]:
-    partition, firsts = task
+def _suspects(task: tuple[Partition, Homes]) -> Iterator[pa.Table]:
+    partition, homes = task
     rows = partition.table()
     ordered = np.sort(rows["key"].to_numpy())
     repeated = pa.array(np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
     rows = rows.filter(pc.is_in(rows["key"], repeated)).drop_columns("key")
-    yield _home(rows.append_column(WEIGHT, rows["windows"]), firsts)
+    yield homes.bound(rows.append_column(WEIGHT, rows["windows"]))
 
 
 def _ranks(search: Search, part: Part, table: pa.Table, lengths: Indexes) -> Hashes:
@@ -121,8 +115,8 @@ def _windows(task: tuple[Search, Part, Partition, int]) -> Iterator[pa.Table]:
         )
 
 
-def _later(task: tuple[Partition, Indexes]) -> Iterator[pa.Table]:
-    partition, firsts = task
+def _later(task: tuple[Partition, Homes]) -> Iterator[pa.Table]:
+    partition, homes = task
     rows = partition.table()
     keys = rows["key"].to_numpy()
     ranks = np.column_stack([rows[name].to_numpy().astype(np.uint64) for name in _RANK])
@@ -137,29 +131,28 @@ def _later(task: tuple[Partition, Indexes]) -> Iterator[pa.Table]:
         "in_train": (kept[:, 0] >> _SPLIT_SHIFT & np.uint64(3)) == 0,
         "occurrences": occurrences[later],
     }
-    yield _home(pa.table(found), firsts)
+    yield homes.bound(pa.table(found))
 
 
 def find_repeats(
     executor: Executor, search: Search, parts: Sequence[Part]
 ) -> list[tuple[Part, Partition]]:
     """The parts that have repeated windows, each with the partition that `by_document` reads."""
-    scratch, firsts = search.job.scratch, np.array([part.first for part in parts])
-
-    def partitions(size: float) -> int:
-        return max(2 * executor.workers, math.ceil(size / executor.execution.task_memory))
-
+    scratch, homes = search.job.scratch, Homes(parts)
     density = 4 / (search.window + 2)
     size = sum(part.text_bytes for part in parts) / _BYTES_A_WORD * density * _BYTES_A_MINIMIZER
-    sampling = [(search, part, partitions(size)) for part in parts]
-    sampled = executor.shuffle("sample windows", _minimizers, sampling, scratch)
-    suspects = executor.shuffle(
-        "compare samples", _suspects, [(p, firsts) for p in sampled], scratch
-    )
-    count = partitions(sum(each.weight for each in suspects) * _BYTES_A_WINDOW)
+    count = executor.partitions(size)
+    sampling = [(search, part, count) for part in parts]
+    sampled = executor.shuffle("sample windows", _minimizers, sampling, scratch, count)
+    comparing = [(each, homes) for each in sampled]
+    suspects = executor.shuffle("compare samples", _suspects, comparing, scratch, len(homes))
+    sampled.clear()
+    count = executor.partitions(sum(each.weight for each in suspects) * _BYTES_A_WINDOW)
     hashing = [(search, parts[each.number], each, count) for each in suspects]
-    hashed = executor.shuffle("hash windows", _windows, hashing, scratch)
-    later = executor.shuffle("compare windows", _later, [(p, firsts) for p in hashed], scratch)
+    hashed = executor.shuffle("hash windows", _windows, hashing, scratch, count)
+    comparing = [(each, homes) for each in hashed]
+    later = executor.shuffle("compare windows", _later, comparing, scratch, len(homes))
+    hashed.clear()
     return [(parts[each.number], each) for each in later]
 
 

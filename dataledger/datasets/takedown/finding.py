@@ -110,7 +110,7 @@ def find(store: Store, sql: Session, where: str, execution: Execution) -> Target
         return None
     _spread(sql)
     pin = manifests[0].tokenizer
-    with counting.counting_pass(store, shards, pin, execution, __name__) as (executor, counter, _):
+    with counting.counting_pass(store, shards, pin, execution, __name__) as (executor, counter):
         name = str(blocklist.share_blocklist([_entries(sql)], counter.scratch))
         tasks = [(counter.shard_files, shard, counter.scratch, name) for shard in shards]
         alike = executor.map("find duplicates", _alike, tasks)

@@ -12,18 +12,17 @@ from msgspec.structs import replace
 from dataledger.datasets import counting
 from dataledger.datasets.commit import manifest_of
 from dataledger.datasets.counting import ShardCounter
-from dataledger.datasets.dedup.keys import KeyTables
 from dataledger.datasets.derive import child_lineage
+from dataledger.datasets.identity import inherited_records
 from dataledger.datasets.mixtures.weights import planned
-from dataledger.datasets.parts import inherited_records
 from dataledger.datasets.write import Written, forgotten, merged, write_rows
+from dataledger.engine.executor import Executor
 from dataledger.errors import LedgerError
 from dataledger.model.constants import NO_RECORDS, REMOVED, TAKEN_DOWN
-from dataledger.model.manifest import Derivation, Manifest, MixturePlan, Shard
-from dataledger.store import revisions
+from dataledger.model.manifest import Derivation, Manifest, MixturePlan, Ref, Shard
+from dataledger.store import band_index
 from dataledger.store.root import Store
-from dataledger.store.shards import DOCUMENTS, REMOVALS, ShardFiles, ShardWriter
-from dataledger.store.tables import get_table
+from dataledger.store.shards import DOCUMENTS, REMOVALS, ShardWriter
 from dataledger.text.kernel import Indexes
 
 _SUMS = ["documents", "tokens", "bytes"]
@@ -104,11 +103,14 @@ def _in_mixture(counter: ShardCounter, shard: Shard, done: Rewritten) -> list[Sh
 
 
 def contents(
-    store: Store, counter: ShardCounter, before: Manifest, rewritten: Mapping[str, Rewritten]
+    executor: Executor,
+    store: Store,
+    counter: ShardCounter,
+    before: Manifest,
+    rewritten: Mapping[str, Rewritten],
 ) -> Written:
-    count = revisions.counted(store, before.revision, counter.pin.revision)
-    assert count
-    tally, pieces = get_table(store, count.tally), []
+    tally = counting.tally_of(executor, store, counter, Ref(before.revision, ""), before.shards)
+    pieces = []
     for shard in before.shards:
         if not (done := rewritten.get(shard.sha256)):
             pieces.append(Written([shard], tally.filter(pc.equal(tally["shard"], shard.key))))
@@ -155,15 +157,18 @@ def successor(
     written: Written,
     takedown_id: str,
     successors: Mapping[str, str | None],
-    keys: KeyTables,
-    shard_files: ShardFiles,
+    executor: Executor,
+    counter: ShardCounter,
 ) -> Manifest | None:
     """None if nothing of it can stand."""
     kept = [shard for shard in written.shards if shard.split != REMOVED]
     plan = before.mixture and _plan(before.mixture, written, successors)
     if not kept or (before.mixture and not plan):
         return None
-    keys.run("forget_records")
-    keys.load("records", inherited_records(shard_files, kept))
-    lineage = child_lineage(before, Derivation(takedown=takedown_id), keys)
-    return manifest_of(replace(lineage, mixture=plan), written, before.tokenizer)
+    records, derivation = (
+        inherited_records(counter.shard_files, kept),
+        Derivation(takedown=takedown_id),
+    )
+    lineage = child_lineage(executor, counter.scratch, before, derivation, records)
+    index = band_index.carried(before, kept)
+    return manifest_of(replace(lineage, mixture=plan), written, before.tokenizer, index)

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from dataledger.datasets import counting
 from dataledger.datasets.commit import revision_event
-from dataledger.datasets.dedup.keys import key_tables
 from dataledger.datasets.inheritance import inherit
 from dataledger.datasets.takedown import successors
 from dataledger.datasets.takedown.excerpts import erased_files
@@ -72,30 +71,22 @@ def _successors(
         manifests = list(group)
         shards = [s for key, s in whole_shards(manifests).items() if key in targets.by_shard]
         pin = manifests[0].tokenizer
-        with (
-            counting.counting_pass(store, shards, pin, execution, successors.__name__) as (
-                executor,
-                counter,
-                spill,
-            ),
-            key_tables(spill, execution) as keys,
+        with counting.counting_pass(store, shards, pin, execution, successors.__name__) as (
+            executor,
+            counter,
         ):
             tasks = [(counter, shard, targets.doc_ids, takedown_id) for shard in shards]
             done = executor.map("write shards", successors.rewrite, tasks)
             rewritten = {shard.sha256: own for shard, own in zip(shards, done, strict=True)}
             for before in manifests:
-                written = successors.contents(store, counter, before, rewritten)
-                after = successors.successor(
-                    before, written, takedown_id, made, keys, counter.shard_files
-                )
+                written = successors.contents(executor, store, counter, before, rewritten)
+                after = successors.successor(before, written, takedown_id, made, executor, counter)
                 made[before.revision] = after.revision if after else None
                 events.append(
                     RetireEvent(before.revision, revisions.manifest_file(store, before.revision))
                 )
                 if after:
-                    count = counting.count_event(
-                        store, after.revision, after.tokenizer, written.tally, after.shards
-                    )
+                    count = counting.count_event(store, after, after.tokenizer, written.tally)
                     events += [revision_event(store, after), count]
     return made, events
 

@@ -6,8 +6,10 @@ lost or remote file cannot keep the catalogue from being made.
 
 import glob
 import json
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
@@ -16,13 +18,31 @@ from dataledger.store import sql_files
 from dataledger.store.root import Store
 from dataledger.store.sql_files import literal
 
+_LISTED_STEPS = 4
+"""The last steps of a line have a list of files each. The earlier ones share one, by a join."""
 
-def _path(store: Store, name: str, address: str | None = None) -> str:
+
+class _Shard(NamedTuple):
+    born: int
+    died: int
+    sha256: str
+    split: str
+    store: str | None
+    part: str | None
+    mask: str | None
+    is_signed: bool
+
+
+def _paths(store: Store, names: Iterable[str], address: str | None = None) -> str:
+    """One string that is split binds far faster than a list of thousands of expressions."""
     from dataledger.storage.folder import Folder
 
     if address:  # dir[:0] is empty, and only keeps the path from being bound early.
-        return f"concat(dir[:0], {literal(glob.escape(Folder(address).shown(name)))})"
-    return f"coalesce(dir, {literal(glob.escape(str(store.root)))}) || {literal('/' + name)}"
+        home = f"concat(dir[:0], {literal(glob.escape(Folder(address).shown('')))})"
+    else:
+        home = f"coalesce(dir, {literal(glob.escape(str(store.root)))}) || '/'"
+    listed = f"replace({literal(' '.join(names))}, ' ', chr(0) || {home})"
+    return f"string_split({home} || {listed}, chr(0))"
 
 
 def _balanced(branches: list[str]) -> str:
@@ -33,12 +53,12 @@ def _balanced(branches: list[str]) -> str:
     return f"({_balanced(branches[:half])}) UNION ALL BY NAME ({_balanced(branches[half:])})"
 
 
-def _branch(paths: list[str], **constants: str) -> str:
+def _branch(paths: str, **constants: str) -> str:
     """A constant column lets a filter on it skip the other branches' files."""
     columns = "".join(f"{literal(value)} AS {name}, " for name, value in constants.items())
     return (
         f"SELECT {columns}*, filename, file_row_number "
-        f"FROM read_parquet([{', '.join(paths)}], hive_partitioning = false)"
+        f"FROM read_parquet({paths}, hive_partitioning = false)"
     )
 
 
@@ -47,47 +67,75 @@ def _define(db: Connection, rows: str, branches: Iterable[str]) -> None:
     db.execute(f"CREATE OR REPLACE MACRO ledger_{rows}_rows(dir) AS TABLE {union}")
 
 
-def list_shards(db: Connection, store: Store) -> None:
-    kept, removed = defaultdict[tuple[str, str], list[str]](list), defaultdict[str, list[str]](list)
-    listed, masked = db.execute(sql_files.statements("project")["shard_files"]).fetchall(), []
-    for revision, split, address, sha256, part, mask in listed:
-        path = _path(store, f"shards/{sha256}.parquet", address)
+def _branches(store: Store, shards: Iterable[_Shard], **constants: str) -> Iterator[str]:
+    """One for the shards that have their folder, columns and part in common."""
+    alike = defaultdict(list)
+    for shard in shards:
+        alike[shard.store, shard.is_signed, shard.part, shard.mask].append(shard.sha256)
+    for (address, _, part, mask), own in alike.items():
+        paths = _paths(store, (f"shards/{name}.parquet" for name in dict.fromkeys(own)), address)
+        branch = _branch(paths, **constants, **({"part": part} if part else {}))
         if mask:
-            shown = (
-                f"SELECT row FROM read_parquet([{_path(store, f'shards/{mask}.parquet', address)}])"
-            )
-            masked.append(
-                f"{_branch([path], revision=revision, part=part)} WHERE"
-                f" file_row_number IN ({shown})"
-            )
-        else:
-            (removed[revision] if split == REMOVED else kept[revision, part]).append(path)
-    whole = (
-        _branch(paths, revision=revision, **({"part": part} if part else {}))
-        for (revision, part), paths in kept.items()
+            shown = _paths(store, [f"shards/{mask}.parquet"], address)
+            branch += f" WHERE file_row_number IN (SELECT row FROM read_parquet({shown}))"
+        yield branch
+
+
+def _of_earlier_steps(store: Store, line: str, steps: list[int], shards: list[_Shard]) -> list[str]:
+    held = (s for s in shards if bisect_left(steps, s.born) < bisect_left(steps, s.died))
+    members = (
+        "SELECT revision, sha256 AS shard, store FROM internal.shards JOIN internal.lists"
+        f" USING (file, line) WHERE line = {literal(line)} AND step <= {steps[-1]}"
+        " AND file NOT IN (FROM internal.retired)"
     )
-    _define(db, "document", [*whole, *masked])
-    _define(
-        db, "removed", (_branch(paths, revision=revision) for revision, paths in removed.items())
-    )
+    by_store = defaultdict(list)
+    for shard in held:
+        by_store[shard.store or ""].append(shard)
+    return [
+        f"SELECT revision, own.* FROM ({branch}) own JOIN ({members}) members"
+        f" ON shard = filename[-72:-9] AND coalesce(members.store, '') = {literal(address)}"
+        for address, own in by_store.items()
+        for branch in _branches(store, own)
+    ]
+
+
+def list_shards(db: Connection, store: Store) -> None:
+    statements, lines = sql_files.statements("project"), defaultdict(list)
+    for line, *shard in db.execute(statements["line_shards"]).fetchall():
+        lines[line].append(_Shard(*shard))
+    held, steps = db.execute(statements["held_steps"]).fetchall(), defaultdict(list)
+    for line, step in sorted({(line, step) for line, step, _ in held}):
+        steps[line].append(step)
+    listed = [each for each in held if each[1] in steps[each[0]][-_LISTED_STEPS:]]
+    for rows, is_removed in (("document", False), ("removed", True)):
+        own = {k: [s for s in lines[k] if (s.split == REMOVED) == is_removed] for k in steps}
+        branches, joined = list[str](), list[str]()
+        for line, step, revision in listed:
+            shards = (shard for shard in own[line] if shard.born <= step < shard.died)
+            branches += _branches(store, shards, revision=revision)
+        for line, every in steps.items():
+            if earlier := every[:-_LISTED_STEPS]:
+                joined += _of_earlier_steps(store, line, earlier, own[line])
+        if joined:  # A filter on a listed revision contradicts this one, so no join is planned.
+            others = " AND ".join(f"revision <> {literal(revision)}" for *_, revision in listed)
+            branches.insert(0, f"FROM ({_balanced(joined)}) WHERE {others}")
+        _define(db, rows, branches)
 
 
 def list_leaks(db: Connection, store: Store) -> None:
     listed = db.execute("FROM internal.leak_files").fetchall()
-    _define(db, "leak", (_branch([_path(store, file)], audit_id=audit) for audit, file in listed))
+    _define(db, "leak", (_branch(_paths(store, [file]), audit_id=audit) for audit, file in listed))
 
 
 def list_scores(db: Connection, store: Store) -> None:
     listed = db.execute(
         "SELECT position::TEXT, list(file) FROM internal.score_files GROUP BY ALL"
     ).fetchall()
-    _define(
-        db, "score", (_branch([_path(store, f) for f in own], event=key) for key, own in listed)
-    )
+    _define(db, "score", (_branch(_paths(store, own), event=key) for key, own in listed))
 
 
 def list_names(db: Connection) -> None:
-    rows = db.execute("SELECT name, revision, is_latest FROM datasets").fetchall()
+    rows = db.execute("SELECT name, revision, is_latest FROM internal.named").fetchall()
     listed = literal(
         json.dumps([dict(zip(("name", "revision", "is_latest"), row, strict=True)) for row in rows])
     )

@@ -150,7 +150,7 @@ def connect(store: Store) -> Connection:
     store.require()
     db = _open(store)
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    if stores := db.execute("SELECT DISTINCT store FROM shards WHERE store[1] <> '/'").fetchall():
+    if stores := db.execute("FROM internal.stores WHERE store[1] <> '/'").fetchall():
         from dataledger.store.catalogue import remote_shards
 
         remote_shards.register(db, [address for (address,) in stores])

@@ -17,6 +17,7 @@ from dataledger.scaling.forms import FORMS
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.store import sql_files
 from dataledger.store.catalogue import file_views
+from dataledger.store.catalogue.lines import Lines
 from dataledger.store.catalogue.stamp import Stamp
 from dataledger.store.journal import Entry
 from dataledger.store.root import Store
@@ -42,19 +43,39 @@ def _summary(event: Event, row: Row) -> str:
     return " ".join(filter(None, [subject, (row.get("revision") or "")[:12], tokenizer]))
 
 
-def _count(db: Connection, store: Store, event: events.CountEvent, rows: Rows) -> None:
-    from dataledger.store.tables import get_table
-
+def _count(event: events.CountEvent, rows: Rows) -> None:
     pin = event.tokenizer
     key = {"revision": event.revision, "tokenizer": pin.name, "tokenizer_revision": pin.revision}
     rows["token_counts"] += [
         {**key, "hub_commit": pin.hub_commit, "stage": stage, **counts}
         for stage, counts in event.stages.items()
     ]
-    db.register("stored", get_table(store, event.tally))
-    for name in ("composition", "removals"):
-        db.execute(sql_files.statements("project")[name], key)
-    db.unregister("stored")
+    rows["internal.counts"] += [{**key, "file": file} for file in event.tally_files]
+
+
+def _tallies(db: Connection, store: Store, files: set[str]) -> None:
+    from dataledger.store.tables import get_table
+
+    known = db.execute("SELECT DISTINCT file FROM internal.counts").fetchall()
+    for file in sorted(files.difference(name for (name,) in known)):
+        db.register("stored", get_table(store, file))
+        db.execute(sql_files.statements("project")["tally"], {"file": file})
+        db.unregister("stored")
+
+
+def _manifest(store: Store, file: str) -> Row:
+    manifest = store.manifest(file)
+    return {
+        "file": file,
+        "stored": store.get(file).decode(),
+        "is_whole": not store.manifests.base(file),
+        "format_version": manifest.format_version,
+        "parent": manifest.parent,
+        "documents": manifest.documents,
+        "content_digest": manifest.content_digest,
+        "dedup": manifest.deduplication.mode,
+        "duplicate_rate": manifest.deduplication.rate,
+    }
 
 
 def _spans(store: Store, event: events.SpansEvent, position: int, rows: Rows) -> None:
@@ -73,7 +94,6 @@ def _spans(store: Store, event: events.SpansEvent, position: int, rows: Rows) ->
 
 
 def _apply(
-    db: Connection,
     store: Store,
     entry: Entry,
     place: int,
@@ -96,17 +116,14 @@ def _apply(
     if relation := _AS_THEY_ARE.get(type(event)):
         rows[relation].append(row)
     match event:
-        case events.RevisionEvent(revision=revision, manifest=file):
-            manifest, key = store.manifest(file), {"revision": revision, "file": file}
-            rows["internal.manifests"].append(row | key | {"manifest": store.get(file).decode()})
-            rows["internal.shards"] += [key | s for s in msgspec.to_builtins(manifest.shards)]
-            rows["internal.inputs"] += [key | i for i in msgspec.to_builtins(manifest.inputs)]
+        case events.RevisionEvent():
+            rows["internal.manifests"].append(row | _manifest(store, event.manifest))
         case events.RetireEvent(manifest=file) | events.RestoreEvent(manifest=file):
             rows["internal.retirements"].append(row | {"file": file})
         case events.ProvenanceEvent():
             rows["internal.provenance"] += [row | events.encoded(note) for note in event.inputs]
         case events.CountEvent():
-            _count(db, store, event, rows)
+            _count(event, rows)
         case events.SpansEvent():
             _spans(store, event, position, rows)
         case events.ScoresEvent():
@@ -156,7 +173,14 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
     for entry in entries:
         stored = cache(partial(store.journal.stored_events, entry.number))
         for place in range(len(entry.events)):
-            _apply(db, store, entry, place, stored, rows)
+            _apply(store, entry, place, stored, rows)
+    if made := rows.get("internal.manifests"):
+        lines = Lines(db, store.manifests)
+        for row in made:
+            lines.add(row["file"])
+        rows |= {f"internal.{name}": found for name, found in lines.rows.items()}
+    if counts := rows.get("internal.counts"):
+        _tallies(db, store, {row["file"] for row in counts})
     was_live = before.live if before else {}
     live = {key for key in (*was_live, *stamp.live) if was_live.get(key) != stamp.live.get(key)}
     rows |= project_runs(db, store, {row["run"] for row in rows["run_history"]}, live)
@@ -167,7 +191,7 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
         db.execute(sql_files.statements("project")["novel_tokens"])
     moved = not before or stamp.root != before.root
     if moved or rows.keys() & _DATASET_RELATIONS:
-        db.execute(sql_files.statements("project")["datasets"])
+        db.execute(sql_files.statements("project")["named"])
         file_views.list_shards(db, store)
         file_views.list_names(db)
     if moved or "internal.leak_files" in rows:

@@ -17,7 +17,7 @@ from dataledger.store.exchange.parcels import Parcel, by_kind, copy_checked, par
 from dataledger.store.root import FORMAT_VERSION, Store
 
 _NAME = re.compile(
-    r"(shards|manifests|tokenizers|tables|evalsets|metrics|fits|records)/[0-9a-f]{64}\.[a-z]+"
+    r"(shards|index|manifests|tokenizers|tables|evalsets|metrics|fits|records)/[0-9a-f]{64}\.[a-z]+"
 )
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
@@ -65,11 +65,8 @@ def _checked(archive: zipfile.ZipFile, path: Path) -> Parcel:
     if records["format_version"] > FORMAT_VERSION:
         raise LedgerError(f"{path} is from a newer release. Upgrade dataledger.")
     parcel.events, parcel.held = decoded(records["events"]), records["held"]
-    needed = {name for event in parcel.events for name in event.files}
-    for event in parcel.events:
-        if isinstance(event, RevisionEvent) and event.revision in parcel.held:
-            needed.update(parcel.shard_files(event))
-    if missing := needed - set(names):
+    held = [e for e in parcel.events if isinstance(e, RevisionEvent) and e.revision in parcel.held]
+    if missing := parcel.needed(parcel.events, held) - set(names):
         raise ValueError(f"it lacks {min(missing)}")
     return parcel
 

@@ -2,15 +2,13 @@
 
 import hashlib
 import io
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO
 
-import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -28,10 +26,10 @@ from dataledger.model.events import (
     SpansEvent,
     TakedownEvent,
 )
-from dataledger.model.manifest import Manifest
 from dataledger.model.run import LIVE
 from dataledger.storage import files
 from dataledger.store import revisions, runs
+from dataledger.store.manifests import Manifests
 from dataledger.store.root import Store
 from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import get_table, table_bytes
@@ -57,9 +55,21 @@ class Parcel:
         with self.openers[name]() as file:
             return file.read()
 
-    def shard_files(self, event: RevisionEvent) -> list[str]:
-        manifest = msgspec.json.decode(self.read(event.manifest), type=Manifest)
-        return [f"shards/{name}" for shard in manifest.shards for name in shard.names]
+    @cached_property
+    def manifests(self) -> Manifests:
+        return Manifests(self.read)
+
+    def needed(self, events: Iterable[Event], with_data: Iterable[RevisionEvent]) -> set[str]:
+        """The events' files, the manifests that they rest on, and some revisions' documents."""
+        names: set[str] = set()
+        for event in events:
+            if isinstance(event, RevisionEvent):
+                for name in self.manifests.needed(event.manifest, names):
+                    names.add(name)
+            names.update(event.files)
+        for event in with_data:
+            names.update(file.name for file in self.manifests.get(event.manifest).data_files)
+        return names
 
 
 def thread_name(event: Event) -> tuple[str, str] | None:
@@ -82,21 +92,31 @@ def authored(store: Store) -> Iterator[tuple[Event, OriginRecord]]:
             yield event, origin
 
 
-def _revision(store: Store, event: RevisionEvent, parcel: Parcel, with_data: bool) -> Event:
-    """Its manifest names no --store: another ledger's `gc` must not take that for its own."""
-    manifest, shard_files = store.manifest(event.manifest), ShardFiles.of(store)
+def _add_manifests(store: Store, file: str, parcel: Parcel, added: dict[str, str]) -> None:
+    """They name no --store: another ledger's `gc` must not take that for its own."""
+    for name in reversed(list(store.manifests.needed(file, added))):
+        manifest, base = store.manifest(name), store.manifests.base(name)
+        data = store.get(name)
+        if store.manifests.addresses(name):
+            shards = [replace(each, location=None) for each in manifest.shards]
+            index = [replace(each, location=None) for each in manifest.index]
+            local = replace(manifest, shards=shards, index=index)
+            data = parcel.manifests.encoded(local, added[base] if base else None)
+        added[name] = parcel.add("manifests", data, "json")
+
+
+def _revision(
+    store: Store, event: RevisionEvent, parcel: Parcel, with_data: bool, added: dict[str, str]
+) -> Event:
     if with_data and revisions.holds(store, event.revision):
         parcel.held.append(event.revision)
-        for shard in manifest.shards:
-            for own in shard.names:
-                parcel.openers[f"shards/{own}"] = partial(shard_files.home(shard).open, own)
-    if not any(shard.location for shard in manifest.shards):
-        return event
-    local = replace(manifest, shards=[replace(shard, location=None) for shard in manifest.shards])
-    name = parcel.add(
-        "manifests", json.dumps(msgspec.to_builtins(local), indent=1).encode(), "json"
-    )
-    return replace(event, manifest=name, files=[name])
+        for file in store.manifest(event.manifest).data_files:
+            if file.name not in parcel.openers:
+                folder = ShardFiles.of(store).folder_of(file)
+                parcel.openers[file.name] = partial(folder.open, file.name)
+    _add_manifests(store, event.manifest, parcel, added)
+    name = added[event.manifest]
+    return replace(event, manifest=name, files=[name, *event.files[1:]])
 
 
 def _without_text(store: Store, event: Event, parcel: Parcel) -> Event:
@@ -125,7 +145,7 @@ def _sealed(store: Store, event: RunEvent, origin: OriginRecord, parcel: Parcel)
 def parcel_of(store: Store, with_data: bool) -> Parcel:
     """Retiring is each ledger's own affair, and a run that is being logged waits for its end."""
     store.require()
-    parcel, latest = Parcel(), runs.latest(store)
+    parcel, latest, manifests = Parcel(), runs.latest(store), dict[str, str]()
     for stored, origin in authored(store):
         event = replace(stored, origin_record=origin)
         match event:
@@ -136,7 +156,7 @@ def parcel_of(store: Store, with_data: bool) -> Parcel:
             ):
                 continue
             case RevisionEvent():
-                event = _revision(store, event, parcel, with_data)
+                event = _revision(store, event, parcel, with_data, manifests)
             case TakedownEvent():
                 event = replace(event, replaced={}, files=event.files[:1])
             case RunEvent() if event.facts.status == LIVE:

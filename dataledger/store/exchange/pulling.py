@@ -46,8 +46,7 @@ def pull(store: Store, source: Path, with_data: bool) -> Transfer:
 
         def events() -> list[Event]:
             merges.append(merge := Merge(store, parcel, with_data))
-            shards = (name for event in merge.wanted for name in parcel.shard_files(event))
-            for name in (*(name for event in merge.events for name in event.files), *shards):
+            for name in sorted(parcel.needed(merge.events, merge.wanted)):
                 copy(parcel, name)
             return merge.events
 

@@ -15,7 +15,7 @@ from dataledger.store.shards import ShardFiles
 from dataledger.store.upkeep.integrity import StoredFile, needed_files
 
 log = logging.getLogger(__name__)
-_KINDS = ("shards", "manifests", "tokenizers", "tables", "evalsets", "metrics", "fits")
+_KINDS = ("shards", "index", "manifests", "tokenizers", "tables", "evalsets", "metrics", "fits")
 
 
 def _needed(store: Store) -> set[StoredFile]:
@@ -49,7 +49,8 @@ def _unneeded(store: Store, addresses: set[str]) -> Iterator[tuple[Folder, str, 
                 )
             elif all(idle):
                 shared = needed.union(*map(_needed, copies))
-                yield from _unneeded_in(Folder(address), "shards", shared)
+                for kind in ("shards", "index"):
+                    yield from _unneeded_in(Folder(address), kind, shared)
 
 
 def collect(store: Store, *, dry_run: bool, wait: bool = False) -> Collection:

@@ -52,19 +52,18 @@ def needed_files(store: Store, events: list[Event], *, damaged_ok: bool) -> set[
     needed = {(shard_files.folder, name) for event in events for name in event.files}
     last = {e.manifest: e for e in events if isinstance(e, RetireEvent | RestoreEvent)}
     retired = {manifest for manifest, event in last.items() if isinstance(event, RetireEvent)}
-    for name in {event.manifest for event in events if isinstance(event, RevisionEvent)} - retired:
+    manifests: set[str] = set()
+    for name in {event.manifest for event in events if isinstance(event, RevisionEvent)}:
         try:
-            shards = store.manifest(name).shards
+            for file in store.manifests.needed(name, manifests):
+                manifests.add(file)
+            held = [] if name in retired else store.manifest(name).data_files
         except LedgerError:
             if damaged_ok:
                 continue
             raise
-        needed |= {
-            (Folder(shard_files.home(shard).address), f"shards/{own}")
-            for shard in shards
-            for own in shard.names
-        }
-    return needed
+        needed |= {(shard_files.folder_of(file), file.name) for file in held}
+    return needed | {(shard_files.folder, name) for name in manifests}
 
 
 def _check(stored: StoredFile) -> tuple[int, str | None]:

@@ -48,11 +48,11 @@ def restore(store: Store, ref: Ref) -> Retirement:
     """Undo a retirement, if `gc` has freed none of the shards."""
     shard_files = ShardFiles.of(store)
     with store.writing():
-        shards = revisions.manifest(store, ref.revision).shards
+        manifest = revisions.manifest(store, ref.revision)
         if revisions.taken_down(store, ref.revision):
             raise LedgerError(f"{ref} was retired by a takedown, which cannot be undone.")
-        lost = (shard_files.home(s).size(name) is None for s in shards for name in s.names)
-        if any(lost) or any(shard_files.home(s).size(s.name) != s.bytes for s in shards):
+        lost = (shard_files.folder_of(f).size(f.name) is None for f in manifest.data_files)
+        if any(lost) or any(shard_files.home(s).size(s.name) != s.bytes for s in manifest.shards):
             raise LedgerError(f"`gc` has freed shards of {ref}. Ingest or derive it again.")
         restoring = [RestoreEvent(ref.revision, revisions.manifest_file(store, ref.revision))]
         store.journal.commit(lambda: restoring if concerned(store, ref)["retired"] else [])
