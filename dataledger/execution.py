@@ -31,6 +31,7 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "JE_ARROW_MALLOC_CONF": "background_thread:false",  # It would be idle, and rule out a fork.
     "AWS_REQUEST_CHECKSUM_CALCULATION": "when_required",  # Many S3 servers refuse the default.
 }
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3

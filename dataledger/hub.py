@@ -46,6 +46,11 @@ def reaching(subject: str) -> Iterator[None]:
 
 def download(repository: str, name: str, commit: str | None) -> Path:
     """A model repository's file, in the client's cache under the folder of its commit."""
+    from huggingface_hub import constants
+
+    folder = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots")
+    if commit and len(commit) == 40 and (folder / commit / name).is_file():
+        return folder / commit / name  # The client would take half a second to load.
     from huggingface_hub import hf_hub_download
 
     with reaching(f"{name} of {repository}"):

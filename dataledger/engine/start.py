@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import multiprocessing
 import os
 import signal
 import sys
@@ -14,6 +15,7 @@ from contextlib import contextmanager
 from importlib.abc import MetaPathFinder
 from typing import Any
 
+import psutil
 import pyarrow as pa
 
 from dataledger.engine.executor import Executor, Outcome, Parallel, R, T, Tasks, call
@@ -22,8 +24,6 @@ from dataledger.execution import ENVIRONMENT, OWN_PROCESS, Execution, tune_proce
 
 INLINE_BYTES = 12 << 20
 """Less text than this is done before a worker could start."""
-_HUGE_PAGES = {"GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")}
-"""For workers: a tokenizer's tables are read at random, and small pages cost it a twentieth."""
 
 
 class _NoPandas(MetaPathFinder):
@@ -51,6 +51,7 @@ def _start_worker(driver: int, module: str) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.environ["POLARS_MAX_THREADS"] = "1"
     threading.Thread(target=watch, daemon=True).start()
     tune_process()
     # With psutil installed, loky would restart a worker that has grown by 300 MB: its kernels.
@@ -87,6 +88,14 @@ class _Pooled(Parallel):
             ) from None
 
 
+def _may_fork() -> bool:
+    """A fork spares each worker its imports. It is safe with no other thread and no connection."""
+    if sys.platform != "linux" or not os.environ.get(OWN_PROCESS) or "polars" in sys.modules:
+        return False
+    process = psutil.Process()
+    return process.num_threads() == 1 and not process.net_connections()
+
+
 @contextmanager
 def started(execution: Execution, size: float, module: str | None = None) -> Iterator[Executor]:
     """An executor for `size` bytes of text. Its workers begin importing `module` at once.
@@ -120,7 +129,8 @@ def started(execution: Execution, size: float, module: str | None = None) -> Ite
         execution.processes,
         initializer=_start_worker,
         initargs=(os.getpid(), module),
-        env=ENVIRONMENT | _HUGE_PAGES | {"POLARS_MAX_THREADS": "1"},
+        context=multiprocessing.get_context("fork") if _may_fork() else None,
+        env=ENVIRONMENT | {"POLARS_MAX_THREADS": "1"},
     )
     try:
         pool.submit(int)

@@ -58,6 +58,8 @@ class Sandbox:
             with suppress(FileNotFoundError):
                 shutil.copyfile(found.folder / generations.BASE, path)
                 self._stamp = found.stamp
+        if not self._stamp:
+            path.write_bytes(generations.blank())
         db = duckdb.connect(path, config=generations.NO_DOWNLOADS)
         self._addresses = store.addresses()
         if remote := [address for address in self._addresses if not address.startswith("/")]:

@@ -112,7 +112,7 @@ def session(store: Store) -> Iterator[Session]:
         raise KeyboardInterrupt from None
     except (duckdb.Error, UnicodeError) as error:
         advice = ""
-        if "read-only mode" in str(error):
+        if re.search("read-only mode|base table", str(error)):
             advice = "\nThe ledger changes only through commands; a TEMP table is allowed."
         elif isinstance(error, duckdb.CatalogException | duckdb.BinderException):
             advice = "\n`dataledger sql relations` and `dataledger sql columns` list what there is."

@@ -98,6 +98,8 @@ def required(record: Record, path: str, flag: str) -> list[Json]:
 
 def label(value: Json) -> str | None:
     """An id or a label as text. 12.0 is 12, as a spreadsheet or a float column writes it."""
+    if type(value) is str:
+        return value.strip() or None
     if value is None or value != value:
         return None
     if isinstance(value, float) and value.is_integer():
@@ -207,10 +209,11 @@ def document(record: Record, text_fields: tuple[str, ...], id_field: str | None)
             meta.pop(plan.id) if plan.id in meta else required(record, plan.id, "--id-field")[0]
         )
     labels = [label(meta.pop(name, None)) if name else None for name in plan.labels]
-    for nest in (record[name] for name in plan.nests if isinstance(record[name], dict)):
-        for place, names in enumerate(_LABEL_NAMES.values()):
-            for name in names:
-                labels[place] = labels[place] or label(nest.get(name))
+    for outer in plan.nests:
+        if isinstance(nest := record[outer], dict):
+            for place, names in enumerate(_LABEL_NAMES.values()):
+                for name in names:
+                    labels[place] = labels[place] or label(nest.get(name))
     return Document(text, plan.text, label(own_id), labels[0], labels[1], labels[2], meta)
 
 

@@ -21,6 +21,7 @@ from dataledger.readers.source import (
 DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\r\n]*")
 CHUNK = 1 << 20
+_NESTS = frozenset([dict, list])
 _WRAPPERS = ("data", "rows", "records", "items", "documents", "examples", "instances", "runs")
 _TOO_DEEP = f"the JSON is nested past the limit of {MAX_NESTING} levels"
 
@@ -37,7 +38,8 @@ def _too_deep(record: Record) -> bool:
 def as_record(value: Json, size: int) -> Record | str:
     """The record that a JSON value is, or why it is none. A bare string is a text."""
     if type(value) is dict:
-        return _TOO_DEEP if size > 2 * MAX_NESTING and _too_deep(value) else value
+        is_flat = size <= 2 * MAX_NESTING or _NESTS.isdisjoint(map(type, value.values()))
+        return value if is_flat or not _too_deep(value) else _TOO_DEEP
     if type(value) is str:
         return {"text": value}
     return f"a record must be a JSON object, not {'an array' if type(value) is list else 'a value'}"

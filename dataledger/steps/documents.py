@@ -18,7 +18,8 @@ class Documents:
         self.strings, self.labels, self.found = strings, labels, found
         try:
             self.texts = Texts.of(strings)
-            "".join([label for column in labels.values() for label in column if label]).encode()
+            for column in labels.values():
+                "".join(filter(None, column)).encode()
         except UnicodeEncodeError:
             found["replaced_surrogates"] += mend(strings) + sum(map(mend, labels.values()))
             self.texts = Texts.of(strings)

@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -35,18 +36,18 @@ def _numba() -> Any:
 class _Kernel:
     """Stands for a kernel until one in its module is called: a driver never loads Numba."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
+        self._function, self._allocates = function, allocates
         self._compiled: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
         with _compiling:
             if not self._compiled:
                 names = self._function.__globals__
-                jit = _numba().njit(cache=True, nogil=True, error_model="numpy")
+                jit = partial(_numba().njit, cache=True, nogil=True, error_model="numpy")
                 for name, each in list(names.items()):
                     if isinstance(each, _Kernel):
-                        names[name] = each._compiled = jit(each._function)
+                        names[name] = each._compiled = jit(_nrt=each._allocates)(each._function)
         return self._compiled(*arguments)
 
 
@@ -54,5 +55,11 @@ def kernel(function: F) -> F:
     """Compile on first use and cache on disk.
 
     Numba checks only a kernel's own file for changes, so kernels call none in other files.
+    It makes no array, which spares it an atomic reference count at every call and slice.
     """
-    return cast(F, _Kernel(function))
+    return cast(F, _Kernel(function, allocates=False))
+
+
+def allocating_kernel(function: F) -> F:
+    """A `kernel` that makes arrays."""
+    return cast(F, _Kernel(function, allocates=True))

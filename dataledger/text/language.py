@@ -12,8 +12,8 @@ KNOWN = frozenset(_CODES.get(code, code) for _, code in pycld2.LANGUAGES)
 
 def detect(text: str) -> str | None:
     """An ISO 639 code; None if the text shows no language."""
-    start = max(0, (len(text) - SAMPLE_CHARACTERS) // 2)
-    sample = text[start : start + SAMPLE_CHARACTERS]
+    start = (len(text) - SAMPLE_CHARACTERS) // 2
+    sample = text[start : start + SAMPLE_CHARACTERS] if start >= 0 else text
     if "://" in sample:  # Links read as English.
         sample = _LINK.sub(" ", sample)
     try:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.text.batch import Texts
+from dataledger.text.kernel import Bytes, Codes, kernel
 
-_REACH = 200
+_REACH, _STRETCH = 200, 256
 _ESCAPE = re.compile(rb"%(?:25){0,3}(2[0-46-9A-Fa-f]|3[A-Fa-f]|40|5[Ff])|(?<=[\d)])\+(?=\d{3})")
 """Of ASCII punctuation, perhaps encoded again; or the plus that stands for a space in a number."""
 _VISIBLE = re.compile(rb"[!-~]*+")
@@ -39,11 +40,26 @@ def _visible(data: bytes | memoryview) -> int:
     return found.end() if found else 0
 
 
+@kernel
+def _marks(data: Bytes, out: Codes) -> int:
+    """List each % and +. The test of a whole stretch vectorises."""
+    found = 0
+    for first in range(0, len(data), _STRETCH):
+        stretch, least = data[first : first + _STRETCH], np.uint8(1)
+        for at in range(len(stretch)):
+            least = min(least, np.uint8(stretch[at] ^ 37), np.uint8(stretch[at] ^ 43))
+        for at in range(0 if least else len(stretch)):
+            out[found] = first + at
+            found += int((stretch[at] == 37) | (stretch[at] == 43))
+    return found
+
+
 def decoded_runs(texts: Texts) -> Iterator[Decoded]:
     """Each run of visible ASCII that has an escape. A plus counts only after an =."""
     first, whole = int(texts.offsets[0]), texts.data.data
     data = texts.data[first : texts.offsets[-1]]
-    marks = np.flatnonzero((data == ord("%")) | (data == ord("+"))) + first
+    marks = np.empty(len(data) + 1, np.uint32)
+    marks = marks[: _marks(data, marks)].astype(np.int64) + first
     done = 0
     for at in marks.tolist():
         if at < done or not _ESCAPE.match(whole, at):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Bytes, Indexes, kernel
+from dataledger.text.kernel import Bytes, Indexes, allocating_kernel, kernel
 
 NUMBER, AT_SIGN, HEX_COLONS, TOKEN = range(4)
 _DIGIT, _HEX, _WORDY, _JOINS, _TRIGGER = 1, 2, 4, 8, 16
@@ -16,6 +16,9 @@ for _flag, _members in (
     (_TRIGGER, b"0123456789@:_-A"),
 ):
     _CLASSES[list(_members)] |= _flag
+_KEY_STARTS = b"AKI ASI AIz ghp gho ghu ghs ghr git glp hf_ npm xox sk_ rk_ pyp sk- eyJ BEG"
+_LEADS = np.array([int.from_bytes(each) for each in _KEY_STARTS.split()])
+"""The first three bytes of every kind of key and token that is looked for."""
 
 
 @kernel
@@ -58,6 +61,17 @@ def _run(text: Bytes, classes: Bytes, at: int, member: int) -> tuple[int, int, b
 
 
 @kernel
+def _has_lead(text: Bytes, start: int, end: int) -> bool:
+    for at in range(start, end - 2):
+        if at == start or text[at - 1] == 45 or text[at - 1] == 95:
+            three = np.int64(text[at]) << 16 | np.int64(text[at + 1]) << 8 | text[at + 2]
+            for lead in _LEADS:
+                if three == lead:
+                    return True
+    return False
+
+
+@allocating_kernel
 def _candidates(data: Bytes, starts: Indexes, classes: Bytes, out: Indexes) -> int:
     """Fill rows of text, kind, start and end; return how many, or -1 if `out` is too small.
 
@@ -77,6 +91,7 @@ def _candidates(data: Bytes, starts: Indexes, classes: Bytes, out: Indexes) -> i
                     start, end, wanted = _run(text, classes, at, _HEX)
                 elif kind == TOKEN and classes[text[at]] & _WORDY:
                     start, end, wanted = _run(text, classes, at, _WORDY)
+                    wanted = wanted and _has_lead(text, start, end)
                 else:
                     start, end, wanted = at, at + 1, kind == AT_SIGN and text[at] == 64
                 done[kind] = end

@@ -64,7 +64,8 @@ def test_each_revision_has_its_own_rows(line):
             assert of("SELECT count(*) FROM inputs", each.revision) == [(number + 1,)]
             assert of("SELECT sum(rows) FROM shards", each.revision) == [(5 * number + 3,)]
             slices = [(f"{n}.example", number + 1) for n in range(3)]
-            assert of("SELECT domain, documents FROM composition", each.revision) == slices
+            domains = "(SELECT revision, domain, sum(documents) n FROM composition GROUP BY ALL)"
+            assert of(f"SELECT domain, n FROM {domains}", each.revision) == slices
             [(manifest,)] = of("SELECT manifest FROM datasets", each.revision)
             assert json.loads(manifest) == json.loads(json.dumps(each.manifest))
 
@@ -139,7 +140,7 @@ def test_an_append_finds_by_the_index_what_it_finds_by_signing_all(tmp_path, mon
     indexed = grown(ledger := Ledger(tmp_path / "indexed"))
     assert "index" not in signed.manifest and len(indexed.manifest["index"]) == 2
     assert (indexed.revision, indexed.removed) == (signed.revision, signed.removed)
-    assert indexed.manifest["removed"] == {"near_duplicate": 8 + 20}
+    assert indexed.manifest["removed"] == {"derived": 1, "near_duplicate": 8 + 20}
     (other := Ledger(tmp_path / "other")).pull(ledger.path, with_data=True)
     ledger.gc()
     assert ledger.verify().ok and other.verify().ok and len(list(other.path.glob("index/*"))) == 2

@@ -1,6 +1,8 @@
 """Ingest: hash the inputs, and make their revision unless the ledger holds it."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 from dataledger.datasets import counting
@@ -12,7 +14,7 @@ from dataledger.datasets.ingest.provenance import note_provenance
 from dataledger.datasets.ingest.scan import scan
 from dataledger.datasets.ingest.spec import IngestSpec
 from dataledger.datasets.parts import Job
-from dataledger.engine.executor import SHUFFLES
+from dataledger.engine.executor import SHUFFLES, Executor
 from dataledger.engine.gauge import Gauge
 from dataledger.engine.start import INLINE_BYTES, started
 from dataledger.execution import Execution
@@ -66,56 +68,68 @@ def _name_held(store: Store, ref: Ref, job: Job, execution: Execution) -> bool:
     return store.journal.commit(lambda: revisions.naming(store, ref.name, ref.revision)) or added
 
 
-def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
-    """Reaching a revision that the ledger holds does no work but to name it and count it."""
-    for path, reason in spec.skipped.items():
-        log.warning("Not read (%s): %s", reason, path)
+def _job_key(store: Store, spec: IngestSpec) -> str:
+    """What was asked, so that asking again needs no work."""
     parent = spec.parent.revision if spec.parent else None
-    before = revisions.manifest(store, parent) if parent else None
+    takedowns = [event.takedown_id for event in store.journal.events(TakedownEvent)]
+    identities = [each.identity for each in spec.inputs]
+    asked = [parent, spec.recipe.described(), RULES, identities]
+    return sha256(canonical([*asked, *filter(None, [spec.chain.key, *takedowns])]))
+
+
+def _prepare_catalogue(store: Store) -> None:
+    from dataledger.store.catalogue import generations
+
+    if not generations.current(store):
+        generations.blank()
+
+
+def _refresh_catalogue(store: Store) -> None:
+    from dataledger.store.catalogue import generations
+
+    generations.refresh(store)
+
+
+def _executor(
+    spec: IngestSpec, before: Manifest | None, execution: Execution
+) -> AbstractContextManager[Executor]:
+    """A small append mostly reads its parent, for which threads serve."""
     size = sum(each.weight for each in spec.inputs)
     inherited = sum(shard.text_bytes for shard in before.shards) if before else 0
-    threads = (
-        size < 2 * INLINE_BYTES
-        and inherited
-        and not (spec.recipe.paragraphs or spec.recipe.spans or spec.chain)
-    )
-    with started(execution, size + inherited, None if threads else scan.__module__) as executor:
+    is_plain = not (spec.recipe.paragraphs or spec.recipe.spans or spec.chain)
+    threads = size < 2 * INLINE_BYTES and inherited and is_plain
+    return started(execution, size + inherited, None if threads else scan.__module__)
+
+
+def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
+    """Reaching a revision that the ledger holds does no work but to name it and count it.
+
+    The catalogue is worked on `aside`. If that fails, the next query tries again and says why.
+    """
+    for path, reason in spec.skipped.items():
+        log.warning("Not read (%s): %s", reason, path)
+    before = revisions.manifest(store, spec.parent.revision) if spec.parent else None
+    with ThreadPoolExecutor(1) as aside, _executor(spec, before, execution) as executor:
+        aside.submit(_prepare_catalogue, store)
         with executor.stage("pin tokenizer"):
             pin = tokenizers.pin(store, spec.tokenizer)
         shard_files = _shard_files(store, spec, before)
         with scratch(store, shard_files) as work:
             inputs = fingerprinted(executor, spec.inputs, Gauge.within(executor, work))
         spec = replace(spec, inputs=_new_inputs(spec, inputs, before))
-        takedowns = [event.takedown_id for event in store.journal.events(TakedownEvent)]
-        identities = [each.identity for each in spec.inputs]
-        key = sha256(
-            canonical(
-                [
-                    parent,
-                    spec.recipe.described(),
-                    RULES,
-                    identities,
-                    *filter(None, [spec.chain.key, *takedowns]),
-                ]
-            )
-        )
+        key = _job_key(store, spec)
         attempt = sha256(canonical([key, pin.revision, shard_files.location, __version__]))[:32]
         with scratch(store, shard_files, attempt) as work:
             (work / SHUFFLES).clear()
-            job = Job(
-                spec.recipe,
-                pin,
-                shard_files,
-                work,
-                share_chain(spec.chain, work),
-                ledger_blocklist(store, work),
-            )
+            chain, blocklist = share_chain(spec.chain, work), ledger_blocklist(store, work)
+            job = Job(spec.recipe, pin, shard_files, work, chain, blocklist)
             known = [event.revision for event in store.journal.events(RevisionEvent, job=key)]
-            revision = next(iter(known), "") if spec.inputs else str(parent)
+            revision = before.revision if before and not spec.inputs else next(iter(known), "")
             if revisions.holds(store, revision):
                 added = _name_held(store, Ref(revision, spec.name), job, execution)
             else:
                 revision, added = Attempt(store, spec, executor, job, before).run(key)
             added = note_provenance(store, revision, inputs) or added
+            aside.submit(_refresh_catalogue, store)
     seconds = {cost.stage: cost.seconds for cost in executor.costs}
     return Ingested(Ref(revision, spec.name), pin, added, seconds)

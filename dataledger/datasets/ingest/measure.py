@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from dataledger.datasets.chains import REWRITES, Stepped, named_by_id, refuse_taken_down, stepped
@@ -79,19 +80,19 @@ def staged(
 ) -> Measured:
     """`given` has the columns that depend on where the documents came from."""
     labels = documents.labels
-    described = zip(*(labels[name] for name in _DESCRIBING), strict=True)
-    columns = {
+    columns = {name: pa.array(values, pa.string()) for name, values in labels.items()}
+    describing = (columns[name] for name in _DESCRIBING)
+    described = pc.binary_join_element_wise(*describing, "\0", null_handling="replace")
+    columns |= {
         "text": documents.texts.to_arrow(),
         "domain": [url and domain_of(url) for url in labels["url"]],
         "words": documents.words.lengths,
         "reason": documents.reasons,
-        "details": [
-            xxh3_128_hexdigest("\0".join([v or "" for v in row]).encode()) for row in described
-        ],
+        "details": list(map(xxh3_128_hexdigest, described.cast(pa.binary()).to_pylist())),
         "scores": as_maps(done.outcome.scores if done else {}, len(documents.reasons)),
     }
     counted = {"tokens": done.outcome.tokens} if done else {}
-    rows = pa.table({**columns, **labels, **given, **counted}, schema=ROWS)
+    rows = pa.table({**columns, **given, **counted}, schema=ROWS)
     return Measured(
         rows, done.rewrites(rows) if done else None, signed(job.recipe, documents.words)
     )

@@ -7,7 +7,9 @@ which people may open as they like. No file is changed once its generation is in
 import fcntl
 import os
 import shutil
+import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,13 +22,14 @@ from dataledger.model.events import TakedownEvent
 from dataledger.model.values import JsonObject
 from dataledger.storage import files
 from dataledger.store import holders
-from dataledger.store.catalogue.projection import project
+from dataledger.store.catalogue.projection import create, project
 from dataledger.store.catalogue.stamp import Stamp, stamp_now
 from dataledger.store.root import Store
 
 PUBLIC = "ledger.duckdb"
 BASE, _STAMP = "base.duckdb", "stamp.json"
 NO_DOWNLOADS: JsonObject = {"autoinstall_known_extensions": False}
+_WRITING = NO_DOWNLOADS | {"storage_compatibility_version": "v1.0.0"}
 
 
 class Generation(NamedTuple):
@@ -71,8 +74,16 @@ def _is_open_elsewhere(generation: Path) -> bool:
     return False
 
 
-def _generate(store: Store, wanted: Stamp, start: Generation | None) -> Path:
+@cache
+def blank() -> bytes:
+    """The file of a catalogue with no record, which takes a third of a second to make."""
+    with tempfile.TemporaryDirectory(prefix="dataledger-") as folder:
+        with duckdb.connect(Path(folder, BASE), config=_WRITING) as db:
+            create(db)
+        return Path(folder, BASE).read_bytes()
 
+
+def _generate(store: Store, wanted: Stamp, start: Generation | None) -> Path:
     folder = store.root / "catalogue"
     older = sorted(folder.glob("[0-9]*"))
     generation = folder / f"{wanted.number:010d}-{os.urandom(4).hex()}"
@@ -80,8 +91,9 @@ def _generate(store: Store, wanted: Stamp, start: Generation | None) -> Path:
     try:
         if start:
             shutil.copyfile(start.folder / BASE, generation / BASE)
-        settings = {**NO_DOWNLOADS, "storage_compatibility_version": "v1.0.0"}
-        with duckdb.connect(generation / BASE, config=settings) as db:
+        else:
+            (generation / BASE).write_bytes(blank())
+        with duckdb.connect(generation / BASE, config=_WRITING) as db:
             project(db, store, start.stamp if start else None, wanted)
             db.execute("CHECKPOINT")
         shutil.copyfile(generation / BASE, generation / PUBLIC)
@@ -126,7 +138,7 @@ def _open_as_reader(store: Store) -> Connection:
     if found and found.stamp == wanted:
         with suppress(duckdb.Error):
             return duckdb.connect(found.folder / BASE, read_only=True, config=NO_DOWNLOADS)
-    db = duckdb.connect(config=NO_DOWNLOADS)
+    create(db := duckdb.connect(config=NO_DOWNLOADS))
     project(db, store, None, wanted)
     return db
 

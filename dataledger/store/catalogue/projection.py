@@ -149,18 +149,24 @@ def _insert(db: Connection, relation: str, rows: list[Row]) -> None:
     db.unregister("incoming")
 
 
-def _create(db: Connection, rows: Rows) -> None:
+def create(db: Connection) -> None:
+    """The relations of a ledger with no record."""
     cases = (f"WHEN '{form.name}' THEN {form.sql}" for form in FORMS.values() if form.sql)
     formulas = re.sub(r"\$(\w+)", r"law_constant(c, '\1')", "\n".join(cases))
+    db.execute("BEGIN")
     for schema in sql_files.texts("schema").values():
         db.execute(schema.replace("{forms}", formulas) + sql_files.comments(schema))
-    for law in PUBLISHED.values():
-        nested = {"constants": json.dumps(law.constants), "ranges": json.dumps(law.ranges)}
-        rows["internal.published"].append(msgspec.structs.asdict(law) | nested)
+    laws = [
+        msgspec.structs.asdict(law)
+        | {"constants": json.dumps(law.constants), "ranges": json.dumps(law.ranges)}
+        for law in PUBLISHED.values()
+    ]
+    _insert(db, "internal.published", laws)
+    db.execute("COMMIT")
 
 
 def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) -> None:
-    """Apply what lies between two generations' stamps; from None, create the relations first."""
+    """Apply what lies between two generations' stamps; from None, all to what `create` made."""
     from dataledger.store.catalogue.run_projection import project_runs
 
     rows: Rows = defaultdict(list)
@@ -168,7 +174,6 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
     if before:
         entries = [store.journal.read(n) for n in range(before.number + 1, stamp.number + 1)]
     else:
-        _create(db, rows)
         entries = store.journal.entries()[: stamp.number]
     for entry in entries:
         stored = cache(partial(store.journal.stored_events, entry.number))
