@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -41,10 +42,10 @@ def can_start():
 
 
 def until(condition, what):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline, what
-        time.sleep(0.1)
+        time.sleep(0.3)
 
 
 @contextmanager
@@ -55,10 +56,13 @@ def slurm(home):
     key.write_bytes(os.urandom(64))
     key.chmod(0o600)
     env = environment(home) | {"SLURM_CONF": str(home / "slurm.conf")}
+    env["DATALEDGER_HEAD_IP"] = "127.0.0.2"
+    del env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]  # With it, no node may join.
     # With no address but 127.0.0.1, getaddrinfo would give Slurm none.
     up = "ip link set lo up && ip addr add 127.0.0.2/8 dev lo && echo && exec cat"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with ExitStack() as stack:
+        env["RAY_TMPDIR"] = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
         holder = stack.enter_context(
             subprocess.Popen(["unshare", "--net", "sh", "-c", up], **pipes)
         )
@@ -80,7 +84,8 @@ def slurm(home):
         daemon("munged", "--foreground", "--force", f"--socket={home}/munge.socket", *files)
         until(Path(home, "munge.socket").exists, "munged did not start")
         daemon("slurmctld", "-D")
-        for node in ("n1", "n2"):
-            daemon("slurmd", "-D", "-N", node)
+        daemon("slurmd", "-D", "-N", "n1")
+        own_disk = 'mount -t tmpfs none "$RAY_TMPDIR" && exec slurmd -D -N n2'
+        daemon("unshare", "--mount", "sh", "-c", own_disk)
         until(lambda: run("sinfo", "-h", "-o", "%D %T").stdout.strip() == "2 idle", "no idle nodes")
         yield run

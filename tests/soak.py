@@ -26,7 +26,12 @@ from dataledger.cli import main
 
 STEPS = 20_000
 SETTINGS = {"tokenizer": "bytes", "split": "90/5/5"}
-SCORE = "import dataledger\n\n@dataledger.score\ndef size(doc):\n    return len(doc.text)\n"
+SCORE = """from dataledger import steps
+
+@steps.score
+def size(docs):
+    return docs["text"].str.len_chars()
+"""
 FACTS = [
     "SELECT name, revision, is_latest, retired FROM datasets",
     "FROM token_counts",

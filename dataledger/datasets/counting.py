@@ -227,7 +227,7 @@ def part_counts(tally: pa.Table, shards: Sequence[Shard]) -> dict[str, Counts]:
 def count_event(store: Store, manifest: Manifest, pin: Pin, tally: pa.Table) -> CountEvent:
     """It shares what it can of the parent's stored tally."""
     before = revisions.counted(store, manifest.parent, pin.revision) if manifest.parent else None
-    own, shared = tallies.write(store, tally, before)
+    *shared, own = tallies.write(store, tally, before)
     parts = part_counts(tally, manifest.shards)
     files = [own, *shared, pin.file]
     return CountEvent(manifest.revision, pin, stages(tally), own, parts, shared, files=files)

@@ -85,11 +85,13 @@ def _start(**settings: Any) -> Any:
         raise LedgerError(f"Cannot reach Ray ({error}). Check $RAY_ADDRESS.") from None
 
 
-def start_head() -> str:
-    """A new cluster with no worker yet. Returns its address."""
+def start_head(ip: str | None) -> str:
+    """A new cluster with no worker yet, by default on the default route. Returns its address."""
     if ray.is_initialized():
         raise LedgerError("This program has a Ray session already. Use --engine ray with it.")
-    head = _start(address="local", num_cpus=0, num_gpus=0, include_dashboard=False)
+    head = _start(
+        address="local", num_cpus=0, num_gpus=0, include_dashboard=False, _node_ip_address=ip
+    )
     return str(head.address_info["gcs_address"])
 
 

@@ -59,9 +59,10 @@ def start_cluster() -> None:
     nodes = _nodes()
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    os.environ.setdefault("RAY_TMPDIR", f"/tmp/dataledger-{os.getuid()}")  # $TMPDIR may be shared.
     from dataledger.engine import ray_cluster
 
-    address = ray_cluster.start_head()
+    address = ray_cluster.start_head(os.environ.get("DATALEDGER_HEAD_IP"))
     with tempfile.NamedTemporaryFile() as said:
         try:
             workers = subprocess.Popen(

@@ -55,7 +55,7 @@ class CountEvent(_Event, frozen=True, tag="count"):
     parts: dict[str, Counts] = {}
     """Of a mixture: each part's train."""
     shared: list[str] = []
-    """The files of an ancestor's tally that, with its own, make up the revision's."""
+    """The files that, with `tally`, make up the revision's. Most are an ancestor's too."""
 
     @property
     def tally_files(self) -> list[str]:

@@ -21,6 +21,7 @@ from dataledger.storage import files
 from dataledger.storage.folder import Folder, file_sha256
 from dataledger.store.root import Store
 
+FAN_IN, SMALL_TIERS = 8, 3
 _ROW_GROUP_BYTES = 2 << 20
 _LABELS = ["source", "license", "language", "domain", "input"]
 _RECORD = [
@@ -36,6 +37,11 @@ REMOVALS = pa.schema(
         ("similarity", pa.float64()),
     ]
 )
+
+
+def size_tier(text_bytes: int) -> int:
+    """The first ends at 32 KiB and the last small one at 2 MiB. Appends merge only small shards."""
+    return min(int(math.log(max(text_bytes / (4 << 10), 1), FAN_IN)), SMALL_TIERS)
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -1,10 +1,11 @@
-"""A revision's tally as stored: a file of its own, and some that it shares with its parent."""
+"""A revision's tally as stored: a few files, most of which it shares with its parent."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataledger.model.events import CountEvent
 from dataledger.store.root import Store
+from dataledger.store.shards import SMALL_TIERS, size_tier
 from dataledger.store.tables import get_table, put_table
 
 
@@ -12,19 +13,40 @@ def read(store: Store, event: CountEvent) -> pa.Table:
     return pa.concat_tables(get_table(store, name) for name in event.tally_files)
 
 
-def write(store: Store, tally: pa.Table, before: CountEvent | None) -> tuple[str, list[str]]:
-    """The new file, and the shared ones: those of `before` whose shards are all still there.
+def _shared(
+    store: Store, before: CountEvent, tiers: dict[str, int], tally: pa.Table
+) -> dict[str, list[str]]:
+    """The files of large shards that are all still there, each with the shard of every row.
 
-    The new file takes in the last ones while they are not much larger. So a long line of appends
-    has a logarithmic number of files, and writes each row that many times.
+    The last ones are left out while they are not much larger than what is new. So a long line of
+    appends has a logarithmic number of files, and writes each row that many times.
     """
-    keys, shared = pc.unique(tally["shard"]), dict[str, pa.Array]()
-    for name in before.tally_files if before else ():
-        shards = get_table(store, name)["shard"].combine_chunks()
-        if len(shards) and pc.all(pc.is_in(shards, keys)).as_py():
+    shared = {}
+    for name in before.tally_files:
+        shards = get_table(store, name)["shard"].to_pylist()
+        if tiers.keys() >= set(shards) and SMALL_TIERS in map(tiers.get, shards):
             shared[name] = shards
-    rows = len(tally) - sum(map(len, shared.values()))
+    stored = {shard for shards in shared.values() for shard in shards}
+    large = [shard for shard, tier in tiers.items() if tier == SMALL_TIERS and shard not in stored]
+    rows = len(_of(tally, large))
     while shared and len(next(reversed(shared.values()))) < 2 * rows:
         rows += len(shared.popitem()[1])
-    stored = pa.chunked_array(shared.values(), pa.string())
-    return put_table(store, tally.filter(pc.invert(pc.is_in(tally["shard"], stored)))), list(shared)
+    return shared
+
+
+def _of(tally: pa.Table, shards: list[str]) -> pa.Table:
+    return tally.filter(pc.is_in(tally["shard"], pa.array(shards, pa.string())))
+
+
+def write(store: Store, tally: pa.Table, before: CountEvent | None) -> list[str]:
+    """Its files. Small shards are soon merged, so each tier of them has a file to itself."""
+    if not before:
+        return [put_table(store, tally)]
+    sizes = tally.group_by("shard").aggregate([("bytes", "sum")]).to_pylist()
+    tiers = {each["shard"]: size_tier(each["bytes_sum"] or 0) for each in sizes}
+    shared = _shared(store, before, tiers, tally)
+    stored, files = {shard for shards in shared.values() for shard in shards}, list(shared)
+    for tier in reversed(range(SMALL_TIERS + 1)):
+        if own := [shard for shard, its in tiers.items() if its == tier and shard not in stored]:
+            files.append(put_table(store, _of(tally, own)))
+    return files

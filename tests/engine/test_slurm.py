@@ -23,14 +23,15 @@ def test_one_command_in_a_batch_job_uses_every_node(ingest, tmp_path, tmp_path_f
         "--json",
         "ingest",
     ]
-    command += [path, "--name=web", "--tokenizer=bytes", "--engine=slurm"]
+    command += [path, "--name=web", "--tokenizer=bytes", "--split=100/0/0", "--engine=slurm"]
     with slurm.slurm(home := tmp_path_factory.mktemp("slurm")) as run:
         files = [f"--output={tmp_path}/out", f"--error={tmp_path}/err"]
-        job = run("sbatch", "--nodes=2", "--wait", *files, "--wrap", shlex.join(map(str, command)))
-        assert job.returncode == 0, job.stderr + (tmp_path / "err").read_text()
-        assert run("squeue", "--steps", "--noheader").stdout == ""
+        job = run("sbatch", "--nodes=2", *files, "--wrap", shlex.join(map(str, command)))
+        assert job.returncode == 0, job.stderr
+        slurm.until(lambda: not run("squeue", "--noheader").stdout, "the job did not end")
+    assert (tmp_path / "err").read_text() == ""
     made = json.loads((tmp_path / "out").read_text())
-    assert (made["revision"], (tmp_path / "err").read_text()) == (here.revision, "")
+    assert made["revision"] == here.revision
     assert all(stage["worker_peak_bytes"] for stage in made["profile"] if stage["stage"] == "scan")
     for node in ("n1", "n2"):
         assert "launch task StepId=1.0" in (home / f"slurmd-{node}.log").read_text()

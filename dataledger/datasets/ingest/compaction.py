@@ -4,7 +4,6 @@ Only the last shards of a split are merged, which keeps its order, and only thos
 that a document is written again a few times in all.
 """
 
-import math
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 
@@ -16,20 +15,16 @@ from dataledger.datasets.write import Written, merged
 from dataledger.engine.executor import Executor
 from dataledger.model.constants import REMOVED
 from dataledger.model.manifest import Shard
-from dataledger.store.shards import DOCUMENTS, ShardWriter
-
-FAN_IN = 8
-_LEAST_BYTES, _TIERS = 4 << 10, 3
-"""The first tier ends at 32 KiB of text and the last at 2 MiB. A larger shard stays."""
+from dataledger.store.shards import DOCUMENTS, FAN_IN, SMALL_TIERS, ShardWriter, size_tier
 
 
 def _tier(shard: Shard) -> int:
-    return int(math.log(max(shard.text_bytes / _LEAST_BYTES, 1), FAN_IN))
+    return size_tier(shard.text_bytes)
 
 
 def _mergeable(shards: Sequence[Shard]) -> Sequence[Shard]:
     """The last shards, if enough of them are of one tier and the others are smaller."""
-    for tier in reversed(range(_TIERS)):
+    for tier in reversed(range(SMALL_TIERS)):
         start = len(shards)
         while start and _tier(shards[start - 1]) <= tier:
             start -= 1

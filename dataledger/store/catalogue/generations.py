@@ -106,7 +106,9 @@ def _generate(store: Store, wanted: Stamp, start: Generation | None) -> Path:
         link.symlink_to((generation / PUBLIC).relative_to(store.root))
         link.replace(store.root / PUBLIC)
     for old in older:
-        if not (before and old == before.folder) and not _is_open_elsewhere(old):
+        if before and old == before.folder:  # A client may have followed the link just now.
+            (old / BASE).unlink(missing_ok=True)
+        elif not _is_open_elsewhere(old):
             shutil.rmtree(old, ignore_errors=True)
     return generation
 
@@ -147,10 +149,9 @@ def _open(store: Store) -> Connection:
     folder = store.root / "catalogue"
     if not store.writable or (folder.exists() and not os.access(folder, os.W_OK)):
         return _open_as_reader(store)
-    try:
-        return duckdb.connect(refresh(store) / BASE, read_only=True, config=NO_DOWNLOADS)
-    except duckdb.Error:
-        pass  # Damaged, or cleared away between finding it and opening it.
+    for _ in range(2):  # It may be cleared away between finding it and opening it, or damaged.
+        with suppress(duckdb.Error):
+            return duckdb.connect(refresh(store) / BASE, read_only=True, config=NO_DOWNLOADS)
     try:
         return duckdb.connect(refresh(store, anew=True) / BASE, True, NO_DOWNLOADS)
     except duckdb.Error as error:
