@@ -28,6 +28,8 @@ class Measured:
     own_cpu_seconds: float
     cpu_seconds: float
     """With its children's."""
+    peak_own_bytes: int
+    """Less the pages of mapped files, which the system can take back."""
 
     @property
     def result(self):
@@ -48,18 +50,20 @@ def arguments(doc, **flags):
 def measured(command, env=None, codes=(0,)):
     """Wall time from start to exit, and the peak of the summed resident memory of its processes."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        start, peak = time.perf_counter(), 0
+        start, peak, own = time.perf_counter(), 0, 0
         process = psutil.Popen(
             [*map(str, command)], stdout=out, stderr=err, env=os.environ | (env or {})
         )
         done = threading.Event()
 
         def watch():
-            nonlocal peak
+            nonlocal peak, own
             while not done.wait(0.2):
                 with suppress(psutil.Error):
                     family = [process, *process.children(recursive=True)]
-                    peak = max(peak, sum(each.memory_info().rss for each in family))
+                    memory = [each.memory_info() for each in family]
+                    peak = max(peak, sum(each.rss for each in memory))
+                    own = max(own, sum(each.rss - getattr(each, "shared", 0) for each in memory))
 
         threading.Thread(target=watch, daemon=True).start()
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
@@ -70,7 +74,7 @@ def measured(command, env=None, codes=(0,)):
         err.seek(0)
         if code not in codes:
             sys.exit(f"{command} failed:\n{err.read()[-3000:]}")
-        return Measured(seconds, peak, out.read(), sum(times[:2]), sum(times[:4]))
+        return Measured(seconds, peak, out.read(), sum(times[:2]), sum(times[:4]), own)
 
 
 def dataledger(ledger, *words):

@@ -37,9 +37,9 @@ def larger(data, work):
 
 
 def giant(data, work):
-    generated.pages(path := work / "pages.jsonl", GIANT, 95, 1)
+    generated.pages(path := work / "pages.jsonl", GIANT, 94, 2)
     run = ingested("one component, --memory-limit 1GB", work, path, "--memory-limit", "1GB")
-    yield "peak GB on one component", run.peak_bytes / 1e9, 1
+    yield "peak GB on one component, less mapped files", run.peak_own_bytes / 1e9, 1
 
 
 def crowded(data, work):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -47,7 +48,7 @@ _SUMS = ["documents", "tokens", "bytes"]
 TALLY = pa.schema(
     [*((name, pa.string()) for name in ["shard", *_SLICE]), *((name, pa.int64()) for name in _SUMS)]
 )
-MOST_DOMAINS = 2000
+MOST_DOMAINS, _LEAST_DOMAINS, _DOMAINS_IN_ALL = 2000, 10, 500_000
 _TOKENIZER = "tokenizer.json"
 
 
@@ -73,18 +74,23 @@ def summed(table: pa.Table) -> pa.Table:
     return sums.rename_columns([name.removesuffix("_sum") for name in sums.schema.names])
 
 
-def _pooled(sums: pa.Table) -> pa.Table:
+def domains_a_shard(shards: int) -> int:
+    """How many a tally names, so that the driver's share does not grow with the corpus."""
+    return min(MOST_DOMAINS, max(_LEAST_DOMAINS, _DOMAINS_IN_ALL // max(shards, 1)))
+
+
+def _pooled(sums: pa.Table, domains: int) -> pa.Table:
     """With the smaller domains as one, so that a tally does not grow with a crawl's documents."""
     sizes = sums.filter(sums["domain"].is_valid()).group_by("domain").aggregate([("bytes", "sum")])
-    if len(sizes) <= MOST_DOMAINS:
+    if len(sizes) <= domains:
         return sums
-    small = sizes.sort_by([("bytes_sum", "descending"), ("domain", "ascending")])[MOST_DOMAINS:]
+    small = sizes.sort_by([("bytes_sum", "descending"), ("domain", "ascending")])[domains:]
     named = pc.if_else(pc.is_in(sums["domain"], small["domain"]), "(other)", sums["domain"])
     return summed(sums.drop_columns("domain").append_column("domain", named))
 
 
-def as_one_shard(rows: pa.Table, shard: Shard) -> pa.Table:
-    sums = _pooled(summed(rows))
+def as_one_shard(rows: pa.Table, shard: Shard, domains: int) -> pa.Table:
+    sums = _pooled(summed(rows), domains)
     return sums.append_column("shard", pa.repeat(shard.key, len(sums))).select(TALLY.names)
 
 
@@ -128,8 +134,8 @@ class Tally:
         if len(self._pieces) > 64:
             self._pieces = [summed(pa.concat_tables(self._pieces))]
 
-    def of(self, shard: Shard) -> pa.Table:
-        return as_one_shard(pa.concat_tables(self._pieces), shard)
+    def of(self, shard: Shard, domains: int = MOST_DOMAINS) -> pa.Table:
+        return as_one_shard(pa.concat_tables(self._pieces), shard, domains)
 
 
 def with_tokens(rows: pa.Table, tokenizer: Tokenizer) -> pa.Table:
@@ -163,12 +169,12 @@ class ShardCounter:
         for first, rows in self.shard_files.read(shard, list(dict.fromkeys([*columns, "text"]))):
             yield first, with_tokens(rows, self.tokenizer).select([*columns, "tokens"])
 
-    def tally(self, shard: Shard) -> pa.Table:
+    def tally(self, shard: Shard, domains: int = MOST_DOMAINS) -> pa.Table:
         tally = Tally(shard.split)
         columns = ["text", *_SLICE[2:], *(["reason", "detail"] if shard.split == REMOVED else [])]
         for _, rows in self.read(shard, columns):
             tally.add(rows)
-        return tally.of(shard)
+        return tally.of(shard, domains)
 
 
 @contextmanager
@@ -199,7 +205,8 @@ def tally_of(
         known = stored.filter(pc.is_in(stored["shard"], wanted))
     have = set(known["shard"].to_pylist())
     uncounted = [shard for shard in shards if shard.key not in have]
-    return pa.concat_tables([known, *executor.map("count tokens", counter.tally, uncounted)])
+    count = partial(counter.tally, domains=domains_a_shard(len(shards)))
+    return pa.concat_tables([known, *executor.map("count tokens", count, uncounted)])
 
 
 def stages(tally: pa.Table) -> Stages:

@@ -128,11 +128,11 @@ class Selection:
         return table
 
 
-def _rewrite(task: tuple[ShardCounter, Shard, Selection]) -> Written:
+def _rewrite(domains: int, task: tuple[ShardCounter, Shard, Selection]) -> Written:
     counter, shard, dropped = task
     read, dropped = counter.read(shard, DOCUMENTS.names), dropped.loaded()
     tables = (dropped.proven(shard, first, rows) for first, rows in read)
-    return write_rows(counter.shard_files, counter.pin, tables, forget=True)
+    return write_rows(counter.shard_files, counter.pin, tables, domains, forget=True)
 
 
 def _records(shard_files: ShardFiles, shard: Shard, dropped: Selection) -> Iterator[pa.Table]:
@@ -198,7 +198,8 @@ def write_child(
         counting.unless_counted(__name__, [*changed, *gained], pin),
     ) as (executor, counter):
         tasks = [(counter, shard, dropped.within(shard)) for shard in changed]
-        pieces = executor.map("write shards", _rewrite, tasks)
+        rewrite = partial(_rewrite, counting.domains_a_shard(2 * len(shards)))
+        pieces = executor.map("write shards", rewrite, tasks)
         same = [shard for shard in shards if not gone[shard.sha256]]
         for owner, taken in ((holdout, gained), (parent, same)):
             if owner:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataledger.datasets.counting import TALLY, Tally
+from dataledger.datasets.counting import MOST_DOMAINS, TALLY, Tally, domains_a_shard
 from dataledger.datasets.dedup.verdicts import judged_rows
 from dataledger.datasets.parts import Job, Part, placed
 from dataledger.datasets.score_tables import score_rows
@@ -39,7 +39,12 @@ def forgotten(rows: pa.Table, which: pa.ChunkedArray | Flags) -> pa.Table:
 
 
 def write_rows(
-    shard_files: ShardFiles, pin: Pin, tables: Iterable[pa.Table], *, forget: bool = False
+    shard_files: ShardFiles,
+    pin: Pin,
+    tables: Iterable[pa.Table],
+    domains: int = MOST_DOMAINS,
+    *,
+    forget: bool = False,
 ) -> Written:
     """Write rows that have `tokens` to the shard of their split or, given a `reason`, REMOVED.
 
@@ -61,7 +66,7 @@ def write_rows(
                 writers[home][0].write(forgotten(rows, private) if home == REMOVED else rows)
                 writers[home][1].add(rows)
         finished = [(writer.finish(), tally) for _, (writer, tally) in sorted(writers.items())]
-        return merged(Written([shard], tally.of(shard)) for shard, tally in finished)
+        return merged(Written([shard], tally.of(shard, domains)) for shard, tally in finished)
 
 
 def merged(written: Iterable[Written]) -> Written:
@@ -71,8 +76,8 @@ def merged(written: Iterable[Written]) -> Written:
     return Written([shard for piece in pieces for shard in piece.shards], tally, scores)
 
 
-def _write(task: tuple[Job, list[Part]]) -> Written:
-    job, parts = task
+def _write(task: tuple[Job, list[Part], int]) -> Written:
+    job, parts, domains = task
     scores: list[pa.Table] = []
 
     def tables() -> Iterator[pa.Table]:
@@ -88,7 +93,7 @@ def _write(task: tuple[Job, list[Part]]) -> Written:
                 yield from placed(part, job.scratch.batches(name))
 
     forget = bool(job.chain and job.chain.forgets)
-    written = write_rows(job.shard_files, job.tokenizer, tables(), forget=forget)
+    written = write_rows(job.shard_files, job.tokenizer, tables(), domains, forget=forget)
     if not scores:
         return written
     job.scratch.write_table(name := f"{parts[0].name}.scores", pa.concat_tables(scores))
@@ -101,4 +106,5 @@ def write(executor: Executor, job: Job, parts: Sequence[Part]) -> Written:
     size = min(max(size, _SMALLEST_SHARD), _LARGEST_SHARD)
     groups = grouped(parts, lambda part: max(part.text_bytes / size, part.rows / _MOST_ROWS), 1)
     sizes = [sum(part.text_bytes for part in group) for group in groups]
-    return merged(executor.map("write shards", _write, [(job, group) for group in groups], sizes))
+    tasks = [(job, group, domains_a_shard(4 * len(groups))) for group in groups]
+    return merged(executor.map("write shards", _write, tasks, sizes))

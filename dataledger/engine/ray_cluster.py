@@ -11,6 +11,7 @@ from typing import Any
 from dataledger.engine.executor import Executor, Outcome, Parallel, R, Shared, T, Tasks, call
 from dataledger.errors import LedgerError
 from dataledger.execution import ENVIRONMENT, Execution
+from dataledger.model.values import JsonObject
 
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 try:
@@ -96,7 +97,8 @@ def start_head(ip: str | None) -> str:
 
 
 def working_nodes() -> int:
-    return sum(node["Alive"] and "CPU" in node["Resources"] for node in ray.nodes())
+    nodes: Callable[[], list[JsonObject]] = ray.nodes
+    return sum(node["Alive"] and "CPU" in node["Resources"] for node in nodes())
 
 
 @contextmanager

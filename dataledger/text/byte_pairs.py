@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from dataledger.model.values import JsonObject
 from dataledger.text.batch import Texts
 from dataledger.text.categories import WHITE_SPACE, categories
-from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, allocating_kernel, kernel
+from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel, lean_kernel
 
 UNSURE = -1
 """In place of a count: the text is left to the tokenizers library."""
@@ -59,7 +59,7 @@ def _classes() -> Bytes:
     return classes
 
 
-@kernel
+@lean_kernel
 def _classify(text: Bytes, eights: Hashes, classes: Bytes, kinds: Bytes) -> int:
     """Give each byte its character's class. Counts the spaces beyond ASCII; -1 if one has none."""
     for at in range(len(text)):
@@ -92,7 +92,7 @@ def _classify(text: Bytes, eights: Hashes, classes: Bytes, kinds: Bytes) -> int:
     return spaces
 
 
-@kernel
+@lean_kernel
 def _contraction(text: Bytes, at: int) -> int:
     """The letters of the 's, 't, 'm, 'd, 're, 've or 'll whose apostrophe is `at`; else 0."""
     first = np.int64(text[at + 1]) if at + 1 < len(text) else 0
@@ -104,7 +104,7 @@ def _contraction(text: Bytes, at: int) -> int:
     return 0
 
 
-@kernel
+@lean_kernel
 def _pre_tokenize(text: Bytes, eights: Hashes, kinds: Bytes, spaces: int, begins: Bytes) -> None:
     """Mark the first byte of each match of GPT-2's pattern.
 
@@ -130,7 +130,7 @@ def _pre_tokenize(text: Bytes, eights: Hashes, kinds: Bytes, spaces: int, begins
             begins[at] |= kinds[at + 2 + (text[at] >= 0xE0)] != _SPACE
 
 
-@kernel
+@lean_kernel
 def _slot(merges: Hashes, left: np.uint32, right: np.uint32) -> np.uint64:
     """Where the table has a pair of ids, or else a free entry."""
     pair, mask = (
@@ -143,7 +143,7 @@ def _slot(merges: Hashes, left: np.uint32, right: np.uint32) -> np.uint64:
     return slot
 
 
-@kernel
+@lean_kernel
 def _index(pairs: Codes, merges: Hashes) -> None:
     for rank in range(len(pairs)):
         left, right = pairs[rank, 0], pairs[rank, 1]
@@ -151,7 +151,7 @@ def _index(pairs: Codes, merges: Hashes) -> None:
         merges[_slot(merges, left, right)] = pair << _ID_BITS | rank
 
 
-@kernel
+@lean_kernel
 def _merged(
     eights: Hashes, start: np.uint64, length: np.uint64, tables: _Tables, ids: Codes, ranks: Codes
 ) -> int:
@@ -177,7 +177,7 @@ def _merged(
     return np.int64(size).item()
 
 
-@kernel
+@lean_kernel
 def _tokens(
     eights: Hashes, edges: Codes, tables: _Tables, keys: Hashes, ids: Codes, ranks: Codes
 ) -> int:
@@ -214,7 +214,7 @@ def _tokens(
     return total + len(edges) - 1 - np.int64(longer).item()
 
 
-@kernel
+@lean_kernel
 def _edges(eights: Hashes, size: int, begins: Bytes, apart: Bytes, edges: Codes) -> int:
     """Where each piece starts, and where the last ends. Returns the number of pieces."""
     edges[0], pieces = 0, _ONE
@@ -225,7 +225,7 @@ def _edges(eights: Hashes, size: int, begins: Bytes, apart: Bytes, edges: Codes)
     return np.int64(pieces).item() if size else 0
 
 
-@allocating_kernel
+@kernel
 def _count(data: Bytes, eights: Hashes, starts: Indexes, tables: _Tables, out: Indexes) -> None:
     """`eights[i]` is the eight bytes from `data[i]`."""
     room = np.max(starts[1:] - starts[:-1]) + 2

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dataledger.text.batch import Texts
 from dataledger.text.categories import WHITE_SPACE, categories
-from dataledger.text.kernel import Bytes, Codes, Flags, Hashes, Indexes, allocating_kernel, kernel
+from dataledger.text.kernel import Bytes, Codes, Flags, Hashes, Indexes, kernel
 
 _SPACE, _LETTER, _LOWER, _UPPER, _DIGIT, _OPENS, _CLOSES, _QUOTE = (1 << bit for bit in range(8))
 _MARK, _DASH, _JOINT, _PICTURE, _STOP, _CURRENCY, _TERMINAL = (1 << bit for bit in range(8, 15))
@@ -191,7 +191,7 @@ def _cut(
         at += max(size, 1)
 
 
-@allocating_kernel
+@kernel
 def _tokenize(
     data: Bytes,
     starts: Indexes,
@@ -291,7 +291,7 @@ def sentences(found: Tokens) -> Indexes:
     )
 
 
-@allocating_kernel
+@kernel
 def _ngrams(
     hashes: Hashes, lengths: Codes, starts: Indexes, top: Indexes, repeated: Indexes
 ) -> None:

@@ -55,11 +55,10 @@ def kernel(function: F) -> F:
     """Compile on first use and cache on disk.
 
     Numba checks only a kernel's own file for changes, so kernels call none in other files.
-    It makes no array, which spares it an atomic reference count at every call and slice.
     """
-    return cast(F, _Kernel(function, allocates=False))
-
-
-def allocating_kernel(function: F) -> F:
-    """A `kernel` that makes arrays."""
     return cast(F, _Kernel(function, allocates=True))
+
+
+def lean_kernel(function: F) -> F:
+    """A `kernel` that makes no array, and so is spared an atomic count at every call and slice."""
+    return cast(F, _Kernel(function, allocates=False))

@@ -7,7 +7,7 @@ import numpy as np
 from dataledger.lazy import datasketch
 from dataledger.model.constants import PERMUTATION_SEED, PERMUTATIONS
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Codes, Hashes, Indexes, kernel
+from dataledger.text.kernel import Codes, Hashes, Indexes, lean_kernel
 from dataledger.text.words import Runs, shingles, words
 
 
@@ -19,7 +19,7 @@ def _permutations() -> tuple[Codes, Codes]:
     return odd, random.randint(0, 1 << 32, PERMUTATIONS, dtype=np.uint32)
 
 
-@kernel
+@lean_kernel
 def _premix(hashes: Hashes, out: Codes) -> None:
     """MurmurHash3's 32-bit finaliser, which `affine32` applies before it permutes."""
     for index in range(len(hashes)):
@@ -29,7 +29,7 @@ def _premix(hashes: Hashes, out: Codes) -> None:
         out[index] = value ^ (value >> np.uint32(16))
 
 
-@kernel
+@lean_kernel
 def _sign(mixed: Codes, starts: Indexes, a: Codes, b: Codes, out: Codes) -> None:
     """`out[text, k]` is the least `a[k] * h + b[k]` mod 2**32 over the text's shingles h.
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.model.constants import SHINGLE_WORDS
-from dataledger.text.kernel import Flags, Hashes, Indexes, allocating_kernel, kernel
+from dataledger.text.kernel import Flags, Hashes, Indexes, kernel
 from dataledger.text.words import Runs
 
 LEAKED_COVERAGE, PARTIAL_COVERAGE = 0.8, 0.5
@@ -45,7 +45,7 @@ class Index(NamedTuple):
     """Bloom filters of all the keys, and of those of LEAST_WORDS words."""
 
 
-@allocating_kernel
+@kernel
 def keys_at(words: Hashes, places: Indexes, widths: Indexes) -> Hashes:
     """The key of the `widths[i]` words from each `places[i]`."""
     out = np.zeros(len(places), np.uint64)
@@ -97,7 +97,7 @@ def _sift(text: Hashes, wide: Hashes, narrow: Hashes, places: Indexes, keys: Has
     return np.int64(found).item()
 
 
-@allocating_kernel
+@kernel
 def _collect(index: Index, words: Hashes, starts: Indexes, longest: int, hits: Indexes) -> int:
     """Fill `hits` with rows of text, posting and place; return how many, or -1 if it is too small.
 
@@ -160,7 +160,7 @@ def _whole(index: Index, text: Hashes, postings: Indexes, places: Indexes) -> in
     return -1
 
 
-@allocating_kernel
+@kernel
 def _best_window(index: Index, postings: Indexes, places: Indexes) -> tuple[int, int, int]:
     """The most countable words that hits within twice the field's length cover, and their span.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Bytes, Codes, kernel
+from dataledger.text.kernel import Bytes, Codes, lean_kernel
 
 _REACH, _STRETCH = 200, 256
 _ESCAPE = re.compile(rb"%(?:25){0,3}(2[0-46-9A-Fa-f]|3[A-Fa-f]|40|5[Ff])|(?<=[\d)])\+(?=\d{3})")
@@ -40,7 +40,7 @@ def _visible(data: bytes | memoryview) -> int:
     return found.end() if found else 0
 
 
-@kernel
+@lean_kernel
 def _marks(data: Bytes, out: Codes) -> int:
     """List each % and +. The test of a whole stretch vectorises."""
     found = 0
@@ -58,8 +58,8 @@ def decoded_runs(texts: Texts) -> Iterator[Decoded]:
     """Each run of visible ASCII that has an escape. A plus counts only after an =."""
     first, whole = int(texts.offsets[0]), texts.data.data
     data = texts.data[first : texts.offsets[-1]]
-    marks = np.empty(len(data) + 1, np.uint32)
-    marks = marks[: _marks(data, marks)].astype(np.int64) + first
+    room = np.empty(len(data) + 1, np.uint32)
+    marks = room[: _marks(data, room)].astype(np.int64) + first
     done = 0
     for at in marks.tolist():
         if at < done or not _ESCAPE.match(whole, at):

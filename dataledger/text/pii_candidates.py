@@ -3,7 +3,7 @@
 import numpy as np
 
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Bytes, Indexes, allocating_kernel, kernel
+from dataledger.text.kernel import Bytes, Indexes, kernel, lean_kernel
 
 NUMBER, AT_SIGN, HEX_COLONS, TOKEN = range(4)
 _DIGIT, _HEX, _WORDY, _JOINS, _TRIGGER = 1, 2, 4, 8, 16
@@ -21,7 +21,7 @@ _LEADS = np.array([int.from_bytes(each) for each in _KEY_STARTS.split()])
 """The first three bytes of every kind of key and token that is looked for."""
 
 
-@kernel
+@lean_kernel
 def _next_trigger(text: Bytes, classes: Bytes, start: int) -> int:
     """The first place from `start` with a _TRIGGER byte, or the end."""
     at, size = np.uint64(start), np.uint64(len(text))
@@ -35,7 +35,7 @@ def _next_trigger(text: Bytes, classes: Bytes, start: int) -> int:
     return np.int64(at).item()
 
 
-@kernel
+@lean_kernel
 def _number(text: Bytes, classes: Bytes, start: int) -> tuple[int, int, bool]:
     """A run of digits with gaps of up to two _JOINS bytes, and whether it is long enough."""
     end, probe, digits, dots = start + 1, start + 1, 1, 0
@@ -46,7 +46,7 @@ def _number(text: Bytes, classes: Bytes, start: int) -> tuple[int, int, bool]:
     return start, end, digits >= 7 or dots >= 3
 
 
-@kernel
+@lean_kernel
 def _run(text: Bytes, classes: Bytes, at: int, member: int) -> tuple[int, int, bool]:
     """The run of _HEX or _WORDY bytes around a place, and if it may be an address or a key."""
     start, end, colons = at, at, 0
@@ -60,7 +60,7 @@ def _run(text: Bytes, classes: Bytes, at: int, member: int) -> tuple[int, int, b
     return start, end, end - start >= 20 or armour
 
 
-@kernel
+@lean_kernel
 def _has_lead(text: Bytes, start: int, end: int) -> bool:
     for at in range(start, end - 2):
         if at == start or text[at - 1] == 45 or text[at - 1] == 95:
@@ -71,7 +71,7 @@ def _has_lead(text: Bytes, start: int, end: int) -> bool:
     return False
 
 
-@allocating_kernel
+@kernel
 def _candidates(data: Bytes, starts: Indexes, classes: Bytes, out: Indexes) -> int:
     """Fill rows of text, kind, start and end; return how many, or -1 if `out` is too small.
 

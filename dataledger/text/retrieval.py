@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.text.batch import offsets_of
-from dataledger.text.kernel import Floats, Hashes, Indexes, allocating_kernel, kernel
+from dataledger.text.kernel import Floats, Hashes, Indexes, kernel
 from dataledger.text.words import Runs
 
 BUCKET_BITS = 20
@@ -66,7 +66,7 @@ def _offer(scores: Floats, places: Indexes, score: float, row: int, word: int, r
         scores[slot], places[slot, 0], places[slot, 1] = score, row, word
 
 
-@allocating_kernel
+@kernel
 def scan(
     queries: Queries,
     buckets: Indexes,
@@ -103,7 +103,7 @@ def scan(
                     floors[query] = scores[query].min()
 
 
-@allocating_kernel
+@kernel
 def cosines(queries: Queries, query: int, buckets: Indexes, starts: Indexes) -> Floats:
     """`[i, j]` is the cosine of the query and sentences i to j, as sets of weighted words."""
     terms = queries.terms[queries.starts[query] : queries.starts[query + 1]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dataledger.storage.paged import Paged
-from dataledger.text.kernel import Codes, Flags, Floats, Hashes, Indexes, allocating_kernel, kernel
+from dataledger.text.kernel import Codes, Flags, Floats, Hashes, Indexes, kernel
 from dataledger.text.words import Runs
 
 _ONE = np.uint64(1)
@@ -30,7 +30,7 @@ def _room(size: int) -> int:
     return room
 
 
-@allocating_kernel
+@kernel
 def _distinct(hashes: Hashes, starts: Indexes, longest: int, out: Hashes, ends: Indexes) -> None:
     """Copy each run without its repeats. The low bit is set, so that 0 can mean a free slot."""
     space, found = np.empty(max(_room(longest), _room(4095)), np.uint64), 0
@@ -70,7 +70,7 @@ def _similarity(table: Hashes, size: int, other: Hashes, floor: float) -> float:
     return similarity if similarity >= floor else 0.0
 
 
-@allocating_kernel
+@kernel
 def _sweep(
     hashes: Hashes,
     ranges: Indexes,

@@ -6,7 +6,7 @@ minimizers, so a window whose minimizer occurs once in a corpus is not repeated.
 
 import numpy as np
 
-from dataledger.text.kernel import Hashes, Indexes, allocating_kernel, kernel
+from dataledger.text.kernel import Hashes, Indexes, kernel
 from dataledger.text.words import Runs
 
 _BASE = np.uint64(0x9E3779B97F4A7C15)
@@ -31,7 +31,7 @@ def _roll(words: Hashes, width: int, out: Hashes) -> None:
         state -= leaving * _mixed(words[first])
 
 
-@allocating_kernel
+@kernel
 def _minimize(words: Hashes, starts: Indexes, window: int, keys: Hashes, runs: Indexes) -> int:
     """List each stretch of windows whose least run stands at one place, the last of equal ones.
 
@@ -65,7 +65,7 @@ def minimizers(words: Runs, window: int) -> tuple[Hashes, Indexes]:
     return keys[:found].copy(), runs[:found].copy()
 
 
-@allocating_kernel
+@kernel
 def window_hashes(words: Hashes, firsts: Indexes, counts: Indexes, window: int) -> Hashes:
     """Those of the `counts[i]` windows from each word `firsts[i]`, end to end."""
     out, at = np.empty(counts.sum(), np.uint64), 0
@@ -75,7 +75,7 @@ def window_hashes(words: Hashes, firsts: Indexes, counts: Indexes, window: int) 
     return out
 
 
-@allocating_kernel
+@kernel
 def earliest(hashes: Hashes, order: Indexes, ranks: Hashes) -> tuple[Indexes, Indexes]:
     """For each row, the one with its hash and the least row of `ranks`, and how many have it.
 

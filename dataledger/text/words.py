@@ -13,7 +13,7 @@ from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import characters
 from dataledger.text.batch import Texts
 from dataledger.text.characters import ALONE, EXPANDS, JOINS, LETTER, VALUE_SHIFT
-from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel
+from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, lean_kernel
 
 _START = np.uint64(0x243F6A8885A308D3)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -41,13 +41,13 @@ class Runs:
         return self.hashes[self.offsets[index] : self.offsets[index + 1]]
 
 
-@kernel
+@lean_kernel
 def _absorb(state: np.uint64, value: np.uint64) -> np.uint64:
     product = (state ^ value) * _ODD
     return (product << np.uint64(29)) | (product >> np.uint64(35))
 
 
-@kernel
+@lean_kernel
 def _split(
     text: Bytes, entries: Codes, expansions: Codes, out: Hashes, spans: Indexes, normal: bool
 ) -> int:
@@ -98,7 +98,7 @@ def _split(
     return np.int64(found + inside).item()
 
 
-@kernel
+@lean_kernel
 def _split_from(
     data: Bytes,
     starts: Indexes,
@@ -153,13 +153,13 @@ def word_spans(text: bytes) -> tuple[bytes, Indexes]:
     return text, spans[:found]
 
 
-@kernel
+@lean_kernel
 def _finish(state: np.uint64) -> np.uint64:
     state = (state ^ (state >> np.uint64(32))) * _FINAL
     return state ^ (state >> np.uint64(32))
 
 
-@kernel
+@lean_kernel
 def _shingle(hashes: Hashes, starts: Indexes, out: Hashes, ends: Indexes) -> None:
     """Hash each window of SHINGLE_WORDS words; a text with fewer, but some, is one window."""
     for index in range(len(starts) - 1):

@@ -169,7 +169,7 @@ CREATE VIEW composition AS SELECT
     source, -- The source; NULL if unknown.
     language, -- The detected language; NULL if unknown.
     license, -- The licence; NULL if unknown.
-    if(host ISNULL OR place <= 1000, host, '(other)') AS domain, -- The web host; (other) pools those past a revision's 1,000 largest or a shard's 2,000, so `documents` has the exact count of a small one.
+    if(host ISNULL OR place <= 1000, host, '(other)') AS domain, -- The web host; (other) pools those past a revision's 1,000 largest or a shard's 2,000 (fewer past 250 shards), so `documents` has the exact count of a small one.
     sum(documents)::BIGINT AS documents, -- Documents in the slice.
     sum(tokens)::BIGINT AS tokens, -- Their tokens.
     sum(bytes)::BIGINT AS bytes -- Their UTF-8 bytes.

@@ -7,6 +7,7 @@ import pytest
 from conftest import column, jsonl, prose
 
 from dataledger import Execution, Ledger
+from dataledger.datasets import counting
 from dataledger.engine import shuffle
 
 SETTINGS = {"tokenizer": "bytes", "split_by": "id"}
@@ -107,3 +108,12 @@ def test_a_budget_takes_the_start_of_the_order(ledger, ingest, small_blocks, bud
         ledger, f"SELECT doc_id FROM docs('web') QUALIFY {running} <= ? ORDER BY 1", budget
     )
     assert column(ledger, "SELECT doc_id FROM docs('part') ORDER BY 1") == expected
+
+
+def test_a_tally_names_fewer_domains_as_the_shards_grow(ledger, ingest, monkeypatch):
+    monkeypatch.setattr(counting, "_DOMAINS_IN_ALL", 48)
+    made = ingest([{"text": prose(n, 5 + n), "url": f"https://{n}.example"} for n in range(30)])
+    slices = ledger.sql("SELECT domain, sum(documents) n FROM composition GROUP BY ALL")
+    named = {f"{n}.example": 1 for n in range(18, 30)}
+    assert {row["domain"]: row["n"] for row in slices} == named | {"(other)": 18}
+    assert column(ledger, "SELECT sum(tokens) FROM composition") == [made.unique_tokens]

@@ -24,6 +24,7 @@ from dataledger.text.kernel import Flags, Hashes, Indexes
 
 _BYTES_A_KEY = 56
 """What a key, its uid and its id take while they are sorted."""
+_WRITTEN_PAIRS = 1 << 18
 
 
 class Signed(NamedTuple):
@@ -97,44 +98,64 @@ def _sorted_by_leading(keys: Hashes, bits: int) -> tuple[Hashes, Indexes]:
     return leading, order
 
 
-def _pairs(keys: Hashes, uids: Indexes, first_new: int) -> pa.Table:
-    """Each member of a bucket paired with its first, for the buckets that a new document is in."""
-    order = np.lexsort([uids, keys])
-    keys, uids = keys[order], uids[order].astype(np.int64)
-    _, starts, sizes = np.unique(keys, return_index=True, return_counts=True)
-    firsts, lasts = np.repeat(uids[starts], sizes), np.repeat(uids[starts + sizes - 1], sizes)
+def _pairs(rows: pa.Table, first_new: int = 0) -> tuple[pa.Table, pa.Table]:
+    """Each member of a bucket with its first, if a new document is in it; and the firsts."""
+    ends = rows.group_by("key", use_threads=False).aggregate([("uid", "min"), ("uid", "max")])
+    buckets, uids = pc.index_in(rows["key"], ends["key"]).to_numpy(), rows["uid"].to_numpy()
+    firsts, lasts = (ends[name].to_numpy()[buckets] for name in ("uid_min", "uid_max"))
     wanted = (uids != firsts) & (lasts >= first_new)
-    return pa.table([uids[wanted], firsts[wanted]], schema=EDGES)
+    pairs = pa.table([uids[wanted], firsts[wanted]], schema=EDGES)
+    return pairs, pa.table({"key": ends["key"], "uid": ends["uid_min"]})
+
+
+def _index_files(plan: _Plan, rows: pa.Table, leading: Hashes, order: Indexes) -> list[IndexFile]:
+    if not (indexing := plan.indexing):
+        return []
+    if indexing.first_uid:
+        is_new = rows["uid"].to_numpy()[order] >= indexing.first_uid
+        leading, order = leading[is_new], order[is_new]
+    if not len(order):
+        return []
+    ids = rows["doc"].to_numpy()[order]
+    return [band_index.write_file(plan.job.shard_files, indexing.widths, leading, ids)]
+
+
+def _sharing(rows: pa.Table, leading: Hashes, order: Indexes) -> pa.Table:
+    """The rows whose key begins as another's does."""
+    repeats, shared = leading[1:] == leading[:-1], np.zeros(len(rows), bool)
+    shared[order[1:][repeats]] = shared[order[:-1][repeats]] = True
+    return rows.select(["key", "uid"]).filter(shared)
 
 
 def _pair_up(task: tuple[_Plan, Partition]) -> tuple[Edges, list[IndexFile]]:
-    """One bucket may have more members than a task can hold. Then the partition is read in chunks,
-    each with a member of every bucket so far."""
+    """One bucket may have more members than a task can hold.
+
+    Then the partition is paired in chunks, and so are the chunks' firsts.
+    """
     plan, partition = task
-    job, indexing, is_whole = plan.job, plan.indexing, partition.bytes < plan.room
-    bits = indexing.widths.key_bits if indexing else Widths.of(plan.records, 1).key_bits
-    name, count, files = f"pairs-{partition.number}", 0, []
-    heads = None
-    with job.scratch.writer(name, EDGES) as pairs:
-        for rows in partition.tables(plan.room):
-            keys, uids = rows["key"].to_numpy(), rows["uid"].to_numpy()
-            leading, order = _sorted_by_leading(keys, bits)
+    is_whole = partition.bytes < plan.room
+    bits = (plan.indexing.widths if plan.indexing else Widths.of(plan.records, 1)).key_bits
+    name, count, files, heads = f"pairs-{partition.number}", 0, [], []
+    with plan.job.scratch.writer(name, EDGES) as writer:
+
+        def pair(rows: pa.Table, first_new: int = 0) -> pa.Table:
+            nonlocal count
+            pairs, firsts = _pairs(rows, first_new)
+            writer.write_table(pairs, _WRITTEN_PAIRS)
+            count += len(pairs)
+            return firsts
+
+        for rows in partition.tables(plan.room if is_whole else plan.room // 4):
+            leading, order = _sorted_by_leading(rows["key"].to_numpy(), bits)
+            files += _index_files(plan, rows, leading, order)
             if is_whole:
-                repeats = np.flatnonzero(leading[1:] == leading[:-1])
-                shared = order[np.union1d(repeats, repeats + 1)]
-                found = _pairs(keys[shared], uids[shared], plan.first_new)
+                pair(_sharing(rows, leading, order), plan.first_new)
             else:
-                both = pa.concat_tables([heads, rows]) if heads else rows
-                found = _pairs(both["key"].to_numpy(), both["uid"].to_numpy(), 0)
-                heads = both.take(pc.index_in(pc.unique(both["key"]), both["key"]))
-            pairs.write_table(found)
-            count += len(found)
-            if indexing and indexing.first_uid:
-                is_new = uids[order] >= indexing.first_uid
-                leading, order = leading[is_new], order[is_new]
-            if indexing and len(order):
-                ids = rows["doc"].to_numpy()[order]
-                files.append(band_index.write_file(job.shard_files, indexing.widths, leading, ids))
+                heads.append(pair(rows))
+                if sum(map(len, heads[1:])) > len(heads[0]):
+                    heads = [pair(pa.concat_tables(heads))]
+        if len(heads) > 1:
+            pair(pa.concat_tables(heads))
     return Edges(name, count), files
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataledger.datasets.counting import ShardCounter, as_one_shard
+from dataledger.datasets.counting import MOST_DOMAINS, ShardCounter, as_one_shard
 from dataledger.datasets.write import Written, merged
 from dataledger.engine.executor import Executor
 from dataledger.model.constants import REMOVED
@@ -63,7 +63,7 @@ def compacted(
     made = executor.map("merge small shards", _merge, [(counter, run) for run in runs])
     left = [shard for shard in inherited.shards if not any(shard in run for run in runs)]
     pieces = (
-        Written([shard], as_one_shard(inherited.tally.filter(holds(run)), shard))
+        Written([shard], as_one_shard(inherited.tally.filter(holds(run)), shard, MOST_DOMAINS))
         for shard, run in zip(made, runs, strict=True)
     )
     return merged([Written(left, inherited.tally.filter(holds(left))), *pieces])

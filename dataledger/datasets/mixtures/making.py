@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -71,7 +72,8 @@ def tally_from(
             )
         )
         left = [shard for shard in left if shard.key not in own]
-    return pa.concat_tables([*tables, *executor.map("count tokens", counter.tally, left)])
+    count = partial(counter.tally, domains=counting.domains_a_shard(len(shards)))
+    return pa.concat_tables([*tables, *executor.map("count tokens", count, left)])
 
 
 def _lineage(
