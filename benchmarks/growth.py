@@ -79,7 +79,7 @@ def tiny(work):
     def ingest(ledger, *words):
         return measured([sys.executable, "-c", TINY, "--ledger", ledger, *words, "--json"])
 
-    costs = [cost_of(work, n * 100_000, ingest) for n in (3, 9, 27)]
+    costs = [cost_of(work, n * 100_000, ingest) for n in (1, 3, 10)]
     growth(costs, ("bytes_read", "bytes_written", "files_opened"))
 
 

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,7 +44,9 @@ FACTS = [
     "SELECT documents FROM takedowns",
 ]
 _forks = multiprocessing.get_context("forkserver")  # So that few kills fall within the imports.
-_forks.set_forkserver_preload(["soak", "numba", "polars", "duckdb", "dataledger.ledger"])
+_forks.set_forkserver_preload(
+    ["soak", "numba", "polars", "duckdb", "dataledger.ledger", "soak_kernels"]
+)
 
 
 def commands(folder):
@@ -188,16 +191,22 @@ class Soak:
 
 
 def soak(folder, kills, seed):
-    """The commands take turns."""
+    """The commands take turns. The ingests, which are slow, miss every other round."""
     kinds, draw, done = list(commands(folder))[:kills], random.Random(seed), Counter()
-    run = Soak(folder, kinds)
+    run, turns = Soak(folder, kinds), [*kinds, *kinds[2:]]
     while done.total() < kills:
-        kind = kinds[done.total() % len(kinds)]
+        kind = turns[done.total() % len(turns)]
         done[kind] += run.kill(kind, draw)
     return done
 
 
+def _lane(kills, seed):
+    with tempfile.TemporaryDirectory() as work:
+        return soak(Path(work), kills, seed)
+
+
 if __name__ == "__main__":
     kills, seed = [*map(int, sys.argv[1:]), *[200, 0][len(sys.argv) - 1 :]]
-    with tempfile.TemporaryDirectory() as work:
-        print(f"The ledger survived every kill: {dict(soak(Path(work), kills, seed))}")
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as lanes:
+        done = lanes.map(_lane, [kills // 2, kills - kills // 2], [2 * seed, 2 * seed + 1])
+        print(f"The ledger survived every kill: {dict(sum(done, Counter()))}")

@@ -92,8 +92,11 @@ def _sets(executor: Executor, job: Job, held: Sequence[_Held], gone: Indexes) ->
     return [each for each in sets if each]
 
 
-def _sharing_with_train(partition: Partition) -> list[int]:
-    return [uid for uid, repeats in by_document(partition).items() if repeats.in_train.any()]
+def _sharing_with_train(task: tuple[Job, str, Partition]) -> list[int]:
+    job, file, partition = task
+    uids = [uid for uid, repeats in by_document(partition).items() if repeats.in_train.any()]
+    held = pa.Table.from_batches(job.scratch.batches(file, ["uid"]))["uid"].to_numpy()
+    return list(np.intersect1d(held, uids).tolist())
 
 
 def leaking_uids(executor: Executor, job: Job, parts: Sequence[Part]) -> Indexes:
@@ -102,8 +105,11 @@ def leaking_uids(executor: Executor, job: Job, parts: Sequence[Part]) -> Indexes
     held = [_Held(part, *each) for part, own in zip(parts, read, strict=True) for each in own]
     if not held:
         return np.empty(0, np.int64)
-    found = find_repeats(executor, Search(job, SPAN_WINDOW, {}), parts)
-    sharing = executor.map("compare windows", _sharing_with_train, [each for _, each in found])
+    repeats = {
+        part.first: own for part, own in find_repeats(executor, Search(job, SPAN_WINDOW, {}), parts)
+    }
+    tasks = [(job, h.file, repeats[h.part.first]) for h in held if h.part.first in repeats]
+    sharing = executor.map("compare windows", _sharing_with_train, tasks)
     gone = np.unique(np.array([uid for some in sharing for uid in some], np.int64))
     train = Corpus([partial(_train, job, p) for p in parts], sum(p.text_bytes for p in parts))
     while sets := _sets(executor, job, held, gone):

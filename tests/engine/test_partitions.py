@@ -58,7 +58,7 @@ def leaky(seed):
     return [*texts, *short, *short, *(f"{prose(text, 9)} {text}" for text in short)]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in (1, 2, 3))])
 def test_held_out_splits_in_slices(tmp_path, seed):
     path, other = (jsonl(tmp_path / f"{n}.jsonl", leaky(seed + n)) for n in range(2))
 
