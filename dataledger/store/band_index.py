@@ -92,10 +92,11 @@ def write_file(
     return made
 
 
-def may_hold(file: IndexFile, least: int, most: int) -> bool:
-    """Whether the file reaches into a range of whole keys."""
-    dropped = 64 - file.key_bits
-    return file.first <= most >> dropped and least >> dropped <= file.last
+def ends_of(files: Sequence[IndexFile]) -> tuple[Keys, Keys]:
+    """The least and the greatest whole key that each file may stand for."""
+    least = [file.first << 64 - file.key_bits for file in files]
+    most = [(file.last + 1 << 64 - file.key_bits) - 1 for file in files]
+    return np.array(least, np.uint64), np.array(most, np.uint64)
 
 
 def look_up(shard_files: ShardFiles, file: IndexFile, keys: Keys) -> Iterator[Keys]:

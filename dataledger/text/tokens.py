@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 def _warn_of_old_library() -> None:
     log.warning(
         "tokenizers 1.0 counts this tokenizer some thirty times faster, but transformers cannot use"
-        " it: `pipx install dataledger` gives the command an environment of its own."
+        " it: `pipx install .` in a clone gives the command an environment of its own."
     )
 
 

@@ -67,10 +67,10 @@ def proposed(
     parts, scratch = [each.part for each in indexed], job.scratch
     partitions = executor.partitions(sum(part.rows for part in parts) * _BYTES_A_RECORD)
     keys, ranges = keys_by_range(executor, _STAGE, job, new)
+    firsts, lasts = (range_of(ends, ranges) for ends in band_index.ends_of(index))
 
     def reaching(number: int) -> list[IndexFile]:
-        least, most = ((-(-(n << 32) // ranges)) << 32 for n in (number, number + 1))
-        return [file for file in index if band_index.may_hold(file, least, most - 1)]
+        return [index[place] for place in np.flatnonzero((firsts <= number) & (number <= lasts))]
 
     looking = [(job, each, reaching(each.number), partitions) for each in keys]
     proposals = executor.shuffle(_STAGE, _proposed, looking, scratch, partitions).by_number()
