@@ -167,6 +167,7 @@ class ShardWriter:
             use_dictionary=[*_LABELS, "split", "reason"],
             write_statistics=[*_LABELS, "split", "reason"],
             write_page_checksum=True,
+            store_schema=False,
         )
         self._writer = cleanup.enter_context(writer)
         self._pending: list[pa.Table] = []

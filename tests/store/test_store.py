@@ -94,7 +94,7 @@ def test_a_database_left_open_blocks_nothing(ingest, ledger):
         holder.communicate(b"\n")
     assert holder.returncode == 0
     ingest(["f"])
-    assert len(list((ledger.path / "catalogue").iterdir())) == 2
+    assert len(list((ledger.path / "catalogue").iterdir())) == 1
 
 
 def test_a_moved_ledger_works_from_any_folder(ingest, ledger, tmp_path):

@@ -101,14 +101,11 @@ def _generate(store: Store, wanted: Stamp, start: Generation | None) -> Path:
     except BaseException:
         shutil.rmtree(generation, ignore_errors=True)
         raise
-    before = current(store)
     with files.draft(store.root) as link:
         link.symlink_to((generation / PUBLIC).relative_to(store.root))
         link.replace(store.root / PUBLIC)
     for old in older:
-        if before and old == before.folder:  # A client may have followed the link just now.
-            (old / BASE).unlink(missing_ok=True)
-        elif not _is_open_elsewhere(old):
+        if not _is_open_elsewhere(old):
             shutil.rmtree(old, ignore_errors=True)
     return generation
 
