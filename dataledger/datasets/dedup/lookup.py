@@ -70,7 +70,8 @@ def proposed(
     firsts, lasts = (range_of(ends, ranges) for ends in band_index.ends_of(index))
 
     def reaching(number: int) -> list[IndexFile]:
-        return [index[place] for place in np.flatnonzero((firsts <= number) & (number <= lasts))]
+        places = np.flatnonzero((firsts <= number) & (number <= lasts))
+        return [index[place] for place in places.tolist()]
 
     looking = [(job, each, reaching(each.number), partitions) for each in keys]
     proposals = executor.shuffle(_STAGE, _proposed, looking, scratch, partitions).by_number()
