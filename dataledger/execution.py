@@ -42,7 +42,7 @@ def tune_process() -> None:
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     atexit.register(gc.freeze)  # Spares the last collection, a pass over every library's objects.
-    gc.set_threshold(50_000)  # Batches of records are many objects and no cycles.
+    gc.set_threshold(500_000)  # Imports and batches of records are many objects and no garbage.
     # Have glibc keep freed memory for the next batch: faulting it in again took a sixth of ingest.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
