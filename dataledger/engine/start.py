@@ -42,6 +42,12 @@ def _spare_pandas() -> None:
             sys.meta_path.remove(finder)
 
 
+def _freeze_survivors(phase: str, collection: dict[str, int]) -> None:
+    """Between tasks, loky collects every second. What lives then is libraries and caches."""
+    if phase == "stop" and collection["generation"] == 2:
+        gc.freeze()
+
+
 def _start_worker(driver: int, module: str) -> None:
     """Leave Ctrl-C to the driver, and do not outlive it."""
 
@@ -59,6 +65,7 @@ def _start_worker(driver: int, module: str) -> None:
     _spare_pandas()
     importlib.import_module(module)
     gc.freeze()
+    gc.callbacks.append(_freeze_survivors)
 
 
 class _Pooled(Parallel):

@@ -23,7 +23,7 @@ UNSURE = -1
 
 _OTHER, _LETTER, _NUMBER, _SPACE, _UNASSIGNED = range(5)
 _CACHED_BYTES, _MOST_PIECE_BYTES = 14, 1024
-_CACHE_BITS, _PADDING = 20, 16
+_CACHE_BITS, _WAYS, _PADDING = 20, 4, 16
 _LOOKUPS = 256
 """So many pieces are looked up together, which lets their cache misses overlap."""
 _ID_BITS = 21
@@ -178,6 +178,19 @@ def _merged(
 
 
 @lean_kernel
+def _neighbour(
+    known: Hashes, row: np.uint64, low: np.uint64, high: np.uint64
+) -> tuple[np.uint64, int]:
+    """Among the rows in its cache line, a piece's and its tokens; else one to fill, and 0."""
+    for way in range(_WAYS):
+        other = row ^ np.uint64(way)
+        entry = known[other, 1]
+        if not entry or (known[other, 0] == low and entry & _MASKS[7] == high):
+            return other, np.int64(entry >> np.uint64(56)).item()
+    return row, 0
+
+
+@lean_kernel
 def _tokens(
     eights: Hashes, edges: Codes, tables: _Tables, keys: Hashes, ids: Codes, ranks: Codes
 ) -> int:
@@ -206,10 +219,12 @@ def _tokens(
         size = np.uint64(edges[keys[3, each] + _ONE]) - start
         if size > _MOST_PIECE_BYTES:
             return UNSURE
-        tokens = _merged(eights, start, size, tables, ids, ranks)
-        if size <= _CACHED_BYTES:
-            known[row, 0] = keys[0, each]
-            known[row, 1] = keys[1, each] | np.uint64(tokens) << np.uint64(56)
+        row, tokens = _neighbour(known, row, keys[0, each], keys[1, each])
+        if not tokens:
+            tokens = _merged(eights, start, size, tables, ids, ranks)
+            if size <= _CACHED_BYTES:
+                known[row, 0] = keys[0, each]
+                known[row, 1] = keys[1, each] | np.uint64(tokens) << np.uint64(56)
         total += tokens
     return total + len(edges) - 1 - np.int64(longer).item()
 

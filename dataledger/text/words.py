@@ -161,21 +161,20 @@ def _finish(state: np.uint64) -> np.uint64:
 
 @lean_kernel
 def _shingle(hashes: Hashes, starts: Indexes, out: Hashes, ends: Indexes) -> None:
-    """Hash each window of SHINGLE_WORDS words; a text with fewer, but some, is one window."""
+    """Hash each window of five words; a text with fewer, but some, is one window.
+
+    `three` is the state after the last three words. Carrying those along keeps the loop scalar,
+    which on Intel cores is twice as fast as their vector multiply.
+    """
     for index in range(len(starts) - 1):
-        text, into = hashes[starts[index] : starts[index + 1]], out[ends[index] :]
-        windows = max(len(text) - SHINGLE_WORDS + 1, 0)
-        for first in range(windows):
-            state = _START
-            for step in range(SHINGLE_WORDS):
-                state = _absorb(state, text[np.uint64(first + step)])
-            into[first] = _finish(state)
-        if 0 < len(text) < SHINGLE_WORDS:
-            state, windows = _START, 1
-            for word in text:
-                state = _absorb(state, word)
-            into[0] = _finish(state)
-        ends[index + 1] = ends[index] + windows
+        text, found = hashes[starts[index] : starts[index + 1]], np.uint64(ends[index])
+        one = two = three = four = _START
+        for at, word in enumerate(text):
+            out[found] = _finish(_absorb(four, word))
+            four, three = _absorb(three, word), _absorb(two, word)
+            two, one = _absorb(one, word), _absorb(_START, word)
+            found += np.uint64(at + 1 >= min(SHINGLE_WORDS, len(text)))
+        ends[index + 1] = found
 
 
 def shingles(found: Runs) -> Runs:
