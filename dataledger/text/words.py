@@ -21,6 +21,14 @@ _FINAL = np.uint64(0xD6E8FEB86659FD93)
 _ONE = np.uint64(1)
 _MOST_WORDS_A_BYTE = 2  # One three-byte squared katakana word folds to six characters.
 _NO_SPANS = np.empty((0, 2), np.int64)
+_ASCII = np.array(
+    [
+        (1, ord(char.lower()), _ODD, 0) if char.isalnum() else (0, 0, 0, _START)
+        for char in map(chr, range(128))
+    ],
+    np.uint64,
+)
+"""By byte: a letter is absorbed, and the factor of any other wipes the state for a restart."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +50,13 @@ class Runs:
 
 
 @lean_kernel
-def _absorb(state: np.uint64, value: np.uint64) -> np.uint64:
-    product = (state ^ value) * _ODD
+def _turned(product: np.uint64) -> np.uint64:
     return (product << np.uint64(29)) | (product >> np.uint64(35))
+
+
+@lean_kernel
+def _absorb(state: np.uint64, value: np.uint64) -> np.uint64:
+    return _turned((state ^ value) * _ODD)
 
 
 @lean_kernel
@@ -60,12 +72,11 @@ def _split(
     state, inside, tracks = _START, np.uint64(0), len(spans) > 0
     while at < size:
         while at < size and text[at] < 0x80 and not tracks:
-            entry, at = np.uint64(entries[text[at]]), at + _ONE
-            letter = entry & _ONE
+            byte, at = text[at], at + _ONE
+            letter, value, factor, restart = _ASCII[byte]
             out[found] = state
-            found += inside & (letter ^ _ONE)
-            grown = _absorb(state, entry >> np.uint64(VALUE_SHIFT))
-            state, inside = _START ^ ((grown ^ _START) & (np.uint64(0) - letter)), letter
+            found += inside & ~letter
+            state, inside = _turned((state ^ value) * factor) | restart, letter
         if at == size:
             break
         point, start = np.uint64(text[at]), at
