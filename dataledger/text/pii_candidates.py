@@ -37,13 +37,17 @@ def _next_trigger(text: Bytes, classes: Bytes, start: int) -> int:
 
 @lean_kernel
 def _number(text: Bytes, classes: Bytes, start: int) -> tuple[int, int, bool]:
-    """A run of digits with gaps of up to two _JOINS bytes, and whether it is long enough."""
+    """A run of digits with gaps of up to two _JOINS bytes, and whether it is long enough.
+
+    Under ten bare digits need a cue, so a text that is only those, like most ids, holds nothing.
+    """
     end, probe, digits, dots = start + 1, start + 1, 1, 0
     while probe < min(len(text), end + 3) and classes[text[probe]] & (_DIGIT | _JOINS):
         if classes[text[probe]] & _DIGIT:
             digits, dots, end = digits + 1, dots + (text[probe - 1] == 46), probe + 1
         probe += 1
-    return start, end, digits >= 7 or dots >= 3
+    is_serial = digits == len(text) and digits < 10
+    return start, end, (digits >= 7 or dots >= 3) and not is_serial
 
 
 @lean_kernel

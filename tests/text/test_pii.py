@@ -84,9 +84,20 @@ def test_number_candidates_match_the_twin(texts):
         for i, text in enumerate(texts)
         for found in re.finditer(r"\d([ .()-]{0,2}\d)*", text)
         if len(re.findall(r"\d", found[0])) >= 7 or len(re.findall(r"\.\d", found[0])) >= 3
+        if not re.fullmatch(r"\d{1,9}", text)
     ]
     found = pii_candidates.candidates(Texts.of(texts)).tolist()
     assert [row for row in found if row[1] == pii_candidates.NUMBER] == expected
+
+
+@given(st.text("0123456789", min_size=7, max_size=9))
+def test_a_serial_number_is_no_candidate_and_the_patterns_would_pass_it(serial):
+    assert not len(pii_candidates.candidates(Texts.of([serial])))
+    assert redacted(f" {serial}") == f" {serial}"
+
+
+def test_ten_bare_digits_may_be_a_phone_number():
+    assert redacted("0111234567") == "<PHONE>"
 
 
 def test_the_values_are_left_nowhere(ingest, ledger):
