@@ -50,6 +50,13 @@ def test_counts_equal_the_librarys(both, texts):
     assert counter.count(Texts.of(texts)).tolist() == list(map(len, library.ids(texts)))
 
 
+def test_a_cache_that_is_full_of_other_pieces_changes_no_count(both):
+    counter, draw = BytePairCounter.of(random_merges()), random.Random(1)
+    counter._tables.known[:] = 0, 9 << 56 | 2 << 48  # Two NULs, as nine tokens.
+    texts = ["".join(draw.choices(ALPHABET.replace("\0", ""), k=60)) for _ in range(500)] * 2
+    assert counter.count(Texts.of(texts)).tolist() == list(map(len, both[1].ids(texts)))
+
+
 def test_what_it_is_unsure_of_goes_to_the_library(both):
     counter, tokenizer = both
     texts = ["a\U000e0100", "\u0378 a", "s" * 5000 + " " * 5000, "a"]
