@@ -28,5 +28,11 @@ class ReadOnlyError(LedgerError):
         )
 
 
+class UnfinishedError(LedgerError):
+    """The command recorded a change, and then the disk or the output failed."""
+
+    exit_code = 4
+
+
 class InputError(LedgerError):
     """An input file cannot be read as it is."""

@@ -23,6 +23,7 @@ takes `--json` and `--ledger DIR`. The default ledger is `$DATALEDGER_HOME`, els
 | 1 | an error; the ledger is as it was |
 | 2 | an argument makes no sense |
 | 3 | `audit`, `verify` or `run check` found something; `takedown` was only shown |
+| 4 | a change was recorded, and then the disk or the output failed; run it again to finish |
 
 A REF is `name` (its latest revision), `name@idprefix` or an id prefix, and may end in `:train`,
 `:validation` or `:test`. Quantities read `70B`, `1.4T`, `512k` or `5.76e23`.

@@ -2,10 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,9 +13,12 @@ from dataledger.cli import completion, output
 from dataledger.cli.next_commands import NEXT
 from dataledger.cli.progress import progress
 from dataledger.cli.root import Decorator, json_option, ledger_option, main
-from dataledger.errors import UsageError
+from dataledger.errors import UnfinishedError, UsageError
 from dataledger.execution import ENGINES, Execution
 from dataledger.model.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from dataledger.ledger import Ledger
 
 FOUND_SOMETHING = 3
 
@@ -56,6 +59,20 @@ def given(**values: Json) -> JsonObject:
     return {name: value for name, value in values.items() if value is not None and value != ()}
 
 
+@contextmanager
+def _telling_what_was_recorded(ledger: "Ledger") -> Iterator[None]:
+    """Exit code 1 says that the ledger is as it was, so a failure after a commit has another."""
+    try:
+        yield
+    except OSError as error:
+        if not ledger.commits or isinstance(error, BrokenPipeError):
+            raise
+        raise UnfinishedError(
+            f"The command recorded a change, and then failed ({error}). `dataledger log` shows"
+            " what was recorded. Once the cause is gone, run the command again to finish it."
+        ) from None
+
+
 def command(
     show: Callable[[Any], None] | None,
     *,
@@ -76,15 +93,17 @@ def command(
 
             root = click.get_current_context().find_root()
             as_json = as_json or root.params["as_json"]
-            with ExitStack() as stack:
-                settings = given(**{key: values.pop(key) for key in _EXECUTION if key in values})
-                execution = Execution(**settings, progress=progress(stack))
-                ledger = Ledger(folder or root.params["folder"], execution)
-                result = function(ledger, **values, **({} if show else {"as_json": as_json}))
-            if show:
-                (output.print_json if as_json else show)(result)
-            if show and not as_json and (likely := NEXT.get(str(made.name))):
-                output.say(f"Next: {likely(result)}", dim=True)
+            with ExitStack() as reporting:
+                with ExitStack() as stack:
+                    settings = given(**{k: values.pop(k) for k in _EXECUTION if k in values})
+                    execution = Execution(**settings, progress=progress(stack))
+                    ledger = Ledger(folder or root.params["folder"], execution)
+                    reporting.enter_context(_telling_what_was_recorded(ledger))
+                    result = function(ledger, **values, **({} if show else {"as_json": as_json}))
+                if show:
+                    (output.print_json if as_json else show)(result)
+                if show and not as_json and (likely := NEXT.get(str(made.name))):
+                    output.say(f"Next: {likely(result)}", dim=True)
             if found and found(result):
                 root.exit(FOUND_SOMETHING)
 

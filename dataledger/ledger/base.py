@@ -43,6 +43,11 @@ class Base:
     def path(self) -> Path:
         return self._store.root
 
+    @property
+    def commits(self) -> int:
+        """How many journal records this object has written."""
+        return self._store.journal.commits
+
     def __repr__(self) -> str:
         return f"Ledger({str(self.path)!r})"
 

@@ -191,6 +191,7 @@ class ExportEvent(_Event, frozen=True, tag="export"):
 class TakedownEvent(_Event, frozen=True, tag="takedown"):
     """Its first file has the hashes and signatures that are refused from here on.
 
+    Its second, if it has one, has those of the evaluation items that it erased.
     `replaced` has the files of earlier events that held the text, and those that stand for them.
     The condition may quote the text, so only its hash is kept.
     """
@@ -249,8 +250,24 @@ def encoded(record: Struct) -> JsonObject:
     return {key: value for key, value in stored.items() if value or key != "origin_record"}
 
 
-def decoded(stored: object) -> list[Event]:
-    return msgspec.convert(stored, list[Event], strict=False)
+def decoded(stored: list[JsonObject]) -> list[Event]:
+    return msgspec.convert([_repaired(event) for event in stored], list[Event], strict=False)
+
+
+def _repaired(stored: JsonObject) -> JsonObject:
+    """A stored event, with a run's model sizes as whole numbers.
+
+    Releases up to format 2 recorded whatever a model's config.json added up to. A fraction is
+    rounded, and what cannot be a size, such as NaN, is left out.
+    """
+    if stored.get("kind") != "run":
+        return stored
+    facts = dict(stored["facts"])
+    for name in ("params", "params_total", "params_non_embedding"):
+        size = facts.pop(name, None)
+        if isinstance(size, int | float) and 1 <= size < 2**63:
+            facts[name] = round(size)
+    return stored | {"facts": facts}
 
 
 def after_takedown(event: Event, replaced: Mapping[str, str]) -> Event:

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from dataledger import quantities
 from dataledger.errors import InputError
 from dataledger.model.values import JsonObject
 
@@ -16,6 +17,19 @@ _SHAPE = {
     "d_ff": ("intermediate_size", "n_inner"),
     "vocab_size": ("vocab_size",),
 }
+_SIZES = (
+    *(key for name, keys in _SHAPE.items() if name != "name" for key in keys),
+    *("head_dim", "num_key_value_heads", "n_positions"),
+)
+
+
+def _with_whole_sizes(config: JsonObject, path: Path) -> JsonObject:
+    """The configuration with its sizes as integers. A size that no model can have is refused."""
+    sizes = {key: config[key] for key in _SIZES if config.get(key) is not None}
+    for key, size in sizes.items():
+        if type(size) not in (int, float) or not 1 <= size < 2**63 or size % 1:
+            raise InputError(f"{path}: {key} must be a whole number above zero, not {size!r}.")
+    return config | {key: int(size) for key, size in sizes.items()}
 
 
 def shape_of(config: JsonObject) -> JsonObject:
@@ -40,7 +54,7 @@ def _counts(config: JsonObject) -> tuple[int, int]:
         layer += (2 * inner + width) * bool(config.get("mlp_bias"))
         return shape["n_layer"] * layer + width, embeddings
     layer = 4 * width * width + 2 * width * inner + inner + 5 * width
-    layer += 4 * width * config.get("attention_bias", True)
+    layer += 4 * width * bool(config.get("attention_bias", True))
     positions = config["n_positions"] * width if family == "gpt2" else 0
     return shape["n_layer"] * layer + 2 * width, embeddings + positions
 
@@ -52,8 +66,9 @@ def read_model_config(path: Path, *, counted: bool) -> JsonObject:
         config = json.loads(path.read_bytes())
         facts: JsonObject = {"architecture": shape_of(config)}
         if config["model_type"] in _COUNTED:
+            config = _with_whole_sizes(config, path)
             body, embeddings = _counts(config)
-            total = body + embeddings
+            total = quantities.count(body + embeddings, f"The parameters of {path}")
             return facts | {"params": total, "params_total": total, "params_non_embedding": body}
     except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
         raise InputError(f"{path} is not a model's config.json ({error!r}).") from None

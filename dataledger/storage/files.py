@@ -4,12 +4,15 @@ import errno
 import fcntl
 import hashlib
 import json
+import logging
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+log = logging.getLogger(__name__)
 
 
 def canonical(value: object) -> bytes:
@@ -59,7 +62,10 @@ def put_if_absent(target: Path, data: bytes) -> bool:
             os.link(path, target)
         except FileExistsError:
             return False
-    sync(target.parent)
+    try:
+        sync(target.parent)
+    except OSError as error:  # Others can read the file already, so it cannot be taken back.
+        log.warning("%s is written, but may not outlast a power cut (%s).", target, error)
     return True
 
 

@@ -58,6 +58,18 @@ def _sealed(body: JsonObject) -> bytes:
     return canonical({**body, "checksum": sha256(canonical(body))}) + b"\n"
 
 
+def _readable(events: Sequence[Event]) -> list[JsonObject]:
+    """The events as they are stored, once it is certain that they can be read back."""
+    stored = [encoded(event) for event in events]
+    try:
+        msgspec.convert(json.loads(canonical(stored)), list[Event], strict=False)
+    except ValueError as error:
+        raise LedgerError(
+            f"A value cannot be recorded ({error}), so nothing was changed."
+        ) from None
+    return stored
+
+
 class Journal:
     """Reads each record once, and catches up with other processes on every query.
 
@@ -66,6 +78,8 @@ class Journal:
 
     def __init__(self, folder: Path, upgrade: Callable[[], None] = lambda: None) -> None:
         self.folder, self._upgrade = folder, upgrade
+        self.commits = 0
+        """How many records this object has appended."""
         self._entries: list[Entry] = []
         self._events: defaultdict[type, list[Event]] = defaultdict(list)
         self._by_revision: defaultdict[tuple[type, object], list[Event]] = defaultdict(list)
@@ -151,10 +165,10 @@ class Journal:
                 return False
             if self.folder.exists() and not os.access(self.folder, os.W_OK):
                 raise ReadOnlyError.at(self.folder.parent)
+            stored = _readable(events)
             if any(isinstance(event, RevisionEvent | CountEvent) for event in events):
                 self._upgrade()
             body = {"number": number, "previous": previous, "time": now(), "user": _user()}
-            if put_if_absent(
-                self.path(number), _sealed({**body, "events": list(map(encoded, events))})
-            ):
+            if put_if_absent(self.path(number), _sealed(body | {"events": stored})):
+                self.commits += 1
                 return True

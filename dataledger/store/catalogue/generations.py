@@ -5,6 +5,7 @@ which people may open as they like. No file is changed once its generation is in
 """
 
 import fcntl
+import logging
 import os
 import shutil
 import tempfile
@@ -17,7 +18,6 @@ import duckdb
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
-from dataledger.errors import LedgerError
 from dataledger.model.events import TakedownEvent
 from dataledger.model.values import JsonObject
 from dataledger.storage import files
@@ -26,6 +26,7 @@ from dataledger.store.catalogue.projection import create, project
 from dataledger.store.catalogue.stamp import Stamp, stamp_now
 from dataledger.store.root import Store
 
+log = logging.getLogger(__name__)
 PUBLIC = "ledger.duckdb"
 BASE, _STAMP = "base.duckdb", "stamp.json"
 NO_DOWNLOADS: JsonObject = {"autoinstall_known_extensions": False}
@@ -132,7 +133,6 @@ def refresh(store: Store, *, anew: bool = False) -> Path:
 
 def _open_as_reader(store: Store) -> Connection:
     """The generation in use if it is up to date and sound, else a catalogue in memory."""
-
     found, wanted = current(store), stamp_now(store)
     if found and found.stamp == wanted:
         with suppress(duckdb.Error):
@@ -147,12 +147,14 @@ def _open(store: Store) -> Connection:
     if not store.writable or (folder.exists() and not os.access(folder, os.W_OK)):
         return _open_as_reader(store)
     for _ in range(2):  # It may be cleared away between finding it and opening it, or damaged.
-        with suppress(duckdb.Error):
+        with suppress(duckdb.Error, OSError):
             return duckdb.connect(refresh(store) / BASE, read_only=True, config=NO_DOWNLOADS)
     try:
         return duckdb.connect(refresh(store, anew=True) / BASE, True, NO_DOWNLOADS)
-    except duckdb.Error as error:
-        raise LedgerError(f"Cannot write the catalogue in {store.root}: {error}") from None
+    except (duckdb.Error, OSError) as error:
+        # The journal has every fact, so a full disk fails neither a query nor a committed change.
+        log.warning("%s is behind, as it cannot be written (%s).", store.root / PUBLIC, error)
+        return _open_as_reader(store)
 
 
 def connect(store: Store) -> Connection:
@@ -168,10 +170,12 @@ def connect(store: Store) -> Connection:
 
 
 def forget_older(store: Store) -> None:
-    """Leave only the generation in use, even if another is open."""
-    newest = refresh(store)
+    """Leave no generation but an up-to-date one, even if another is open."""
+    newest = None
+    with suppress(duckdb.Error, OSError):  # With no room for a new one, none is left.
+        newest = refresh(store)
     with files.locked(store.lock_path("catalogue")):
-        found = current(store)
+        found = current(store) if newest else None
         for folder in (store.root / "catalogue").iterdir():
             if folder not in (newest, found and found.folder):
                 shutil.rmtree(folder, ignore_errors=True)
