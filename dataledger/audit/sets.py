@@ -1,17 +1,19 @@
 """Evaluation sets: read from a file or made of documents, and named by content."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from dataledger import readers
 from dataledger.audit import roles
+from dataledger.audit.erased_items import set_without
 from dataledger.audit.items import ID_NAMES, QUESTION_NAMES, Item, items_of
 from dataledger.errors import InputError
 from dataledger.model.events import AuditEvent, EvalSetEvent, Event
@@ -238,9 +240,15 @@ def in_order(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.concat_tables(wide).sort_by([("doc_id", "ascending"), ("source_id", "ascending")])
 
 
-def freezing(store: Store, each: EvalSet) -> list[Event]:
-    """The event that records a set, unless the ledger has it. A dataset is frozen already."""
-    files = [] if each.ref else [put_table(store, each.table, "evalsets")]
+def freezing(store: Store, each: EvalSet, erased: Collection[int]) -> list[Event]:
+    """The event that records a set, unless the ledger has it. A dataset is frozen already.
+
+    The text of the `erased` items is left out.
+    """
+    table = each.table
+    if erased:
+        table = set_without(pl.DataFrame(table), erased).to_arrow().cast(table.schema)
+    files = [] if each.ref else [put_table(store, table, "evalsets")]
     if store.journal.events(EvalSetEvent, eval_set=each.name, sha256=each.sha256, files=files):
         return []
     event = EvalSetEvent(

@@ -70,7 +70,9 @@ def overlap(ledger: Ledger, refs: tuple[str, ...], tokenizer: str | None) -> Ove
 
 
 def _print_takedown(found: Takedown) -> None:
-    if not found.documents:
+    if found.tables and not found.documents:
+        say(f"No stored document matches, but {found.tables:,} tables of audits or passages do.")
+    elif not found.documents:
         say(
             "This takedown was made before"
             + (", and its erasing is complete." if found.done else ".")
@@ -102,7 +104,7 @@ def _print_takedown(found: Takedown) -> None:
     if found.done:
         say("The text is erased from the ledger. Your input files and any bundles are not touched.")
     else:
-        say("Nothing was changed. Pass --yes to do it; it cannot be undone, and it runs `gc`.")
+        say("Nothing was changed. Pass --yes to do it; it cannot be undone.")
 
 
 @command(_print_takedown, found=lambda result: not result.done)

@@ -8,7 +8,7 @@ import click
 
 from dataledger.cli.base import command, parallel
 from dataledger.cli.datasets import print_outcome
-from dataledger.cli.output import say
+from dataledger.cli.output import paragraph, say
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -54,7 +54,7 @@ def _print_contents(done: Transfer) -> None:
         for theirs, local in names.items():
             say(f"The {kind} {theirs!r} is {local!r} here, since that name was taken.")
     for note in done.notes:
-        say(note)
+        paragraph(note)
 
 
 def _print_bundle(done: Transfer) -> None:

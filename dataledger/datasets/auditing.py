@@ -15,6 +15,7 @@ import polars as pl
 from dataledger.audit import gathering, leaks
 from dataledger.audit import sets as eval_sets
 from dataledger.audit.clean_items import clean_paths, write_clean
+from dataledger.audit.erased_items import leaks_without
 from dataledger.audit.finding import find
 from dataledger.audit.paraphrase import scoring
 from dataledger.audit.paraphrase.encoder import Encoder
@@ -23,6 +24,7 @@ from dataledger.audit.search import corpus_of
 from dataledger.audit.sets import EvalSet
 from dataledger.audit.splits import Splits, is_large
 from dataledger.datasets.derive import Drop, Selection, write_child
+from dataledger.datasets.takedown.excerpts import erased_items
 from dataledger.engine.start import started
 from dataledger.errors import InputError, LedgerError
 from dataledger.execution import Execution
@@ -161,17 +163,22 @@ def _check(
     if encoder:
         reworded = scoring.measured(executor, corpus.readers, encoder, probes, rows)
         rows = scoring.with_paraphrases(probes, rows, reworded)
+    erased = [erased_items(store, each.sha256, each.table) for each in found]
     for number, each in enumerate(found):
         listed = 0 if each.sliced else each.items
         own = leaks.of_set(rows.filter(set=number), probes.fields.filter(set=number), listed)
         model = encoder.name if encoder and not each.ref else None
-        judged.append(_judge(store, ref, each, own, model))
+        judged.append(_judge(store, ref, each, leaks_without(own, erased[number]), model))
     purpose = f"audit of {ref}" + (f": {spec.purpose}" if spec.purpose else "")
     uses = [AccessEvent.of(each.name, purpose, each.ref, each.sha256) for each in found]
 
     def events() -> list[Event]:
         known = {event.audit_id for event in store.journal.events(AuditEvent)}
-        frozen = [event for each in found for event in eval_sets.freezing(store, each)]
+        frozen = [
+            event
+            for each, items in zip(found, erased, strict=True)
+            for event in eval_sets.freezing(store, each, items)
+        ]
         return [*frozen, *(event for _, event in judged if event.audit_id not in known), *uses]
 
     if store.writable:

@@ -2,7 +2,7 @@
 
 import functools
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -43,23 +43,33 @@ def entries(column: pa.Array) -> pa.Table:
 class Blocklist:
     def __init__(self, table: pa.Table) -> None:
         self._ids = set(table["doc_id"].to_pylist())
-        stored = b"".join(table["minhash"].drop_null().to_pylist())
+        with_words = table.drop_null()
+        self._signed_ids = with_words["doc_id"].to_pylist()
+        stored = b"".join(with_words["minhash"].to_pylist())
         self._signed = np.frombuffer(stored, np.uint32).reshape(-1, PERMUTATIONS)
         keys = minhash.band_keys(self._signed, _BANDS, _ROWS).ravel()
         self._owners = np.argsort(keys) // _BANDS
         self._keys = np.sort(keys)
 
-    def holds(self, texts: Texts) -> Flags:
-        found = np.array([xxh3_128_hexdigest(text) in self._ids for text in texts.views()], bool)
+    def matches(self, texts: Texts) -> Iterator[tuple[int, str]]:
+        """Each text's row, with the doc_id of each entry that it is or nearly is."""
+        for row, doc_id in enumerate(map(xxh3_128_hexdigest, texts.views())):
+            if doc_id in self._ids:
+                yield row, doc_id
         signed, has_words = _signatures(texts)
         keys = minhash.band_keys(signed, _BANDS, _ROWS)
         starts, ends = self._keys.searchsorted(keys), self._keys.searchsorted(keys, "right")
-        for row in np.flatnonzero((starts < ends).any(1) & has_words & ~found):
+        for row in np.flatnonzero((starts < ends).any(1) & has_words).tolist():
             pieces = [
                 self._owners[start:end] for start, end in zip(starts[row], ends[row], strict=True)
             ]
-            others = self._signed[np.unique(np.concatenate(pieces))]
-            found[row] = (others == signed[row]).mean(1).max() >= LEAST_AGREEMENT
+            proposed = np.unique(np.concatenate(pieces))
+            agreement = (self._signed[proposed] == signed[row]).mean(1)
+            yield from ((row, self._signed_ids[n]) for n in proposed[agreement >= LEAST_AGREEMENT])
+
+    def holds(self, texts: Texts) -> Flags:
+        found = np.zeros(len(texts), bool)
+        found[[row for row, _ in self.matches(texts)]] = True
         return found
 
 
@@ -70,10 +80,14 @@ def share_blocklist(tables: Sequence[pa.Table], folder: Folder) -> str | None:
     return name
 
 
+def refusals(store: Store) -> list[pa.Table]:
+    """The entries of each of the ledger's takedowns."""
+    return [get_table(store, event.files[0]) for event in store.journal.events(TakedownEvent)]
+
+
 def ledger_blocklist(store: Store, folder: Folder) -> str | None:
     """That of all the ledger's takedowns, as a file in a job's scratch."""
-    events = store.journal.events(TakedownEvent)
-    return share_blocklist([get_table(store, event.files[0]) for event in events], folder)
+    return share_blocklist(refusals(store), folder)
 
 
 @functools.lru_cache(maxsize=1)

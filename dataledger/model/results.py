@@ -290,6 +290,8 @@ class Transfer(Result, frozen=True, kw_only=True):
     bytes: int
     with_data: bool
     renamed: dict[str, dict[str, str]] = {}
+    refused: list[str] = []
+    """After a pull: the doc_ids of the stored texts that a takedown refuses."""
     notes: list[str] = []
 
     _brief = ("path", "records", "with_data")
@@ -375,6 +377,8 @@ class Takedown(Result, frozen=True, kw_only=True):
     exports: list[str]
     runs: list[str]
     done: bool
+    tables: int = 0
+    """How many stored tables of leaks, evaluation items or repeated passages lose some text."""
     notes: list[str] = []
 
     _brief = ("documents", "revisions", "done")

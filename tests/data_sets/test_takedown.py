@@ -1,5 +1,6 @@
 """A takedown leaves the text nowhere, and keeps it out."""
 
+import shlex
 import shutil
 
 import duckdb
@@ -131,3 +132,130 @@ def test_an_interrupted_one_is_finished_by_running_it_again(ledger, monkeypatch,
         ledger.takedown(where, "asked", yes=True)
     assert ledger.verify().ok and ledger.takedown(where, "asked", yes=True).done
     assert not holders(ledger) and ledger.verify().ok and len(ledger.sql("FROM takedowns")) == 1
+
+
+FOOTER = " ".join(f"{prose(f'footer{n}', 8)}." for n in range(6))
+
+
+def pages(footer=lambda number: FOOTER):
+    return [
+        {"id": f"p{n}", "url": f"https://site{n}.org/", "text": f"{MARKER * (n == 3)} {prose(n, 40)}\n{footer(n)}"}
+        for n in range(20)
+    ]  # fmt: skip
+
+
+@steps.rewrite
+def empty_but_one(docs):
+    return [text if name == "p0" else "" for name, text in docs["source_id", "text"].rows()]
+
+
+@steps.rewrite
+def last_line(docs):
+    return docs["text"].str.split("\n").list.last()
+
+
+@pytest.mark.parametrize("where", ["source_id = 'p3'", "url = 'https://site3.org/'", WHERE])
+@pytest.mark.parametrize(
+    ("step", "footer"),
+    [("c4", lambda n: FOOTER), (last_line, lambda n: f"{FOOTER} page {n}"), (empty_but_one, str)],
+    ids=["one footer", "nearly one footer", "nothing"],
+)
+def test_it_never_passes_through_a_shared_remainder(tmp_path, step, footer, where):
+    ledger, plain = Ledger(tmp_path / "own"), {"tokenizer": "bytes", "split": "100"}
+    ledger.ingest(pages(footer), "raw", **plain)
+    ledger.ingest([{"id": "alone", "text": FOOTER}], "footer", **plain)
+    ledger.derive("raw", "cut", steps=[step])
+    ledger.ingest(pages(footer), "stepped", steps=[step], **plain)
+    assert ledger.takedown(where, "asked", yes=True).documents == 1
+    assert (ledger.show("raw").documents, ledger.show("footer").documents) == (19, 1)
+    assert not holders(ledger) and not ledger.sql("FROM documents WHERE source_id = 'p3'")
+    assert ledger.ingest([{"text": FOOTER}], "later", **plain).documents == 1
+
+
+def test_it_follows_a_document_to_copies_of_its_own_remainder(tmp_path):
+    ledger, plain = Ledger(tmp_path / "own"), {"tokenizer": "bytes", "split": "100"}
+    page = {"id": "page", "url": "https://a.org/", "text": f"{prose('menu', 80)}\n{SECRET}"}
+    ledger.ingest([page, {"text": prose(1)}], "raw", **plain)
+    ledger.derive("raw", "cut", steps=[last_line])
+    ledger.ingest([{"text": SECRET}, {"text": prose(2)}], "mirror", **plain)
+    ledger.takedown("domain = 'a.org'", "asked", yes=True)
+    assert not holders(ledger) and ledger.show("mirror").documents == 1
+
+
+def test_it_takes_near_copies_and_not_their_near_copies(tmp_path):
+    words = prose(1, 400).split()
+    texts = [" ".join(words[start : start + 300]) for start in (0, 25, 50, 75, 100)]
+    ledger = Ledger(tmp_path / "own")
+    ledger.ingest(
+        jsonl(tmp_path / "a.jsonl", texts), "all", tokenizer="bytes", dedup="off", split="100"
+    )
+    ledger.ingest(tmp_path / "a.jsonl", "unique", tokenizer="bytes", split="100")
+    ledger.takedown("source_id = 'd0'", "asked", yes=True)
+    assert {"d3", "d4"} <= set(left := column(ledger, "SELECT source_id FROM docs('all')"))
+    assert "d1" not in left
+
+
+def test_it_frees_no_other_retired_revision(ledger, ingest):
+    ingest([prose(200), prose(201)], "books")
+    ledger.retire("books")
+    assert "books" not in str(ledger.takedown(WHERE, "asked", yes=True).revisions)
+    ledger.retire("books", undo=True)
+    assert len(ledger.scan("books").collect()) == 2 and ledger.verify().ok
+
+
+def test_it_reaches_retired_revisions_whose_other_documents_come_back(ledger):
+    before = ledger.show("web").documents
+    for revision in column(ledger, "SELECT DISTINCT revision FROM datasets"):
+        ledger.retire(revision, force=True)
+    assert ledger.takedown("domain IN ('site0.org', 'site3.org')", "asked", yes=True).documents
+    assert not holders(ledger)
+    ledger.retire("web", undo=True)
+    assert len(ledger.scan("web").collect()) == before - 2 and ledger.verify().ok
+
+
+@pytest.mark.parametrize("where", [WHERE, "source_id IN ('w0', 'w1', 'w2', 'w3')"])
+def test_it_reaches_the_excerpts_of_freed_revisions(tmp_path, where):
+    ledger = Ledger(tmp_path / "own")
+    ledger.ingest([{"id": "w0", "text": SECRET}], "web", tokenizer="bytes", split="100")
+    ledger.audit("web", jsonl(tmp_path / "quiz.jsonl", [SECRET[300:480], prose(99, 30)]))
+    ledger.retire("web")
+    ledger.gc()
+    assert holders(ledger) and ledger.takedown(where, "asked", yes=True).tables == 2
+    assert not holders(ledger) and ledger.verify().ok
+
+
+def test_auditing_again_does_not_bring_the_text_back(ledger, ingest, original, tmp_path):
+    ledger.takedown("domain IN ('site0.org', 'site3.org')", "asked", yes=True)
+    ledger.audit("web", original.path.parent / "quiz.jsonl")
+    ledger.audit("web", jsonl(tmp_path / "copy.jsonl", [prose(98, 30), SECRET[300:480], SECRET]))
+    assert not holders(ledger) and ledger.verify().ok
+
+
+def test_an_ingest_that_fails_has_written_none_of_it(ledger, ingest, monkeypatch):
+    from dataledger.datasets.ingest import attempt
+
+    def fail(*_):
+        raise LedgerError("stopped")
+
+    ledger.takedown(WHERE, "asked", yes=True)
+    monkeypatch.setattr(attempt, "write", fail)
+    with pytest.raises(LedgerError, match="stopped"):
+        ingest(
+            [{"text": SECRET, "title": MARKER, "url": f"https://a.org/{MARKER}"}, prose(7)], "new"
+        )
+    assert list((ledger.path / "scratch").rglob("*.rows")) and not holders(ledger)
+
+
+def test_a_pull_names_the_refused_documents_and_the_command_that_erases_them(ledger, cli, tmp_path):
+    other = Ledger(tmp_path / "other")
+    other.ingest(
+        [{"text": SECRET}, {"text": f"{prose('c', 300)} {SECRET}"}, {"text": prose(1)}],
+        "theirs",
+        tokenizer="bytes",
+    )
+    other.takedown(WHERE, "asked", yes=True)
+    said = cli("pull", other.path)
+    assert "w0" in said and "w3" in said and holders(ledger)
+    [command] = [line for line in said.splitlines() if line.startswith("dataledger takedown")]
+    cli(*shlex.split(command)[1:])
+    assert not holders(ledger) and not ledger.pull(other, with_data=True).refused

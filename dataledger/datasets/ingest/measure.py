@@ -17,7 +17,7 @@ from dataledger.datasets.counting import loaded
 from dataledger.datasets.dedup.signing import bands_writer, signed
 from dataledger.datasets.parts import KEYS, ROWS, Job, Part
 from dataledger.datasets.score_tables import as_maps
-from dataledger.model.constants import SPLITS
+from dataledger.model.constants import SPLITS, TAKEN_DOWN
 from dataledger.model.values import meta_json
 from dataledger.readers.fields import Document, domain_of
 from dataledger.recipe import Recipe
@@ -75,6 +75,18 @@ class Measured(NamedTuple):
     bands: Hashes | None = None
 
 
+def _without_refused_text(rows: pa.Table) -> pa.Table:
+    """The text of a record that a takedown refuses is staged as spaces, which keep its size.
+
+    The columns are built anew, since Arrow keeps the bytes under a value that it makes null.
+    """
+    records = rows.to_pylist()
+    for record in records:
+        if record["reason"] == TAKEN_DOWN:
+            record.update(text=" " * len(record["text"].encode()), meta=None, url=None)
+    return pa.Table.from_pylist(records, ROWS)
+
+
 def staged(
     job: Job, documents: Documents, given: Mapping[str, object], done: Stepped | None
 ) -> Measured:
@@ -93,6 +105,8 @@ def staged(
     }
     counted = {"tokens": done.outcome.tokens} if done else {}
     rows = pa.table({**columns, **given, **counted}, schema=ROWS)
+    if TAKEN_DOWN in documents.reasons:
+        rows = _without_refused_text(rows)
     return Measured(
         rows, done.rewrites(rows) if done else None, signed(job.recipe, documents.words)
     )

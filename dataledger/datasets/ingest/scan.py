@@ -126,7 +126,8 @@ def _planned(
 
 def scan(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Scanned]:
     """What holds records, in a fixed order."""
-    room = _SPOOLED_A_WORKER * executor.workers if executor.workers > 1 else 0
+    # A spooled block is raw input, so none is written where it could hold a refused document.
+    room = _SPOOLED_A_WORKER * executor.workers if executor.workers > 1 and not job.blocklist else 0
     spool = _Spool(job.scratch / SHUFFLES / uuid.uuid4().hex, room)
     gauge = Gauge.within(executor, job.scratch / SHUFFLES)
     streams = {i.sha256[:32]: i for i in inputs if i.blocks is None and not i.is_small}
@@ -143,9 +144,12 @@ def scan(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Scanned]
             if not waiting and not is_over:
                 yield Pause.NOT_YET
 
-    with gauge.stage(executor, "scan", sum(each.file.size for each in inputs)) as add:
-        for _, done in executor.flow("scan", operator.call, tasks()):
-            found |= {part.name: part for part in done.parts if part.records}
-            unread -= done.was_stream
-            add(done.size)
+    try:
+        with gauge.stage(executor, "scan", sum(each.file.size for each in inputs)) as add:
+            for _, done in executor.flow("scan", operator.call, tasks()):
+                found |= {part.name: part for part in done.parts if part.records}
+                unread -= done.was_stream
+                add(done.size)
+    finally:
+        spool.folder.clear()  # Its blocks are not redacted, so they must not outlast a failure.
     return [found[name] for name in sorted(found)]

@@ -41,13 +41,16 @@ class Rewritten(NamedTuple):
 
 
 def rewrite(task: tuple[ShardCounter, Shard, list[str], str]) -> Rewritten:
-    counter, shard, doc_ids, takedown_id = task
-    is_removed, wanted = shard.split == REMOVED, pa.array(doc_ids, pa.string())
+    """Write a shard again without some records, given by takedown.sql's `record_key`."""
+    counter, shard, records, takedown_id = task
+    is_removed, wanted = shard.split == REMOVED, pa.array(records, pa.string())
     lost, gone, taken, left = counting.Tally(shard.split), [], [], 0
     with ExitStack() as cleanup:
         writer = ShardWriter(counter.shard_files, shard.split, shard.counted_in or "", cleanup)
         for first, rows in counter.shard_files.read(shard):
-            goes = pc.is_in(rows["doc_id"], wanted).to_numpy()
+            names = rows.select(["doc_id", "input", "source_id"]).columns
+            keys = pc.binary_join_element_wise(*names, " ", null_handling="replace")
+            goes = pc.is_in(keys, wanted).to_numpy()
             stays = rows.filter(~goes)
             own = rows.filter(goes).select((REMOVALS if is_removed else DOCUMENTS).names)
             if is_removed:  # A cut or a rewrite keeps its row, which stands for its tokens.

@@ -12,8 +12,8 @@ from dataledger.datasets import counting
 from dataledger.datasets.commit import revision_event
 from dataledger.datasets.inheritance import inherit
 from dataledger.datasets.takedown import successors
-from dataledger.datasets.takedown.excerpts import erased_files
-from dataledger.datasets.takedown.finding import Targets, find, held_manifests, whole_shards
+from dataledger.datasets.takedown.excerpts import Erasure, erasure_of
+from dataledger.datasets.takedown.finding import Targets, find, manifests, whole_shards
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.model.events import (
@@ -35,13 +35,15 @@ from dataledger.store.root import Store
 from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import put_table
 from dataledger.store.upkeep.collection import collect
+from dataledger.store.upkeep.retirement import is_intact
 
 
-def _impact(store: Store, targets: Targets, affected: list[Manifest]) -> Takedown:
+def _impact(store: Store, targets: Targets, affected: list[Manifest], erasure: Erasure) -> Takedown:
     ids, named = {manifest.revision for manifest in affected}, store.journal.events(NameEvent)
     exports = (event.path for event in store.journal.events(ExportEvent) if event.revision in ids)
     return Takedown(
-        documents=len(targets.doc_ids),
+        documents=targets.documents,
+        tables=len(erasure.copies),
         matched=targets.matched,
         examples=targets.examples,
         revisions=[
@@ -61,33 +63,45 @@ def _impact(store: Store, targets: Targets, affected: list[Manifest]) -> Takedow
     )
 
 
+def _is_searchable(store: Store, manifest: Manifest) -> bool:
+    return revisions.holds(store, manifest.revision) or is_intact(store, manifest)
+
+
 def _successors(
     store: Store, targets: Targets, affected: list[Manifest], takedown_id: str, execution: Execution
 ) -> tuple[dict[str, str | None], list[Event]]:
-    """A file is rewritten once for each tokenizer that its revisions were made with."""
-    made, events = dict[str, str | None](), list[Event]()
-    ordered = sorted(affected, key=lambda m: (bool(m.mixture), m.tokenizer.revision))
+    """A file is rewritten once for each tokenizer that its revisions were made with.
+
+    The successor of a retired revision is retired too. One that `gc` has begun to free has none.
+    """
+    made: dict[str, str | None] = dict.fromkeys(each.revision for each in affected)
+    events: list[Event] = []
+    whole = (manifest for manifest in affected if _is_searchable(store, manifest))
+    ordered = sorted(whole, key=lambda m: (bool(m.mixture), m.tokenizer.revision))
     for _, group in itertools.groupby(ordered, lambda m: (bool(m.mixture), m.tokenizer.revision)):
-        manifests = list(group)
-        shards = [s for key, s in whole_shards(manifests).items() if key in targets.by_shard]
-        pin = manifests[0].tokenizer
+        befores = list(group)
+        shards = [s for key, s in whole_shards(befores).items() if key in targets.by_shard]
+        pin = befores[0].tokenizer
         with counting.counting_pass(store, shards, pin, execution, successors.__name__) as (
             executor,
             counter,
         ):
-            tasks = [(counter, shard, targets.doc_ids, takedown_id) for shard in shards]
+            tasks = [(counter, shard, targets.records, takedown_id) for shard in shards]
             done = executor.map("write shards", successors.rewrite, tasks)
             rewritten = {shard.sha256: own for shard, own in zip(shards, done, strict=True)}
-            for before in manifests:
+            for before in befores:
                 written = successors.contents(executor, store, counter, before, rewritten)
                 after = successors.successor(before, written, takedown_id, made, executor, counter)
-                made[before.revision] = after.revision if after else None
-                events.append(
-                    RetireEvent(before.revision, revisions.manifest_file(store, before.revision))
-                )
+                if was_held := revisions.holds(store, before.revision):
+                    file = revisions.manifest_file(store, before.revision)
+                    events.append(RetireEvent(before.revision, file))
                 if after:
+                    made[before.revision] = after.revision
+                    revision = revision_event(store, after)
                     count = counting.count_event(store, after, after.tokenizer, written.tally)
-                    events += [revision_event(store, after), count]
+                    events += [revision, count]
+                    if not was_held:
+                        events.append(RetireEvent(after.revision, revision.manifest))
     return made, events
 
 
@@ -109,17 +123,18 @@ def _commit(
     """None if the condition matches nothing."""
     with store.writing(), session(store) as sql:
         known = len(store.journal.events(RevisionEvent))
-        if not (targets := find(store, sql, where, execution)):
+        targets = find(store, sql, where, execution)
+        affected = [m for m in manifests(store) if targets.by_shard.keys() & whole_shards([m])]
+        # Whether a freed revision had the document cannot be told, so its passages go too.
+        freed = [m for m in manifests(store) if targets.records and not _is_searchable(store, m)]
+        erasure = erasure_of(store, sql, where, targets, {m.revision for m in (*affected, *freed)})
+        if not (targets.records or erasure.copies):
             return None
-        affected = [
-            m for m in held_manifests(store) if targets.by_shard.keys() & whole_shards([m]).keys()
-        ]
-        impact = _impact(store, targets, affected)
+        impact = _impact(store, targets, affected, erasure)
         if not confirmed:
             return impact
-        takedown_id = files.sha256(files.canonical(targets.doc_ids))[:16]
+        takedown_id = files.sha256(files.canonical(targets.records or sorted(erasure.copies)))[:16]
         made, events = _successors(store, targets, affected, takedown_id, execution)
-        replaced = erased_files(store, sql, where, targets, set(made))
         record = TakedownEvent(
             takedown_id=takedown_id,
             condition_sha256=_hashed(where),
@@ -128,8 +143,8 @@ def _commit(
             successors=made,
             runs=impact.runs,
             exports=impact.exports,
-            replaced=replaced,
-            files=[put_table(store, targets.entries)],
+            replaced=erasure.stored(store),
+            files=[put_table(store, targets.entries), put_table(store, erasure.entries())],
         )
 
         def everything() -> list[Event]:
@@ -153,11 +168,12 @@ def _erase(store: Store, condition: str) -> list[str]:
     """Returns what there is to say of any shard that could not be erased."""
     with files.locked(store.lock_path("writers")):
         pass  # Commands that were writing have ended, so their scratch is dead.
-    collect(store, dry_run=False, wait=True)
+    untouched = [file for manifest in manifests(store) for file in manifest.data_files]
+    collect(store, dry_run=False, wait=True, spared=untouched)
     generations.forget_older(store)
     events = store.journal.events(TakedownEvent, condition_sha256=condition)
     retired = [revisions.manifest(store, each) for event in events for each in event.successors]
-    needed, shard_files = whole_shards(held_manifests(store)), ShardFiles.of(store)
+    needed, shard_files = whole_shards(manifests(store)), ShardFiles.of(store)
     left = [
         s
         for key, s in whole_shards(retired).items()
@@ -179,8 +195,9 @@ def take_down(
     if not found:
         if not store.journal.events(TakedownEvent, condition_sha256=condition):
             raise LedgerError(
-                "The condition matches no document and no removed record. Retired revisions are not"
-                " searched: `dataledger gc` frees those."
+                "The condition matches no document, removed record or stored excerpt. Where `gc`"
+                " has freed a revision, its audits' excerpts can be matched only by text, doc_id or"
+                " source_id."
             )
         found = Takedown(
             documents=0, matched=0, examples=[], revisions=[], exports=[], runs=[], done=False
@@ -201,5 +218,4 @@ def take_down(
                 inherit(
                     store, revisions.resolve(store, old), revisions.resolve(store, new), execution
                 )
-    generations.refresh(store)
     return replace(found, done=True, examples=[], notes=notes)

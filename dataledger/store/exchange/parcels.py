@@ -158,7 +158,7 @@ def parcel_of(store: Store, with_data: bool) -> Parcel:
             case RevisionEvent():
                 event = _revision(store, event, parcel, with_data, manifests)
             case TakedownEvent():
-                event = replace(event, replaced={}, files=event.files[:1])
+                event = replace(event, replaced={}, files=event.files[:2])
             case RunEvent() if event.facts.status == LIVE:
                 if stored is not latest.get(event.run):
                     continue

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dataledger.errors import InputError, UsageError
-from dataledger.model.events import Event, RetireEvent, RevisionEvent, TakedownEvent
+from dataledger.model.events import Event, RetireEvent, RevisionEvent
 from dataledger.model.results import Transfer
 from dataledger.storage import files
 from dataledger.store.exchange import bundles
@@ -54,13 +54,6 @@ def pull(store: Store, source: Path, with_data: bool) -> Transfer:
     merge, notes = merges[-1], parcel.notes
     if with_data and not parcel.held and any(isinstance(e, RevisionEvent) for e in parcel.events):
         notes.append(f"{source} has no shards to take. `bundle --with-data` puts them in.")
-    has_takedown = any(isinstance(event, TakedownEvent) for event in merge.events)
-    takedowns = store.journal.events(TakedownEvent)
-    if has_takedown or (merge.wanted and takedowns):
-        notes.append(
-            "A pull erases nothing: run each `takedown` here, in case these documents"
-            " hold its text."
-        )
     taken = [event for event in merge.events if not isinstance(event, RetireEvent)]
     return Transfer(
         path=source,

@@ -1,9 +1,10 @@
 """Free the files that nothing needs."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 
+from dataledger.model.manifest import DataFile
 from dataledger.model.results import Collection
 from dataledger.storage import files
 from dataledger.storage.folder import Folder
@@ -31,9 +32,11 @@ def _unneeded_in(
             yield folder, f"{kind}/{name}", size
 
 
-def _unneeded(store: Store, addresses: set[str]) -> Iterator[tuple[Folder, str, int]]:
+def _unneeded(
+    store: Store, addresses: set[str], spared: set[StoredFile]
+) -> Iterator[tuple[Folder, str, int]]:
     """A shard in a --store stays while any copy of the ledger needs it, or may."""
-    needed = _needed(store)
+    needed = _needed(store) | spared
     for kind in _KINDS:
         yield from _unneeded_in(ShardFiles.of(store).folder, kind, needed)
     for address in sorted(addresses | store.addresses()):
@@ -53,8 +56,13 @@ def _unneeded(store: Store, addresses: set[str]) -> Iterator[tuple[Folder, str, 
                     yield from _unneeded_in(Folder(address), kind, shared)
 
 
-def collect(store: Store, *, dry_run: bool, wait: bool = False) -> Collection:
-    """A job's scratch goes if its lock is free; stored files go only while nothing is writing."""
+def collect(
+    store: Store, *, dry_run: bool, wait: bool = False, spared: Iterable[DataFile] = ()
+) -> Collection:
+    """A job's scratch goes if its lock is free; stored files go only while nothing is writing.
+
+    The `spared` files stay though nothing needs them.
+    """
     store.require()
     store.require_writable()
     generations.announce(store)
@@ -74,7 +82,8 @@ def collect(store: Store, *, dry_run: bool, wait: bool = False) -> Collection:
                         folder.clear()
     with files.locked(store.lock_path("writers"), wait=wait) as idle:
         if idle:
-            for folder, name, size in _unneeded(store, addresses):
+            kept = {(ShardFiles.of(store).folder_of(file), file.name) for file in spared}
+            for folder, name, size in _unneeded(store, addresses, kept):
                 sizes.append(size)
                 if not dry_run:
                     folder.delete(name)

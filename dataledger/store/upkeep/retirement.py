@@ -4,7 +4,7 @@ import logging
 
 from dataledger.errors import LedgerError
 from dataledger.model.events import Event, NameEvent, RestoreEvent, RetireEvent
-from dataledger.model.manifest import Ref
+from dataledger.model.manifest import Manifest, Ref
 from dataledger.model.results import Retirement
 from dataledger.store import revisions, runs
 from dataledger.store.root import Store
@@ -44,15 +44,20 @@ def retire(store: Store, ref: Ref, *, force: bool) -> Retirement:
     return done
 
 
+def is_intact(store: Store, manifest: Manifest) -> bool:
+    """Whether all of a revision's files are still there."""
+    shard_files = ShardFiles.of(store)
+    found = (shard_files.folder_of(f).size(f.name) is not None for f in manifest.data_files)
+    return all(found) and all(shard_files.home(s).size(s.name) == s.bytes for s in manifest.shards)
+
+
 def restore(store: Store, ref: Ref) -> Retirement:
     """Undo a retirement, if `gc` has freed none of the shards."""
-    shard_files = ShardFiles.of(store)
     with store.writing():
         manifest = revisions.manifest(store, ref.revision)
         if revisions.taken_down(store, ref.revision):
             raise LedgerError(f"{ref} was retired by a takedown, which cannot be undone.")
-        lost = (shard_files.folder_of(f).size(f.name) is None for f in manifest.data_files)
-        if any(lost) or any(shard_files.home(s).size(s.name) != s.bytes for s in manifest.shards):
+        if not is_intact(store, manifest):
             raise LedgerError(f"`gc` has freed shards of {ref}. Ingest or derive it again.")
         restoring = [RestoreEvent(ref.revision, revisions.manifest_file(store, ref.revision))]
         store.journal.commit(lambda: restoring if concerned(store, ref)["retired"] else [])
