@@ -6,9 +6,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
+from dataledger import quantities
 from dataledger.arguments import naming_arguments
 from dataledger.errors import UsageError
 from dataledger.model.constants import (
+    HELD_OUT,
     PERMUTATION_SEED,
     PERMUTATIONS,
     SHINGLE_WORDS,
@@ -20,11 +22,11 @@ from dataledger.steps import STEPS, language, licenses, pii, quality
 from dataledger.steps.step import strings
 
 RULES = {
-    "reading": 2,
+    "reading": 3,
     "dedup": 1,
     "paragraphs": 2,
     "spans": 1,
-    "split": 1,
+    "split": 2,
     **{step.name: step.version for step in STEPS},
 }
 """Each rule's version, which goes up whenever the same input and settings could give other rows.
@@ -45,7 +47,7 @@ CHOICES = {
     "on_error": ("fail", "skip"),
     "dedup": ("near", "exact", "off"),
 }
-INPUT_SETTINGS = ("text_fields", "id_field", "encoding", "source", "license")
+INPUT_SETTINGS = ("text_fields", "id_field", "url_field", "encoding", "source", "license")
 """The settings that one input may have for itself."""
 PROVENANCE = ("collected_at", "url", "permission")
 """What is noted of an input. Of these only `url` reaches its rows, and so its revision's id."""
@@ -74,13 +76,16 @@ class Recipe:
     quality: str | None = quality.STEP.setting.default
     paragraphs: bool = False
     spans: bool = False
-    clean_splits: bool = False
+    clean_splits: bool = True
     holdout: str | None = None
     """The revision whose validation and test are this one's. Every other document is train."""
     steps: tuple[JsonObject, ...] = field(default=(), hash=False)
     """The identity of each step that was named with --step. `ingest` fills it in."""
     step_settings: Mapping[str, Json] = field(default_factory=dict, hash=False)
     """The settings of the steps that have no field above."""
+    held_out_tokens: int | None = None
+    """The size of each held-out split to which `split` gives a share, in place of that share."""
+    url_field: str | None = None
 
     @naming_arguments()
     def __post_init__(self) -> None:
@@ -109,6 +114,13 @@ class Recipe:
             "encoding": text_encoding(self.encoding),
             "split": "/".join(f"{100 * share:.10g}" for share in _shares(self.split)),
         }
+        if self.held_out_tokens is not None:
+            tidy["held_out_tokens"] = quantities.count(self.held_out_tokens, "--held-out-tokens")
+            if self.holdout or not any(_shares(self.split)[1:]):
+                raise UsageError(
+                    "--held-out-tokens sizes the splits that --split holds out, so it goes neither"
+                    " with --holdout nor with a --split that is all train."
+                )
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
 
@@ -126,8 +138,14 @@ class Recipe:
 
     @property
     def shares(self) -> list[float]:
-        """The shares of train, validation and test; they sum to 1."""
-        return _shares("100" if self.holdout else self.split)
+        """The shares of train, validation and test that a record's draw decides. They sum to 1."""
+        return _shares("100" if self.holdout or self.held_out_tokens else self.split)
+
+    @property
+    def sized_splits(self) -> list[str]:
+        """The splits that get `held_out_tokens` each."""
+        shares = zip(HELD_OUT, _shares(self.split)[1:], strict=True)
+        return [split for split, share in shares if share and self.held_out_tokens]
 
     @property
     def banding(self) -> tuple[int, int]:

@@ -27,6 +27,22 @@ def prose(seed, length=100):
     return " ".join("".join(draw.choices("abcdefghiklmnoprstu", k=5)) for _ in range(length))
 
 
+def leaky(seed):
+    """Stock lines, shared sentences, copies in other capitals, and texts too short for a shingle."""
+    draw = random.Random(seed)
+    stock, shared = [prose(-n, 25) for n in range(1, 4)], [prose(f"s{n}", 22) for n in range(60)]
+    short = [" ".join(word * 3 for word in prose(f"t{n}", 2 + n % 6).split()) for n in range(12)]
+    texts = []
+    for n in range(160):
+        own = [prose(f"{n} {k}", draw.randint(5, 30)) for k in range(draw.randint(0, 2))]
+        lines = (
+            own + draw.sample(stock, draw.randint(0, 2)) + draw.sample(shared, draw.randint(0, 2))
+        )
+        texts.append(".\n".join(draw.sample(lines, len(lines))) or "and so on")
+    texts += [text.upper() for text in draw.sample(texts, 20)]
+    return [*texts, *short, *short, *(f"{prose(text, 9)} {text}" for text in short)]
+
+
 def jsonl(path, records):
     """Write records, or bare texts, which get the ids d0, d1 and so on."""
     rows = [{"id": f"d{i}", "text": r} if isinstance(r, str) else r for i, r in enumerate(records)]

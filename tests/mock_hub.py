@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import threading
+from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -17,10 +18,11 @@ class Hub:
 
     def __init__(self):
         self.commits = {}
+        self.bytes_sent = Counter()
 
-    def push(self, repository, files):
+    def push(self, repository, files, branch="main"):
         commit = hashlib.sha1(repr(files).encode()).hexdigest()
-        self.commits[repository, "main"] = self.commits[repository, commit] = commit, files
+        self.commits[repository, branch] = self.commits[repository, commit] = commit, files
         return commit
 
 
@@ -42,11 +44,12 @@ class _Handler(BaseHTTPRequestHandler):
         if not (found := _API.fullmatch(address.path) or _FILE.fullmatch(address.path)):
             return self.answer(404)
         repository, action, revision, path = found.groups()
+        revision = unquote(revision or "main")
         if repository == "x/gated":
             return self.answer(403, headers={"X-Error-Code": "GatedRepo"})
-        if (repository, revision or "main") not in self.server.hub.commits:
+        if (repository, revision) not in self.server.hub.commits:
             return self.answer(404, headers={"X-Error-Code": "RepoNotFound"})
-        commit, files = self.server.hub.commits[repository, revision or "main"]
+        commit, files = self.server.hub.commits[repository, revision]
         path, missing = (
             unquote(path or ""),
             {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit},
@@ -62,6 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
             data = files[path][int(first) : int(last or len(files[path])) + 1]
             headers = {"X-Repo-Commit": commit, "ETag": hashlib.sha1(files[path]).hexdigest()}
             sent = data[: len(data) // 2] if path.startswith("cut") else data
+            self.server.hub.bytes_sent[path] += len(sent) * (self.command == "GET")
             return self.answer(206 if "Range" in self.headers else 200, sent, headers, len(data))
         if action == "tree":
             deep = parse_qs(address.query).get("recursive", [""])[0].lower() in ("true", "1")

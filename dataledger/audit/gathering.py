@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from dataledger.audit import hub_sets
 from dataledger.audit.sets import FIELDS, EvalSet, from_files
 from dataledger.audit.splits import Splits
 from dataledger.errors import InputError, LedgerError
 from dataledger.model.events import EvalSetEvent
+from dataledger.readers import hub_datasets
 from dataledger.readers.discovery import discover
 from dataledger.readers.source import Source
 from dataledger.recipe import text_encoding
@@ -73,15 +73,29 @@ def _frozen(store: Store, spec: str) -> EvalSet | None:
     return None
 
 
+def _evaluation_splits(splits: Sequence[hub_datasets.HubSplit]) -> list[hub_datasets.HubSplit]:
+    """Every split but train. A configuration with no other keeps its items there."""
+    with_others = {each.config for each in splits if each.role != "train"}
+    return [each for each in splits if each.role != "train" or each.config not in with_others]
+
+
+def _fetched(source: Source) -> Source:
+    with source.raw() as file:
+        return replace(source, content=file.read())
+
+
 def benchmarks(
     store: Store, spec: str | Source, fields: Sequence[str], encoding: str
 ) -> list[EvalSet]:
     """A hub dataset; a file, folder or glob; or a set frozen earlier, by name or hash."""
     if isinstance(spec, Source):
         return [from_files([spec], fields, encoding)]
-    if on_hub := hub_sets.splits_of(spec):
+    if on_hub := hub_datasets.splits_of(spec):
         return [
-            replace(from_files(s.files, fields, encoding, s.origin), name=s.name) for s in on_hub
+            replace(
+                from_files(list(map(_fetched, s.files)), fields, encoding, s.origin), name=s.name
+            )
+            for s in _evaluation_splits(on_hub)
         ]
     if Path(spec).expanduser().exists() or re.search(r"[*?]|://", spec):
         with ExitStack() as copies:

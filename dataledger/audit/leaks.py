@@ -5,15 +5,13 @@ import polars as pl
 from dataledger.audit.probes import Probes
 from dataledger.audit.search import EXCERPT_BYTES
 from dataledger.text.overlap import LEAKED_COVERAGE, PARTIAL_COVERAGE
+from dataledger.text.passages import LEAST_COUNTABLE, RUN_WORDS
 
-RUN_WORDS = 50
-"""This many words of a long field, in consecutive passages that are all leaked, make it partial."""
 COLUMNS = [
     *("item", "item_id", "field", "verdict", "coverage", "matched_words"),
     *("doc_id", "source_id", "evidence", "item_text", "answer_leaked", "score"),
 ]
 _DOCUMENT = ["field_row", "shard", "row"]
-_LEAST_COUNTABLE = 20
 
 
 def _across_documents(passages: pl.DataFrame, finds: pl.DataFrame) -> pl.DataFrame:
@@ -25,7 +23,7 @@ def _across_documents(passages: pl.DataFrame, finds: pl.DataFrame) -> pl.DataFra
         passages.join(best, "probe", how="left", maintain_order="left")
         .with_columns(pl.col("coverage").fill_null(0))
         .with_columns(
-            joint=(held.sum() / pl.col("countable").sum().clip(_LEAST_COUNTABLE)).over("field_row"),
+            joint=(held.sum() / pl.col("countable").sum().clip(LEAST_COUNTABLE)).over("field_row"),
             run=pl.struct("field_row", is_leaked).rle_id(),
         )
         .filter(

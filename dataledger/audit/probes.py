@@ -7,22 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from dataledger.audit.roles import TELLING_WORDS
 from dataledger.audit.sets import EvalSet
 from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import overlap_index
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Flags, Hashes
 from dataledger.text.overlap import LEAST_MATCHED_WORDS, Index
-from dataledger.text.words import word_spans, words
+from dataledger.text.passages import LONG_WORDS, passages
+from dataledger.text.words import words
 
-LONG_WORDS = 40
-"""A field with more words is also judged passage by passage."""
-_SENTENCE_WORDS, _MOST_PASSAGE_WORDS = 20, 50
 _MOST_FILLINGS, _MOST_FILLING_WORDS = 8, 8
 _BLANK = r"\b_+\b|(?i:[\[<](?:mask|blank)[\]>])|@placeholder|\bXXXXX\b"
 _DOCSTRING = r'(?s)"""(.*?)"""|' + r"'{3}(.*?)'{3}|/\*(.*?)\*/|((?:(?:^|\n)[ \t]*//[^\n]*)+)"
-_SENTENCE_ENDS = np.frombuffer(b".!?", np.uint8)
 _SCHEMA = {"field_row": pl.Int64, "text": pl.String, "passage": pl.Int64}
 
 
@@ -68,24 +64,6 @@ def _spellings(text: str, fillings: Sequence[str]) -> Iterator[str]:
         whole = " ".join(piece for piece in pieces if len(piece.split()) >= SHINGLE_WORDS)
         if len(whole.split()) >= max(LEAST_MATCHED_WORDS, len(text.split()) / 2):
             yield whole
-
-
-def passages(text: str) -> list[str]:
-    """Pieces that end with a line or else a sentence, of TELLING_WORDS to about 50 words."""
-    data, spans = word_spans(text.encode())
-    codes = np.frombuffer(data, np.uint8)
-    # The word that follows each mark may begin a passage.
-    lines = set(spans[:, 0].searchsorted(np.flatnonzero(codes == ord("\n"))).tolist())
-    sentences = spans[:, 0].searchsorted(np.flatnonzero(np.isin(codes, _SENTENCE_ENDS))).tolist()
-    firsts, last = [0], len(spans) - TELLING_WORDS
-    for word in sorted({*lines, *sentences, len(spans)}):
-        while word - firsts[-1] >= _MOST_PASSAGE_WORDS + TELLING_WORDS:
-            firsts.append(firsts[-1] + _MOST_PASSAGE_WORDS)
-        least = TELLING_WORDS if word in lines else _SENTENCE_WORDS
-        if firsts[-1] + least <= word <= last:
-            firsts.append(word)
-    starts = spans[firsts, 0].tolist()
-    return [data[a:b].decode() for a, b in zip(starts, [*starts[1:], len(data)], strict=True)]
 
 
 def _derived(fields: pl.DataFrame) -> Iterator[tuple[int, str, int | None]]:

@@ -9,11 +9,9 @@ from dataledger.audit.items import ID_NAMES, QUESTION_NAMES, Item
 from dataledger.readers import Record, fields
 from dataledger.readers.delimited import key
 from dataledger.text.batch import Texts, string_array
+from dataledger.text.passages import TELLING_WORDS
 from dataledger.text.words import words
 
-TELLING_WORDS = 13
-"""From this length, a text that is no question is looked for by itself. A shorter one, such as a
-one-line solution, turns up by chance."""
 _SAMPLE = 200
 _INNER_NAMES = ("content", "text", "value", "stem", "input_text")
 _PASSAGE = re.compile(r"context|passage|article|story|paragraph|support|background|scenario")

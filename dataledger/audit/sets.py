@@ -27,6 +27,7 @@ from dataledger.store.split_texts import texts_sha256
 from dataledger.store.tables import put_table
 from dataledger.text import paragraphs
 from dataledger.text.batch import mend
+from dataledger.text.passages import TELLING_WORDS
 
 _STOCK_WORDS = 40
 """A shorter passage that most of a set's items share is an instruction."""
@@ -154,7 +155,7 @@ def _table(items: Sequence[Item], known: roles.Roles) -> pa.Table:
     found = list(_fields(items, known))
     holders, rows = Counter(each.text for each in found), []
     for each, length in zip(found, roles.word_counts([each.text for each in found]), strict=True):
-        if each.field in known.others and length < roles.TELLING_WORDS:
+        if each.field in known.others and length < TELLING_WORDS:
             continue
         is_stock = length < _STOCK_WORDS and holders[each.text] > len(items) / 2
         is_passage = each.is_passage or (each.field in known.passages and not is_stock)

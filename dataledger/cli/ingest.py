@@ -10,7 +10,7 @@ from dataledger.cli.base import command, given, options, parallel
 from dataledger.cli.datasets import print_outcome
 from dataledger.cli.root import Decorator
 from dataledger.cli.steps import print_preview
-from dataledger.model.constants import DEFAULT_TOKENIZER, SPAN_WINDOW
+from dataledger.model.constants import DEFAULT_TOKENIZER, SPAN_WINDOW, SPLITS
 from dataledger.recipe import CHOICES, STEP_SETTINGS, Recipe
 from dataledger.runs.settings import flag
 
@@ -93,6 +93,7 @@ def _step_option(setting: Setting) -> Decorator:
 )
 @_setting("--text-field", "The text's field; repeat to join several.", "text_fields", metavar="F")
 @_setting("--id-field", "The field with each record's own id.", metavar="F")
+@_setting("--url-field", "The field with each record's URL.", metavar="F")
 @_setting("--source", "The source of records that name none.", metavar="S")
 @_setting("--license", "The licence of records that name none.", metavar="L")
 @click.option("--collected-at", metavar="DATE", help="When the files were collected.")
@@ -104,13 +105,21 @@ def _step_option(setting: Setting) -> Decorator:
 @_setting("--threshold", "The Jaccard similarity that makes a near duplicate.", type=float)
 @_setting("--bucket-cap", "Kept documents compared in each LSH bucket.", type=int, metavar="N")
 @_setting("--split", "Shares of train, validation and test.", metavar="T/V/T")
+@_setting("--held-out-tokens", "Make validation and test this large, each.", metavar="N")
+@click.option(
+    "--own-split",
+    type=click.Choice([*SPLITS, "none"], case_sensitive=False),
+    help="The files' split; none cuts them by --split.  [default: by their names or card]",
+)
 @_setting("--split-by", "Keep records with one value of this field in one split.", metavar="F")
 @_setting("--seed", "The seed of the split.", type=int, metavar="N")
 @options(*map(_step_option, STEP_SETTINGS.values()))
 @_steps
 @_setting("--paragraphs", "Also cut paragraphs that repeat a kept one.", is_flag=True)
 @_setting("--spans", _SPANS, is_flag=True)
-@_setting("--clean-splits", _CLEAN_SPLITS, is_flag=True)
+@click.option(
+    "--clean-splits/--no-clean-splits", default=None, help=f"{_CLEAN_SPLITS}  [default: on]"
+)
 @click.option("--holdout", metavar="REF", help=_HOLDOUT)
 @click.option("--store", metavar="URI", help="A shared folder or s3:// for shards and scratch.")
 @parallel

@@ -11,7 +11,7 @@ def _after_making(made: Any) -> str:
     if isinstance(made, Preview):
         return "the same command without --preview"
     name = shlex.quote(made.name)
-    if made.mixture or all(made.split_audits.values() or [False]):
+    if made.mixture:
         return f"dataledger export {name} --format parquet --out DIR"
     return f"dataledger audit {name} --against BENCHMARK"
 

@@ -24,11 +24,12 @@ from dataledger.audit.search import corpus_of
 from dataledger.audit.sets import EvalSet
 from dataledger.audit.splits import Splits, is_large
 from dataledger.datasets.derive import Drop, Selection, write_child
+from dataledger.datasets.splits.deriving import leaking_held_out
 from dataledger.datasets.takedown.excerpts import erased_items
 from dataledger.engine.start import started
 from dataledger.errors import InputError, LedgerError
 from dataledger.execution import Execution
-from dataledger.model.constants import HELD_OUT, PARAPHRASE_MODEL, SPLITS
+from dataledger.model.constants import CONTAMINATED, HELD_OUT, PARAPHRASE_MODEL, SPLITS
 from dataledger.model.events import AccessEvent, AuditEvent, Event
 from dataledger.model.manifest import Derivation, Ref
 from dataledger.model.results import Audit, Child, SetResult
@@ -40,7 +41,6 @@ from dataledger.store.root import Store
 from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import put_table
-from dataledger.text.kernel import Indexes
 
 log = logging.getLogger(__name__)
 
@@ -150,8 +150,8 @@ def _require_checkable(ref: Ref, found: list[EvalSet], probes: Probes, among: li
 
 def _check(
     splits: Splits, ref: Ref, found: list[EvalSet], spec: AuditSpec
-) -> tuple[list[SetResult], dict[str, Indexes]]:
-    """Search and record. Returns each set's result, and the flagged documents' rows by shard."""
+) -> tuple[list[SetResult], pl.DataFrame]:
+    """Search and record. Returns each set's result, and each hit's `set`, `shard` and `row`."""
     store, executor, encoder, judged = splits.store, splits.executor, spec.encoder, []
     if not (shards := revisions.shards(store, ref)):
         raise LedgerError(f"{ref} holds no document, so there is nothing to search.")
@@ -187,22 +187,32 @@ def _check(
         log.warning(
             "You may only read this ledger: the audit is not kept, and access was not logged."
         )
-    flagged = rows.drop_nulls("shard").group_by("shard").agg("row").rows()
-    return [result for result, _ in judged], {shard: np.unique(own) for shard, own in flagged}
+    return [result for result, _ in judged], rows.drop_nulls("shard")["set", "shard", "row"]
 
 
-def _dropped(
-    store: Store,
-    ref: Ref,
-    name: str,
-    found: list[EvalSet],
-    flagged: dict[str, Indexes],
-    spec: AuditSpec,
-) -> Ref:
-    hashes = sorted({each.questions_sha256 or each.sha256 for each in found})
-    derivation = Derivation(drop=hashes, rule=1)  # Fixed by format 1: the id covers the rows.
-    dropped = Selection([Drop(flagged, "contaminated", "it holds an evaluation item")], derivation)
-    return write_child(store, ref, name, dropped, spec.execution).of(ref.split)
+def _is_own_split(each: EvalSet, ref: Ref) -> bool:
+    return bool(each.ref and each.ref.revision == ref.revision and each.ref.split in HELD_OUT)
+
+
+def _to_drop(
+    store: Store, ref: Ref, found: list[EvalSet], hits: pl.DataFrame, spec: AuditSpec
+) -> Selection:
+    """The audited split loses what leaks a benchmark. Its own held-out splits lose what leaks them.
+
+    A --holdout set is shared with other revisions and never changes, so it counts as a benchmark.
+    """
+    may_change = ref.split == SPLITS[0] and not revisions.manifest(store, ref.revision).holdout
+    own = [n for n, each in enumerate(found) if may_change and _is_own_split(each, ref)]
+    flagged = hits.filter(~pl.col("set").is_in(own)).group_by("shard").agg("row").rows()
+    rows = {shard: np.unique(some) for shard, some in flagged}
+    drops, derivation = [Drop(rows, CONTAMINATED, "it holds an evaluation item")], Derivation()
+    if benchmarks := [each for number, each in enumerate(found) if number not in own]:
+        hashes = sorted({each.questions_sha256 or each.sha256 for each in benchmarks})
+        derivation = Derivation(drop=hashes, rule=1)  # Fixed by format 1: the id covers the rows.
+    if hits["set"].is_in(own).any():
+        drops.append(leaking_held_out(store, ref.of(None), spec.execution))
+        derivation["clean_splits"] = True
+    return Selection(drops, derivation)
 
 
 def _cleaned(path: Path, each: EvalSet, result: SetResult) -> SetResult:
@@ -251,19 +261,19 @@ def audit(store: Store, ref: Ref, spec: AuditSpec, drop_to: str | None) -> Audit
     with _reading(store, ref, spec) as splits:
         found, empty = _gather(splits, ref, spec)
         paths = clean_paths(spec.clean_items, found) if spec.clean_items else []
-        results, flagged = _check(splits, ref, found, spec)
+        results, hits = _check(splits, ref, found, spec)
         results = list(map(_cleaned, paths, found, results)) or results
         final = results
         if drop_to:
-            made = _dropped(store, ref, drop_to, found, flagged, spec)
+            dropped = _to_drop(store, ref, found, hits, spec)
+            made = write_child(store, ref, drop_to, dropped, spec.execution).of(ref.split)
             if made.revision != ref.revision:
-                final, _ = _check(
-                    splits, made, [_inherited(each, ref, made) for each in found], spec
-                )
+                sets = list(filter(None, (_of_child(splits, each, ref, made) for each in found)))
+                final = _check(splits, made, sets, spec)[0] if sets else []
             child = Child(
                 name=drop_to,
                 revision=made.revision,
-                dropped=sum(map(len, flagged.values())),
+                dropped=dropped.counts().total(),
                 unique_tokens=revisions.manifest(store, made.revision).stages["train"]["tokens"]
                 or 0,
                 flagged=sum(len(result.hits) for result in final),
@@ -280,9 +290,8 @@ def audit(store: Store, ref: Ref, spec: AuditSpec, drop_to: str | None) -> Audit
     )
 
 
-def _inherited(each: EvalSet, parent: Ref, child: Ref) -> EvalSet:
-    """A held-out split of the parent is the child's too, and goes by the child's name."""
-    if not each.ref or each.ref.revision != parent.revision or not each.ref.split:
-        return each
-    own = child.of(each.ref.split)
-    return replace(each, name=f"{own.name}:{own.split}", origin=str(own), ref=own)
+def _of_child(splits: Splits, each: EvalSet, parent: Ref, child: Ref) -> EvalSet | None:
+    """In place of a held-out split of the parent stands the child's, unless that is empty."""
+    if each.ref and _is_own_split(each, parent):
+        return splits.whole(child.of(each.ref.split))
+    return each

@@ -46,7 +46,7 @@ def _documents_by_ingest(store: Store, sql: Session, lineage: list[Manifest]) ->
         return added
     rows = sql.ask("summary.inputs", revision=revision)
     left = Counter({row["input"]: row["documents"] for row in rows})
-    return [sum(left[each.sha256[:16]] for each in own.own_inputs) for own in _ingests(lineage)]
+    return [sum(left[each.label] for each in own.own_inputs) for own in _ingests(lineage)]
 
 
 def _of_step(step: Step, ingests: list[Manifest], documents: list[int]) -> Coverage | None:

@@ -18,14 +18,14 @@ from dataledger.datasets.dedup.cutting import Edit, restaged
 from dataledger.datasets.parts import Job, Part, placed
 from dataledger.engine.executor import Executor, Shared
 from dataledger.engine.shuffle import PARTITION, Partition, range_of
-from dataledger.model.constants import HELD_OUT
+from dataledger.model.constants import CONTAMINATED, HELD_OUT
 from dataledger.model.manifest import Ref
 from dataledger.storage.folder import Folder
 from dataledger.store.root import Store
 from dataledger.store.shards import id_hashes
 from dataledger.text.kernel import Indexes
 
-REASON, DETAIL = "contaminated", "it holds some of the held-out set"
+DETAIL = "it holds some of the held-out set"
 _PLACES = pa.schema({"shard": pa.string(), "row": pa.int64()})
 _PLACE = _PLACES.names
 _COPIES = "find held-out copies"
@@ -95,7 +95,7 @@ def _staged(job: Job, part: Part) -> Iterator[pa.Table]:
 
 def _without(task: tuple[Job, Part, Indexes]) -> Part:
     job, part, uids = task
-    return restaged(job, part, uids, lambda _: Edit("", DETAIL, REASON), REASON)
+    return restaged(job, part, uids, lambda _: Edit("", DETAIL, CONTAMINATED), CONTAMINATED)
 
 
 def without_leaks(

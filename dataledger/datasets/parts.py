@@ -27,6 +27,7 @@ ROWS = pa.schema(
         ("row", pa.int64()),
         ("tokens", pa.int64()),
         ("details", pa.string()),
+        ("draw", pa.uint64()),
         ("scores", pa.map_(pa.string(), pa.float64())),
     ]
 )
@@ -34,7 +35,10 @@ KEYS = pa.schema(
     ROWS.field(name)
     for name in ("doc_id", "source_id", "input", "row", "split", "reason", "words", "details")
 )
-"""`details` hashes the rest of the row, to order exact copies and to enter the revision id."""
+"""`details` hashes the rest of the row, to order exact copies and to enter the revision id.
+
+`draw` is the hash that chose the record's split, and null where the corpus gave that.
+"""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,11 @@ class Job:
     chain: SharedChain | None = None
     blocklist: str | None = None
     """The scratch file of what takedowns refuse."""
+    held_out_inputs: tuple[str, ...] = ()
+    """The labels of the inputs that are the corpus's own validation and test files."""
+
+    def is_held_out(self, inputs: pa.ChunkedArray) -> pa.ChunkedArray:
+        return pc.is_in(inputs, pa.array(self.held_out_inputs, pa.string()))
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,8 @@ class Part:
     A `pinned` part loses no record. One of the parent's has its `shard` in place of a rows file.
     `cuts_files` hold the rows that account for text that was cut from its documents, or rewritten.
     `cuts` counts the times that it was staged again. `claims` have the duplicates of its records,
-    and `verdicts` those of its own records that go.
+    and `verdicts` those of its own records that go. `rulings` come after those, and move a record
+    to another split or remove it.
     """
 
     name: str
@@ -80,6 +90,7 @@ class Part:
     cuts: int = 0
     claims: tuple[Partition, ...] = ()
     verdicts: tuple[Partition, ...] = ()
+    rulings: Partition | None = None
 
     @property
     def rows_file(self) -> str:

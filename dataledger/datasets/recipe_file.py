@@ -9,7 +9,7 @@ from dataledger.model.values import JsonObject
 from dataledger.recipe import INPUT_SETTINGS, PROVENANCE, STEP_SETTINGS, Recipe
 from dataledger.steps.step import strings
 
-PER_INPUT = (*INPUT_SETTINGS, *PROVENANCE, "format")
+PER_INPUT = (*INPUT_SETTINGS, *PROVENANCE, "format", "own_split")
 SETTINGS = (
     *(field.name for field in fields(Recipe)),
     *STEP_SETTINGS,

@@ -40,7 +40,8 @@ def restaged_rows(job: Job, rows: pa.Table, scores: Columns, found: Counter[str]
     documents = as_documents(rows, found)
     place = partial(named_by_id, documents.labels["source_id"])
     done = stepped(job, documents, rows["tokens"].to_numpy(), scores, place)
-    given = {"doc_id": doc_ids_of(documents), "split": rows["split"], "row": pa.nulls(len(rows))}
+    given = {"doc_id": doc_ids_of(documents), "split": rows["split"]}
+    given |= dict.fromkeys(("row", "draw"), pa.nulls(len(rows)))
     return staged(job, documents, given, done)
 
 

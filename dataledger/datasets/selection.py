@@ -16,6 +16,7 @@ from dataledger.datasets.score_tables import SharedScores
 from dataledger.engine.start import started
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
+from dataledger.model.constants import CONTAMINATED
 from dataledger.model.manifest import Derivation, Pin, Ref, Shard
 from dataledger.query import Session
 from dataledger.storage.folder import Folder
@@ -124,7 +125,7 @@ def _past_budget(
 def _for_holdout(store: Store, parent: Ref, holdout: Ref, execution: Execution) -> list[Drop]:
     """The parent's own held-out documents go: they were never meant to be trained on."""
     from dataledger.audit.search import corpus_of
-    from dataledger.datasets.holdout import DETAIL, REASON, leaking_rows
+    from dataledger.datasets.holdout import DETAIL, leaking_rows
 
     before, other = (revisions.manifest(store, ref.revision) for ref in (parent, holdout))
     shared = {shard.sha256 for shard in other.held_out_shards}
@@ -133,7 +134,10 @@ def _for_holdout(store: Store, parent: Ref, holdout: Ref, execution: Execution) 
     corpus = corpus_of(shard_files := ShardFiles.of(store, before.shards[0].location), train)
     with scratch(store, shard_files) as folder, started(execution, corpus.text_bytes) as executor:
         leaking = leaking_rows(store, holdout, executor, folder, corpus)
-    return [Drop(own, "derived", "its split gave way to --holdout"), Drop(leaking, REASON, DETAIL)]
+    return [
+        Drop(own, "derived", "its split gave way to --holdout"),
+        Drop(leaking, CONTAMINATED, DETAIL),
+    ]
 
 
 def derive(

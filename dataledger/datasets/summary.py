@@ -21,8 +21,24 @@ _STAGES = ("raw", "filtered", "deduplicated", *SPLITS)
 _SAMPLED_SHARDS = 16
 
 
+def _as_cleaned(store: Store, manifest: Manifest, split: str) -> Row | None:
+    """What an audit would find, if an ingest cleaned this very split and train has only shrunk."""
+    shards = [shard.sha256 for shard in manifest.shards if shard.split == split]
+    while how := manifest.derivation:
+        if "spans" in how or any(step.kind == "rewrite" for step in manifest.steps):
+            return None
+        manifest = revisions.manifest(store, str(manifest.parent))
+    if not manifest.cleaned_splits or shards != [
+        s.sha256 for s in manifest.shards if s.split == split
+    ]:
+        return None
+    items, unchecked = manifest.stages[split]["documents"], manifest.cleaned_splits[split]
+    return {"items": items, "leaked": 0, "partial": 0, "unchecked": unchecked}
+
+
 def _split_audits(store: Store, manifest: Manifest) -> dict[str, Row | None]:
-    found: dict[str, Row | None] = {s: None for s in SPLITS[1:] if manifest.stages[s]["documents"]}
+    held_out = (split for split in SPLITS[1:] if manifest.stages[split]["documents"])
+    found = {split: _as_cleaned(store, manifest, split) for split in held_out}
     for audit in revisions.standing_audits(store, manifest.revision):
         if (split := revisions.own_split(store, audit)) and split in found:
             found[split] = {

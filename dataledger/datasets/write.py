@@ -7,14 +7,14 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataledger.datasets.counting import MOST_DOMAINS, TALLY, Tally, domains_a_shard
-from dataledger.datasets.dedup.verdicts import judged_rows
-from dataledger.datasets.parts import Job, Part, placed
+from dataledger.datasets.counting import MOST_DOMAINS, TALLY, ShardCounter, Tally, domains_a_shard
+from dataledger.datasets.dedup.verdicts import judged, judged_rows
+from dataledger.datasets.parts import ROWS, Job, Part, placed
 from dataledger.datasets.score_tables import score_rows
 from dataledger.engine.executor import Executor, grouped
 from dataledger.model.constants import REMOVED, TAKEN_DOWN
 from dataledger.model.manifest import Pin, Shard
-from dataledger.store.shards import ShardFiles, ShardWriter
+from dataledger.store.shards import DOCUMENTS, ShardFiles, ShardWriter, conformed
 from dataledger.text.kernel import Flags
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 32 << 20, 1 << 30
@@ -108,3 +108,17 @@ def write(executor: Executor, job: Job, parts: Sequence[Part]) -> Written:
     sizes = [sum(part.text_bytes for part in group) for group in groups]
     tasks = [(job, group, domains_a_shard(4 * len(groups))) for group in groups]
     return merged(executor.map("write shards", _write, tasks, sizes))
+
+
+def _write_again(task: tuple[Job, Part]) -> Written:
+    job, part = task
+    assert part.shard
+    counter = ShardCounter(job.shard_files, job.scratch, job.tokenizer)
+    stored = (conformed(rows, ROWS) for _, rows in counter.read(part.shard, DOCUMENTS.names))
+    batches = (batch for rows in stored for batch in rows.to_batches())
+    return write_rows(job.shard_files, job.tokenizer, judged(part, placed(part, batches)))
+
+
+def write_again(executor: Executor, job: Job, parts: Sequence[Part]) -> Written:
+    """The shards that take the place of stored parts, some of whose documents have a ruling."""
+    return merged(executor.map("write shards", _write_again, [(job, part) for part in parts]))

@@ -67,6 +67,7 @@ class Making(Datasets):
         format: str | None = None,
         text_fields: Strings | None = None,
         id_field: str | None = None,
+        url_field: str | None = None,
         source: str | None = None,
         license: str | None = None,
         collected_at: str | date | None = None,
@@ -78,6 +79,8 @@ class Making(Datasets):
         threshold: float | None = None,
         bucket_cap: int | None = None,
         split: str | None = None,
+        held_out_tokens: Quantity | None = None,
+        own_split: str | None = None,
         split_by: str | None = None,
         seed: int | None = None,
         pii: str | None = None,
@@ -101,14 +104,9 @@ class Making(Datasets):
         given = {key: value for key, value in locals().items() if value is not None}
         with ExitStack() as copies:
             spec, done = self._ingest(_stated(given, copies))
-        ref = done.ref
-        if spec.recipe.clean_splits and spec.parent and not spec.holdout:
-            # The parent's splits may leak to the new files.
-            ref = self._with_clean_splits(ref, ref.name)
-            self.count(str(ref), done.tokenizer.revision)
-        if spec.recipe.clean_splits or spec.holdout:
-            self._audit_splits(ref)
-        made = self._summary(ref, done.tokenizer.revision)
+        if spec.holdout:
+            self._audit_splits(done.ref)
+        made = self._summary(done.ref, done.tokenizer.revision)
         return replace(made, added=done.added, seconds=done.seconds)
 
     def _ingest(self, stated: JsonObject) -> "tuple[IngestSpec, Ingested]":
@@ -120,7 +118,7 @@ class Making(Datasets):
             return spec, ingest(self._store, spec, self.execution)
 
     def _with_clean_splits(self, parent: Ref, name: str) -> Ref:
-        from dataledger.datasets.clean_splits import derive_clean_splits
+        from dataledger.datasets.splits.deriving import derive_clean_splits
 
         return derive_clean_splits(self._store, parent, name, self.execution)
 

@@ -33,7 +33,7 @@ class Replaying(Mixing):
         spec = AuditSpec(
             against=[*splits, *sets],
             execution=self.execution,
-            splits=False,
+            splits=bool(how.get("clean_splits")),
             purpose="replay",
             encoder=Encoder(model, self.execution.processes) if model else None,
         )
@@ -60,10 +60,9 @@ class Replaying(Mixing):
                 self.derive(str(link.parent), link.name, tokenizer=found.tokenizer, **how)
             )
         stated = {"name": link.name, "tokenizer": found.tokenizer, "parent": link.parent}
-        spec, done = self._ingest(
-            link.settings | stated | {"inputs": found.inputs, "steps": found.steps}
-        )
-        if spec.holdout or (spec.recipe.clean_splits and not spec.parent):
+        inputs = [{"own_split": "none"} | each for each in found.inputs]
+        spec, done = self._ingest(link.settings | stated | {"inputs": inputs, "steps": found.steps})
+        if spec.holdout:
             self._audit_splits(done.ref)
         return done.ref
 

@@ -22,6 +22,8 @@ PARAPHRASE_MODEL = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230a
 BY_STEP, REWRITTEN = "step", "rewritten"
 """The reason of a step's removal; and of a row that is no record, but a text before a rewrite."""
 NO_RECORDS = (CUT_PARAGRAPHS, CUT_SPANS, REWRITTEN)
+CONTAMINATED, LEAKS_TO_TRAIN = "contaminated", "train holds some of it"
+"""The reason of a document that leaks or is leaked; and its detail, if it was held out."""
 TAKEN_DOWN = "takedown"
 SIDE_FILE = "dataledger.json"
 """What an export says of itself."""

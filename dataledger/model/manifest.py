@@ -136,6 +136,16 @@ class InputFile(Struct, frozen=True, kw_only=True):
     url: str | None
     permission: str | None
     hub_commit: str | None = None
+    url_field: str | None = None
+    own_split: str | None = None
+    """The split that the corpus gave the file's records."""
+    reading_label: str | None = None
+    """Its rows' `input`, if the revision had read the same bytes in another way before."""
+
+    @property
+    def label(self) -> str:
+        """What its rows have as their `input`."""
+        return self.reading_label or self.sha256[:16]
 
 
 class Counts(TypedDict):
@@ -259,6 +269,8 @@ class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     replaced_surrogates: int | None = None
     steps: list[StepRecord] = []
     mixture: MixturePlan | None = None
+    cleaned_splits: dict[str, int] | None = None
+    """If its ingest cleaned the held-out splits: each one's documents too short to look for."""
 
 
 class Manifest(Lineage, frozen=True, kw_only=True, omit_defaults=True):

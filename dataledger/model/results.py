@@ -60,7 +60,7 @@ class Summary(Result, frozen=True, kw_only=True):
     novel_tokens: int | None
     """D less the tokens of repeated passages; None until `spans` has measured them."""
     split_audits: dict[str, Row | None]
-    """The audit of each held-out split that has documents; None if it was not checked."""
+    """What an audit or the ingest found in each held-out split; None if it is unchecked."""
     mixture: MixturePlan | None = None
     steps: list[Row] = []
     """Each step's name and kind, and its documents and tokens in and out."""

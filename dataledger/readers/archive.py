@@ -12,7 +12,7 @@ from typing import IO
 
 from dataledger import readers
 from dataledger.errors import InputError
-from dataledger.readers.discovery import FORMATS, kind_of
+from dataledger.readers.formats import FORMATS, kind_of
 from dataledger.readers.source import (
     BLOCK_BYTES,
     TOO_PACKED,

@@ -5,42 +5,20 @@ import shutil
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from dataledger.errors import InputError, UsageError
-from dataledger.readers import remote
+from dataledger.model.constants import SPLITS
+from dataledger.readers import hub_datasets, own_splits, remote
+from dataledger.readers.formats import FORMATS, is_data, kind_of
 from dataledger.readers.source import Source
 
-FORMATS = {
-    "jsonl": ("jsonl", "json_records"),
-    "ndjson": ("jsonl", "json_records"),
-    "json": ("json", "json_records"),
-    "parquet": ("parquet", "parquet"),
-    "pq": ("parquet", "parquet"),
-    "csv": ("csv", "delimited"),
-    "tsv": ("tsv", "delimited"),
-    "txt": ("text", "plain"),
-    "text": ("text", "plain"),
-    "md": ("text", "plain"),
-    "markdown": ("text", "plain"),
-    "rst": ("text", "plain"),
-    "arrow": ("arrow", "arrow"),
-    "feather": ("arrow", "arrow"),
-    "html": ("html", "html"),
-    "htm": ("html", "html"),
-    "warc": ("warc", "warc"),
-    "wet": ("warc", "warc"),
-    "tar": ("tar", "archive"),
-    "tgz": ("tar", "archive"),
-    "zip": ("zip", "archive"),
-}
-"""Each extension's format, and the module that reads it."""
-_COMPRESSIONS = {"gz": "gz", "gzip": "gz", "zst": "zst", "zstd": "zst", "bz2": "bz2", "xz": "xz"}
 _MAGIC = {b"\x1f\x8b": "gz", b"\x28\xb5\x2f\xfd": "zst", b"BZh": "bz2", b"\xfd7zXZ": "xz"}
 _SIDECARS = {
     "state.json": ("state.json", "dataset_info.json"),
@@ -49,16 +27,21 @@ _SIDECARS = {
     "dataledger.json": ("dataledger.json", "README.md"),
 }
 """The files that describe a saved dataset, by the one that marks its folder."""
+_DESCRIBES = "describes a saved dataset"
 _TABLES = ("jsonl", "parquet", "csv", "arrow")
 _KNOWN = f"{', '.join('.' + name for name in FORMATS)}, plain or .gz, .zst, .bz2 or .xz"
 
 
 @dataclass(frozen=True)
 class Found:
-    """`skipped` holds each path that is left unread, with the reason."""
+    """`skipped` holds each path that is left unread, with the reason.
+
+    `own_splits` has the split of each file that is of a dataset with splits, by its address.
+    """
 
     sources: list[Source]
     skipped: dict[str, str]
+    own_splits: dict[str, str]
 
 
 class _Match(NamedTuple):
@@ -69,16 +52,6 @@ class _Match(NamedTuple):
     modified: str
     is_named: bool
     hub_commit: str | None = None
-
-
-def kind_of(name: str) -> tuple[str | None, str | None]:
-    """The extension that gives a file's format, if a reader knows it, and its compression."""
-    *_, inner, outer = ["", "", *PurePosixPath(name).name.lower().split(".")[1:]]
-    extension = inner if outer in _COMPRESSIONS else outer
-    return (
-        extension if extension in FORMATS else None,
-        "gz" if outer == "tgz" else _COMPRESSIONS.get(outer),
-    )
 
 
 def local_source(path: Path, extension: str) -> Source:
@@ -101,7 +74,7 @@ def _sidecars(names: set[str], *, is_repository: bool = False) -> set[str]:
     """Of the names in one folder. The README of a clone of a dataset is its card."""
     has_tables = "data" in names or any(kind_of(name)[0] in _TABLES for name in names)
     is_clone = is_repository or (".gitattributes" in names and has_tables)
-    return ({"README.md"} if is_clone else set()) | {
+    return ({"README.md", "requirements.txt"} if is_clone else set()) | {
         name
         for mark, group in _SIDECARS.items()
         if mark in names and (mark != "state.json" or names.issuperset(group))
@@ -112,7 +85,7 @@ def _sidecars(names: set[str], *, is_repository: bool = False) -> set[str]:
 def _passed_over(name: str, sidecars: set[str]) -> str | None:
     if name.startswith("."):
         return "hidden"
-    return "describes a saved dataset" if name in sidecars else None
+    return _DESCRIBES if name in sidecars else None
 
 
 def _walk(path: Path, skipped: dict[str, str], seen: set[Path]) -> Iterator[Path]:
@@ -184,6 +157,66 @@ def _matches(given: str, skipped: dict[str, str]) -> list[_Match]:
     return [_Match(file, *remote.stamp(file), path.is_file()) for file in files]
 
 
+def _card_in(folder: str) -> bytes:
+    path = f"{folder}/README.md"
+    if remote.is_remote(folder):
+        found = remote.listing(folder)
+        if "README.md" not in found.files:
+            return b""
+        with remote.open_file(found.address("README.md")) as file:
+            return file.read()
+    return Path(path).read_bytes() if Path(path).is_file() else b""
+
+
+def _common_folder(uris: Sequence[str]) -> str:
+    levels = zip(*(uri.split("/")[:-1] for uri in uris), strict=False)
+    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+
+
+def _own_splits(sources: Sequence[Source], folder: str | None) -> dict[str, str]:
+    """The splits of some files that were given together, as a `folder` with a card or otherwise."""
+    paths = {remote.shown(source.uri): source for source in sources}
+    root = folder or _common_folder(list(paths))
+    named = {path.removeprefix(f"{root}/"): source for path, source in paths.items()}
+    data = [name for name in named if is_data(name)]
+    declared = own_splits.by_card(_card_in(root), data, root) if folder and data else {}
+    if roles := own_splits.roles_by_card(declared):
+        roles = {name: own_splits.role_of_path(name) or SPLITS[0] for name in named} | roles
+    else:
+        sizes = {name: source.size for name, source in named.items()}
+        roles = own_splits.roles_in(sizes, data, [n for n in data if named[n].format != "text"])
+    return {named[name].uri: role for name, role in roles.items()}
+
+
+def _folder_of(given: str, matches: Sequence[_Match]) -> str | None:
+    """The folder that an argument names, as its files' addresses spell it; None for a glob."""
+    if not remote.is_remote(given):
+        path = Path(given).expanduser()
+        return str(path.absolute()) if path.is_dir() else None
+    if matches and (commit := matches[0].hub_commit):
+        return matches[0].uri[: matches[0].uri.index(commit) + len(commit)]
+    return None
+
+
+def _source_of(match: _Match, format: str | None, copies: ExitStack | None) -> Source | None:
+    """None for a file of no known format. Given `copies`, the file is fetched into one."""
+    uri = match.uri
+    extension, compression = kind_of(remote.shown(uri))
+    if not (extension := format or extension or ("json" if uri == "-" else None)):
+        if match.is_named:
+            raise InputError(
+                f"{remote.shown(uri)}: its extension names no format; give one with"
+                f" --format. These are read: {_KNOWN}."
+            )
+        return None
+    if copies:
+        return _fetched(uri, extension, copies)
+    reader = FORMATS[extension]
+    return Source(
+        uri, *reader, compression, match.size, match.modified, hub_commit=match.hub_commit
+    )
+
+
 def discover(paths: Iterable[str | Source], copies: ExitStack, format: str | None = None) -> Found:
     """A file named outright must be readable; one in a folder or a glob may be skipped.
 
@@ -193,28 +226,35 @@ def discover(paths: Iterable[str | Source], copies: ExitStack, format: str | Non
         raise UsageError(f"--format must be one of: {', '.join(FORMATS)}.")
     sources: dict[str, Source] = {}
     skipped: dict[str, str] = {}
+    splits: dict[str, str] = {}
+    named_outright: list[Source] = []
     for given in paths:
         if isinstance(given, Source):
             sources[given.uri] = given
             continue
+        if hub_datasets.is_narrowed(given) and (on_hub := hub_datasets.splits_of(given)):
+            sources |= {file.uri: file for each in on_hub for file in each.files}
+            splits |= {file.uri: each.role or SPLITS[0] for each in on_hub for file in each.files}
+            continue
         streamed = given == "-" or given.startswith(("http://", "https://"))
         matches = [_Match(given, 0, "", True)] if streamed else _matches(given, skipped)
-        for uri, size, modified, is_named, commit in matches:
-            extension, compression = kind_of(remote.shown(uri))
-            if not (extension := format or extension or ("json" if uri == "-" else None)):
-                if is_named:
-                    raise InputError(
-                        f"{remote.shown(uri)}: its extension names no format; give one with"
-                        f" --format. These are read: {_KNOWN}."
-                    )
-                skipped[remote.shown(uri)] = "unknown format"
-            elif streamed:
-                sources[uri] = _fetched(uri, extension, copies)
+        found = {}
+        for match in matches:
+            if source := _source_of(match, format, copies if streamed else None):
+                found[match.uri] = source
             else:
-                sources[uri] = Source(
-                    uri, *FORMATS[extension], compression, size, modified, hub_commit=commit
-                )
+                skipped[remote.shown(match.uri)] = "unknown format"
+        if matches and matches[0].is_named:
+            named_outright += found.values()
+        elif found:
+            folder = _folder_of(given, matches)
+            splits |= (own := _own_splits(list(found.values()), folder))
+            if own and found.pop(card := f"{folder}/README.md", None):
+                skipped[remote.shown(card)] = _DESCRIBES
+        sources |= found
     if not sources:
         passed = f" Passed over: {', '.join(list(skipped)[:10])}." if skipped else ""
         raise InputError(f"There is no file to read.{passed} These are read: {_KNOWN}.")
-    return Found(list(sources.values()), skipped)
+    if len(named_outright) > 1:
+        splits |= _own_splits(named_outright, None)
+    return Found(list(sources.values()), skipped, splits)

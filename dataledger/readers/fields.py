@@ -187,7 +187,9 @@ def _without(value: Json, path: str) -> Json:
     }
 
 
-def document(record: Record, text_fields: tuple[str, ...], id_field: str | None) -> Document:
+def document(
+    record: Record, text_fields: tuple[str, ...], id_field: str | None, url_field: str | None = None
+) -> Document:
     """Several text fields are joined by an empty line. Raises MissingField."""
     plan = _plan(tuple(record), text_fields, id_field)
     if not plan.text:
@@ -214,6 +216,8 @@ def document(record: Record, text_fields: tuple[str, ...], id_field: str | None)
             for place, names in enumerate(_LABEL_NAMES.values()):
                 for name in names:
                     labels[place] = labels[place] or label(nest.get(name))
+    if url_field:
+        labels[2] = label(next(iter(required(record, url_field, "--url-field")), None))
     return Document(text, plan.text, label(own_id), labels[0], labels[1], labels[2], meta)
 
 

@@ -18,8 +18,8 @@ import pyarrow as pa
 from dataledger.errors import InputError, UsageError
 from dataledger.model.manifest import HasRef
 from dataledger.readers.delimited import key
-from dataledger.readers.discovery import FORMATS
 from dataledger.readers.fields import TEXT_NAMES
+from dataledger.readers.formats import FORMATS
 from dataledger.readers.parquet import rows_of
 from dataledger.readers.source import Record, Source
 

@@ -123,7 +123,7 @@ class _Checked(io.RawIOBase):
 class Source:
     """A file to read. `reader` names a module of this package.
 
-    Its bytes are at `uri`, unless it has a local `copy` or, within an archive, its own `content`.
+    Its bytes are at `uri`, unless it has a `copy` or, within an archive, its own `content`.
     `on_open` is given each file that is opened on them.
     """
 
@@ -143,8 +143,8 @@ class Source:
         if self.content is not None:
             return io.BufferedReader(pa.BufferReader(self.content))
         traffic.count_open()
-        is_local = self.copy or not remote.is_remote(self.uri)
-        file = Path(self.copy or self.uri).open("rb") if is_local else remote.open_file(self.uri)  # noqa: SIM115
+        uri = self.copy or self.uri
+        file = remote.open_file(uri) if remote.is_remote(uri) else Path(uri).open("rb")  # noqa: SIM115
         if self.on_open:
             self.on_open(file)
         return file

@@ -59,6 +59,11 @@ class Folder:
         base = self.address if self.is_local else self.address.partition("?")[0]
         return f"{base}/{self.prefix}{name}"
 
+    def uri(self, name: str) -> str:
+        """A file's whole address, which unlike `shown` has the store's options."""
+        _, mark, query = ("", "", "") if self.is_local else self.address.partition("?")
+        return self.shown(name) + mark + query
+
     def open(self, name: str) -> pa.NativeFile:
         system, path = self.locate(name)
         traffic.count_open()

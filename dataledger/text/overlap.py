@@ -98,6 +98,28 @@ def _sift(text: Hashes, wide: Hashes, narrow: Hashes, places: Indexes, keys: Has
 
 
 @kernel
+def _sift_all(
+    words: Hashes, starts: Indexes, wide: Hashes, narrow: Hashes, places: Indexes, keys: Hashes
+) -> Indexes:
+    """Sift each text. Returns where each one's keys start; places count words over all texts."""
+    ends = np.zeros(len(starts), np.int64)
+    for text in range(len(starts) - 1):
+        first, own = ends[text], words[starts[text] : starts[text + 1]]
+        ends[text + 1] = first + _sift(own, wide, narrow, places[first:], keys[first:])
+        for each in range(first, ends[text + 1]):
+            places[each] += starts[text]
+    return ends
+
+
+def sifted(texts: Runs, wide: Hashes, narrow: Hashes) -> tuple[Runs, Indexes]:
+    """The keys of each text that the sieves may hold, and the word at which each starts."""
+    room = 2 * len(texts.hashes) + len(texts) + 2
+    places, keys = np.empty(room, np.int64), np.empty(room, np.uint64)
+    ends = _sift_all(texts.hashes, texts.offsets, wide, narrow, places, keys)
+    return Runs(keys[: ends[-1]], ends), places[: ends[-1]]
+
+
+@kernel
 def _collect(index: Index, words: Hashes, starts: Indexes, longest: int, hits: Indexes) -> int:
     """Fill `hits` with rows of text, posting and place; return how many, or -1 if it is too small.
 

@@ -20,7 +20,7 @@ def sharing_limit(items: int) -> float:
     return max(3, min(10, items / 2))
 
 
-def _changes(*columns: Indexes) -> Flags:
+def changes(*columns: Indexes) -> Flags:
     """Where any of some sorted columns differs from the row before."""
     changed = np.zeros(len(columns[0]), bool)
     changed[:1] = True
@@ -48,18 +48,30 @@ def _repeats(
     return counted, np.where(shareable, 1, [shared[text] for text in texts])
 
 
-def _stable_order(keys: Hashes) -> Indexes:
+def stable_order(keys: Hashes) -> Indexes:
     """A stable argsort as two vectorised sorts, which together take a third of the time of one."""
     order = np.argsort(keys)
-    ties = np.cumsum(_changes(keys[order].view(np.int64))) * len(keys)
+    ties = np.cumsum(changes(keys[order].view(np.int64))) * len(keys)
     stable: Indexes = np.sort(ties + order) - ties
     return stable
 
 
+def empty_sieve(keys: int) -> Hashes:
+    """A Bloom filter with room for so many keys."""
+    return np.zeros(1 << max(10, (keys // 4).bit_length()), np.uint64)
+
+
 def _sieve(keys: Hashes) -> Hashes:
-    sieve = np.zeros(1 << max(10, (len(keys) // 4).bit_length()), np.uint64)
-    overlap.fill_sieve(sieve, keys)
+    overlap.fill_sieve(sieve := empty_sieve(len(keys)), keys)
     return sieve
+
+
+def directory_of(keys: Hashes) -> Indexes:
+    """Where the sorted keys with each value of their leading bits start."""
+    leading = max(10, len(keys).bit_length() - 1)
+    return offsets_of(
+        np.bincount((keys >> (64 - leading)).astype(np.int64), minlength=1 << leading)
+    )
 
 
 @dataclass(frozen=True)
@@ -73,7 +85,7 @@ class Built:
     """So many items have this very field that it is boilerplate."""
 
 
-class _Entries(NamedTuple):
+class Entries(NamedTuple):
     """An entry is a shingle of a field, or all of a field that is short or has no shingle."""
 
     keys: Hashes
@@ -83,19 +95,20 @@ class _Entries(NamedTuple):
     """By field."""
 
 
-def _brief(texts: Texts, found: Runs) -> Flags:
+def is_brief(texts: Texts, found: Runs) -> Flags:
+    """Whether each text is too short to be looked for within others."""
     sized = (found.lengths >= LEAST_WORDS) & (np.diff(texts.offsets) >= LEAST_BYTES)
     return (found.lengths < LEAST_MATCHED_WORDS) & ~sized
 
 
-def _entries(found: Runs, short: Flags) -> _Entries:
+def entries_of(found: Runs, short: Flags) -> Entries:
     lengths = found.lengths
     shingled = ~short & (lengths >= SHINGLE_WORDS)
     entries = np.where(shingled, lengths - SHINGLE_WORDS + 1, lengths > 0)
     fields = np.repeat(np.arange(len(found)), entries)
     places = np.arange(len(fields)) + (found.offsets[:-1] - offsets_of(entries)[:-1])[fields]
     keys = overlap.keys_at(found.hashes, places, np.where(shingled, SHINGLE_WORDS, lengths)[fields])
-    return _Entries(keys, fields, places, shingled)
+    return Entries(keys, fields, places, shingled)
 
 
 def _field_keys(found: Runs) -> Hashes:
@@ -109,11 +122,14 @@ def sharings(texts: Texts, items: Indexes) -> tuple[Hashes, Hashes]:
     Items that are the same throughout are one sharer. They have no answers and no shareable field.
     """
     found = words(texts)
-    short, whole = _brief(texts, found), _field_keys(found)
+    short, whole = is_brief(texts, found), _field_keys(found)
     _, firsts, owners, sizes = np.unique(
         items, return_index=True, return_inverse=True, return_counts=True
     )
-    sharers, entries = overlap.keys_at(whole + short, firsts, sizes)[owners], _entries(found, short)
+    sharers, entries = (
+        overlap.keys_at(whole + short, firsts, sizes)[owners],
+        entries_of(found, short),
+    )
     return np.append(entries.keys, whole), np.append(sharers[entries.fields], sharers)
 
 
@@ -135,7 +151,7 @@ def build(
     found = words(texts)
     lengths, starts = found.lengths, found.offsets
     limits = np.array([sharing_limit(size) for size in set_sizes])[sets]
-    brief = _brief(texts, found)
+    brief = is_brief(texts, found)
     needs_answer = brief & answered & (lengths >= LEAST_WORDS)
     short = brief & ~needs_answer
     distinct, holders = _repeats(found, items, sets, shareable, short)
@@ -144,15 +160,15 @@ def build(
     )
     usable = (lengths > 0) & ~is_stock
 
-    keys, fields, places, shingled = _entries(found, short)
-    order = _stable_order(keys)
+    keys, fields, places, shingled = entries_of(found, short)
+    order = stable_order(keys)
     keys, fields, places = keys[order], fields[order], places[order]
 
     signed = keys.view(np.int64)
-    runs = np.cumsum(_changes(signed, sets[fields])) - 1
-    pairs = np.cumsum(_changes(signed, items[fields])) - 1
+    runs = np.cumsum(changes(signed, sets[fields])) - 1
+    pairs = np.cumsum(changes(signed, items[fields])) - 1
     is_sharer = np.bincount(pairs, distinct[fields]) > 0
-    sharers = np.bincount(runs[_changes(pairs)], is_sharer).astype(np.int64)[runs]
+    sharers = np.bincount(runs[changes(pairs)], is_sharer).astype(np.int64)[runs]
     if boilerplate is not None:
         sharers = np.where(np.isin(keys, boilerplate), 1 << 20, 0)
     common = (sharers >= limits[fields]) & shingled[fields]
@@ -169,9 +185,7 @@ def build(
     anchor = ranks == rarest[fields]
     kept = usable[fields] & (anchor | (~common & (needed > 0)[fields]))
     keys, fields, places, anchor = keys[kept], fields[kept], places[kept], anchor[kept]
-    firsts = np.flatnonzero(_changes(keys.view(np.int64), fields))
-    leading = max(10, len(firsts).bit_length() - 1)
-    sizes = np.bincount((keys[firsts] >> (64 - leading)).astype(np.int64), minlength=1 << leading)
+    firsts = np.flatnonzero(changes(keys.view(np.int64), fields))
     index = Index(
         words=found.hashes.copy(),
         starts=starts,
@@ -184,7 +198,7 @@ def build(
         anchors=np.where(anchor, places, -1)[firsts],
         bounds=np.append(firsts, len(keys)),
         places=places,
-        directory=offsets_of(sizes),
+        directory=directory_of(keys[firsts]),
         sieve=_sieve(keys),
         narrow_sieve=_sieve(keys[lengths[fields] == LEAST_WORDS]),
     )
@@ -198,6 +212,6 @@ def highlighted(evidence: str, item: str) -> list[tuple[str, bool]]:
     marked = np.zeros(len(text), bool)
     for first in np.flatnonzero(np.isin(both[0], both[1])).tolist():
         marked[spans[first, 0] : spans[min(first + SHINGLE_WORDS, len(spans)) - 1, 1]] = True
-    cuts = [*np.flatnonzero(_changes(marked.astype(np.int64))), len(text)]
+    cuts = [*np.flatnonzero(changes(marked.astype(np.int64))), len(text)]
     pieces = itertools.pairwise(cuts)
     return [(text[a:b].decode(), bool(marked[a] or not marked.any())) for a, b in pieces]

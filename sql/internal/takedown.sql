@@ -27,7 +27,7 @@ JOIN (SELECT revision, sha256 AS shard FROM shards) ON shard = filename[-72:-9]
 
 -- name: with_provenance
 LEFT JOIN (
-  SELECT sha256[:16] AS input, min(uri) AS uri, min(collected_at) AS collected_at, min(permission) AS permission FROM inputs GROUP BY ALL
+  SELECT input, min(uri) AS uri, min(collected_at) AS collected_at, min(permission) AS permission FROM inputs GROUP BY ALL
 ) USING (input)
 
 -- name: refused

@@ -43,7 +43,8 @@ CREATE VIEW internal.inputs AS SELECT revision, file, own.*
 FROM (SELECT DISTINCT revision, file FROM internal.manifests) JOIN internal.lists USING (file) JOIN (
   SELECT line, place, born, died, unnest(from_json(item, '{
     "uri": "TEXT", "sha256": "TEXT", "size": "BIGINT", "format": "TEXT", "records": "BIGINT", "collected_at": "TEXT",
-    "source": "TEXT", "license": "TEXT", "url": "TEXT", "permission": "TEXT", "hub_commit": "TEXT"
+    "source": "TEXT", "license": "TEXT", "url": "TEXT", "permission": "TEXT", "hub_commit": "TEXT",
+    "own_split": "TEXT", "reading_label": "TEXT"
   }')) FROM internal.lives WHERE list = 'inputs'
 ) own ON lists.line = own.line AND born <= step AND step < died;
 
@@ -92,7 +93,7 @@ FROM internal.datasets LEFT JOIN (
 CREATE VIEW inputs AS SELECT
     revision, -- The revision id.
     uri, -- Where the file was read from.
-    sha256, -- The hash of its bytes; `documents.input` holds the first 16 digits.
+    sha256, -- The hash of its bytes.
     size, -- Its size in bytes, as stored.
     format, -- The reader that read it.
     records, -- Records read from it.
@@ -101,7 +102,9 @@ CREATE VIEW inputs AS SELECT
     license, -- The licence given for records that name none.
     url, -- Where it was published, if that was given; the URL of records that name none.
     coalesce(noted_permission, permission) AS permission, -- The newest note on why it may be used, if one was given.
-    hub_commit -- The commit of its repository, if it came from the Hugging Face hub.
+    hub_commit, -- The commit of its repository, if it came from the Hugging Face hub.
+    own_split, -- The split that the corpus gave it, if any.
+    coalesce(reading_label, sha256[:16]) AS input -- As in `documents`: the first 16 digits of its hash, or another label if the revision reads the same bytes twice.
 FROM internal.inputs LEFT JOIN (
   WITH RECURSIVE notes AS (
     FROM internal.provenance

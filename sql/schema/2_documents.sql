@@ -32,7 +32,7 @@ CREATE VIEW documents AS SELECT
     url, -- The record's URL.
     domain, -- The URL's host, without www.
     words, -- Its words, as deduplication counts them.
-    input, -- The first 16 digits of its input file's SHA-256.
+    input, -- Its input file, as in `inputs`.
     part -- In a mixture, the part that it is of.
 FROM ledger_document_rows(getvariable('ledger_dir')::TEXT);
 
@@ -169,4 +169,4 @@ CREATE VIEW provenance AS SELECT
     coalesce(try_cast(coalesce(meta->>'collected_at', meta->>'date', meta->>'timestamp', meta->>'$.metadata.date_download', meta->>'created') AS TIMESTAMP), collected_at) AS collected_at, -- When it was collected.
     coalesce(meta->>'permission', permission) AS permission, -- The note on why it may be used.
     uri -- The file that it was read from.
-FROM documents LEFT JOIN inputs ON inputs.revision = documents.revision AND sha256[:16] = input;
+FROM documents LEFT JOIN inputs ON inputs.revision = documents.revision AND inputs.input = documents.input;

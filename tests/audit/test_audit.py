@@ -8,7 +8,7 @@ import pytest
 import reference
 from conftest import SAMPLES, SHARED, column, jsonl, needs_shared, prose
 
-from dataledger import InputError, LedgerError
+from dataledger import InputError, Ledger, LedgerError
 
 EVALS = SHARED / "evals"
 QUESTION = "Which planet has the most moons of all?"
@@ -140,27 +140,34 @@ def test_question_fields_are_found(ingest, ledger, tmp_path, name, data, fields)
     assert (result.fields, result.leaked) == (fields, 1)
 
 
-def test_held_out_splits_and_drop_to(ingest, ledger, cli):
+def test_drop_to_cuts_train_for_benchmarks_and_own_splits_on_their_side(
+    ingest, ledger, cli, tmp_path
+):
     short = [prose(i, 20) for i in range(40)]
-    parent = ingest(
-        short + [buried(text, i + 100) for i, text in enumerate(short)], split="60/20/20"
-    )
+    texts = short + [buried(text, i + 100) for i, text in enumerate(short)]
+    parent = ingest(texts, split="60/20/20", clean_splits=False)
     splits = {row["text"]: row["split"] for row in ledger.sql("FROM documents")}
-    holders = [
-        t for i, s in enumerate(short) if splits[t := buried(s, i + 100)] == "train" != splits[s]
-    ]
+    leaking = [s for i, s in enumerate(short) if splits[buried(s, i + 100)] == "train" != splits[s]]
     found = cli("audit", "web", "--json", code=3)
-    assert sum(each["leaked"] for each in found["sets"]) == len(holders) > 0
+    assert sum(each["leaked"] for each in found["sets"]) == len(leaking) > 0
     cli("audit", "web", "--tolerance", "100%")
-    assert "0 flagged" in cli("audit", "web", "--drop-to", "clean")
+    absent = jsonl(tmp_path / "absent.jsonl", [{"question": QUESTION}])
+    assert "0 flagged" in cli("audit", "web", "--against", absent, "--drop-to", "clean")
     child = ledger.show("clean")
-    assert child.unique_tokens == parent.unique_tokens - sum(map(len, holders))
     assert (child.parent, child.removed[0]["reason"]) == (parent.revision, "contaminated")
-    assert child.stages["raw"]["documents"] == child.documents + len(holders)
-    assert child.stages["test"] == parent.stages["test"]
-    shared = "SELECT split FROM shards GROUP BY sha256, split HAVING count(*) = 2 ORDER BY 1"
-    assert column(ledger, shared) == ["test", "validation"]
+    kept = column(ledger, "SELECT text FROM documents WHERE revision = ?", child.revision)
+    assert set(texts) - set(kept) == set(leaking)
+    shared = "SELECT DISTINCT split FROM shards GROUP BY sha256, split HAVING count(*) = 2"
+    assert column(ledger, shared) == ["train"] and child.unique_tokens == parent.unique_tokens
     assert not any(each["hits"] for each in cli("audit", "clean", "--json")["sets"])
+
+    holder = next(text for text in texts[40:] if splits[text] == "train")
+    present = jsonl(tmp_path / "present.jsonl", [{"question": " ".join(holder.split()[:25])}])
+    both = ledger.audit("web", present, drop_to="both").child
+    assert (both["unique_tokens"], both["flagged"]) == (parent.unique_tokens - len(holder), 0)
+    recipe = tmp_path / "both.toml"
+    recipe.write_text(ledger.show("both").recipe_file)
+    assert Ledger(tmp_path / "again").replay(recipe).revision == both["revision"]
     assert ledger.verify().ok
 
 

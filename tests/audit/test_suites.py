@@ -55,6 +55,17 @@ def test_a_hub_benchmark_by_config_and_split(hub, ingest, ledger, address, expec
         ledger.audit("web", "hf://datasets/x/bare:dev")
 
 
+def test_every_split_of_a_hub_benchmark_but_train_is_checked(hub, ingest, ledger):
+    splits = {"train": lines(0), "validation": lines(1), "test": lines(2), "challenge": lines(3)}
+    hub.push("x/set", {f"data/{name}-00000-of-00001.jsonl": data for name, data in splits.items()})
+    hub.push("x/script", {"script.py": b"import datasets", "requirements.txt": ASKED[0].encode()})
+    ingest([f"{prose(9)} {ASKED[1]}"])
+    found = {each.eval_set: each.leaked for each in ledger.audit("web", "hf://datasets/x/set").sets}
+    assert found == {"x/set:validation": 1, "x/set:test": 0, "x/set:challenge": 0}
+    with pytest.raises(InputError, match="no data file"):
+        ledger.audit("web", "hf://datasets/x/script")
+
+
 def test_a_suite_and_its_clean_items(ingest, cli, tmp_path):
     ingest([f"{prose(9)} {ASKED[0]}"])
     records = [{"frage": text, "note": prose(n + 50, 30)} for n, text in enumerate(ASKED[:3])]

@@ -146,14 +146,14 @@ def test_clean_splits_leaves_train_whole(ingest, ledger, cli, how):
     holders = [f"{prose(100 + n, 200)} {text}" for n, text in enumerate(short)]
     sharing = [f"{prose(200 + n, 300)} {prose(300 + n // 2, 50)}" for n in range(30)]
     everything = short + holders + sharing
-    rough = ingest(everything, "rough", split="50/25/25")
+    rough = ingest(everything, "rough", split="50/25/25", clean_splits=False)
     assert "not checked against train" in cli("show", "rough")
     if how == "derive":
         made = ledger.derive(rough, "web", clean_splits=True)
     elif how == "ingest":
-        made = ingest(everything, split="50/25/25", clean_splits=True)
+        made = ingest(everything, split="50/25/25")
     else:
-        ingest(short, split="50/25/25", clean_splits=True)
+        ingest(short, split="50/25/25")
         made = ingest(holders + sharing, split="50/25/25", append=True)
     assert made.stages["train"] == rough.stages["train"] and made.documents < rough.documents
     assert [audit["leaked"] + audit["partial"] for audit in made.split_audits.values()] == [0, 0]
@@ -166,7 +166,9 @@ def test_clean_splits_leaves_train_whole(ingest, ledger, cli, how):
 def test_fit_warns_of_a_validation_set_that_leaks(ingest, ledger):
     short = [prose(n, 20) for n in range(30)]
     ingest(
-        short + [f"{prose(100 + n, 99)} {text}" for n, text in enumerate(short)], split="50/50/0"
+        short + [f"{prose(100 + n, 99)} {text}" for n, text in enumerate(short)],
+        split="50/50/0",
+        clean_splits=False,
     )
     rows = [
         {"params": n, "tokens": t, "loss": 2 + 9 / n**0.3 + 9 / t**0.3}

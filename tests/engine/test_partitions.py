@@ -1,10 +1,9 @@
 """Tiny partitions give what one task gives, at every stage that has them."""
 
-import random
 from contextlib import contextmanager
 
 import pytest
-from conftest import column, jsonl, prose
+from conftest import column, jsonl, leaky, prose
 
 from dataledger import Execution, Ledger
 from dataledger.datasets import counting
@@ -42,31 +41,17 @@ def test_a_giant_component_and_a_text_with_many_copies(tmp_path):
     assert [cluster["removed"] for cluster in both(tmp_path, 30_000, work)[1][:2]] == [299, 299]
 
 
-def leaky(seed):
-    """Stock lines, shared sentences, copies in other capitals, and texts too short for a shingle."""
-    draw = random.Random(seed)
-    stock, shared = [prose(-n, 25) for n in range(1, 4)], [prose(f"s{n}", 22) for n in range(60)]
-    short = [" ".join(word * 3 for word in prose(f"t{n}", 2 + n % 6).split()) for n in range(12)]
-    texts = []
-    for n in range(160):
-        own = [prose(f"{n} {k}", draw.randint(5, 30)) for k in range(draw.randint(0, 2))]
-        lines = (
-            own + draw.sample(stock, draw.randint(0, 2)) + draw.sample(shared, draw.randint(0, 2))
-        )
-        texts.append(".\n".join(draw.sample(lines, len(lines))) or "and so on")
-    texts += [text.upper() for text in draw.sample(texts, 20)]
-    return [*texts, *short, *short, *(f"{prose(text, 9)} {text}" for text in short)]
-
-
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in (1, 2, 3))])
 def test_held_out_splits_in_slices(tmp_path, seed):
     path, other = (jsonl(tmp_path / f"{n}.jsonl", leaky(seed + n)) for n in range(2))
 
     def work(ledger):
-        ledger.ingest(path, "web", split="40/30/30", dedup="off", **SETTINGS)
+        made = ledger.ingest(path, "clean", split="40/30/30", **SETTINGS)
+        ledger.ingest(path, "web", split="40/30/30", dedup="off", clean_splits=False, **SETTINGS)
         audit = ledger.audit("web", drop_to="less", clean_items=ledger.path.with_suffix(".clean"))
         ledger.ingest(other, "other", split="100/0/0", dedup="off", **SETTINGS)
         children = [
+            made.revision,
             ledger.derive("web", "clean", clean_splits=True).revision,
             ledger.derive("other", "held", holdout="web").revision,
         ]

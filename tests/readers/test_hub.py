@@ -4,6 +4,8 @@ import json
 import pickle
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from conftest import column, prose, tokenizer_file
 
@@ -44,6 +46,36 @@ def test_a_repository_is_pinned_to_a_commit(hub, ingest, ledger):
         ingest("hf://datasets/x/set/a.jsonl")
     found = "SELECT (text, hub_commit) FROM documents JOIN inputs USING (revision) ORDER BY text"
     assert column(ledger, found) == [("one", commits[0]), ("two and more", commits[1])]
+
+
+def parquet(seed):
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        pa.table({"text": [prose(f"{seed} {n}") for n in range(400)]}), sink, row_group_size=50
+    )
+    return sink.getvalue().to_pybytes()
+
+
+@pytest.mark.parametrize(
+    ("address", "documents"),
+    [
+        ("x/set/en:train", {"train": 400}),
+        ("x/set/en", {"train": 400, "test": 400}),
+        ("x/set@refs/convert/parquet", {"train": 800, "test": 400}),
+        ("x/set@refs%2Fconvert%2Fparquet/ko:train", {"train": 400}),
+    ],
+)
+def test_a_configuration_and_its_splits_are_downloaded_once(
+    hub, ingest, ledger, address, documents
+):
+    names = ["en/train/0000.parquet", "en/test/0000.parquet", "ko/train/0000.parquet"]
+    files = {name: parquet(name) for name in names}
+    hub.push("x/set", files, "refs/convert/parquet" if "@" in address else "main")
+    ingest(f"hf://datasets/{address}")
+    assert (
+        dict(column(ledger, "SELECT (split, count(*)) FROM documents GROUP BY split")) == documents
+    )
+    assert hub.bytes_sent and all(sent == len(files[name]) for name, sent in hub.bytes_sent.items())
 
 
 def test_errors_name_their_cause(hub, ingest, monkeypatch):

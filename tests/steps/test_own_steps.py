@@ -45,7 +45,7 @@ def test_every_step_is_accounted_for(ingest, ledger, cli):
     assert "Share this page-]" in cli("why", "web", "d3") and "few_digits" in cli("show", "web")
     assert "def digits" in column(ledger, "SELECT source FROM steps WHERE number = 1")[0]
 
-    ingest(CORPUS, "raw", split="50/50", dedup="exact")
+    ingest(CORPUS, "raw", split="50/50", dedup="exact", clean_splits=False)
     child = ledger.derive("raw", "late", steps=THREE)
     assert child.documents == made.documents and child.steps == made.steps
     splits = "SELECT count(DISTINCT split) FROM documents WHERE revision <> ? GROUP BY source_id"

@@ -95,8 +95,10 @@ def test_ingesting_its_files_again_adds_nothing(stored):
 
 
 @pytest.mark.parametrize("recipe", make.INGESTS)
-def test_a_recipe_gives_the_id_that_it_gave(ledger, recipe):
-    assert make.ingested(ledger, recipe) == EXPECTED["ids"][recipe]
+def test_a_recipe_gives_the_id_that_it_gave_unless_its_splits_leaked(ledger, recipe):
+    is_same = make.ingested(ledger, recipe) == EXPECTED["ids"][recipe]
+    leaked = "contaminated" in ledger.show(recipe).manifest["removed"]
+    assert is_same != leaked and leaked == (recipe in ("exact", "raw"))
 
 
 def test_a_lineage_gives_the_ids_that_it_gave(ledger):

@@ -23,12 +23,20 @@ def stored(tmp_path):
     return Ledger(shutil.copytree(STORED / "ledger", tmp_path / "stored"))
 
 
+def as_released(relation):
+    """A manifest shows the keys that were added since, each as null."""
+    if relation != "datasets":
+        return relation
+    less = """regexp_replace(manifest, ',"(url_field|own_split|reading_label)":null', '', 'g')"""
+    return f"(SELECT * REPLACE ({less}::JSON AS manifest) FROM datasets)"
+
+
 def changed_relations(ledger):
     return [
         relation
         for relation, expected in EXPECTED["rows"].items()
         if relation not in DESCRIBING
-        and make.digest(ledger, relation, expected["columns"]) != expected
+        and make.digest(ledger, as_released(relation), expected["columns"]) != expected
     ]
 
 

@@ -18,7 +18,7 @@ _RANK = [
     ("doc_id", "ascending"),
     ("inherited", "descending"),
     ("is_proof", "descending"),
-    *((name, "ascending") for name in ("source_id", "details", "split", "uid")),
+    *((name, "ascending") for name in ("is_held_out", "source_id", "details", "split", "uid")),
 ]
 
 
@@ -27,6 +27,7 @@ def _passed(task: tuple[Job, Part, int]) -> Iterator[pa.Table]:
     proofs = proofs_of(part)
     for keys in judged_keys(job, part):
         keys = keys.append_column("is_proof", [np.isin(keys["uid"].to_numpy(), proofs)])
+        keys = keys.append_column("is_held_out", job.is_held_out(keys["input"]))
         rows = keys.select([name for name, _ in _RANK]).filter(keys["reason"].is_null())
         yield rows.append_column(PARTITION, [range_of(id_hashes(rows["doc_id"]), partitions)])
 
@@ -68,7 +69,8 @@ def _copies(task: tuple[Partition, Homes, int]) -> Iterator[pa.Table]:
 def exact_copies(executor: Executor, job: Job, parts: Sequence[Part]) -> list[Partition | None]:
     """For each part, the `uid` and the `original` of each copy of which it has either.
 
-    Only records that are still kept take part. A parent's comes first, and then a proof.
+    Only records that are still kept take part. A parent's comes first, then a proof, and the
+    corpus's own held-out files come last, so that its train stays whole.
     """
     stage, homes = "find exact copies", Homes(parts)
     partitions = executor.partitions(sum(part.rows for part in parts) * _BYTES_A_RECORD)

@@ -23,13 +23,15 @@ from dataledger.text.words import shingles, words
 _BYTES_A_MEMBER = 800
 """What a member's keys and bookkeeping weigh, beside its shingles."""
 _SHINGLE_BYTES_A_BYTE = 2
-_RANK = np.dtype([("is_new", "u1"), ("fewer_words", ">u4"), ("doc_id", "S32"), ("place", ">i8")])
-"""Its bytes sort in rank order."""
+_RANK = np.dtype(
+    [("precedence", "u1"), ("fewer_words", ">u4"), ("doc_id", "S32"), ("place", ">i8")]
+)
+"""Its bytes sort in rank order. A parent's document precedes, and the corpus's held-out is last."""
 
 
 def _texts(job: Job, part: Part, rows: Indexes) -> Iterator[pa.Table]:
     """The id and text of some of a part's rows, in order."""
-    columns, first = ["doc_id", "text"], 0
+    columns, first = ["doc_id", "text", "input"], 0
     if part.shard:
         for first, table in job.shard_files.read(part.shard, columns, rows):
             yield table.take(rows[slice(*rows.searchsorted([first, first + len(table)]))] - first)
@@ -55,7 +57,7 @@ def _gather(task: tuple[Job, Part, Partition, int]) -> Iterator[pa.Table]:
         yield pa.table(
             {
                 "uid": uids[own],
-                "is_new": pa.repeat(not part.pinned, len(table)),
+                "precedence": (not part.pinned) * (1 + job.is_held_out(table["input"]).to_numpy()),
                 "words": found.lengths,
                 "doc_id": table["doc_id"].cast(pa.binary(32)),
                 "keys": as_lists(keys[own]),
@@ -80,7 +82,10 @@ def _decide(task: tuple[Job, Partition, Homes, int]) -> Iterator[pa.Table | int]
         offsets[1:][own] = offsets[done] + np.cumsum(sets.value_lengths())
         hashes[offsets[done] : offsets[own.stop]] = sets.flatten()
         given_keys[own], uids[own] = as_matrix(batch["keys"]), batch["uid"]
-        ranks["is_new"][own], ranks["place"][own] = batch["is_new"], np.arange(done, own.stop)
+        ranks["precedence"][own], ranks["place"][own] = (
+            batch["precedence"],
+            np.arange(done, own.stop),
+        )
         ranks["fewer_words"][own] = 2**32 - 1 - batch["words"].to_numpy()
         ranks["doc_id"][own] = np.frombuffer(batch["doc_id"].buffers()[1], "S32", len(batch))
         done = own.stop
@@ -89,7 +94,7 @@ def _decide(task: tuple[Job, Partition, Homes, int]) -> Iterator[pa.Table | int]
     order, pinned = ranks["place"], paged.zeros(count, np.bool_)
     keys, ranges = paged.zeros((count, bands), np.uint64), paged.zeros((count, 2), np.int64)
     for own in paged.slices(count):
-        keys[own], pinned[own] = given_keys[order[own]], ranks["is_new"][own] == 0
+        keys[own], pinned[own] = given_keys[order[own]], ranks["precedence"][own] == 0
         ranges[own] = np.column_stack([offsets[order[own]], offsets[order[own] + 1]])
     found = survivors.survivors(
         hashes, ranges, keys, pinned, job.recipe.threshold, job.recipe.bucket_cap, paged

@@ -28,7 +28,7 @@ from dataledger.text.words import words
 
 _PLACES = [(name, pa.int64()) for name in ("owner", "start", "end")]
 _PARAGRAPHS = pa.schema(
-    [*((n, pa.string()) for n in ("doc_id", "source_id", "text", "reason")), *_PLACES]
+    [*((n, pa.string()) for n in ("doc_id", "source_id", "text", "reason", "input")), *_PLACES]
 )
 
 

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from dataledger.datasets.parts import Homes, Job, Part, at_home, keys_of, placed
 from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import Partition
+from dataledger.model.constants import LEAKS_TO_TRAIN, SPLITS
 from dataledger.model.manifest import Cluster
 from dataledger.text.kernel import Indexes
 
@@ -29,7 +30,10 @@ VERDICTS = pa.schema(
         "similarity": pa.float64(),
     }
 )
+RULINGS = pa.schema({"uid": pa.int64(), "split": pa.string(), "reason": pa.string()})
+"""A record's new split, or else the reason for which it goes."""
 _PROOF = VERDICTS.names[2:]
+_PLACING = ("source_id", "input", "row", "split", "reason")
 _CLUSTERS_SHOWN = 10
 _CLAIMS_BYTES = 4 << 20
 
@@ -42,7 +46,7 @@ def _claims(part: Part) -> Iterator[pa.Table]:
     return (table for each in part.claims for table in each.tables(_CLAIMS_BYTES))
 
 
-def _duplicates_of(part: Part) -> Indexes:
+def _duplicate_counts(part: Part) -> Indexes:
     """For each of its records, how many name it as the one that was kept."""
     counts = np.zeros(part.rows, np.int64)
     for claims in _claims(part):
@@ -52,7 +56,13 @@ def _duplicates_of(part: Part) -> Indexes:
 
 def proofs_of(part: Part) -> Indexes:
     """The uids of its records that are the proof of some removal."""
-    return np.flatnonzero(_duplicates_of(part)) + part.first
+    return np.flatnonzero(_duplicate_counts(part)) + part.first
+
+
+def duplicates_of(part: Part, uids: Indexes) -> Indexes:
+    """The uids of the records that name any of these, which are the part's, as their proof."""
+    named = (c["uid"].to_numpy()[np.isin(c["kept"].to_numpy(), uids)] for c in _claims(part))
+    return np.concatenate([np.empty(0, np.int64), *named])
 
 
 def _proven(task: tuple[Job, Part, Homes]) -> Iterator[pa.Table | Cluster]:
@@ -63,7 +73,7 @@ def _proven(task: tuple[Job, Part, Homes]) -> Iterator[pa.Table | Cluster]:
         kept = names.take(claims["kept"].to_numpy() - part.first)
         columns = [claims["uid"], claims["reason"], *kept.columns, claims["similarity"]]
         yield homes.bound(pa.table(columns, schema=VERDICTS))
-    counts = _duplicates_of(part)
+    counts = _duplicate_counts(part)
     clusters = names.append_column("removed", [counts]).filter(counts > 0)
     order = [("removed", "descending"), ("kept_doc_id", "ascending")]
     yield from clusters.take(pc.select_k_unstable(clusters, _CLUSTERS_SHOWN, order)).to_pylist()
@@ -88,46 +98,87 @@ def verdicts_of(part: Part) -> pa.Table:
     return pa.concat_tables(tables).sort_by("uid").combine_chunks()
 
 
-def _judged(part: Part, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def _aligned(rows: pa.Table, sorted_by_uid: pa.Table) -> pa.Table:
+    """The row of a table that each of some consecutive records has, or nulls."""
+    uids, first = sorted_by_uid["uid"].to_numpy(), rows["uid"][0].as_py()
+    places, (start, stop) = np.full(len(rows), -1), uids.searchsorted([first, first + len(rows)])
+    places[uids[start:stop] - first] = np.arange(start, stop)
+    return sorted_by_uid.take(pa.array(places, mask=places < 0))
+
+
+def _with_rulings(rows: pa.Table, own: pa.Table) -> pa.Table:
+    goes = own["reason"].is_valid()
+    changed = {
+        "split": pc.coalesce(own["split"], rows["split"]),
+        "reason": pc.coalesce(own["reason"], rows["reason"]),
+        **{name: pc.if_else(goes, None, rows[name]) for name in _PROOF},
+    }
+    if "detail" in rows.schema.names:
+        changed["detail"] = pc.if_else(goes, LEAKS_TO_TRAIN, rows["detail"])
+    if "inherited" in rows.schema.names:
+        changed["inherited"] = pc.and_(rows["inherited"], own["uid"].is_null())
+    for name, column in changed.items():
+        rows = rows.set_column(rows.schema.get_field_index(name), name, column)
+    return rows
+
+
+def judged(part: Part, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Apply a part's verdicts and rulings to its rows, which have a uid, a split and a reason."""
     verdicts = verdicts_of(part)
-    lost = verdicts["uid"].to_numpy()
-    assert (np.diff(lost) > 0).all(), "a record has one verdict at most"
+    rulings = part.rulings.table().sort_by("uid").combine_chunks() if part.rulings else None
+    assert (np.diff(verdicts["uid"].to_numpy()) > 0).all(), "a record has one verdict at most"
     for rows in filter(len, tables):
-        first, places = rows["uid"][0].as_py(), np.full(len(rows), -1)
-        start, stop = lost.searchsorted([first, first + len(rows)])
-        places[lost[start:stop] - first] = np.arange(start, stop)
-        own = verdicts.take(pa.array(places, mask=places < 0))
+        own = _aligned(rows, verdicts)
         reasons = pc.coalesce(rows["reason"], own["reason"])
         rows = rows.drop_columns("reason").append_column("reason", reasons)
         for name in _PROOF:
             rows = rows.append_column(name, own[name])
-        yield rows
+        yield _with_rulings(rows, _aligned(rows, rulings)) if rulings else rows
 
 
-def judged_rows(job: Job, part: Part) -> Iterator[pa.Table]:
-    """A staged part's rows, each duplicate with its reason and its proof."""
-    return _judged(part, placed(part, job.scratch.batches(part.rows_file)))
+def judged_rows(job: Job, part: Part, columns: Sequence[str] = ()) -> Iterator[pa.Table]:
+    """A staged part's rows, each duplicate with its reason and its proof.
+
+    Given `columns`, the others may be left out.
+    """
+    wanted = list(dict.fromkeys([*columns, *_PLACING])) if columns else []
+    return judged(part, placed(part, job.scratch.batches(part.rows_file, wanted)))
 
 
 def judged_keys(job: Job, part: Part) -> Iterator[pa.Table]:
-    """The same of any part's keys, with whether each is `inherited`."""
-    for keys in _judged(part, keys_of(job, part)):
-        yield keys.append_column("inherited", pa.repeat(part.pinned, len(keys)))
+    """The same of any part's keys, with whether each is `inherited` as it was."""
+    keys = keys_of(job, part)
+    return judged(
+        part, (t.append_column("inherited", pa.repeat(part.pinned, len(t))) for t in keys)
+    )
 
 
 def kept_documents(
-    job: Job, part: Part, columns: list[str], uids: Indexes | None = None
+    job: Job,
+    part: Part,
+    columns: list[str],
+    uids: Indexes | None = None,
+    splits: Sequence[str] = SPLITS,
 ) -> Iterator[pa.Table]:
-    """Some columns and the `uid` of a part's kept documents, or of the sorted `uids` among them."""
+    """Some columns and the `uid` of a part's kept documents, or of the sorted `uids` among them.
+
+    A stored part is given as it is stored, whatever its rulings.
+    """
     tables: Iterable[pa.Table]
-    if part.shard:
+    if not part.shard:
+        tables = (
+            rows.select([*columns, "uid"]).filter(
+                pc.and_(rows["reason"].is_null(), pc.is_in(rows["split"], pa.array(splits)))
+            )
+            for rows in judged_rows(job, part, columns)
+        )
+    elif part.shard.split in splits:
         read = job.shard_files.read(
             part.shard, columns, None if uids is None else uids - part.first
         )
         tables = (t.append_column("uid", [np.arange(len(t)) + part.first + at]) for at, t in read)
     else:
-        judged = judged_rows(job, part)
-        tables = (t.select([*columns, "uid"]).filter(t["reason"].is_null()) for t in judged)
+        return
     for table in tables:
         if uids is not None:
             table = table.filter(np.isin(table["uid"].to_numpy(), uids))

@@ -20,10 +20,11 @@ from dataledger.datasets.ingest.staging import Scanned, parts_of
 from dataledger.datasets.parts import Job, Part, numbered, of_shards
 from dataledger.datasets.spans.cutting import cut_spans
 from dataledger.datasets.spans.repeats import Search
-from dataledger.datasets.write import Written, merged, write
+from dataledger.datasets.splits.settling import settled
+from dataledger.datasets.write import Written, merged, write, write_again
 from dataledger.engine.executor import Executor
 from dataledger.errors import InputError
-from dataledger.model.constants import SPAN_WINDOW
+from dataledger.model.constants import REMOVED, SPAN_WINDOW
 from dataledger.model.manifest import Deduplication, IndexFile, Lineage, Manifest, Shard
 from dataledger.recipe import RULES
 from dataledger.steps.chain import with_counts
@@ -44,7 +45,7 @@ def _total(counts: Iterable[Mapping[str, int] | None]) -> Counter[str]:
 
 
 def _first_fault(inputs: Sequence[Input], scanned: Sequence[Scanned]) -> str:
-    uris = {each.sha256[:16]: each.file.uri for each in inputs}
+    uris = {each.label: each.file.uri for each in inputs}
     faults = (each.fault for each in scanned if each.fault)
     return next((f" The first fault: {uris[prefix]}: {cause}." for prefix, cause in faults), "")
 
@@ -56,7 +57,7 @@ def _scanned(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Scan
             "Resumed: %d of %d parts were done by an earlier attempt.", resumed, len(scanned)
         )
     records = _total(each.records for each in scanned)
-    empty = [each.file.uri for each in inputs if not records[each.sha256[:16]]]
+    empty = [each.file.uri for each in inputs if not records[each.label]]
     if not scanned:
         raise InputError(f"There is no record in {', '.join(empty[:5])}, so no revision was made.")
     for uri in empty:
@@ -70,6 +71,7 @@ class _Made:
     decided: Decided
     written: Written
     index: BandIndex
+    cleaned_splits: dict[str, int] | None
 
 
 @dataclass(frozen=True)
@@ -120,19 +122,26 @@ class Attempt:
             decided = cut_paragraphs(executor, job, decided)
         if job.recipe.spans:
             decided = cut_spans(executor, Search(job, SPAN_WINDOW, {}), decided)
-        if job.recipe.clean_splits and not (self.before or holdout):
-            from dataledger.datasets.clean_splits import without_leaking
-
-            decided = replace(decided, parts=without_leaking(executor, job, decided.parts))
         return decided
 
-    def _taken_over(self, held_out: list[Shard], new: Written) -> Written:
-        """The shards of the parent, or of the --holdout, with their tally."""
+    def _settled(self, parts: list[Part]) -> tuple[list[Part], dict[str, int] | None]:
+        """A --holdout set stays as it is, and an append keeps its parent's sizes."""
+        if self.spec.holdout:
+            return parts, None
+        given = {each.own_split for each in self.spec.inputs}
+        sized = [] if self.before else [s for s in self.job.recipe.sized_splits if s not in given]
+        removed = [s for s in self.before.shards if s.split == REMOVED] if self.before else []
+        return settled(self.executor, self.job, parts, sized, removed)
+
+    def _taken_over(self, held_out: list[Shard], new: Written, ruled: list[Part]) -> Written:
+        """The parent's shards that no ruling changes, or else the --holdout's, with a tally."""
         job, parent = self.job, self.spec.parent
         counter = counting.ShardCounter(job.shard_files, job.scratch, job.tokenizer)
         if not (owner := parent or self.spec.holdout):
             return merged([])
         shards = revisions.shards(self.store, owner, removed=True) if parent else held_out
+        changed = {part.shard for part in ruled}
+        shards = [shard for shard in shards if shard not in changed]
         taken = Written(
             shards, counting.tally_of(self.executor, self.store, counter, owner, shards)
         )
@@ -150,17 +159,20 @@ class Attempt:
     def _make(self, scanned: Sequence[Scanned]) -> _Made:
         executor, job, held_out = self.executor, self.job, self._held_out_shards()
         decided = self._decide(*self._parts(scanned))
+        parts, cleaned_splits = self._settled(decided.parts)
         header = {
             "parent": self.before and self.before.revision,
             "recipe": job.recipe.described(),
             "inputs": [each.sha256 for each in self.spec.inputs],
         }
-        records = records_of(job, decided.parts) + inherited_records(job.shard_files, held_out)
+        records = records_of(job, parts) + inherited_records(job.shard_files, held_out)
         identity = identify(executor, job.scratch, header, records)
-        new = write(executor, job, [part for part in decided.parts if not part.pinned])
-        written = merged([self._taken_over(held_out, new), new])
+        ruled = [part for part in parts if part.pinned and part.rulings]
+        new = write(executor, job, [part for part in parts if not part.pinned])
+        new = merged([write_again(executor, job, ruled), new])
+        written = merged([self._taken_over(held_out, new, ruled), new])
         index = self._index(decided.index, written.shards, new, held_out)
-        return _Made(identity, decided, written, index)
+        return _Made(identity, decided, written, index, cleaned_splits)
 
     def _lineage(self, scanned: Sequence[Scanned], made: _Made) -> Lineage:
         """What the scan found, added to what the parent's did."""
@@ -182,7 +194,7 @@ class Attempt:
             deduplication=Deduplication(
                 recipe.dedup, made.decided.full_buckets, made.decided.clusters, rate
             ),
-            inputs=inherited + [i.described(records[i.sha256[:16]]) for i in self.spec.inputs],
+            inputs=inherited + [i.described(records[i.label]) for i in self.spec.inputs],
             text_fields=dict(_total(text_fields)),
             pii=None
             if recipe.pii == "off"
@@ -192,6 +204,7 @@ class Attempt:
             skipped_files=self.spec.skipped,
             replaced_surrogates=surrogates,
             steps=with_counts(self.spec.chain.records, found),
+            cleaned_splits=made.cleaned_splits,
         )
 
     def run(self, job_key: str) -> tuple[str, bool]:

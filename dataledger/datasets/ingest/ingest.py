@@ -2,22 +2,22 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 
 from dataledger.datasets import counting
 from dataledger.datasets.blocklist import ledger_blocklist
 from dataledger.datasets.chains import share_chain
 from dataledger.datasets.ingest.attempt import Attempt
-from dataledger.datasets.ingest.inputs import Input, fingerprinted
+from dataledger.datasets.ingest.inputs import Input, Reading, fingerprinted, keyed
 from dataledger.datasets.ingest.provenance import note_provenance
 from dataledger.datasets.ingest.scan import scan
 from dataledger.datasets.ingest.spec import IngestSpec
 from dataledger.datasets.parts import Job
 from dataledger.engine.executor import SHUFFLES, Executor
-from dataledger.engine.gauge import Gauge
 from dataledger.engine.start import INLINE_BYTES, started
 from dataledger.execution import Execution
+from dataledger.model.constants import HELD_OUT
 from dataledger.model.events import RevisionEvent, TakedownEvent
 from dataledger.model.manifest import Manifest, Pin, Ref
 from dataledger.recipe import RULES
@@ -42,13 +42,20 @@ class Ingested:
 
 
 def _new_inputs(spec: IngestSpec, inputs: list[Input], before: Manifest | None) -> list[Input]:
-    known = {each.sha256: each for each in before.inputs} if before else {}
-    for each in (each for each in inputs if each.sha256 in known):
+    """The readings that the parent lacks, with their keys."""
+    inherited = before.inputs if before else []
+    known = {Reading.of(each): each for each in inherited}
+    for each in (each for each in inputs if each.reading in known):
         log.warning("%s is already in %s, and is not read again.", each.file.uri, spec.parent)
         for name in ("source", "license", "url"):
-            if getattr(each, name) not in (None, getattr(known[each.sha256], name)):
+            if getattr(each, name) not in (None, getattr(known[each.reading], name)):
                 log.warning("Its documents keep their %s. Ingest it afresh to change that.", name)
-    return [each for each in inputs if each.sha256 not in known]
+    return keyed([each for each in inputs if each.reading not in known], inherited)
+
+
+def _held_out_inputs(spec: IngestSpec, before: Manifest | None) -> tuple[str, ...]:
+    every = (*(before.inputs if before else ()), *spec.inputs)
+    return tuple(each.label for each in every if each.own_split in HELD_OUT)
 
 
 def _shard_files(store: Store, spec: IngestSpec, before: Manifest | None) -> ShardFiles:
@@ -109,20 +116,25 @@ def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
     for path, reason in spec.skipped.items():
         log.warning("Not read (%s): %s", reason, path)
     before = revisions.manifest(store, spec.parent.revision) if spec.parent else None
-    with ThreadPoolExecutor(1) as aside, _executor(spec, before, execution) as executor:
+    with (
+        ThreadPoolExecutor(1) as aside,
+        ExitStack() as downloads,
+        _executor(spec, before, execution) as executor,
+    ):
         aside.submit(_prepare_catalogue, store)
         with executor.stage("pin tokenizer"):
             pin = tokenizers.pin(store, spec.tokenizer)
         shard_files = _shard_files(store, spec, before)
-        with scratch(store, shard_files) as work:
-            inputs = fingerprinted(executor, spec.inputs, Gauge.within(executor, work))
+        fetched = downloads.enter_context(scratch(store, shard_files))
+        inputs = fingerprinted(executor, spec.inputs, fetched)
         spec = replace(spec, inputs=_new_inputs(spec, inputs, before))
         key = _job_key(store, spec)
         attempt = sha256(canonical([key, pin.revision, shard_files.location, __version__]))[:32]
         with scratch(store, shard_files, attempt) as work:
             (work / SHUFFLES).clear()
             chain, blocklist = share_chain(spec.chain, work), ledger_blocklist(store, work)
-            job = Job(spec.recipe, pin, shard_files, work, chain, blocklist)
+            held_out = _held_out_inputs(spec, before)
+            job = Job(spec.recipe, pin, shard_files, work, chain, blocklist, held_out)
             known = [event.revision for event in store.journal.events(RevisionEvent, job=key)]
             revision = before.revision if before and not spec.inputs else next(iter(known), "")
             if revisions.holds(store, revision):

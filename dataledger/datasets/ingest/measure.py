@@ -37,14 +37,18 @@ class Read:
     row: int
     split_key: str | None = None
     fault: str | None = None
+    own_split: str | None = None
 
 
-def splits(keys: list[str], recipe: Recipe) -> pa.Array:
-    """Each key's split, which depends on nothing but the key, the seed and the shares."""
+def draws(keys: list[str], recipe: Recipe) -> Hashes:
     hashes = [xxh3_64_intdigest(key.encode(errors="surrogatepass"), recipe.seed) for key in keys]
-    draws = (np.array(hashes, np.uint64) >> np.uint64(11)) / 2.0**53
-    last = np.flatnonzero(recipe.shares)[-1]
-    return pa.array(SPLITS).take(np.cumsum(recipe.shares)[:last].searchsorted(draws, "right"))
+    return np.array(hashes, np.uint64)
+
+
+def splits(drawn: Hashes, recipe: Recipe) -> pa.Array:
+    """Each draw's split, which so depends on nothing but its key, the seed and the shares."""
+    fractions, last = (drawn >> np.uint64(11)) / 2.0**53, np.flatnonzero(recipe.shares)[-1]
+    return pa.array(SPLITS).take(np.cumsum(recipe.shares)[:last].searchsorted(fractions, "right"))
 
 
 def _after_steps(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Documents:
@@ -129,9 +133,12 @@ def measure(job: Job, reads: list[Read], found: Counter[str]) -> Measured:
     refuse_taken_down(job, documents)
     done = stepped(job, documents, tokens, {}, partial(_place, documents)) if job.chain else None
     doc_ids = doc_ids_of(documents)
+    drawn = draws([r.split_key or i for r, i in zip(reads, doc_ids, strict=True)], recipe)
+    own_splits = pa.array([read.own_split for read in reads], pa.string())
     given = {
         "doc_id": [None if read.fault else i for read, i in zip(reads, doc_ids, strict=True)],
-        "split": splits([r.split_key or i for r, i in zip(reads, doc_ids, strict=True)], recipe),
+        "split": pc.coalesce(own_splits, splits(drawn, recipe)),
+        "draw": pa.array(drawn, mask=np.asarray(own_splits.is_valid())),
         "row": [read.row for read in reads],
         "tokens": tokens,
     }

@@ -52,7 +52,7 @@ class _Spool:
 
 
 def _name(each: Input, number: int) -> str:
-    return f"{each.sha256[:32]}-{number:08d}"
+    return f"{each.key[:32]}-{number:08d}"
 
 
 def _stage_block(job: Job, each: Input, number: int, block: Block) -> Scanned:
@@ -60,7 +60,7 @@ def _stage_block(job: Job, each: Input, number: int, block: Block) -> Scanned:
 
 
 def _small_files(job: Job, inputs: list[Input]) -> _Done:
-    name = sha256(canonical([each.sha256 for each in inputs]))[:32]
+    name = sha256(canonical([each.key for each in inputs]))[:32]
     files = (reads_of(job.recipe, each, each.read(), True) for each in inputs)
     part = stage_part(job, name, itertools.chain.from_iterable(files))
     return _Done([part], sum(each.file.size for each in inputs))
@@ -74,7 +74,7 @@ def _some_blocks(job: Job, each: Input, numbers: range) -> _Done:
 
 
 def _stream(job: Job, each: Input, spool: _Spool, gauge: Gauge) -> _Done:
-    end = f"{each.sha256[:32]}.end"
+    end = f"{each.key[:32]}.end"
     with suppress(FileNotFoundError):  # One whose end is known need not be read to resume.
         numbers = range(int(job.scratch.read(end)))
         parts = [part for n in numbers if (part := finished(job, _name(each, n)))]
@@ -130,7 +130,7 @@ def scan(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Scanned]
     room = _SPOOLED_A_WORKER * executor.workers if executor.workers > 1 and not job.blocklist else 0
     spool = _Spool(job.scratch / SHUFFLES / uuid.uuid4().hex, room)
     gauge = Gauge.within(executor, job.scratch / SHUFFLES)
-    streams = {i.sha256[:32]: i for i in inputs if i.blocks is None and not i.is_small}
+    streams = {i.key[:32]: i for i in inputs if i.blocks is None and not i.is_small}
     unread, found = len(streams), dict[str, Scanned]()
 
     def tasks() -> Tasks[Callable[[], _Done]]:

@@ -2,18 +2,21 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dataledger import quantities
 from dataledger.datasets import recipe_file
 from dataledger.datasets.ingest.inputs import Input
 from dataledger.errors import LedgerError, UsageError
-from dataledger.model.constants import DEFAULT_TOKENIZER
-from dataledger.model.manifest import Manifest, Ref, RefLike
+from dataledger.model.constants import DEFAULT_TOKENIZER, HELD_OUT, SPLITS
+from dataledger.model.manifest import InputFile, Manifest, Ref, RefLike
 from dataledger.model.values import JsonObject
-from dataledger.readers.discovery import discover
+from dataledger.readers import Source, remote
+from dataledger.readers.discovery import Found, discover
+from dataledger.readers.own_splits import role_of
 from dataledger.recipe import INPUT_SETTINGS, Recipe, text_encoding
 from dataledger.steps import STEPS
 from dataledger.steps.chain import Chain, chain_of
@@ -52,11 +55,11 @@ def _recipe(stated: JsonObject, before: Manifest | None) -> Recipe:
         raise UsageError(f"A setting has the wrong type ({error}).") from None
     for step in STEPS:
         step.check(recipe.setting(step.setting.name))
-    for name in ("dedup", "threshold"):
-        if before and getattr(recipe, name) != inherited[name]:
+    for name in ("dedup", "threshold", "held_out_tokens"):
+        if before and getattr(recipe, name) != inherited.get(name):
             raise LedgerError(
-                f"An append must keep its parent's {name} ({inherited[name]}). Ingest all the files"
-                " afresh to change it."
+                f"An append must keep its parent's {name} ({inherited.get(name)}). Ingest all the"
+                " files afresh to change it."
             )
     return recipe
 
@@ -101,6 +104,29 @@ def _input_settings(stated: JsonObject, recipe: Recipe) -> JsonObject:
     return own
 
 
+def _has_own_splits(inputs: Iterable[Input | InputFile]) -> bool:
+    return any(each.own_split in HELD_OUT for each in inputs)
+
+
+def _own_split(file: Source, given: str, found: Found, before: Manifest | None) -> str | None:
+    """In an append to a corpus that has its own splits, a file's name is enough."""
+    if given not in ("", "none", *SPLITS):
+        raise UsageError(f"--own-split must be one of: {', '.join(SPLITS)}, none.")
+    if given:
+        return None if given == "none" else given
+    if file.uri not in found.own_splits and before and _has_own_splits(before.inputs):
+        return role_of(remote.shown(file.uri).rpartition("/")[2]) or SPLITS[0]
+    return found.own_splits.get(file.uri)
+
+
+def _with_train_cut(inputs: list[Input], recipe: Recipe, before: Manifest | None) -> list[Input]:
+    """Train files stay whole only beside held-out ones, and if no other split was asked for."""
+    is_asked = recipe.split != Recipe.split or recipe.held_out_tokens
+    if _has_own_splits([*inputs, *(before.inputs if before else ())]) and not is_asked:
+        return inputs
+    return [replace(e, own_split=None) if e.own_split == SPLITS[0] else e for e in inputs]
+
+
 def ingest_spec(store: Store, stated: JsonObject, copies: ExitStack) -> IngestSpec:
     if unknown := stated.keys() - {*recipe_file.SETTINGS, recipe_file.FOLDER}:
         raise UsageError(f"ingest has no setting {min(unknown)!r}.")
@@ -123,9 +149,20 @@ def ingest_spec(store: Store, stated: JsonObject, copies: ExitStack) -> IngestSp
     skipped: dict[str, str] = {}
     for entry in stated["inputs"]:
         own = _input_settings(stated | entry, recipe)
+        given = own.pop("own_split", "").lower()
         found = discover(entry["paths"], copies, own.pop("format", "").lower().lstrip("."))
-        inputs += [Input(file, **own) for file in found.sources]
+        inputs += [
+            Input(file, **own, own_split=_own_split(file, given, found, before))
+            for file in found.sources
+        ]
         skipped |= found.skipped
+    if holdout:
+        theirs = [each for each in inputs if each.own_split in HELD_OUT]
+        skipped |= {
+            remote.shown(e.file.uri): f"{e.own_split}, which --holdout replaces" for e in theirs
+        }
+        inputs = [each for each in inputs if each.own_split not in HELD_OUT]
+    inputs = _with_train_cut(inputs, recipe, before)
     usual = before.tokenizer.revision if before else DEFAULT_TOKENIZER
     tokenizer, address = (os.fspath(stated.get(key) or "") for key in ("tokenizer", "store"))
     return IngestSpec(

@@ -37,15 +37,15 @@ class Scanned(Struct, frozen=True):
 
 
 def reads_of(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) -> Iterator[Read]:
-    prefix = each.sha256[:16]
+    prefix = each.label
     for row, record in enumerate(record for block in blocks for record in block()):
         if not isinstance(record, Fault):
             try:
-                document = fields.document(record, each.text_fields, each.id_field)
+                document = fields.document(record, each.text_fields, each.id_field, each.url_field)
                 document.source = document.source or each.source
                 document.license = document.license or each.license
                 document.url = document.url or each.url
-                read = Read(document, prefix, row)
+                read = Read(document, prefix, row, own_split=each.own_split)
                 if recipe.split_by:
                     read.split_key = fields.split_key(record, document, recipe.split_by)
                 yield read

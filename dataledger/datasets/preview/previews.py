@@ -68,6 +68,7 @@ def preview_ingest(store: Store, spec: IngestSpec, sample: int, execution: Execu
         "--paragraphs": recipe.paragraphs,
         "--spans": recipe.spans,
         "the leaks of --holdout": recipe.holdout,
+        "--held-out-tokens": recipe.held_out_tokens,
         "the parent's documents": spec.parent,
     }
     found.not_estimated.extend(name for name, applies in unseen.items() if applies)

@@ -175,4 +175,4 @@ def by_document(partition: Partition) -> dict[int, Repeats]:
 def generations(lineage: list[Manifest]) -> dict[str, int]:
     """Each input's place among the ingests of a lineage."""
     ingests = (manifest for manifest in lineage if manifest.operation != "derive")
-    return {each.sha256[:16]: age for age, own in enumerate(ingests) for each in own.own_inputs}
+    return {each.label: age for age, own in enumerate(ingests) for each in own.own_inputs}

@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from dataledger import readers
-from dataledger.readers.discovery import kind_of, local_source
+from dataledger.readers.discovery import local_source
+from dataledger.readers.formats import kind_of
 from dataledger.runs.importers.table import Table, read_table
 
 _BINARY = (b"PAR1", b"SQLite format 3")
