@@ -42,6 +42,8 @@ _FORMAT_1_SETTINGS = (
     *("allow_licenses", "quality", "paragraphs"),
 )
 """These are in every id. A later setting enters an id only when it is not at its default."""
+_FORMAT_1_CONSTANT = {"language_model": "pycld2 0.42"}
+"""Format 1 fixed these words in every id. They name nothing: an id covers each row's language."""
 
 CHOICES = {
     "on_error": ("fail", "skip"),
@@ -157,14 +159,13 @@ class Recipe:
         return PERMUTATIONS, 1
 
     def described(self) -> JsonObject:
-        """The settings as the manifest and the id hold them. `algorithm` is fixed by format 1."""
+        """The settings as the manifest holds them."""
         bands, rows = self.banding
         algorithm = {
             "rules": 1,
             "unicode": UNICODE_VERSION,
             "shingle_words": SHINGLE_WORDS,
             "minhash": f"affine32/{PERMUTATIONS}/seed {PERMUTATION_SEED}",
-            "language_model": "pycld2 0.42",
             "bands": bands,
             "rows": rows,
         }
@@ -175,6 +176,11 @@ class Recipe:
             if name in _FORMAT_1_SETTINGS or value != getattr(type(self), name, None)
         }
         return {**settings, "algorithm": algorithm}
+
+    def identity(self) -> JsonObject:
+        """The settings as a revision's id covers them."""
+        described = self.described()
+        return described | {"algorithm": described["algorithm"] | _FORMAT_1_CONSTANT}
 
 
 def text_encoding(name: str) -> str:

@@ -115,4 +115,6 @@ def as_documents(rows: pa.Table, found: Counter[str]) -> Documents:
     """Rows of a shard, as steps take them."""
     names = ("source_id", "source", "license", "url", "meta", "input", "language")
     labels = rows.select(names).to_pydict() | {"detail": [None] * len(rows)}
-    return Documents(rows["text"].to_pylist(), labels, found)
+    documents = Documents(rows["text"].to_pylist(), labels, found)
+    documents.language_confidences = rows["language_confidence"].to_numpy()
+    return documents

@@ -21,7 +21,7 @@ from dataledger.store.journal import now
 from dataledger.store.root import FORMAT_VERSION, Store
 from dataledger.version import __version__
 
-_TOOLS = ("duckdb", "numba", "pyarrow", "tokenizers", "unicodedata2", "xxhash")
+_TOOLS = ("duckdb", "numba", "py3langid", "pyarrow", "tokenizers", "unicodedata2", "xxhash")
 
 
 def manifest_of(

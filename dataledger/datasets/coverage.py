@@ -58,7 +58,7 @@ def _of_step(step: Step, ingests: list[Manifest], documents: list[int]) -> Cover
     for manifest, value, count in zip(ingests, values, documents, strict=True):
         if not step.meets(value, applied[-1]):
             unchecked += count
-        elif manifest.rule_version(step.name) < (step.version or 0):
+        elif manifest.rule_version(step.name) < step.version:
             outdated += count
     ways = (
         (unchecked, f"were not {step.done}"),

@@ -35,6 +35,7 @@ def scan(store: Store, ref: Ref) -> pl.LazyFrame:
                     hive_partitioning=False,
                     schema=_EMPTY.schema,
                     extra_columns="ignore",
+                    missing_columns="insert",
                 )
             )
         else:

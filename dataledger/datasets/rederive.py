@@ -20,11 +20,12 @@ from dataledger.datasets.parts import ROWS, Job, Part, of_shards
 from dataledger.datasets.score_tables import Columns, SharedScores, as_maps
 from dataledger.datasets.spans.cutting import cut_spans
 from dataledger.datasets.spans.repeats import Search, generations
+from dataledger.datasets.splits.settling import settled
 from dataledger.datasets.write import Written, merged, write
 from dataledger.engine.executor import Executor
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
-from dataledger.model.constants import SPAN_WINDOW
+from dataledger.model.constants import HELD_OUT, SPAN_WINDOW
 from dataledger.model.manifest import Derivation, Ref
 from dataledger.recipe import Recipe
 from dataledger.steps.chain import Chain, with_counts
@@ -88,20 +89,26 @@ def rederive(store: Store, parent: Ref, name: str, chain: Chain, execution: Exec
             folder,
             share_chain(chain, folder),
             ledger_blocklist(store, folder),
+            tuple(each.label for each in before.inputs if each.own_split in HELD_OUT),
         )
         scores = SharedScores.of(store, parent.revision, folder)
         done = executor.map(
             "read shards", _stage, [(job, part, scores) for part in of_shards(shards)]
         )
         decided = _decided(store, parent, executor, job, [part for part, _ in done])
-        records = records_of(job, decided.parts) + inherited_records(job.shard_files, spared)
+        parts, cleaned_splits = decided.parts, None
+        if chain.has("rewrite") and not before.holdout:
+            parts, cleaned_splits = settled(executor, job, parts, (), ())
+        records = records_of(job, parts) + inherited_records(job.shard_files, spared)
         child = child_lineage(executor, folder, before, derivation, records)
         if child.content_digest == before.content_digest and not chain:
             return renamed(store, parent, name)
         if chain.has("rewrite"):
             clusters = msgspec.structs.replace(child.deduplication, clusters=decided.clusters)
-            child = msgspec.structs.replace(child, deduplication=clusters)
-        written = write(executor, job, decided.parts)
+            child = msgspec.structs.replace(
+                child, deduplication=clusters, cleaned_splits=cleaned_splits
+            )
+        written = write(executor, job, parts)
         tally = counting.tally_of(executor, store, counter, parent, spared)
         written = merged([Written(spared, tally), written])
         steps = with_counts(chain.records, sum((found for _, found in done), Counter[str]()))

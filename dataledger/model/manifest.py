@@ -48,7 +48,7 @@ class Shard(Struct, frozen=True):
 
     With `counted_in`, it has a column of each document's tokens under that tokenizer revision.
     In a mixture it is of one `part`. A `mask` is the hash of a file beside it that lists the rows
-    that count, and `rows` is then their number.
+    that count, and `rows` is then their number. `format_version` is None for formats 1 and 2.
     """
 
     sha256: str
@@ -60,6 +60,7 @@ class Shard(Struct, frozen=True):
     counted_in: str | None = None
     part: str | None = None
     mask: str | None = None
+    format_version: int | None = None
 
     @property
     def name(self) -> str:

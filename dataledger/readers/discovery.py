@@ -249,7 +249,8 @@ def discover(paths: Iterable[str | Source], copies: ExitStack, format: str | Non
         elif found:
             folder = _folder_of(given, matches)
             splits |= (own := _own_splits(list(found.values()), folder))
-            if own and found.pop(card := f"{folder}/README.md", None):
+            if own and (card := f"{folder}/README.md") in found:
+                del found[card]
                 skipped[remote.shown(card)] = _DESCRIBES
         sources |= found
     if not sources:

@@ -32,7 +32,7 @@ FRAME_COLUMNS = ("text", "source_id", "source", "url", "license", "language", "m
 _TAKEN = (
     *FRAME_COLUMNS,
     *("revision", "doc_id", "split", "domain", "words", "input", "tokens", "minhash", "part"),
-    *("collected_at", "permission", "uri", "filename", "file_row_number"),
+    *("collected_at", "permission", "uri", "filename", "file_row_number", "language_confidence"),
 )
 
 

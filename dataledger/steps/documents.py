@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
+import numpy as np
+
 from dataledger.text.batch import Texts, mend
+from dataledger.text.kernel import Floats
 from dataledger.text.words import Runs, words
 
 Labels = dict[str, list[str | None]]
@@ -16,6 +19,7 @@ class Documents:
 
     def __init__(self, strings: list[str], labels: Labels, found: Counter[str]) -> None:
         self.strings, self.labels, self.found = strings, labels, found
+        self.language_confidences: Floats = np.full(len(strings), np.nan)
         try:
             self.texts = Texts.of(strings)
             for column in labels.values():

@@ -134,7 +134,8 @@ def run_chain(
     labels = {
         name: pl.Series(documents.labels[name], dtype=pl.String) for name in FRAME_COLUMNS[1:]
     }
-    scores = {name: pl.Series(values).fill_nan(None) for name, values in outcome.scores.items()}
+    numbers = {"language_confidence": documents.language_confidences, **outcome.scores}
+    scores = {name: pl.Series(values).fill_nan(None) for name, values in numbers.items()}
     frame = pl.DataFrame({"text": pl.Series(documents.texts.to_arrow()), **labels, **scores})
     rows = np.flatnonzero([not reason for reason in documents.reasons])
     frame, texts = frame[rows], {}

@@ -68,13 +68,13 @@ class Step:
 
     Its answer for a document must not depend on the rest of the batch. It runs only if the setting
     is not `off`, unless it `always_runs`. Raise `version` whenever the same input could give other
-    rows; None says that the step cannot work on this machine. `done` ends the sentence "These
-    documents were ...", and `meets` says whether an earlier ingest's setting is as strict as a
-    later one's. `check` raises before any work if the value cannot be used.
+    rows. `done` ends the sentence "These documents were ...", and `meets` says whether an earlier
+    ingest's setting is as strict as a later one's. `check` raises before any work if the value
+    cannot be used.
     """
 
     name: str
-    version: int | None
+    version: int
     setting: Setting
     done: str
     apply: Callable[["Documents", Json], None]

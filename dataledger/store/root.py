@@ -14,7 +14,7 @@ from dataledger.storage import files
 from dataledger.store.journal import Journal
 from dataledger.store.manifests import Manifests
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Store:

@@ -19,7 +19,7 @@ from dataledger.model.constants import REMOVED
 from dataledger.model.manifest import DataFile, IndexFile, Shard
 from dataledger.storage import files
 from dataledger.storage.folder import Folder, file_sha256
-from dataledger.store.root import Store
+from dataledger.store.root import FORMAT_VERSION, Store
 
 FAN_IN, SMALL_TIERS = 8, 3
 _ROW_GROUP_BYTES = 2 << 20
@@ -27,6 +27,7 @@ _LABELS = ["source", "license", "language", "domain", "input"]
 _RECORD = [
     *((name, pa.string()) for name in ("doc_id", "source_id", "text", *_LABELS, "url", "meta")),
     ("words", pa.int64()),
+    ("language_confidence", pa.float64()),
 ]
 DOCUMENTS = pa.schema([*_RECORD, ("split", pa.string())])
 _STORED = DOCUMENTS.append(pa.field("tokens", pa.int64()))
@@ -49,6 +50,15 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     present = table.schema.names
     columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
     return pa.table(columns, schema=schema)
+
+
+def _with_later_columns(table: pa.Table, wanted: Sequence[str] | None) -> pa.Table:
+    """A shard of format 1 or 2 has no `language_confidence`, which then reads as null."""
+    field = DOCUMENTS.field("language_confidence")
+    if wanted and field.name not in wanted:
+        return table
+    table = table.append_column(field, pa.nulls(len(table), field.type))
+    return table.select(wanted) if wanted else table
 
 
 def id_hashes(doc_ids: pa.ChunkedArray) -> NDArray[np.uint64]:
@@ -138,6 +148,8 @@ class ShardFiles:
                     held = rows is None or rows.searchsorted(start) < rows.searchsorted(stop)
                     if held and start < stop and group in wanted:
                         table = parquet.read_row_group(group, columns, use_threads=False)
+                        if not shard.format_version:
+                            table = _with_later_columns(table, columns)
                         yield (
                             start,
                             table if shown is None else table.take(shown[start:stop] - first),
@@ -164,7 +176,7 @@ class ShardWriter:
             self._schema,
             compression="zstd",
             compression_level=1,
-            use_dictionary=[*_LABELS, "split", "reason"],
+            use_dictionary=[*_LABELS, "split", "reason", "language_confidence"],
             write_statistics=[*_LABELS, "split", "reason"],
             write_page_checksum=True,
             store_schema=False,
@@ -200,6 +212,7 @@ class ShardWriter:
             self._text_bytes,
             self._shard_files.location,
             self._counted_in,
+            format_version=FORMAT_VERSION,
         )
         self._shard_files.home(shard).place(self._path, shard.name, lasting=True)
         return shard

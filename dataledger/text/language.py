@@ -1,25 +1,231 @@
-"""A document's language, by CLD2 on a sample from its middle."""
+"""The language of most of a document, and how much of the document speaks for it.
 
-import re
+Windows from all over the text vote, each with the model's probabilities and by how much running
+text it has. Few are read where they agree, and up to MOST_WINDOWS where they do not.
+"""
 
-import pycld2
+from typing import NamedTuple
 
-SAMPLE_CHARACTERS = 256
-_LINK = re.compile(r"https?://\S+")
-_CODES = {"un": None, "xxx": None, "iw": "he", "jw": "jv", "zh-Hant": "zh"}
-KNOWN = frozenset(_CODES.get(code, code) for _, code in pycld2.LANGUAGES)
+import numpy as np
+from numpy.typing import NDArray
+
+from dataledger.text.batch import Texts
+from dataledger.text.kernel import Bytes, Floats, Indexes, kernel, lean_kernel
+from dataledger.text.language_model import STEPS_A_NAT, Model, load
+
+WINDOW_BYTES = 128
+MOST_WINDOWS = 256
+LEAST_CONFIDENCE = 0.15
+_LEAST_WINDOWS = 3
+_LEAD = 2.0
+"""Reading stops when one language leads by this many windows of running text."""
+_NAME_WEIGHT = 0.02
+_NAME_WINDOWS = 16
+"""After this many windows, one with no running text is passed over."""
+_LEAST_STRETCH = 24
+_NEGLIGIBLE_NATS = 5
+_LANES, _LONGEST_NGRAM = 4, 6
+_GOLDEN = 0.6180339887498949
+_SPACE, _SLASH, _COLON, _A, _Z = b" /:az"
+_CASE_BIT = 32
+_UNIT = 46
+_WEIGHTS = np.rint(np.log1p(np.arange(256)) * _UNIT).astype(np.uint8)
+"""The model weighs a feature by the log of its count."""
+_OTHER, _SMALL, _CAPITAL, _BREAK = range(4)
+_ONE_BYTE, _TWO_BYTES = 0x80, 0x800
+_KINDS = np.array(
+    [
+        _CAPITAL if each.isupper() else _SMALL if each.isalpha() or each >= "\u0300" else _OTHER
+        for each in map(chr, range(_TWO_BYTES))
+    ],
+    np.uint8,
+)
+"""By code point. A digit, or a sign of code or of a table, breaks a stretch of running text."""
+_KINDS[list(b"0123456789_/\\=<>{}`@#$&|\t")] = _BREAK
 
 
-def detect(text: str) -> str | None:
-    """An ISO 639 code; None if the text shows no language."""
-    start = (len(text) - SAMPLE_CHARACTERS) // 2
-    sample = text[start : start + SAMPLE_CHARACTERS] if start >= 0 else text
-    if "://" in sample:  # Links read as English.
-        sample = _LINK.sub(" ", sample)
-    try:
-        found = pycld2.detect(sample, isPlainText=True, bestEffort=True)
-    except (pycld2.error, ValueError):  # It refuses control characters and noncharacters.
-        plain = re.sub(r"[\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe-\U0010ffff]", " ", sample)
-        found = pycld2.detect(plain, isPlainText=True, bestEffort=True)
-    code: str = found[2][0][1]
-    return None if code.startswith("xx-") else _CODES.get(code, code)
+class Detected(NamedTuple):
+    """For each text: an ISO 639 code, and the share of the votes that it got, from 0 to 1.
+
+    Both are missing, as None and NaN, where no language has LEAST_CONFIDENCE.
+    """
+
+    languages: list[str | None]
+    confidences: Floats
+
+
+@lean_kernel
+def _boundary(data: Bytes, place: int, end: int) -> int:
+    """The start of the next word if that is near, and otherwise of a character."""
+    for at in range(place, min(place + WINDOW_BYTES // 4, end)):
+        if data[at] <= _SPACE:
+            return at
+    while place < end and data[place] & 0xC0 == 0x80:
+        place += 1
+    return place
+
+
+@lean_kernel
+def _copy(data: Bytes, start: int, end: int, window: Bytes) -> int:
+    """Copy a window less its links, which read as English. Text in capitals is made small."""
+    size, capitals, small, at = 0, 0, 0, start
+    while at < end:
+        if data[at] == _COLON and at + 2 < end and data[at + 1] == data[at + 2] == _SLASH:
+            while size and _A <= window[size - 1] <= _Z:
+                size -= 1
+            while at < end and _SPACE < data[at] < _ONE_BYTE:
+                at += 1
+            continue
+        window[size] = data[at]
+        capitals += _A <= data[at] + _CASE_BIT <= _Z
+        small += _A <= data[at] <= _Z
+        size, at = size + 1, at + 1
+    if capitals > 4 * small:
+        for at in range(size):
+            window[at] += _CASE_BIT * (_A <= window[at] + _CASE_BIT <= _Z)
+    return size
+
+
+@lean_kernel
+def _running_text(window: Bytes) -> float:
+    """Its bytes of letters. Those of names, code and short table cells count for little."""
+    letters, running, stretch, is_name = 0, 0, 0, False
+    for at, byte in enumerate(window):
+        if byte < _ONE_BYTE:
+            kind, size = _KINDS[byte], 1
+        elif byte >= 0xE0:  # Punctuation and symbols begin with E2, EF or F0.
+            kind, size = _OTHER if byte == 0xE2 or byte >= 0xEF else _SMALL, 3
+        elif byte >= 0xC0:
+            kind, size = _KINDS[np.int64(byte & 0x1F) << 6 | window[at + 1] & 0x3F], 2
+        else:
+            continue
+        if kind == _BREAK:
+            running, stretch = running + stretch * (stretch >= _LEAST_STRETCH), 0
+        is_name = kind == _CAPITAL or (is_name and kind == _SMALL and size < 3)
+        letters += size * (kind in (_SMALL, _CAPITAL))
+        stretch += size * (kind == _SMALL and not is_name)
+    running += stretch * (stretch >= _LEAST_STRETCH)
+    return running + (letters - running) * _NAME_WEIGHT
+
+
+@lean_kernel
+def _by_script(window: Bytes, scripts: NDArray[np.int32]) -> int:
+    """The language that has most of the window's bytes in its own script, or 0."""
+    held, language = 0, 0
+    for at in range(len(window) - 2):
+        if 0xDC <= window[at] <= 0xE1:
+            lead, second = int(window[at]), int(window[at + 1] & 0x3F)
+            wide = (lead & 0xF) << 12 | second << 6 | int(window[at + 2] & 0x3F)
+            code = wide if lead >= 0xE0 else (lead & 0x1F) << 6 | second
+            for row in range(len(scripts)):
+                if scripts[row, 0] <= code <= scripts[row, 1]:
+                    held, language = held + 2 + (lead >= 0xE0), scripts[row, 2]
+    return language if 2 * held > len(window) else 0
+
+
+@lean_kernel
+def _find_features(model: Model, window: Bytes, rows: Indexes, features: Indexes) -> int:
+    """List the window's features, and return how many it has.
+
+    Each move waits for memory, so several lanes are walked at once. A lane begins one n-gram
+    early, which is all that a state depends on.
+    """
+    moves, states = model.moves, model.states
+    found, length = 0, len(window) // len(rows) + 1
+    rows[:] = states[0, 0]
+    for step in range(1 - _LONGEST_NGRAM, length):
+        for lane in range(len(rows)):
+            at = lane * length + step
+            if 0 <= at < len(window):
+                state = moves[rows[lane], window[at]]
+                rows[lane], features[found] = states[state, 0], states[state, 1]
+                found += (states[state, 1] >= 0) & (step >= 0)
+    return found
+
+
+@lean_kernel
+def _likelihoods(model: Model, features: Indexes, counts: Bytes, sums: NDArray[np.int32]) -> None:
+    """Set `sums` to each class's log probability. `counts` is all zero before and after."""
+    priors, likelihoods = model.priors, model.likelihoods
+    for column in range(len(sums)):
+        sums[column] = priors[column] * _UNIT
+    for feature in features:
+        counts[feature] += 1
+    for feature in features:
+        weight, own = _WEIGHTS[counts[feature]], likelihoods[feature]
+        counts[feature] = 0
+        if weight:
+            for column in range(len(sums)):
+                sums[column] += np.uint16(weight * own[column])
+
+
+@lean_kernel
+def _vote(
+    sums: NDArray[np.int32], languages: NDArray[np.int32], size: int, weight: float, votes: Floats
+) -> None:
+    """Share the weight by the model's probabilities, tempered by the window's size as it does."""
+    most = 0
+    for column in range(len(sums)):
+        most = max(most, sums[column])
+    scale = 1 / (STEPS_A_NAT * _UNIT * np.sqrt(size))
+    least, total = int(most - _NEGLIGIBLE_NATS / scale), 0.0
+    for own in sums:
+        total += np.exp((own - most) * scale) if own > least else 0
+    for column, own in enumerate(sums):
+        if own > least:
+            votes[languages[column]] += weight / total * np.exp((own - most) * scale)
+
+
+@lean_kernel
+def _leader(votes: Floats) -> tuple[int, float]:
+    """The language with the most votes, and by how many it leads the next."""
+    best, second = 1, 0.0
+    for language in range(2, len(votes)):
+        if votes[language] > votes[best]:
+            best, second = language, votes[best]
+        else:
+            second = max(second, votes[language])
+    return best, votes[best] - second
+
+
+@kernel
+def _detect(model: Model, codes: int, data: Bytes, offsets: Indexes) -> tuple[Indexes, Floats]:
+    best = np.zeros(len(offsets) - 1, np.int64)
+    scores = np.full(len(best), np.nan)
+    buffer = np.empty(2 * WINDOW_BYTES, np.uint8)
+    features = np.empty(len(buffer), np.int64)
+    counts, sums = np.zeros(len(model.likelihoods), np.uint8), np.empty(len(model.priors), np.int32)
+    votes, lanes = np.empty(codes), np.empty(_LANES, np.int64)
+    for row in range(len(best)):
+        start, end = offsets[row], offsets[row + 1]
+        windows = max((end - start + WINDOW_BYTES // 2) // WINDOW_BYTES, 1)
+        # A stride near the golden section spreads any number of windows evenly, and repeats none.
+        stride = max(int(windows * _GOLDEN), 1)
+        while np.gcd(stride, windows) > 1:
+            stride += 1
+        votes[:] = 0
+        for turn in range(min(windows, MOST_WINDOWS)):
+            number = (windows // 2 + turn * stride) % windows
+            first = _boundary(data, start + (end - start) * number // windows, end)
+            last = _boundary(data, start + (end - start) * (number + 1) // windows, end)
+            window = buffer[: _copy(data, first if number else start, last, buffer)]
+            weight = _running_text(window)
+            of_script = _by_script(window, model.scripts)
+            if of_script > 0:
+                votes[of_script] += weight
+            elif weight > (0 if turn < _NAME_WINDOWS else _LEAST_STRETCH - 1):
+                found = _find_features(model, window, lanes, features)
+                _likelihoods(model, features[:found], counts, sums)
+                _vote(sums, model.languages, len(window), weight * (found > 0), votes)
+            if turn + 1 >= _LEAST_WINDOWS and _leader(votes)[1] >= _LEAD * WINDOW_BYTES:
+                break
+        language = _leader(votes)[0]
+        if votes[language] > LEAST_CONFIDENCE * votes.sum():
+            best[row], scores[row] = language, votes[language] / votes.sum()
+    return best, scores
+
+
+def detect(texts: Texts) -> Detected:
+    model, codes = load()
+    best, scores = _detect(model, len(codes), texts.data, texts.offsets)
+    return Detected([codes[each] if each else None for each in best.tolist()], scores.round(2))

@@ -35,12 +35,12 @@ SELECT line, step, revision FROM internal.manifests JOIN internal.lists USING (f
 WHERE list = 'shards' AND file NOT IN (FROM internal.retired) GROUP BY ALL ORDER BY min(position);
 
 -- name: line_shards
--- A shard of format 1 has a column of signatures.
-SELECT line, born, died, sha256, split, store, part, mask, sha256 IN (
+-- Shards of one format have the same columns. Those of formats 1 and 2 do not state theirs.
+SELECT line, born, died, sha256, split, store, part, mask, coalesce(format_version, 2 - (sha256 IN (
   SELECT sha256 FROM internal.line_shards WHERE born = 0 AND line IN (
     SELECT line FROM internal.lists JOIN internal.manifests USING (file) WHERE format_version = 1
   )
-) FROM internal.line_shards ORDER BY place;
+))::INT) FROM internal.line_shards ORDER BY place;
 
 -- name: stale_runs
 CREATE TEMP TABLE stale AS SELECT unnest(?::TEXT[]) AS run;

@@ -27,7 +27,8 @@ CREATE VIEW internal.lives AS SELECT items.*, coalesce(died, 1 << 30) AS died FR
 
 -- The shards of every line.
 CREATE VIEW internal.line_shards AS SELECT line, place, born, died, unnest(from_json(item,
-  '{"sha256": "TEXT", "split": "TEXT", "rows": "BIGINT", "bytes": "BIGINT", "store": "TEXT", "part": "TEXT", "mask": "TEXT"}'
+  '{"sha256": "TEXT", "split": "TEXT", "rows": "BIGINT", "bytes": "BIGINT", "store": "TEXT", "part": "TEXT", "mask": "TEXT",
+    "format_version": "INT"}'
 )) FROM internal.lives WHERE list = 'shards';
 
 -- The shards of every manifest.

@@ -3,7 +3,8 @@
 CREATE MACRO ledger_no_records() AS TABLE
 SELECT NULL::TEXT AS revision, NULL::TEXT AS doc_id, NULL::TEXT AS source_id, NULL::TEXT AS text,
   NULL::TEXT AS source, NULL::TEXT AS license, NULL::TEXT AS language, NULL::TEXT AS domain,
-  NULL::TEXT AS input, NULL::TEXT AS url, NULL::TEXT AS meta, NULL::BIGINT AS words
+  NULL::TEXT AS input, NULL::TEXT AS url, NULL::TEXT AS meta, NULL::BIGINT AS words,
+  NULL::DOUBLE AS language_confidence
 WHERE false;
 
 CREATE MACRO ledger_no_document_rows() AS TABLE
@@ -33,7 +34,8 @@ CREATE VIEW documents AS SELECT
     domain, -- The URL's host, without www.
     words, -- Its words, as deduplication counts them.
     input, -- Its input file, as in `inputs`.
-    part -- In a mixture, the part that it is of.
+    part, -- In a mixture, the part that it is of.
+    language_confidence -- How much of the text speaks for its language, from 0 to 1; NULL if none was detected, or it was stored in format 1 or 2.
 FROM ledger_document_rows(getvariable('ledger_dir')::TEXT);
 
 -- rev(REF) is a revision's whole id, and docs(REF) its documents, or those of its split. Each generation
@@ -91,7 +93,8 @@ CREATE VIEW removed AS SELECT
     meta::JSON AS meta, -- As in `documents`.
     url, -- As in `documents`.
     input, -- As in `documents`.
-    if(reason IN ('step', 'quality', 'language'), split_part(detail, ':', 1), NULL) AS rule -- The step, or the quality rule, that removed it.
+    if(reason IN ('step', 'quality', 'language'), split_part(detail, ':', 1), NULL) AS rule, -- The step, or the quality rule, that removed it.
+    language_confidence -- As in `documents`.
 FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT) WHERE reason NOT IN ('paragraph_duplicate', 'span_duplicate', 'rewritten');
 
 -- A row for each record whose text a step changed.

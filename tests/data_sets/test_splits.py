@@ -6,7 +6,7 @@ import random
 import pytest
 from conftest import column, jsonl, leaky, prose
 
-from dataledger import Ledger, LedgerError
+from dataledger import Ledger, LedgerError, steps
 
 
 def flagged(ledger, ref="web"):
@@ -47,6 +47,17 @@ def test_an_audit_finds_nothing_after_an_ingest_and_an_append(ingest, ledger, se
     assert all(text in after for text, split in before.items() if split == "train")
     for each in (made, grown):
         assert_every_proof_is_kept(ledger, each)
+
+
+def test_a_rewrite_that_makes_a_document_leak_removes_it(ingest, ledger):
+    @steps.rewrite
+    def last_line(docs):
+        return docs["text"].str.split("\n").list.last()
+
+    quoting = [f"{prose(n + 100, 200)} {prose(n, 20)}" for n in range(30)]
+    ingest(quoting + [f"{prose(n + 200, 200)}\n{prose(n, 20)}" for n in range(30)], split="50/50")
+    made = ledger.derive("web", "cut", steps=[last_line])
+    assert made.manifest["removed"]["contaminated"] and flagged(ledger, "cut") == 0
 
 
 def test_a_footer_on_every_page_is_no_leak(ingest):

@@ -71,19 +71,11 @@ def test_pages_are_decoded_or_unreadable(ingest, ledger, tmp_path):
     assert found.manifest["removed"] == {"unreadable": 2}
 
 
-def test_the_plain_install_reads_wet_and_works_without_cld2(ledger, tmp_path):
+def test_the_plain_install_reads_wet(ledger, tmp_path):
     path = warc(tmp_path / "a.wet", "conversion", "물레방아".encode())
-    said = without(
-        ["resiliparse", "pycld2"],
-        "--ledger",
-        ledger.path,
-        "ingest",
-        path,
-        "--name=web",
-        "--tokenizer=bytes",
-    )
-    assert said.count("\n") == 1 and "pycld2" in said
-    assert column(ledger, "SELECT (text, language) FROM documents") == [("물레방아", None)]
+    arguments = ["--ledger", ledger.path, "ingest", path, "--name=web", "--tokenizer=bytes"]
+    assert without(["resiliparse"], *arguments) == ""
+    assert column(ledger, "SELECT (text, language) FROM documents") == [("물레방아", "ko")]
 
 
 def test_no_side_column_stops_an_ingest(ledger, tmp_path):

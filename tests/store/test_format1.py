@@ -79,7 +79,7 @@ def test_it_stays_format_1_until_it_gains_a_revision(stored):
     with duckdb.connect(stored.path / "ledger.duckdb", read_only=True) as db:
         assert len(db.execute("SELECT minhash FROM signatures").fetchall()) == len(before)
     later = make.append_later(stored)
-    assert version() == 2
+    assert version() == 3
     assert stored.sql("FROM signatures WHERE revision <> ? ORDER BY ALL", [later]) == before
     rows = stored.sql(
         "SELECT text, minhash FROM docs('web') JOIN signatures USING (revision, doc_id)"

@@ -27,7 +27,7 @@ def as_released(relation):
     """A manifest shows the keys that were added since, each as null."""
     if relation != "datasets":
         return relation
-    less = """regexp_replace(manifest, ',"(url_field|own_split|reading_label)":null', '', 'g')"""
+    less = """regexp_replace(manifest, ',"(url_field|own_split|reading_label|format_version)":null', '', 'g')"""
     return f"(SELECT * REPLACE ({less}::JSON AS manifest) FROM datasets)"
 
 

@@ -162,7 +162,7 @@ class Attempt:
         parts, cleaned_splits = self._settled(decided.parts)
         header = {
             "parent": self.before and self.before.revision,
-            "recipe": job.recipe.described(),
+            "recipe": job.recipe.identity(),
             "inputs": [each.sha256 for each in self.spec.inputs],
         }
         records = records_of(job, parts) + inherited_records(job.shard_files, held_out)
@@ -199,7 +199,7 @@ class Attempt:
             pii=None
             if recipe.pii == "off"
             else dict(_total([pii, before.pii if before else None])),
-            rules=RULES,
+            rules=dict(RULES),
             inherited_inputs=len(inherited),
             skipped_files=self.spec.skipped,
             replaced_surrogates=surrogates,

@@ -66,7 +66,7 @@ def _after_steps(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Docu
     documents = Documents([each.text for each in records], labels, found)
     for step in STEPS:
         value = recipe.setting(step.setting.name)
-        if step.version and (step.always_runs or step.is_on(value)):
+        if step.always_runs or step.is_on(value):
             step.apply(documents, value)
     return documents
 
@@ -102,6 +102,7 @@ def staged(
     columns |= {
         "text": documents.texts.to_arrow(),
         "domain": [url and domain_of(url) for url in labels["url"]],
+        "language_confidence": pa.array(documents.language_confidences, from_pandas=True),
         "words": documents.words.lengths,
         "reason": documents.reasons,
         "details": list(map(xxh3_128_hexdigest, described.cast(pa.binary()).to_pylist())),

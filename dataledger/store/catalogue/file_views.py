@@ -30,7 +30,7 @@ class _Shard(NamedTuple):
     store: str | None
     part: str | None
     mask: str | None
-    is_signed: bool
+    format_version: int
 
 
 def _paths(store: Store, names: Iterable[str], address: str | None = None) -> str:
@@ -71,7 +71,7 @@ def _branches(store: Store, shards: Iterable[_Shard], **constants: str) -> Itera
     """One for the shards that have their folder, columns and part in common."""
     alike = defaultdict(list)
     for shard in shards:
-        alike[shard.store, shard.is_signed, shard.part, shard.mask].append(shard.sha256)
+        alike[shard.store, shard.format_version, shard.part, shard.mask].append(shard.sha256)
     for (address, _, part, mask), own in alike.items():
         paths = _paths(store, (f"shards/{name}.parquet" for name in dict.fromkeys(own)), address)
         branch = _branch(paths, **constants, **({"part": part} if part else {}))

@@ -1,0 +1,96 @@
+"""py3langid's naive Bayes model of 139 languages, as the arrays that the kernel reads.
+
+Unpacking it takes a second, so the arrays are kept in the user's cache, and workers map them.
+"""
+
+import functools
+from contextlib import suppress
+from importlib.metadata import distribution
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+STEPS_A_NAT = 20
+"""Log probabilities are whole numbers of steps, so that every platform adds them up alike."""
+NO_LANGUAGE = "zxx"
+_VECTOR = 32
+"""The classes are padded, with ones that never win, to a multiple of what is added at once."""
+_CACHE = "py3langid-0.4.0-1"
+_BROADER = {
+    "wuu": "zh",
+    "yue": "zh",
+    "ary": "ar",
+    "arz": "ar",
+    "hbo": "he",
+    "uzs": "uz",
+    "pcm": "en",
+}
+"""Varieties that the model often sees in their standard language, and that go by its code."""
+_RENAMED = {"dz": "bo", "kik": "ki", "gug": "gn", "fuv": "ff"}
+"""ISO 639-1 codes. The model calls all of Tibetan's script Dzongkha, and most of it is Tibetan."""
+_BY_SCRIPT = {
+    "syr": (0x700, 0x74F),
+    "dv": (0x780, 0x7BF),
+    "chr": (0x13A0, 0x13FF),
+    "iu": (0x1400, 0x167F),
+}
+"""Languages that the model lacks, each with the code points of a script that is its own."""
+
+
+class Model(NamedTuple):
+    """An automaton over bytes finds the features, which are n-grams. A class is a column."""
+
+    moves: NDArray[np.uint32]
+    """The next state, by a state's row and the byte."""
+    states: NDArray[np.int32]
+    """By state: its row of `moves`, and the feature that ends there, or -1."""
+    likelihoods: NDArray[np.uint8]
+    """By feature and class: the log probability, above the least."""
+    priors: NDArray[np.int32]
+    languages: NDArray[np.int32]
+    """By class: its place in `codes`."""
+    scripts: NDArray[np.int32]
+    """A row of a first and a last code point, and their language's place in `codes`."""
+
+
+def _unpacked() -> tuple[Model, NDArray[np.str_]]:
+    from py3langid.modelio import load_model
+
+    file = distribution("py3langid").locate_file("py3langid/data/model.npz.xz")
+    likelihoods, priors, classes, moves, rows, features = load_model(file)
+    named = [(_BROADER | _RENAMED).get(each, each) for each in classes]
+    codes = [NO_LANGUAGE, *sorted({*named, *_BY_SCRIPT} - {NO_LANGUAGE})]
+    padding = (0, -len(classes) % _VECTOR)
+    steps = np.rint(likelihoods.astype(np.float32) * STEPS_A_NAT)
+    model = Model(
+        moves=np.array(moves, np.uint32).reshape(-1, 256),
+        states=np.column_stack([rows, features]).astype(np.int32),
+        likelihoods=np.pad(np.ascontiguousarray(steps - steps.min(), np.uint8), ((0, 0), padding)),
+        priors=np.pad(np.rint(priors * STEPS_A_NAT).astype(np.int32), padding),
+        languages=np.pad(np.array([codes.index(each) for each in named], np.int32), padding),
+        scripts=np.array([(*span, codes.index(c)) for c, span in _BY_SCRIPT.items()], np.int32),
+    )
+    for array in model:
+        array.flags.writeable = False  # As a mapped one is, so that the kernel is compiled once.
+    return model, np.array(codes)
+
+
+@functools.cache
+def load() -> tuple[Model, list[str]]:
+    """The model, and the codes of its languages. The first stands for no language."""
+    folder, names = user_cache_path("dataledger") / _CACHE, [*Model._fields, "codes"]
+    with suppress(OSError, ValueError):
+        *arrays, codes = (np.asarray(np.load(folder / f"{name}.npy", "r")) for name in names)
+        return Model(*arrays), codes.tolist()
+    model, codes = _unpacked()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder) as drafts:
+            for name, array in zip(names, (*model, codes), strict=True):
+                np.save(draft := Path(drafts) / f"{name}.npy", array)
+                draft.replace(folder / draft.name)
+    return model, codes.tolist()
