@@ -22,9 +22,18 @@ def _label(effect: Effect) -> str:
     return clipped(f"{effect.reason} {effect.detail or ''}", 50)
 
 
+def _print_matches(found: Preview) -> None:
+    for kind, count in found.personal_data.items():
+        heading(f"<{kind.upper()}>: about {count:,} matches, such as")
+        for match in (each for each in found.matches if each.kind == kind):
+            before, after = (" ".join(side.splitlines()) for side in (match.before, match.after))
+            say(f"  {before[-32:]}[-{clipped(match.value, 44)}-]{after[:16]}")
+
+
 def print_preview(found: Preview) -> None:
     from dataledger.datasets.differences import difference
 
+    _print_matches(found)
     for effect in found.effects[:_MOST_SHOWN]:
         heading(_label(effect))
         for example in effect.examples:

@@ -56,11 +56,14 @@ class Result(msgspec.Struct, frozen=True):
 
     _brief: ClassVar[tuple[str, ...]] = ()
     _bulky: ClassVar[tuple[str, ...]] = ()
+    _sensitive: ClassVar[tuple[str, ...]] = ()
+    """These fields are in neither JSON nor a notebook, which are saved and shared."""
     __dataclass_fields__ = _DataclassFields()
 
     @property
     def __dict__(self) -> dict[str, object]:  # type: ignore[override]
-        return msgspec.structs.asdict(self)
+        fields = msgspec.structs.asdict(self)
+        return {name: value for name, value in fields.items() if name not in self._sensitive}
 
     def __repr__(self) -> str:
         names = self._brief or self.__struct_fields__[:4]

@@ -327,10 +327,23 @@ class Effect(Result, frozen=True, kw_only=True):
     examples: list[Row]
 
 
+class Match(Result, frozen=True, kw_only=True):
+    """A value that redaction would replace with a mark, and the text around it."""
+
+    kind: str
+    before: str
+    value: str
+    after: str
+
+    _brief = ("kind",)
+
+
 class Preview(Result, frozen=True, kw_only=True):
     """Estimates for the whole, from `sampled` documents of the `share_read` of the input.
 
     `unique_tokens` is D less the exact copies that were seen, but with the near duplicates.
+    `personal_data` counts the matches of each kind, and `matches` has a few of each, unredacted:
+    JSON and notebooks leave those out.
     """
 
     sampled: int
@@ -346,7 +359,10 @@ class Preview(Result, frozen=True, kw_only=True):
     seconds: float
     disk_bytes: int
     not_estimated: list[str]
+    personal_data: dict[str, int]
+    matches: list[Match]
 
+    _sensitive = ("matches",)
     _brief = ("sampled", "tokens", "filtered_tokens", "unique_tokens")
 
 

@@ -4,6 +4,7 @@ import base64
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 Json = Any
@@ -27,7 +28,13 @@ def storable(value: object) -> Json:
 
 
 def _as_text(value: object) -> str:
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+    """Bytes that are text are kept as text, where redaction can read them; others as base64."""
+    if not isinstance(value, bytes):
+        return str(value)
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in value:
+            return value.decode()
+    return base64.b64encode(value).decode()
 
 
 meta_json = json.JSONEncoder(

@@ -171,6 +171,7 @@ class Document:
     license: str | None
     url: str | None
     meta: Record
+    id_field: str | None = None
 
 
 def _without(value: Json, path: str) -> Json:
@@ -218,7 +219,8 @@ def document(
                     labels[place] = labels[place] or label(nest.get(name))
     if url_field:
         labels[2] = label(next(iter(required(record, url_field, "--url-field")), None))
-    return Document(text, plan.text, label(own_id), labels[0], labels[1], labels[2], meta)
+    source, license, url = labels
+    return Document(text, plan.text, label(own_id), source, license, url, meta, id_field)
 
 
 def split_key(record: Record, found: Document, path: str) -> str | None:

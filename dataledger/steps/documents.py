@@ -1,7 +1,7 @@
 """A batch of documents, as the steps see and change it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +15,15 @@ Labels = dict[str, list[str | None]]
 
 
 class Documents:
-    """`reasons` has why each document is removed, if it is. `found` is tallied in the manifest."""
+    """`reasons` has why each document is removed, if it is. `found` is tallied in the manifest.
+
+    `id_fields` and `text_fields` name the fields that were read, where the user chose them.
+    """
 
     def __init__(self, strings: list[str], labels: Labels, found: Counter[str]) -> None:
         self.strings, self.labels, self.found = strings, labels, found
+        self.id_fields: Sequence[str | None] = ()
+        self.text_fields: Sequence[tuple[str, ...]] = ()
         self.language_confidences: Floats = np.full(len(strings), np.nan)
         try:
             self.texts = Texts.of(strings)

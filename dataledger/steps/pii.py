@@ -1,33 +1,39 @@
 """Find personal data and secrets in every field, and redact them."""
 
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING
 
 from dataledger.steps.step import Setting, Step
 
 if TYPE_CHECKING:
     from dataledger.steps.documents import Documents
+    from dataledger.text.pii.fields import Redact
+
+
+def redact(documents: "Documents", marked: "Redact", keep: bool = True) -> None:
+    """Give each text and field that holds personal data to `marked`, and `keep` what it returns."""
+    from dataledger.text.pii import fields
+
+    texts = fields.redacted_texts(documents.texts, documents.text_fields, marked)
+    labels = {name: list(column) for name, column in documents.labels.items()}
+    fields.redact_labels(labels, documents.id_fields, marked)
+    if keep:
+        documents.rewrite(texts)
+        documents.labels = labels
 
 
 def _apply(documents: "Documents", mode: str) -> None:
-    from dataledger.text import pii, pii_fields
+    from dataledger.text import pii
 
-    counts, texts = Counter[str](), documents.texts
-    redacted = {
-        row: pii.redacted(texts[row], spans, counts).decode()
-        for row, spans in pii.find(texts).items()
-    }
-    labels = {name: list(column) for name, column in documents.labels.items()}
-    pii_fields.redact_labels(labels, counts)
+    counts = Counter[str]()
+    redact(documents, partial(pii.redacted, counts=counts), keep=mode == "redact")
     documents.found.update({f"pii.{kind}": count for kind, count in counts.items()})
-    if mode == "redact":
-        documents.rewrite(redacted)
-        documents.labels = labels
 
 
 STEP = Step(
     name="pii",
-    version=2,
+    version=3,
     setting=Setting(
         "pii",
         "--pii",

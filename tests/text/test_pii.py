@@ -8,8 +8,9 @@ from conftest import SHARED, column, needs_shared
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataledger.text import pii, pii_candidates
+from dataledger.text import pii
 from dataledger.text.batch import Texts
+from dataledger.text.pii import candidates
 
 # Put together here, so that no scanner takes this file for a leak.
 PEM = (
@@ -72,27 +73,27 @@ def test_left_alone(text):
 )
 def test_candidates_cover_each_byte_a_bounded_number_of_times(unit):
     text = unit * 8000
-    found = pii_candidates.candidates(Texts.of([text]))
-    assert (found[:, 3] - found[:, 2]).sum() <= 4 * len(text.encode())
-    assert "PRIVATE" in unit or redacted(text) == text
+    found = candidates.candidates(Texts.of([text]))
+    assert (found[:, 3] - found[:, 2]).sum() <= 5 * len(text.encode())
+    assert redacted(text) == text
 
 
 @given(st.lists(st.text("0123456789 .-()x@", max_size=30), max_size=3))
 def test_number_candidates_match_the_twin(texts):
     expected = [
-        [i, pii_candidates.NUMBER, *found.span()]
+        [i, candidates.NUMBER, *found.span()]
         for i, text in enumerate(texts)
         for found in re.finditer(r"\d([ .()-]{0,2}\d)*", text)
         if len(re.findall(r"\d", found[0])) >= 7 or len(re.findall(r"\.\d", found[0])) >= 3
         if not re.fullmatch(r"\d{1,9}", text)
     ]
-    found = pii_candidates.candidates(Texts.of(texts)).tolist()
-    assert [row for row in found if row[1] == pii_candidates.NUMBER] == expected
+    found = candidates.candidates(Texts.of(texts)).tolist()
+    assert [row for row in found if row[1] == candidates.NUMBER] == expected
 
 
 @given(st.text("0123456789", min_size=7, max_size=9))
 def test_a_serial_number_is_no_candidate_and_the_patterns_would_pass_it(serial):
-    assert not len(pii_candidates.candidates(Texts.of([serial])))
+    assert not len(candidates.candidates(Texts.of([serial])))
     assert redacted(f" {serial}") == f" {serial}"
 
 
@@ -126,12 +127,13 @@ def test_presidios_labelled_spans():
         data = record["full_text"].encode()
         ours = [
             (len(data[:a].decode()), len(data[:b].decode()))
-            for a, b, _ in pii.find(Texts.of_bytes([data])).get(0, [])
+            for a, b, *_ in pii.find(Texts.of_bytes([data])).get(0, [])
         ]
         spans = [s for s in record["spans"] if s["entity_type"] in kinds]
+        marked = spans + [s for s in record["spans"] if s["entity_type"] == "US_DRIVER_LICENSE"]
         found += len(ours)
         right += sum(
-            any(a < s["end_position"] and s["start_position"] < b for s in spans) for a, b in ours
+            any(a < s["end_position"] and s["start_position"] < b for s in marked) for a, b in ours
         )
         for span in spans:
             if (

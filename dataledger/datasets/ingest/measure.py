@@ -51,7 +51,7 @@ def splits(drawn: Hashes, recipe: Recipe) -> pa.Array:
     return pa.array(SPLITS).take(np.cumsum(recipe.shares)[:last].searchsorted(fractions, "right"))
 
 
-def _after_steps(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Documents:
+def documents_of(reads: list[Read], found: Counter[str]) -> Documents:
     records = [read.document for read in reads]
     labels: Labels = {
         "source_id": [each.id for each in records],
@@ -64,6 +64,13 @@ def _after_steps(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Docu
         "language": [None] * len(reads),
     }
     documents = Documents([each.text for each in records], labels, found)
+    documents.id_fields = [each.id_field for each in records]
+    documents.text_fields = [each.text_fields for each in records]
+    return documents
+
+
+def _after_steps(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Documents:
+    documents = documents_of(reads, found)
     for step in STEPS:
         value = recipe.setting(step.setting.name)
         if step.always_runs or step.is_on(value):

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 from dataledger.datasets.chains import REWRITES
 from dataledger.datasets.ingest.measure import Measured
 from dataledger.datasets.parts import Job
+from dataledger.datasets.preview.matches import sampled
 from dataledger.datasets.preview.units import Listing, Unit, spread
 from dataledger.engine.executor import Executor
 from dataledger.errors import InputError
@@ -36,7 +38,8 @@ class _Listed(NamedTuple):
 def _list(task: tuple[Job, Unit]) -> _Listed:
     job, unit = task
     start = time.process_time()
-    return _Listed(unit.listing(job), time.process_time() - start)
+    listing = unit.listing(job)
+    return _Listed(listing, time.process_time() - start - listing.matches.seconds)
 
 
 class _Ran(NamedTuple):
@@ -160,6 +163,10 @@ def estimate(
         sum(int(each.rows["size"].sum()) for each in warm), 1
     )
     seconds = _AFTER_THE_SCAN * whole * (reading + running) / executor.execution.processes
+    personal_data: defaultdict[str, float] = defaultdict(float)
+    for listing, times in zip(listings, scales, strict=True):
+        for kind, count in listing.matches.counts.items():
+            personal_data[kind] += count * times
     return Preview(
         sampled=len(rows),
         share_read=float(sizes.sum() / whole) if whole else 1,
@@ -175,4 +182,6 @@ def estimate(
         seconds=float(seconds),
         disk_bytes=_total(rows, "disk"),
         not_estimated=["near duplicates"] if job.recipe.dedup == "near" else [],
+        personal_data={kind: round(count) for kind, count in sorted(personal_data.items())},
+        matches=sampled(match for each in listings for match in each.matches.examples),
     )

@@ -18,6 +18,7 @@ from dataledger.datasets.ingest.inputs import Input
 from dataledger.datasets.ingest.measure import Measured, Read, measure
 from dataledger.datasets.ingest.staging import batches_of, reads_of
 from dataledger.datasets.parts import Job
+from dataledger.datasets.preview.matches import Matches
 from dataledger.datasets.rederive import restaged_rows
 from dataledger.datasets.score_tables import Columns, SharedScores
 from dataledger.model.manifest import Shard
@@ -38,6 +39,7 @@ class Listing(NamedTuple):
     texts: Hashes
     sources: Hashes
     share: float
+    matches: Matches
 
 
 def _listing(texts: Iterable[tuple[str, str | None]]) -> Listing:
@@ -46,7 +48,7 @@ def _listing(texts: Iterable[tuple[str, str | None]]) -> Listing:
         data = text.encode(errors="surrogatepass")
         rows.append((len(data), xxh3_64_intdigest(data), xxh3_64_intdigest(ascii(source).encode())))
     sizes, hashes, sources = np.array(rows, np.uint64).reshape(-1, 3).T
-    return Listing(sizes.astype(np.int64), hashes, sources, 1)
+    return Listing(sizes.astype(np.int64), hashes, sources, 1, Matches())
 
 
 class Unit(Protocol):
@@ -91,8 +93,15 @@ class FileUnit:
 
     def listing(self, job: Job) -> Listing:
         shares: list[float] = []
-        found = _listing((r.document.text, r.document.source) for r in self._reads(job, shares))
-        return found._replace(share=shares[-1])
+        matches = Matches()
+
+        def texts() -> Iterator[tuple[str, str | None]]:
+            for batch in batches_of(self._reads(job, shares)):
+                if job.recipe.pii != "off":
+                    matches.scan(batch)
+                yield from ((read.document.text, read.document.source) for read in batch)
+
+        return _listing(texts())._replace(share=shares[-1], matches=matches)
 
     def batches(self, job: Job, rows: Indexes) -> Iterator[Callable[[], Measured]]:
         wanted = set(rows.tolist())

@@ -8,8 +8,11 @@ import numpy as np
 
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Bytes, Codes, lean_kernel
+from dataledger.text.pii.span import Span
 
 _REACH, _STRETCH = 200, 256
+_CUE = 24
+"""An escape this near before a match may be what hid it, or its label."""
 _ESCAPE = re.compile(rb"%(?:25){0,3}(2[0-46-9A-Fa-f]|3[A-Fa-f]|40|5[Ff])|(?<=[\d)])\+(?=\d{3})")
 """Of ASCII punctuation, perhaps encoded again; or the plus that stands for a space in a number."""
 _VISIBLE = re.compile(rb"[!-~]*+")
@@ -21,6 +24,15 @@ class Decoded(NamedTuple):
     row: int
     text: bytes
     places: list[int]
+
+    def placed(self, spans: list[Span]) -> list[Span]:
+        """Those spans that the decoding may have brought to light, as spans of the whole text."""
+        return [
+            span._replace(start=self.places[span.start], end=self.places[span.end])
+            for span in spans
+            if self.places[span.end] - self.places[max(0, span.start - _CUE)]
+            > min(span.end, span.end - span.start + _CUE)
+        ]
 
 
 def _decoded(row: int, run: bytes, offset: int) -> Decoded:

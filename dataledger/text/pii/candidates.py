@@ -5,20 +5,32 @@ import numpy as np
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Bytes, Indexes, kernel, lean_kernel
 
-NUMBER, AT_SIGN, HEX_COLONS, TOKEN = range(4)
-_DIGIT, _HEX, _WORDY, _JOINS, _TRIGGER = 1, 2, 4, 8, 16
+NUMBER, AT_SIGN, HEX_COLONS, TOKEN, LABELLED = range(5)
+_DIGIT, _HEX, _WORDY, _JOINS, _TRIGGER, _VALUE, _BEFORE_VALUE = 1, 2, 4, 8, 16, 32, 64
 _CLASSES = np.zeros(256, np.uint8)
 for _flag, _members in (
     (_DIGIT, b"0123456789"),
     (_HEX, b"0123456789abcdefABCDEF:"),
     (_WORDY, bytes(c for c in range(128) if chr(c).isalnum() or chr(c) in "_-")),
     (_JOINS, b" -.()"),
-    (_TRIGGER, b"0123456789@:_-A"),
+    (_TRIGGER, b"0123456789@:_-A="),
+    (_VALUE, bytes(c for c in range(128) if chr(c).isalnum() or chr(c) in "_-+/~")),
+    (_BEFORE_VALUE, b" :=\"'"),
 ):
     _CLASSES[list(_members)] |= _flag
 _KEY_STARTS = b"AKI ASI AIz ghp gho ghu ghs ghr git glp hf_ npm xox sk_ rk_ pyp sk- eyJ BEG"
 _LEADS = np.array([int.from_bytes(each) for each in _KEY_STARTS.split()])
 """The first three bytes of every kind of key and token that is looked for."""
+_LABEL_PARTS = (
+    "key sec tok pas pwd rer lic nal ity aad eis ein duire oun cct nto mpt uen"
+    " 계좌 口座 账 賬 帳 여권 旅券 护 護 ポ сп 면허 免 驾 駕 외국 身 ナン 個"
+)
+_IS_LABEL_PART = np.zeros(1 << 16, np.bool_)
+_LABEL_REACH, _SPREAD = 56, 40503
+for _part in _LABEL_PARTS.split():
+    _three = int.from_bytes(bytes(byte | 32 for byte in _part.encode()[-3:]))
+    _IS_LABEL_PART[_three * _SPREAD >> 8 & 0xFFFF] = True
+"""A hash of three bytes, in either case, from each label that the module `labelled` knows."""
 
 
 @lean_kernel
@@ -75,18 +87,49 @@ def _has_lead(text: Bytes, start: int, end: int) -> bool:
     return False
 
 
+@lean_kernel
+def _labelled(text: Bytes, classes: Bytes, at: int) -> tuple[int, int, bool]:
+    """The run of _VALUE bytes around a place, or after a : or =, and if a label may precede it.
+
+    A value is a secret of 16 bytes or more, a NUMBER, or 7 or more capitals and digits.
+    """
+    first = at
+    while at < min(len(text), first + 4) and classes[text[at]] & _BEFORE_VALUE:
+        at += 1
+    start, end, small = at, at, 0
+    while start > 0 and classes[text[start - 1]] & _VALUE:
+        start -= 1
+    while end < len(text) and classes[text[end]] & _VALUE:
+        end += 1
+    for place in range(start, min(end, start + 7)):
+        small += text[place] > 90
+    wanted = end - start >= 16 or (end - start >= 7 and not small and 65 <= text[start] <= 90)
+    if end > start and classes[text[start]] & _DIGIT:
+        _, last, is_number = _number(text, classes, start)
+        end, wanted = max(end, last), wanted or is_number
+    if wanted:
+        three = np.int64(0)
+        for place in range(start - 1, max(0, start - _LABEL_REACH) - 1, -1):
+            if text[place] == 10:
+                break
+            three = three >> 8 | (np.int64(text[place]) | 32) << 16
+            if _IS_LABEL_PART[three * _SPREAD >> 8 & 0xFFFF]:
+                return start, end, True
+    return start, end, False
+
+
 @kernel
 def _candidates(data: Bytes, starts: Indexes, classes: Bytes, out: Indexes) -> int:
     """Fill rows of text, kind, start and end; return how many, or -1 if `out` is too small.
 
     `done[kind]` is where that kind's last run ended, so no byte is read twice for one kind.
     """
-    found, done = 0, np.zeros(4, np.int64)
+    found, done = 0, np.zeros(5, np.int64)
     for index in range(len(starts) - 1):
         text, done[:] = data[starts[index] : starts[index + 1]], 0
         at = _next_trigger(text, classes, 0)
         while at < len(text):
-            for kind in range(4):
+            for kind in range(5):
                 if at < done[kind]:
                     continue
                 if kind == NUMBER and classes[text[at]] & _DIGIT:
@@ -96,6 +139,8 @@ def _candidates(data: Bytes, starts: Indexes, classes: Bytes, out: Indexes) -> i
                 elif kind == TOKEN and classes[text[at]] & _WORDY:
                     start, end, wanted = _run(text, classes, at, _WORDY)
                     wanted = wanted and _has_lead(text, start, end)
+                elif kind == LABELLED and text[at] != 64:
+                    start, end, wanted = _labelled(text, classes, at)
                 else:
                     start, end, wanted = at, at + 1, kind == AT_SIGN and text[at] == 64
                 done[kind] = end
@@ -108,7 +153,7 @@ def _candidates(data: Bytes, starts: Indexes, classes: Bytes, out: Indexes) -> i
 
 
 def candidates(texts: Texts) -> Indexes:
-    """Rows of text, kind, start and end, for each run of digits, @, run of hex or long token."""
+    """Rows of text, kind, start and end, for each place that a finder must look at."""
     out = np.empty((1 << 13, 4), np.int64)
     while (found := _candidates(texts.data, texts.offsets, _CLASSES, out)) < 0:
         out = np.empty((4 * len(out), 4), np.int64)
