@@ -25,7 +25,7 @@ RULES = {
     "reading": 3,
     "dedup": 1,
     "paragraphs": 2,
-    "spans": 1,
+    "spans": 2,
     "split": 2,
     **{step.name: step.version for step in STEPS},
 }
@@ -34,7 +34,7 @@ RULES = {
 A manifest records them, and an id leaves them out: it covers the rows themselves.
 """
 STEP_SETTINGS = {step.setting.name: step.setting for step in STEPS}
-AUDIT_RULE = 2
+AUDIT_RULE = 3
 """The version of the audit's rules, which each audit records."""
 _FORMAT_1_SETTINGS = (
     *("text_fields", "id_field", "source", "license", "encoding", "on_error", "dedup"),

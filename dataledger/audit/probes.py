@@ -126,6 +126,7 @@ def probes_of(sets: Sequence[EvalSet], boilerplate: Hashes | None = None) -> Ind
         set_sizes=sizes,
         shareable=table["is_passage"].fill_null(False).to_numpy(),
         answered=np.isin(np.arange(len(table)), list(answers)),
+        of_benchmark=np.array([not each.ref for each in sets])[owners],
         boilerplate=boilerplate,
     )
     table = table.select("probe", "field_row", "passage").with_columns(

@@ -111,6 +111,8 @@ def _print_scores(found: Scores) -> None:
         say(f"{found.documents - row['documents']:,} documents have no {row['name']}.")
     if found.unmatched:
         say(f"{found.unmatched:,} records name no kept document, and are left out.")
+    if found.left_out:
+        paragraph(f"These fields are no scores, and are left out: {', '.join(found.left_out)}.")
     if not found.added:
         say("The ledger already held these; nothing was added.")
 

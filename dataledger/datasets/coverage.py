@@ -62,7 +62,7 @@ def _of_step(step: Step, ingests: list[Manifest], documents: list[int]) -> Cover
             outdated += count
     ways = (
         (unchecked, f"were not {step.done}"),
-        (outdated, f"were {step.done} by an earlier rule, which misses more"),
+        (outdated, f"were {step.done} by an earlier rule, which errs more"),
     )
     gaps = [f"{n:,} of {total:,} documents ({n / total:.1%}) {way}." for n, way in ways if n]
     return Coverage(step.name, total, unchecked, outdated, gaps)
@@ -98,5 +98,5 @@ def audit_gaps(audits: list[Row]) -> list[str]:
         if fields := audit["unchecked_fields"]:
             gaps.append(f"Fields of {name} were not checked: {', '.join(fields[:10])}.")
         if audit["rule"] < AUDIT_RULE:
-            gaps.append(f"{name} was audited by an earlier rule, which misses more.")
+            gaps.append(f"{name} was audited by an earlier rule, which errs more.")
     return gaps

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]\s*|[^\s\u3040-\u9fff]+\s*|\s+")
+from dataledger.text.scripts import SENTENCE_ENDS, WORD
+
+_SENTENCE = re.compile(rf"[^\n.{SENTENCE_ENDS}]*[\n.{SENTENCE_ENDS}]\s*|[^\n.{SENTENCE_ENDS}]+")
 _CONTEXT_WORDS, _CONTEXT = 6, 80
 _MOST_UNITS = 5000
 """Matching takes time with the square of these, so longer texts are matched by lines."""
@@ -31,7 +33,7 @@ def _matched(a: list[str], b: list[str], by_lines: bool) -> Iterator[Stretch]:
     left, right = a[start : len(a) - end], b[start : len(b) - end]
     texts = Stretch("".join(left), "".join(right))
     if by_lines and max(map(len, texts)) < 6 * _MOST_UNITS:
-        yield from _matched(_WORD.findall(texts.first), _WORD.findall(texts.second), False)
+        yield from _matched(WORD.findall(texts.first), WORD.findall(texts.second), False)
     elif max(len(left), len(right)) <= _MOST_UNITS:
         for _, i, j, k, m in difflib.SequenceMatcher(None, left, right).get_opcodes():
             yield Stretch("".join(left[i:j]), "".join(right[k:m]))
@@ -42,7 +44,7 @@ def _matched(a: list[str], b: list[str], by_lines: bool) -> Iterator[Stretch]:
 
 def stretches(first: str, second: str) -> list[Stretch]:
     """Both texts, whole, in stretches that agree and differ in turn."""
-    lines = [re.findall(r"[^\n.]*[\n.]\s*|[^\n.]+", text) for text in (first, second)]
+    lines = [_SENTENCE.findall(text) for text in (first, second)]
     joined: list[Stretch] = []
     for each in filter(any, _matched(lines[0], lines[1], True)):
         if joined and (joined[-1].first == joined[-1].second) == (each.first == each.second):
@@ -56,10 +58,8 @@ def difference(removed: str, kept: str) -> list[dict[str, str]]:
     changes, at = [], 0
     for own, other in stretches(removed, kept):
         if own != other:
-            before = _WORD.findall(removed[max(at - _CONTEXT, 0) : at])[-_CONTEXT_WORDS:]
-            after = _WORD.findall(removed[at + len(own) : at + len(own) + _CONTEXT])[
-                :_CONTEXT_WORDS
-            ]
+            before = WORD.findall(removed[max(at - _CONTEXT, 0) : at])[-_CONTEXT_WORDS:]
+            after = WORD.findall(removed[at + len(own) : at + len(own) + _CONTEXT])[:_CONTEXT_WORDS]
             changes.append(
                 {"before": "".join(before), "removed": own, "kept": other, "after": "".join(after)}
             )

@@ -24,7 +24,7 @@ SETTINGS = (
 )
 FOLDER = "steps_folder"
 """Beside the settings of a file with steps: where their relative paths start."""
-OF_REPLAY = ("revision", "tokenizer_file", "scores", "earlier")
+OF_REPLAY = ("revision", "rules", "tokenizer_file", "scores", "earlier")
 """What `replay` reads of a recipe, and `ingest` passes over."""
 _SINGULARS = {
     "text_field": "text_fields",

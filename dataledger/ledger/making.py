@@ -269,7 +269,9 @@ class Making(Datasets):
         from dataledger.readers.in_memory import paths_and_tables
         from dataledger.steps.chain import chain_of
 
-        store, found, chain, unmatched = self._store, self._ref(ref), chain_of(steps), 0
+        store, found, chain = self._store, self._ref(ref), chain_of(steps)
+        unmatched = 0
+        left_out: list[str] = []
         if bool(chain) == (table is not None) or found.split:
             raise UsageError("Give a whole revision, and either --step or --from.")
         store.require_writable()
@@ -279,7 +281,7 @@ class Making(Datasets):
                 event = score_by_steps(store, found, chain, self.execution)
             else:
                 sql, paths = stack.enter_context(self._session()), paths_and_tables(table, stack)
-                event, unmatched = score_from_files(
+                event, unmatched, left_out = score_from_files(
                     store, sql, found, paths, text_encoding(encoding)
                 )
 
@@ -296,6 +298,7 @@ class Making(Datasets):
                 scores=sql.ask("scores.spread", revision=found.revision, names=event.names),
                 unmatched=unmatched,
                 added=added,
+                left_out=left_out,
             )
 
     @public

@@ -16,6 +16,7 @@ from dataledger.model.results import Summary
 from dataledger.model.values import JsonObject
 from dataledger.public import public
 from dataledger.store import revisions
+from dataledger.version import __version__
 
 if TYPE_CHECKING:
     from dataledger.audit.sets import EvalSet
@@ -75,9 +76,12 @@ class Replaying(Mixing):
         for step, table in zip(manifest.steps, link.steps, strict=False):
             if step.files != table.files:
                 return InputError(f"A file of the step {step.name} differs from that of {link}.")
+        cause = "its rules are the same, so a setting was edited"
+        if corrected := link.corrected_rules():
+            cause = f"release {__version__} has corrected {', '.join(corrected)}: see its changelog"
         return LedgerError(
-            f"Replayed, {link} gave {made}, which the ledger now holds. Its inputs are the same, so"
-            " a setting was edited or a rule has changed since that release."
+            f"Replayed, {link} gave {made}, which the ledger now holds. Its inputs are the same,"
+            f" and {cause}."
         )
 
     @public

@@ -309,6 +309,7 @@ class Scores(Result, frozen=True, kw_only=True):
     scores: list[Row]
     unmatched: int
     added: bool
+    left_out: list[str]
 
     _brief = ("name", "revision", "scores")
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -12,21 +13,28 @@ from dataledger.readers.source import Record
 
 TEXT_NAMES = ("text", "content", "document", "raw_content", "body", "contents", "article")
 _SHAPES = (
-    ("messages[].content",),
-    ("conversations[].value",),
-    ("conversation[].content",),
+    ("messages",),
+    ("conversations",),
+    ("conversation",),
     ("instruction", "input", "output"),
     ("instruction", "context", "response"),
     ("instruction", "output"),
     ("instruction", "response"),
     ("prompt", "completion"),
     ("prompt", "response"),
+    ("prompt", "completions"),
+    ("prompt", "chosen", "rejected"),
+    ("chosen", "rejected"),
+    ("prompt",),
 )
-"""Chat and instruction records: their turns are the text, with no template around them."""
+"""Chat, instruction and preference records: these are the text, with no template around them."""
+_TURN_TEXTS = ("content", "value", "text")
+_LONGEST_LABEL = 40
 HEADER_NAMES = (*TEXT_NAMES, "instruction", "prompt")
 ID_NAMES = ("id", "doc_id", "_id")
 _LABEL_NAMES = {"source": ("source",), "license": ("license", "licence"), "url": ("url",)}
-_NESTS = ("metadata", "meta")
+_NESTS = ("metadata", "meta", "warc_headers", "headers")
+_OTHER_URL_NAMES = ("url", "warc-target-uri", "uri", "source_url", "page_url")
 
 
 class MissingField(Exception):
@@ -43,9 +51,17 @@ def _child(value: Json, name: str) -> Json:
     raise KeyError(name)
 
 
+def unpacked(value: Json) -> Json:
+    """What a string holds if it is a JSON object or array, as a table's cell may be."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
 def lookup(value: Json, path: str) -> list[Json]:
     """The values at a path such as `a.b`, `a[].b` or `a.0`. Raises KeyError if there are none."""
-    if isinstance(value, dict):
+    if isinstance(value := unpacked(value), dict):
         try:
             return [_child(value, path)]
         except KeyError:
@@ -119,6 +135,8 @@ def as_text(value: Json, path: str) -> str:
         return "\n".join(as_text(item, path) for item in value)
     if isinstance(value, dict) and "type" in value:  # One part of a chat message.
         return as_text(value.get("text"), path)
+    if isinstance(value, dict) and "role" in value:
+        return as_text(value.get("content"), path)
     if isinstance(value, dict):
         raise MissingField(
             f"field {path!r} is not text; with --text-field, name one inside it: {listed(value)}"
@@ -134,6 +152,8 @@ class _Plan:
     id: str | None
     labels: tuple[str | None, ...]
     nests: tuple[str, ...]
+    other_url: str | None
+    is_shape: bool
 
 
 @lru_cache(maxsize=1024)
@@ -149,7 +169,7 @@ def _plan(names: tuple[str, ...], text_fields: tuple[str, ...], id_field: str | 
         return path if path in names else own.get(key(path), path)
 
     found = first(TEXT_NAMES)
-    shapes = (shape for shape in _SHAPES if all(path.partition("[")[0] in own for path in shape))
+    shapes = (shape for shape in _SHAPES if all(name in own for name in shape))
     text = tuple(map(spelled, text_fields or ((found,) if found else next(shapes, ()))))
     labels = (first(wanted) for wanted in _LABEL_NAMES.values())
     return _Plan(
@@ -157,7 +177,34 @@ def _plan(names: tuple[str, ...], text_fields: tuple[str, ...], id_field: str | 
         spelled(id_field) if id_field else first(ID_NAMES),
         tuple(None if name in text else name for name in labels),
         tuple(own[name] for name in _NESTS if name in own),
+        first(_OTHER_URL_NAMES[1:]),
+        not text_fields and not found,
     )
+
+
+def _path_to_text(name: str, value: Json) -> str:
+    """The field itself or, if it is a list of turns, the field of each that holds its text."""
+    if isinstance(turns := unpacked(value), list):
+        for turn in map(unpacked, turns):
+            if isinstance(turn, dict) and (own := [each for each in _TURN_TEXTS if each in turn]):
+                return f"{name}[].{own[0]}"
+    return name
+
+
+def _text_paths(record: Record, plan: _Plan) -> tuple[str, ...]:
+    """A prompt alone is the text only if no other field could be its answer."""
+    if not plan.is_shape:
+        return plan.text
+    if list(map(key, plan.text)) == ["prompt"]:
+        others = (text for path, text in strings_in(record) if not path.startswith(plan.text[0]))
+        if any(len(text) > _LONGEST_LABEL and " " in text for text in others):
+            return ()
+    return tuple(_path_to_text(name, record[name]) for name in plan.text)
+
+
+def _nested_label(nest: Record, names: tuple[str, ...]) -> str | None:
+    own = {key(name): name for name in nest}
+    return next(filter(None, (label(nest[own[n]]) for n in names if n in own)), None)
 
 
 @dataclass(slots=True)
@@ -176,7 +223,7 @@ class Document:
 
 def _without(value: Json, path: str) -> Json:
     """A copy of a value that lacks what is at a nested path."""
-    if isinstance(value, list):
+    if isinstance(value := unpacked(value), list):
         return [_without(item, path) for item in value]
     if not isinstance(value, dict):
         return value
@@ -193,15 +240,15 @@ def document(
 ) -> Document:
     """Several text fields are joined by an empty line. Raises MissingField."""
     plan = _plan(tuple(record), text_fields, id_field)
-    if not plan.text:
+    if not (paths := _text_paths(record, plan)):
         raise MissingField(
             f"there is no text field; name it with --text-field. The fields found are: "
             f"{listed(record)}"
         )
     meta = dict(record)
-    if len(plan.text) > 1 or type(text := meta.pop(plan.text[0], None)) is not str:
+    if len(paths) > 1 or type(text := meta.pop(paths[0], None)) is not str:
         pieces = []
-        for path in plan.text:
+        for path in paths:
             pieces += [as_text(value, path) for value in required(record, path, "--text-field")]
             meta.pop(path, None)
             meta = meta if path in record else _without(meta, path)
@@ -212,15 +259,17 @@ def document(
             meta.pop(plan.id) if plan.id in meta else required(record, plan.id, "--id-field")[0]
         )
     labels = [label(meta.pop(name, None)) if name else None for name in plan.labels]
-    for outer in plan.nests:
-        if isinstance(nest := record[outer], dict):
-            for place, names in enumerate(_LABEL_NAMES.values()):
-                for name in names:
-                    labels[place] = labels[place] or label(nest.get(name))
-    if url_field:
-        labels[2] = label(next(iter(required(record, url_field, "--url-field")), None))
     source, license, url = labels
-    return Document(text, plan.text, label(own_id), source, license, url, meta, id_field)
+    for outer in plan.nests:
+        if isinstance(nest := unpacked(record[outer]), dict):
+            source = source or _nested_label(nest, _LABEL_NAMES["source"])
+            license = license or _nested_label(nest, _LABEL_NAMES["license"])
+            url = url or _nested_label(nest, _OTHER_URL_NAMES)
+    if url_field:
+        url = label(next(iter(required(record, url_field, "--url-field")), None))
+    elif plan.other_url and not url:
+        url = label(record[plan.other_url])
+    return Document(text, paths, label(own_id), source, license, url, meta, id_field)
 
 
 def split_key(record: Record, found: Document, path: str) -> str | None:

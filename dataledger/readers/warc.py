@@ -12,7 +12,7 @@ from warcio.exceptions import ArchiveLoadFailed
 from warcio.recordloader import ArcWarcRecord
 
 from dataledger.errors import InputError
-from dataledger.readers.html import page, plain_page
+from dataledger.readers.html import decoded, page
 from dataledger.readers.source import (
     MAX_RECORD_BYTES,
     TOO_LARGE,
@@ -93,7 +93,7 @@ def _extracted(block: Block) -> Iterator[Record | Fault]:
         if "html" in kind:
             yield rest | page(body, charset)
         elif kind == "text/plain":
-            yield rest | {"text": plain_page(body, charset)}
+            yield rest | {"text": decoded(body, charset)}
         else:
             yield rest | {"text": "", "content_type": kind}
 

@@ -258,7 +258,16 @@ def chain_of(
 
 
 def with_counts(records: Sequence[StepRecord], found: Mapping[str, int]) -> list[StepRecord]:
-    """The records with what `run_chain` counted added to them."""
+    """The records with what `run_chain` counted added to them.
+
+    Raises if a step could do nothing, since no document had the URL that it judges.
+    """
+    for number, record in enumerate(records):
+        if 0 < found.get(f"step.{number}.without_url", 0) == found[f"step.{number}.documents_in"]:
+            raise InputError(
+                f"The step {record.name} needs a URL, and no document has one. Name its field with"
+                " --url-field when you ingest."
+            )
     names = ("documents_in", "documents_out", "tokens_in", "tokens_out")
     return [
         msgspec.structs.replace(

@@ -34,6 +34,7 @@ class FunctionStep:
     version: int | None = None
     reason: str = BY_STEP
     pin: Callable[[JsonObject], JsonObject] | None = None
+    needs_url: bool = False
 
     def __repr__(self) -> str:
         return f"<{self.kind} step {self.name}>"

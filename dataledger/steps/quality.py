@@ -17,7 +17,7 @@ def _apply(documents: "Documents", _: str) -> None:
 
 STEP = Step(
     name="quality",
-    version=1,
+    version=2,
     setting=Setting(
         "quality", "--quality", "Remove documents that fail these rules.", choices=("gopher",)
     ),

@@ -143,6 +143,8 @@ def run_chain(
         step = loaded.step
         documents.found[f"step.{number}.documents_in"] += len(rows)
         documents.found[f"step.{number}.tokens_in"] += int(outcome.tokens[rows].sum())
+        if step.needs_url:
+            documents.found[f"step.{number}.without_url"] += frame["url"].null_count()
         if not len(rows):
             break
         answer = loaded.answer(frame, partial(_place_among, place, rows))

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from dataledger.text.batch import Texts
 from dataledger.text.categories import WHITE_SPACE, categories
 from dataledger.text.kernel import Bytes, Codes, Flags, Hashes, Indexes, kernel
+from dataledger.text.scripts import SENTENCE_ENDS, WORD_SEPARATORS
 
 _SPACE, _LETTER, _LOWER, _UPPER, _DIGIT, _OPENS, _CLOSES, _QUOTE = (1 << bit for bit in range(8))
 _MARK, _DASH, _JOINT, _PICTURE, _STOP, _CURRENCY, _TERMINAL = (1 << bit for bit in range(8, 15))
-_MARKS = "…,:;!?¿¡()[]{}<>_#*&。？！，、；：～·।،؛؟"
+_MARKS = "…,:;!?¿¡()[]{}<>_#*&，、；：～·،؛" + SENTENCE_ENDS
 _QUOTES = "'\"”“`‘´’‚„»«「」『』（）〔〕【】《》〈〉"
 _ABBREVIATIONS = (
     "Mr Mrs Ms Dr Prof St Jr Mt Rev Gen Gov Sen Rep Messrs Inc Ltd Co co Corp Bros vs e.g i.e E.g"
@@ -38,7 +39,7 @@ def _traits() -> Codes:
         (names == b"So", _PICTURE | _OPENS | _CLOSES),
         (names == b"Sc", _CURRENCY | _OPENS),
         ((major == b"P") | (names == b"Cc"), _MARK),
-        ([*WHITE_SPACE, *range(28, 32)], _SPACE),
+        ([*WHITE_SPACE, *range(28, 32), *map(ord, WORD_SEPARATORS)], _SPACE),
     ):
         traits[chosen] |= trait
     for characters, trait in (
@@ -50,7 +51,7 @@ def _traits() -> Codes:
         ("+<=>^`|~$´", _MARK),
         ("-–—~", _DASH),
         (":<>=/", _JOINT),
-        (".!?。！？", _TERMINAL),
+        (".!?" + SENTENCE_ENDS, _TERMINAL),
     ):
         traits[list(map(ord, characters))] |= trait
     return traits
@@ -123,7 +124,7 @@ def _inner(points: Codes, kinds: Codes, at: int, end: int) -> int:
         size += 1
     if point == _DOT and size > 1:
         return size
-    if kinds[at] & _PICTURE or point == 0x2026:
+    if kinds[at] & _PICTURE or point == 0x2026 or (kinds[at] & _TERMINAL and point > 127):
         return 1
     if at + 1 == end:
         return 0

@@ -35,6 +35,8 @@ class Index(NamedTuple):
     fields: Indexes
     anchors: Indexes
     """By posting: the place from which to test for the whole field, or -1."""
+    telling: Flags
+    """By posting: whether a text would not have its key by chance. A partial find needs one."""
     bounds: Indexes
     places: Indexes
     """Posting p's key starts at each of `places[bounds[p]:bounds[p + 1]]`."""
@@ -223,7 +225,7 @@ def _score(
         at = _whole(index, words[starts[text] : starts[text + 1]], postings, places)
         if at >= 0:
             out[row] = (text, field, size, size, at, at + size)
-        elif index.needed[field]:
+        elif index.needed[field] and index.telling[postings].any():
             matched, first, last = _best_window(index, postings, places)
             if matched >= index.needed[field]:
                 out[row] = (text, field, matched, index.countable[field], first, last)

@@ -133,6 +133,17 @@ def sharings(texts: Texts, items: Indexes) -> tuple[Hashes, Hashes]:
     return np.append(entries.keys, whole), np.append(sharers[entries.fields], sharers)
 
 
+def _begins_plain_run(hashes: Hashes) -> Flags:
+    """Where a shingle of small numbers and truth values starts.
+
+    Test cases and grids are made of those, and so is any table of scores.
+    """
+    plain = " ".join([*map(str, range(100)), "true", "false"])
+    is_plain = np.isin(hashes, words(Texts.of([plain])).hashes)
+    totals = offsets_of(np.append(is_plain, np.zeros(SHINGLE_WORDS - 1, bool)))
+    return np.asarray(totals[SHINGLE_WORDS:] - totals[:-SHINGLE_WORDS] == SHINGLE_WORDS)
+
+
 def build(
     texts: Texts,
     *,
@@ -141,11 +152,13 @@ def build(
     set_sizes: list[int],
     shareable: Flags,
     answered: Flags,
+    of_benchmark: Flags,
     boilerplate: Hashes | None = None,
 ) -> Built:
     """Index fields, given each one's item and set, both ascending.
 
     A `shareable` field is a passage that several questions are about: its copies count as one.
+    Runs of small numbers alone do not make a field `of_benchmark` partial.
     For a slice of a set, `boilerplate` has those of its `sharings` that reach the set's limit.
     """
     found = words(texts)
@@ -196,6 +209,7 @@ def build(
         keys=keys[firsts],
         fields=fields[firsts],
         anchors=np.where(anchor, places, -1)[firsts],
+        telling=~(of_benchmark[fields] & _begins_plain_run(found.hashes)[places])[firsts],
         bounds=np.append(firsts, len(keys)),
         places=places,
         directory=directory_of(keys[firsts]),

@@ -1,8 +1,11 @@
 """Cut a long text into the passages by which an audit also judges it."""
 
+import re
+
 import numpy as np
 
 from dataledger.text.kernel import Indexes
+from dataledger.text.scripts import SENTENCE_ENDS
 from dataledger.text.words import word_spans
 
 TELLING_WORDS = 13
@@ -15,6 +18,7 @@ LEAST_COUNTABLE = 20
 """The coverage of a text's passages together is taken over at least this many words."""
 _SENTENCE_WORDS, _MOST_PASSAGE_WORDS = 20, 50
 _SENTENCE_ENDS = np.frombuffer(b".!?", np.uint8)
+_OTHER_ENDS = re.compile("|".join(SENTENCE_ENDS).encode())
 
 
 def _cuts(data: bytes, starts: Indexes) -> list[int]:
@@ -23,6 +27,10 @@ def _cuts(data: bytes, starts: Indexes) -> list[int]:
     # The word that follows each mark may begin a passage.
     lines = set(starts.searchsorted(np.flatnonzero(codes == ord("\n"))).tolist())
     sentences = starts.searchsorted(np.flatnonzero(np.isin(codes, _SENTENCE_ENDS))).tolist()
+    if not data.isascii():
+        sentences += starts.searchsorted(
+            [end.start() for end in _OTHER_ENDS.finditer(data)]
+        ).tolist()
     firsts, last = [0], len(starts) - TELLING_WORDS
     for word in sorted({*lines, *sentences, len(starts)}):
         while word - firsts[-1] >= _MOST_PASSAGE_WORDS + TELLING_WORDS:

@@ -7,7 +7,8 @@ import numpy as np
 from dataledger.text import characters
 from dataledger.text.batch import Texts
 from dataledger.text.characters import ALONE, EXPANDS, LETTER
-from dataledger.text.kernel import Bytes, Codes, Indexes, kernel
+from dataledger.text.kernel import Bytes, Codes, Flags, Indexes, kernel
+from dataledger.text.scripts import SENTENCE_ENDS, WORD_SEPARATORS
 from dataledger.text.survivors import shingle_sets
 from dataledger.text.words import Runs, shingles, words
 
@@ -33,14 +34,17 @@ _DENSE = {
     "ml": 0.6,
     "te": 0.7,
     "kn": 0.7,
+    "am": 0.7,
 }
 """About how many words these take for each English one."""
-_SHORT_WORDS = ("ko", "vi", "ar", "fa", "he", "ur", "am")
+_SHORT_WORDS = ("ko", "vi", "ar", "fa", "he", "ur", "am", "bo")
+_APART = np.zeros(1 << 16, np.bool_)
+_APART[[*range(33), *map(ord, WORD_SEPARATORS + SENTENCE_ENDS)]] = True
 
 
 @kernel
-def _count(data: Bytes, starts: Indexes, entries: Codes, out: Indexes) -> None:
-    """Count for each text. A token is a run of characters between ASCII white space."""
+def _count(data: Bytes, starts: Indexes, entries: Codes, apart: Flags, out: Indexes) -> None:
+    """Count for each text. A token is a run of characters between those that stand `apart`."""
     for index in range(len(starts) - 1):
         row, at, end = out[index], starts[index], starts[index + 1]
         inside, lettered, begun, trailing, dots = False, False, False, False, 0
@@ -51,7 +55,7 @@ def _count(data: Bytes, starts: Indexes, entries: Codes, out: Indexes) -> None:
             for step in range(more):
                 point = (point << 6) | (data[at + 1 + step] & 0x3F)
             at, dots = at + 1 + more, dots + 1 if point == 46 else 0
-            if point <= 32:
+            if point < len(apart) and apart[point]:
                 row[_TOKENS] += inside
                 row[_LETTERED] += lettered
                 inside, lettered = False, False
@@ -82,7 +86,7 @@ def _lacks_stop_words(found: Runs, languages: Sequence[str | None]) -> list[bool
 def failures(texts: Texts, found: Runs, languages: Sequence[str | None]) -> list[str | None]:
     """The first rule that each text fails, if any. `found` are the texts' words."""
     counts = np.zeros((len(texts), 9), np.int64)
-    _count(texts.data, texts.offsets, characters.load()[0], counts)
+    _count(texts.data, texts.offsets, characters.load()[0], _APART, counts)
     count = counts.T
     unspaced = count[_UNSPACED] > count[_CHARACTERS] / 4
     size = np.maximum(count[_TOKENS] + count[_UNSPACED] / 2, 1)

@@ -9,6 +9,7 @@ import numpy as np
 
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Flags, Indexes
+from dataledger.text.scripts import SENTENCE_ENDS, WORD
 from dataledger.text.windows import covered
 from dataledger.text.words import words
 
@@ -16,9 +17,9 @@ _ABBREVIATIONS = ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "vs", "e.g", "i.e", "cf
 _END = re.compile(
     r"[.!?…]"
     + "".join(rf"(?<!\b{name}\.)" for name in _ABBREVIATIONS)
-    + r"""["'”’»)\]*_]*+\s++|[。！？।]["”’」』）]*+\s*+|\n\s*+"""
+    + rf"""["'”’»)\]*_]*+\s++|[{SENTENCE_ENDS}](?: ?[{SENTENCE_ENDS}])*+["”’»」』）]*+\s*+"""
+    + r"|፡፡\s*+|\n\s*+"
 )
-_TOKEN = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]\s*|[^\s\u0e00-\u0eff\u3040-\u9fff]+\s*|\s+")
 _WRAPPED_WIDTH = 50
 _MOST_LOST_WORDS = 60
 """A sentence with more new words than this is no sentence, and is cut between words."""
@@ -66,9 +67,7 @@ def _doomed(text: str, repeated: Flags, window: int) -> tuple[list[str], Indexes
     new = np.diff(offsets) - held
     unending = (held > 0) & ((new > _MOST_LOST_WORDS) | (not _END.search(text + " ")))
     if unending.any():
-        split = (
-            _TOKEN.findall(p) if fine else [p] for p, fine in zip(pieces, unending, strict=True)
-        )
+        split = (WORD.findall(p) if fine else [p] for p, fine in zip(pieces, unending, strict=True))
         pieces = list(itertools.chain.from_iterable(split))
         offsets, held = _shares(pieces, repeated)
     sizes = np.diff(offsets)

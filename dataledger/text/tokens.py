@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any
@@ -21,7 +22,9 @@ BYTES_FILE = b'{"dataledger_tokenizer": "bytes", "ids": "UTF-8 bytes; 256 ends a
 _BYTES_END = 256
 _ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<|eos|>", "[EOS]")
 BYTES_REVISION = hashlib.sha256(BYTES_FILE).hexdigest()
-
+_NEEDS_CHANGES = re.compile(r'"dropout": ?[0-9]|"unk_id"|"(?:WordLevel|max_input_chars_per_word)"')
+_HIDDEN = "\uffff special\uffff "
+"""No piece of a text starts so."""
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,29 @@ def _warn_of_old_library() -> None:
         "tokenizers 1.0 counts this tokenizer some thirty times faster, but transformers cannot use"
         " it: `pipx install .` in a clone gives the command an environment of its own."
     )
+
+
+def _for_plain_text(file: str) -> str:
+    """The tokenizer with no dropout, and with no way to make a special token of a text.
+
+    Unigram and word models would find `</s>` in their own vocabularies, so there it is renamed.
+    """
+    if not _NEEDS_CHANGES.search(file):
+        return file
+    settings = json.loads(file)
+    model, added = settings["model"], settings.get("added_tokens") or []
+    if "merges" in model:
+        model["dropout"] = None
+        return json.dumps(settings)
+    special = {each["content"] for each in added if each["special"]} - {model.get("unk_token")}
+    names = {content: _HIDDEN + content for content in special}
+    for each in added:
+        each["content"] = names.get(each["content"], each["content"])
+    if isinstance(vocabulary := model["vocab"], dict):
+        model["vocab"] = {names.get(piece, piece): id for piece, id in vocabulary.items()}
+    else:
+        model["vocab"] = [[names.get(piece, piece), score] for piece, score in vocabulary]
+    return json.dumps(settings)
 
 
 class Tokenizer:
@@ -57,11 +83,7 @@ class Tokenizer:
         import tokenizers
 
         try:
-            text = self._file.decode("utf-8-sig")
-            if '"dropout"' in text and '"dropout": null' not in text.replace('":n', '": n'):
-                settings = json.loads(text)
-                settings["model"]["dropout"] = None
-                text = json.dumps(settings)
+            text = _for_plain_text(self._file.decode("utf-8-sig"))
             loaded: Any = tokenizers.Tokenizer.from_str(text)
             if not hasattr(loaded, "compile"):
                 loaded.no_padding()
@@ -137,7 +159,8 @@ class Tokenizer:
                 "The tokenizer does not say which token ends a document. Name one with --eod, or"
                 " pass --eod none."
             )
-        vocabulary = self._engine.get_vocab() if self._engine else {}
+        pieces = self._engine.get_vocab() if self._engine else {}
+        vocabulary = {piece.removeprefix(_HIDDEN): id for piece, id in pieces.items()}
         if (name := ends[0] if token is None else token) not in vocabulary:
             raise LedgerError(f"The tokenizer has no token {name}. Name another with --eod.")
         return int(vocabulary[name])

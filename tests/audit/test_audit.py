@@ -234,3 +234,18 @@ def test_banking77_twins(ingest, ledger):
     train = {tuple(reference.words(text)) for text in column(ledger, "SELECT text FROM documents")}
     leaked = [hit for hit in result.hits if hit["verdict"] == "leaked"]
     assert sum(tuple(reference.words(hit["item_text"])) in train for hit in leaked) == 25
+
+
+def test_a_table_of_scores_is_no_leak_of_test_cases(ingest, ledger, tmp_path):
+    draw = random.Random(0)
+
+    def cases():
+        lists = (draw.choices(range(4), k=9) for _ in range(12))
+        return "\n".join(f"assert candidate({each}) == {sum(each) % 3}" for each in lists)
+
+    items = [{"prompt": prose(n, 30), "test": cases()} for n in range(12)]
+    scores = " ".join(f"{draw.randrange(4)}-{draw.randrange(4)}" for _ in range(3000))
+    ingest([f"Results of the season: {scores}", f"{prose(99)} {items[3]['test']}"])
+    ledger.audit("web", against=[jsonl(tmp_path / "code.jsonl", items)])
+    assert column(ledger, "SELECT DISTINCT source_id FROM leaks") == ["d1"]
+    assert column(ledger, "SELECT item FROM leaks WHERE verdict = 'leaked'") == [3]

@@ -2,9 +2,10 @@ import hashlib
 import json
 
 import pytest
-from conftest import column
+from conftest import column, tokenizer_file
 
 from dataledger import LedgerError
+from dataledger.text.tokens import Tokenizer
 
 
 def word_tokenizer(path, size=10, **more):
@@ -68,3 +69,18 @@ def test_the_default_is_gpt2_at_a_pinned_commit(ingest, ledger):
         pytest.skip("the hub is out of reach")
     assert made.unique_tokens == 2 + 7
     assert column(ledger, "SELECT DISTINCT hub_commit[:7] FROM token_counts") == ["607a30d"]
+
+
+@pytest.mark.parametrize("kind", ["Unigram", "WordLevel"])
+def test_a_special_token_in_a_text_is_text_though_the_model_lists_it(kind):
+    pieces = ["<unk>", "</s>", "<", "/", "s", ">", "a"]
+    model = {"type": kind, "unk_id": 0, "vocab": [[piece, -1.0] for piece in pieces]}
+    if kind == "WordLevel":
+        model = {"type": kind, "unk_token": "<unk>", "vocab": {p: n for n, p in enumerate(pieces)}}
+    file = json.loads(tokenizer_file(pieces[:1], ["</s>"]))
+    file["added_tokens"][0]["id"] = 1
+    file |= {"model": model, "pre_tokenizer": {"type": "WhitespaceSplit"}}
+    tokenizer = Tokenizer(json.dumps(file).encode())
+    [ids] = tokenizer.ids(["a </s>"])
+    assert ids.tolist() == ([6, 2, 3, 4, 5] if kind == "Unigram" else [6, 0])
+    assert tokenizer.end_of_document(None) == 1

@@ -61,9 +61,9 @@ GOOD = sentences(12)
         ("gopher", [" ".join(GOOD + GOOD[:4])], "repeated_5_grams"),
         ("gopher", [f"{line} {n}1 {n}2 {n}3" for n, line in enumerate(GOOD)], "few_letters"),
         ("c4", [*GOOD, "if (x) { y } ends here."], "curly_bracket"),
-        ("c4", [*GOOD, "Lorem ipsum dolor sit."], "lorem_ipsum"),
-        ("c4", [" ".join(GOOD[:4])], "few_sentences"),
-        ("c4", [" ".join(GOOD[:5])], None),
+        ("c4", [*GOOD, "Lorem ipsum dolor sit amet."], "lorem_ipsum"),
+        ("c4", [" ".join(GOOD[:2])], "few_sentences"),
+        ("c4", [" ".join(GOOD[:3])], None),
         ("fineweb", GOOD, None),
         ("fineweb", [line[:-1] for line in GOOD], "unended_lines"),
         ("fineweb", [line[-20:] for line in GOOD], "short_lines"),
@@ -82,6 +82,7 @@ def test_c4_cuts_lines():
         "Please turn on JavaScript now.",
         "See our Privacy Policy here.",
         "No end here at all",
+        "Four words are few.",
     ]
     text = "\n".join([*junk, GOOD[0].replace("The", "The[12]"), *GOOD[1:]])
     assert builtin.named("c4")(pl.DataFrame({"text": [text]}))["text"][0] == "\n".join(GOOD)
@@ -136,7 +137,8 @@ def fasttext_file(path):
     return path
 
 
-def test_classifiers(ingest, ledger, hub, tmp_path):
+def mean_model():
+    """Its second logit is twice the share of tokens that have the id 1."""
     from onnx import TensorProto, helper, numpy_helper
 
     weights = numpy_helper.from_array(np.array([[0, 0], [0, 2]], np.float32), "w")
@@ -150,9 +152,63 @@ def test_classifiers(ingest, ledger, hub, tmp_path):
         [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [None, 2])],
         [weights],
     )
+    return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
+
+
+def test_labels_that_hold_at_once_and_weights_beside_the_graph(ingest, ledger, hub, tmp_path):
+    import onnx
+
+    onnx.save(
+        mean_model(),
+        tmp_path / "model.onnx",
+        save_as_external_data=True,
+        location="model.onnx_data",
+        size_threshold=0,
+    )
+    config = {"id2label": {"0": "rude", "1": "kind"}, "problem_type": "multi_label_classification"}
+    files = {f"onnx/{file.name}": file.read_bytes() for file in tmp_path.glob("model.*")}
+    files["tokenizer.json"] = tokenizer_file(["other", "good"], [])
+    hub.push("team/labels", files | {"config.json": json.dumps(config).encode()})
+    ingest(["good"])
+    ledger.score("web", "onnx(model='team/labels', label='rude')")
+    assert column(ledger, "SELECT value FROM scores") == pytest.approx([0.5])
+
+
+def test_fasttext_parts_words_as_it_was_trained_to(ingest, ledger, tmp_path):
+    ingest(["so good", "very\u00a0good"])
+    ledger.score("web", f"fasttext(model='{fasttext_file(tmp_path / 'm.bin')}', label='hq')")
+    values = column(ledger, "SELECT value FROM scores ORDER BY source_id")
+    assert values == pytest.approx([1 / (1 + np.exp(-4)), 0.5], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("flag", "expected"),
+    [("cls_token", [1, 0]), ("lasttoken", [0, 1]), ("mean_tokens", [0.894, 0.447])],
+)
+def test_an_encoder_pools_as_its_model_says(tmp_path, flag, expected):
+    from onnx import TensorProto, helper, numpy_helper
+
+    from dataledger.audit.paraphrase.encoder import Encoder
+
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["w", "input_ids"], ["states"])],
+        "states",
+        [helper.make_tensor_value_info("input_ids", TensorProto.INT64, [None, None])],
+        [helper.make_tensor_value_info("states", TensorProto.FLOAT, [None, None, 2])],
+        [numpy_helper.from_array(np.eye(2, dtype=np.float32), "w")],
+    )
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "tokenizer.json").write_bytes(tokenizer_file(["other", "good"], []))
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "1_Pooling/config.json").write_text(json.dumps({f"pooling_mode_{flag}": True}))
+    vectors = Encoder(str(tmp_path), 1).vectors(["other other good", "good " * 5])
+    assert vectors[0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_classifiers(ingest, ledger, hub, tmp_path):
     files = {
-        "onnx/model.onnx": model.SerializeToString(),
+        "onnx/model.onnx": mean_model().SerializeToString(),
         "tokenizer.json": tokenizer_file(["other", "good"], []),
         "config.json": json.dumps({"id2label": {"0": "LOW", "1": "HIGH"}}).encode(),
     }

@@ -160,7 +160,7 @@ def test_scores_are_data(ingest, ledger, cli, tmp_path):
     ledger.score("web", table=table)
     assert column(
         ledger, "SELECT value FROM scores WHERE source_id = 'd4' AND name <> 'digits' ORDER BY 1"
-    ) == [3, 4.5]
+    ) == [0, 3, 4.5]
     assert ledger.show("web").manifest == made.manifest
 
     some = ledger.derive(

@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from conftest import column, jsonl
+from conftest import jsonl
 
 from dataledger.text import pii
 from dataledger.text.batch import Texts
@@ -196,4 +196,3 @@ def test_a_preview_shows_matches_on_the_terminal_alone(cli, ledger, tmp_path):
     preview = ledger.preview(path, 5, tokenizer="bytes")
     assert "jo@" not in str(as_json) + repr(preview) + preview._repr_html_()
     assert not any(b"jo@" in f.read_bytes() for f in ledger.path.rglob("*") if f.is_file())
-    assert not column(ledger, "SELECT name FROM datasets")

@@ -7,18 +7,34 @@ from dataledger.steps.onnx_models import OnnxModel
 from dataledger.text.kernel import Floats
 
 _MOST_TOKENS, _BATCH_TOKENS = 256, 2048
+_POOLING_FLAGS = {
+    "cls": "pooling_mode_cls_token",
+    "lasttoken": "pooling_mode_lasttoken",
+    "max": "pooling_mode_max_tokens",
+}
 
 
 class Encoder:
-    """A text's vector is the mean of its tokens' last states."""
+    """Tokens' last states are pooled as the model's `1_Pooling` says, or else by their mean."""
 
     def __init__(self, spec: str, threads: int) -> None:
         self._model = OnnxModel(spec, threads, _MOST_TOKENS)
         self.name = self._model.name
+        stated = self._model.config("1_Pooling/config.json")
+        flagged = (mode for mode, flag in _POOLING_FLAGS.items() if stated.get(flag))
+        self._pooling = stated.get("pooling_mode") or next(flagged, "mean")
 
     def _pooled(self, batch: list[list[int]]) -> Floats:
         states, mask = self._model.run(batch)
-        return np.asarray((states * mask[..., None]).sum(1) if states.ndim == 3 else states)
+        if states.ndim == 2:
+            return states
+        if self._pooling == "cls":
+            return states[:, 0]
+        if self._pooling == "lasttoken":
+            return np.asarray(states[np.arange(len(batch)), mask.sum(1) - 1])
+        if self._pooling == "max":
+            return np.asarray(np.where(mask[..., None], states, -np.inf).max(1))
+        return np.asarray((states * mask[..., None]).sum(1))
 
     def vectors(self, texts: list[str]) -> Floats:
         """Of length 1."""

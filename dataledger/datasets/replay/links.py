@@ -19,12 +19,17 @@ from dataledger.errors import InputError, LedgerError
 from dataledger.model.manifest import Ref
 from dataledger.model.values import JsonObject
 from dataledger.readers import remote
-from dataledger.recipe import Recipe
+from dataledger.recipe import RULES, Recipe
 from dataledger.steps import builtin
 from dataledger.steps.chain import code_sha256, path_sha256
 from dataledger.steps.functions import FunctionStep
 from dataledger.store import tokenizers
 from dataledger.store.root import Store
+
+_OPTIONAL = ("quality", "spans", "paragraphs")
+"""The rules that run only if the setting of the same name is on."""
+_RULES_BEFORE_RECIPES_NAMED_THEM = {"reading": 2, "paragraphs": 2, "pii": 2, "license": 2}
+"""Those of release 0.1.0 that were past their first version."""
 
 
 class Against(Struct, frozen=True):
@@ -42,6 +47,7 @@ class StepTable(Struct, frozen=True):
     """A step. Only a user's has a `sha256`, of its code."""
 
     step: str
+    version: int | None = None
     sha256: str | None = None
     settings: JsonObject = {}
     files: dict[str, str] = {}
@@ -62,6 +68,7 @@ class Link(Struct):
     name: str
     revision: str
     parent: str | None = None
+    rules: dict[str, int] = {}
     tokenizer: str | None = None
     tokenizer_file: str | None = None
     inputs: list[JsonObject] = []
@@ -76,6 +83,21 @@ class Link(Struct):
         kind = "derive" if self.derive is not None else "append" if self.parent else "ingest"
         kind = "audit --drop-to" if self.against else "mix" if self.mix else kind
         return f"the `{kind}` that made {Ref(self.revision, self.name)}"
+
+    def corrected_rules(self) -> list[str]:
+        """The rules and built-in steps that the link used, and that this release has corrected."""
+        then = self.rules or _RULES_BEFORE_RECIPES_NAMED_THEM
+        settings = self.settings | (self.derive or {})
+        used = [
+            rule
+            for rule in RULES
+            if (settings.get(rule) if rule in _OPTIONAL else self.inputs or rule == "split")
+        ]
+        versions = [(f"the rule {rule}", then.get(rule, 1), RULES[rule]) for rule in used]
+        for table in (table for table in self.steps if not table.sha256):
+            now = builtin.named(table.step).version or 1
+            versions.append((f"the step {table.step}", table.version or 1, now))
+        return [f"{name} (version {old}, now {new})" for name, old, new in versions if old != new]
 
 
 def read_links(path: Path) -> list[Link]:

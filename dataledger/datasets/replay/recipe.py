@@ -120,6 +120,7 @@ def _step(record: StepRecord) -> JsonObject:
     files = record.files or None
     return {
         "step": record.reference or record.name,
+        "version": record.version,
         "sha256": record.sha256,
         "settings": record.settings or None,
         "files": files,
@@ -166,6 +167,7 @@ def _needs(store: Store, manifest: Manifest) -> list[str]:
 
 def _link(store: Store, manifest: Manifest, name: str, prefix: str) -> str:
     head = _lines({"name": name, "revision": manifest.revision, "parent": manifest.parent})
+    head += _lines({"rules": manifest.rules})
     body = (_derive if manifest.derivation else _mix if manifest.mixture else _ingest)(
         store, manifest, prefix
     )

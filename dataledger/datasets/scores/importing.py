@@ -1,10 +1,11 @@
-"""`score --from`: scores that were computed elsewhere, as a table or as Dolma's attributes."""
+"""`score --from`: scores that were computed elsewhere, as a table or as Dolma's spans."""
 
 import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,6 +20,7 @@ from dataledger.model.values import Json
 from dataledger.query import Session
 from dataledger.readers import numbers
 from dataledger.readers.discovery import discover
+from dataledger.readers.fields import unpacked
 from dataledger.readers.source import Source
 from dataledger.steps.chain import check_score_name
 from dataledger.storage.folder import file_sha256
@@ -26,8 +28,20 @@ from dataledger.store import revisions, sql_files
 from dataledger.store.root import Store
 
 _IDS = ("doc_id", "source_id", "id")
+_NESTS = ("attributes", "quality_signals")
+"""Where Dolma and RedPajama keep a record's scores."""
 _STATED = pa.schema(
-    {"id": pa.string(), "stated_source": pa.string(), "name": pa.string(), "value": pa.float64()}
+    {
+        "id": pa.string(),
+        "stated_source": pa.string(),
+        "name": pa.string(),
+        "value": pa.float64(),
+        "marked": pa.float64(),
+        "last_end": pa.float64(),
+        "is_share": pa.bool_(),
+        "is_empty": pa.bool_(),
+        "is_flag": pa.bool_(),
+    }
 )
 _BATCH = 20_000
 
@@ -36,28 +50,56 @@ def _key(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
-def _of_spans(spans: list[Json]) -> float | None:
-    """Dolma's [start, end, score] triples come to their mean, weighted by length."""
-    if not spans or not all(isinstance(span, list) and len(span) == 3 for span in spans):
+class _Cell(NamedTuple):
+    """A number, or a list of [start, end, score] spans. `scores.match` says what those come to.
+
+    `value` is the scores' mean by length, and `marked` the sum of each score times its length.
+    """
+
+    value: float | None
+    marked: float | None = None
+    last_end: float | None = None
+    is_share: bool = False
+    is_empty: bool = False
+    is_flag: bool = False
+
+
+def _of_spans(spans: list[Json]) -> _Cell | None:
+    if not all(isinstance(span, list) and len(span) == 3 for span in spans):
+        raise ValueError("it is a list, and not of spans")
+    if not spans:
+        return _Cell(None, 0, 0, is_share=True, is_empty=True, is_flag=True)
+    if not (scored := sorted(span for span in spans if span[2] is not None)):
         return None
-    weights = [max(end - start, 1) for start, end, _ in spans]
-    return float(np.average([float(value) for _, _, value in spans], weights=weights))
+    starts, ends, scores = np.array(scored, float).T
+    return _Cell(
+        value=float(np.average(scores, weights=np.maximum(ends - starts, 1))),
+        marked=float(scores @ (ends - starts)),
+        last_end=float(ends.max()),
+        is_share=bool(((scores >= 0) & (scores <= 1)).all()),
+        is_flag=bool((scores == 1).all()),
+    )
 
 
-def _number(cell: Json, mark: str | None) -> float | None:
+def _cell(cell: Json, mark: str | None) -> _Cell | None:
     """Raises ValueError for what is no score."""
     if isinstance(cell, list):
         return _of_spans(cell)
     if isinstance(cell, bool):
-        return float(cell)
+        return _Cell(float(cell))
     if isinstance(cell, dict):
         raise ValueError("it is no number")
     value = math.nan if numbers.is_blank(cell) else float(numbers.number(cell, mark, small=True))
-    return None if math.isnan(value) else value
+    return None if math.isnan(value) else _Cell(value)
 
 
-def _stated(source: Source, encoding: str, texts: dict[str, str]) -> Iterator[pa.Table]:
-    """`texts` gains each column that has something other than numbers, with the cause."""
+def _stated(
+    source: Source, encoding: str, texts: dict[str, str], beside: set[str]
+) -> Iterator[pa.Table]:
+    """`texts` gains each column that has something other than numbers, with the cause.
+
+    `beside` gains the fields that stand beside a record's nested scores.
+    """
     records = readers.records(source, readers.Options(encoding, _IDS))
     while batch := list(itertools.islice(records, _BATCH)):
         cells = (
@@ -73,15 +115,16 @@ def _stated(source: Source, encoding: str, texts: dict[str, str]) -> Iterator[pa
                     f"{source.uri}: a record has no {' or '.join(_IDS)}. It has:"
                     f" {', '.join(record)}."
                 )
-            nested = keyed.get("attributes")
-            for name, cell in (nested if isinstance(nested, dict) else record).items():
+            nests = (unpacked(keyed.get(name)) for name in _NESTS)
+            nested = next((nest for nest in nests if isinstance(nest, dict)), None)
+            for name in record if nested is not None else ():
+                if _key(name) not in (*_IDS, *_NESTS, "source"):
+                    beside.add(name.strip())
+            for name, cell in (record if nested is None else nested).items():
                 try:
-                    if (
-                        _key(name) not in (*_IDS, "source")
-                        and (value := _number(cell, mark)) is not None
-                    ):
+                    if _key(name) not in (*_IDS, "source") and (value := _cell(cell, mark)):
                         rows.append(
-                            (str(own).strip(), str(keyed.get("source")), name.strip(), value)
+                            (str(own).strip(), str(keyed.get("source")), name.strip(), *value)
                         )
                 except (ValueError, TypeError) as error:
                     texts.setdefault(name.strip(), f"{source.uri}, record {own!r}: {error}")
@@ -90,12 +133,17 @@ def _stated(source: Source, encoding: str, texts: dict[str, str]) -> Iterator[pa
         )
 
 
-def _load(sql: Session, sources: Sequence[Source], encoding: str) -> None:
-    """Fill the temporary table `stated`. A column of text is passed over, but not a mixed one."""
-    texts, names = dict[str, str](), set[str]()
+def _load(sql: Session, sources: Sequence[Source], encoding: str) -> list[str]:
+    """Fill the temporary table `stated`, and return the fields that are no scores.
+
+    A column of text is passed over, but not a mixed one.
+    """
+    texts: dict[str, str] = {}
+    names: set[str] = set()
+    beside: set[str] = set()
     sql.db.register("incoming", _STATED.empty_table())
     sql.db.execute("CREATE TEMP TABLE stated AS FROM incoming")
-    for table in (table for source in sources for table in _stated(source, encoding, texts)):
+    for table in (each for source in sources for each in _stated(source, encoding, texts, beside)):
         names.update(table["name"].unique().to_pylist())
         sql.db.register("incoming", table)
         sql.db.execute("INSERT INTO stated FROM incoming")
@@ -105,16 +153,24 @@ def _load(sql: Session, sources: Sequence[Source], encoding: str) -> None:
         check_score_name(name)
     if not names:
         raise InputError(f"{sources[0].uri} has no column of numbers, and no attributes.")
+    return sorted(beside | texts.keys())
+
+
+class Imported(NamedTuple):
+    """The event to commit, how many records name no kept document, and the fields left out."""
+
+    event: ScoresEvent
+    unmatched: int
+    left_out: list[str]
 
 
 def score_from_files(
     store: Store, sql: Session, ref: Ref, paths: Sequence[str | Source], encoding: str
-) -> tuple[ScoresEvent, int]:
-    """The event to commit, and how many records name no kept document."""
+) -> Imported:
     revisions.shards(store, ref)
     with ExitStack() as copies:
         sources, inputs = discover(paths, copies).sources, {}
-        _load(sql, sources, encoding)
+        left_out = _load(sql, sources, encoding)
         for source in sources:
             with source.raw() as file:
                 inputs[source.uri.partition("?")[0]] = file_sha256(file)
@@ -129,4 +185,4 @@ def score_from_files(
             f"No record names a document of {ref} by its source_id or doc_id. One has the id"
             f" {unmatched['example']!r}."
         )
-    return msgspec.structs.replace(event, inputs=inputs), unmatched["records"]
+    return Imported(msgspec.structs.replace(event, inputs=inputs), unmatched["records"], left_out)

@@ -8,7 +8,8 @@ from dataledger.model.values import Row
 from dataledger.steps.functions import FunctionStep
 
 NAMES = ("gopher", "c4", "fineweb", "length", "language", "domains", "urls", "fasttext", "onnx")
-PRESETS = {"fineweb": ("language", "gopher", "c4(end_punctuation=False)", "fineweb")}
+_C4_IN_FINEWEB = "c4(end_punctuation=False, min_line_words=3, min_sentences=5)"
+PRESETS = {"fineweb": ("language", "gopher", _C4_IN_FINEWEB, "fineweb")}
 
 
 def named(name: str) -> FunctionStep:

@@ -1,4 +1,8 @@
-"""Raffel et al. 2020, section 2.2, without its list of bad words."""
+"""The rules that made C4 (Raffel et al. 2020), without its list of bad words.
+
+They follow `c4_utils.py` of TensorFlow Datasets, which asks for 5 words a line and 3 sentences.
+The paper's first version gives those two numbers the other way round.
+"""
 
 import numpy as np
 import polars as pl
@@ -12,8 +16,9 @@ from dataledger.steps.builtin.rules import (
 )
 from dataledger.steps.functions import rewrite
 from dataledger.text import english
+from dataledger.text.scripts import SENTENCE_ENDS, UNSPACED, WORD_SEPARATORS
 
-VERSION = 1
+VERSION = 2
 _CITATION = r"\[(?:[0-9]*|edit|citation needed)\]"
 _POLICY = [
     "terms of use",
@@ -24,6 +29,8 @@ _POLICY = [
     "use cookies",
 ]
 _LONGEST_WORD = 1000
+_LINE_BREAK = r"[\r\v\f\x1c-\x1e\x85\u2028\u2029]"
+_WORD = rf"[{UNSPACED}]{{1,2}}|[^\s{WORD_SEPARATORS}{UNSPACED}]+"
 
 
 def _holds(*phrases: str) -> pl.Expr:
@@ -31,15 +38,19 @@ def _holds(*phrases: str) -> pl.Expr:
 
 
 def _prose_lines(texts: pl.Series, end_punctuation: bool, min_line_words: int) -> pl.DataFrame:
-    lines = pieces(texts).with_columns(PIECE.str.strip_chars()).collect()
+    lines = (
+        pieces(texts.str.replace_all(_LINE_BREAK, "\n"))
+        .with_columns(PIECE.str.strip_chars())
+        .collect()
+    )
     suspects = lines.with_row_index().filter(PIECE.str.len_bytes() > _LONGEST_WORD)
     longest = PIECE.str.split(" ").list.eval(pl.element().str.len_chars()).list.max()
     lines = lines.filter(
         ~pl.int_range(pl.len()).is_in(suspects.filter(longest > _LONGEST_WORD)["index"].implode())
     )
-    lines = lines.filter(PIECE.str.contains(rf"^(?:\S+\s+){{{max(min_line_words - 1, 0)}}}\S"))
     lines = lines.with_columns(PIECE.str.replace_all(_CITATION, ""))
-    is_ended = PIECE.str.contains(r"""[.?!"']$""") & ~PIECE.str.ends_with("...")
+    lines = lines.filter(PIECE.str.count_matches(_WORD) >= max(min_line_words, 1))
+    is_ended = PIECE.str.contains(f'[.?!"{SENTENCE_ENDS}]$') & ~PIECE.str.ends_with("...")
     return lines.filter(is_ended) if end_punctuation else lines
 
 
@@ -47,8 +58,8 @@ def _prose_lines(texts: pl.Series, end_punctuation: bool, min_line_words: int) -
 def c4(
     docs: pl.DataFrame,
     end_punctuation: bool = True,
-    min_line_words: int = 3,
-    min_sentences: int = 5,
+    min_line_words: int = 5,
+    min_sentences: int = 3,
 ) -> pl.DataFrame:
     """C4's rules, for English: cut the lines that are no prose, and remove code and short pages."""
     lines = _prose_lines(docs["text"], end_punctuation, min_line_words)

@@ -1,6 +1,7 @@
 """A blocklist of hosts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -8,11 +9,12 @@ import polars as pl
 from dataledger.steps.builtin.blocklist import bare, entries
 from dataledger.steps.functions import keep
 
-VERSION = 1
+VERSION = 2
 
 
 def _load(file: Path | None = None, block: str | Sequence[str] = ()) -> frozenset[str]:
-    return frozenset(each.partition("/")[0] for each in entries("domains", file, block))
+    listed = entries("domains", file, block, with_paths=False)
+    return frozenset(each.partition("/")[0] for each in listed)
 
 
 @keep(load=_load)
@@ -28,4 +30,4 @@ def domains(docs: pl.DataFrame, model: frozenset[str]) -> list[str | None]:
     return list(map(listed, bare(docs["url"].fill_null("")).str.replace(r"[/?].*", "")))
 
 
-STEP = domains
+STEP = replace(domains, needs_url=True)

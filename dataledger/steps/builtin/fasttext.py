@@ -13,7 +13,7 @@ from dataledger.errors import LedgerError
 from dataledger.model.values import JsonObject
 from dataledger.steps.functions import score
 
-VERSION = 1
+VERSION = 2
 _LABEL = "__label__"
 
 
@@ -39,7 +39,8 @@ def _load(model: Path) -> Any:
 def classifier(docs: pl.DataFrame, model: Any, label: str) -> list[float]:
     """A fastText model's probability of a label. The model is a file, or hf://REPO[@REV]/FILE."""
     wanted, found = _LABEL + label.removeprefix(_LABEL), []
-    for text in docs["text"].str.replace_all(r"\s+", " "):
+    # The model reads one line, and parts its words itself, at ASCII white space alone.
+    for text in docs["text"].str.replace_all("\n", " ", literal=True):
         chances = {
             name: chance for chance, name in model.f.predict(text + "\n", -1, -1.0, "strict")
         }

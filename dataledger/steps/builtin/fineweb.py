@@ -13,8 +13,9 @@ from dataledger.steps.builtin.rules import (
 )
 from dataledger.steps.functions import keep
 from dataledger.text import english
+from dataledger.text.scripts import SENTENCE_ENDS
 
-VERSION = 1
+VERSION = 2
 _SHORT_LINE = 30
 
 
@@ -32,7 +33,7 @@ def fineweb(
         pieces(texts).filter(PIECE.str.strip_chars() != ""),
         len(docs),
         every=LENGTH > 0,
-        ended=PIECE.str.tail(1).str.contains(r"\p{Sentence_Terminal}"),
+        ended=PIECE.str.tail(1).str.contains(rf"[\p{{Sentence_Terminal}}{SENTENCE_ENDS}]"),
         short=LENGTH <= _SHORT_LINE,
         repeated=IS_REPEAT * LENGTH,
     )

@@ -16,7 +16,7 @@ from dataledger.steps.functions import keep
 from dataledger.text import english
 from dataledger.text.kernel import Flags, Floats
 
-VERSION = 1
+VERSION = 2
 _TOP_NGRAMS = {2: 0.2, 3: 0.18, 4: 0.16}
 _REPEATED_NGRAMS = {5: 0.15, 6: 0.14, 7: 0.13, 8: 0.12, 9: 0.11, 10: 0.1}
 

@@ -11,7 +11,7 @@ from dataledger.steps.functions import score
 from dataledger.steps.onnx_models import OnnxModel, model_files
 from dataledger.text.kernel import Floats
 
-VERSION = 1
+VERSION = 2
 
 
 def _pin(settings: JsonObject) -> JsonObject:
@@ -37,10 +37,14 @@ def classifier(docs: pl.DataFrame, model: OnnxModel, label: str | int | None = N
         raise ValueError(f"{model.name} gives a vector for each token, and is no classifier")
     if (logits := logits.reshape(len(docs), -1)).shape[1] == 1:
         return logits[:, 0]
+    place = model.label_place(-1 if label is None else label)
+    problem = model.config("config.json").get("problem_type")
+    if problem == "regression":
+        return logits[:, place]
+    if problem == "multi_label_classification":
+        return np.asarray(np.exp(-np.logaddexp(0, -logits[:, place])))
     chances = np.exp(logits - logits.max(1, keepdims=True))
-    return np.asarray(
-        chances[:, model.label_place(-1 if label is None else label)] / chances.sum(1)
-    )
+    return np.asarray(chances[:, place] / chances.sum(1))
 
 
 STEP = replace(classifier, pin=_pin)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -9,11 +10,11 @@ import polars as pl
 from dataledger.steps.builtin.blocklist import bare, entries
 from dataledger.steps.functions import keep
 
-VERSION = 1
+VERSION = 2
 
 
 def _load(file: Path | None = None, block: str | Sequence[str] = ()) -> frozenset[str]:
-    return entries("urls", file, block)
+    return entries("urls", file, block, with_paths=True)
 
 
 @keep(load=_load)
@@ -25,4 +26,4 @@ def urls(docs: pl.DataFrame, model: frozenset[str]) -> list[bool]:
     ]
 
 
-STEP = urls
+STEP = replace(urls, needs_url=True)

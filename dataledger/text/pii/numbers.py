@@ -60,7 +60,8 @@ _SSN_CUE = Cue("ssn|social security", 24)
 _RESIDENT_CUE = Cue("주민", 24)
 _CATALOGUE_CUE = Cue("isbn(-1[03])?|issn|doi|pmid|oclc", 3)
 _PHONE_CUE = Cue(
-    "(tele|cell)?phone|tel|mobile(?![.]\\w)|cell(?= ?[:#])|fax|desk|call(?: me| us)? (?:at|on)|whatsapp"
+    "(tele|cell)?phone|tel|mobile(?![.]\\w)|cell(?= ?[:#])|fax|desk"
+    "|call(?: me| us)? (?:at|on)|whatsapp"
     "|전화|연락처|휴대폰",
     14,
 )
