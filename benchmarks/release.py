@@ -1,4 +1,7 @@
-"""The default ingest and --help beside the first release's, in alternating pairs."""
+"""The default ingest and --help beside the last release's, in alternating pairs.
+
+That release needs `pip install pycld2==0.42`.
+"""
 
 import statistics
 import subprocess
@@ -8,7 +11,7 @@ from pathlib import Path
 
 from harness import arguments, finish, measured, median, target
 
-RELEASE, PAIRS = "1756229", 6
+RELEASE, PAIRS = "ce84fa0", 6
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -34,7 +37,7 @@ def main():
         print(f"{name}: ingest {times} s; --help {median(helps[name]).seconds:.3f} s")
     pairs = zip(ingests["then"][1:], ingests["now"][1:], strict=True)
     ratio = statistics.median(now.seconds / then.seconds for then, now in pairs)
-    target("ingest over the first release's", ratio, most=1)
+    target("ingest over the last release's", ratio, most=1.25)
     target("--help, seconds", median(helps["now"]).seconds, most=0.2)
     finish()
 

@@ -24,7 +24,7 @@ _NAME_WINDOWS = 16
 """After this many windows, one with no running text is passed over."""
 _LEAST_STRETCH = 24
 _NEGLIGIBLE_NATS = 5
-_LANES, _LONGEST_NGRAM = 4, 6
+_LANES, _LONGEST_NGRAM = 8, 6
 _GOLDEN = 0.6180339887498949
 _SPACE, _SLASH, _COLON, _A, _Z = b" /:az"
 _CASE_BIT = 32
@@ -144,19 +144,33 @@ def _find_features(model: Model, window: Bytes, rows: Indexes, features: Indexes
 
 
 @lean_kernel
-def _likelihoods(model: Model, features: Indexes, counts: Bytes, sums: NDArray[np.int32]) -> None:
-    """Set `sums` to each class's log probability. `counts` is all zero before and after."""
+def _likelihoods(
+    model: Model,
+    features: Indexes,
+    counts: Bytes,
+    singles: NDArray[np.uint16],
+    sums: NDArray[np.int32],
+) -> None:
+    """Set `sums` to each class's log probability. `counts` is all zero before and after.
+
+    Most features stand once, and are summed apart in `singles`, which is narrow and so quick.
+    """
     priors, likelihoods = model.priors, model.likelihoods
     for column in range(len(sums)):
-        sums[column] = priors[column] * _UNIT
+        sums[column], singles[column] = priors[column] * _UNIT, 0
     for feature in features:
         counts[feature] += 1
     for feature in features:
-        weight, own = _WEIGHTS[counts[feature]], likelihoods[feature]
+        count, own = counts[feature], likelihoods[feature]
         counts[feature] = 0
-        if weight:
+        if count == 1:
+            for column in range(len(singles)):
+                singles[column] += own[column]
+        elif count:
             for column in range(len(sums)):
-                sums[column] += np.uint16(weight * own[column])
+                sums[column] += np.uint16(_WEIGHTS[count] * own[column])
+    for column in range(len(sums)):
+        sums[column] += singles[column] * _WEIGHTS[1]
 
 
 @lean_kernel
@@ -195,6 +209,7 @@ def _detect(model: Model, codes: int, data: Bytes, offsets: Indexes) -> tuple[In
     buffer = np.empty(2 * WINDOW_BYTES, np.uint8)
     features = np.empty(len(buffer), np.int64)
     counts, sums = np.zeros(len(model.likelihoods), np.uint8), np.empty(len(model.priors), np.int32)
+    singles = np.empty(len(sums), np.uint16)
     votes, lanes = np.empty(codes), np.empty(_LANES, np.int64)
     for row in range(len(best)):
         start, end = offsets[row], offsets[row + 1]
@@ -215,7 +230,7 @@ def _detect(model: Model, codes: int, data: Bytes, offsets: Indexes) -> tuple[In
                 votes[of_script] += weight
             elif weight > (0 if turn < _NAME_WINDOWS else _LEAST_STRETCH - 1):
                 found = _find_features(model, window, lanes, features)
-                _likelihoods(model, features[:found], counts, sums)
+                _likelihoods(model, features[:found], counts, singles, sums)
                 _vote(sums, model.languages, len(window), weight * (found > 0), votes)
             if turn + 1 >= _LEAST_WINDOWS and _leader(votes)[1] >= _LEAD * WINDOW_BYTES:
                 break

@@ -17,7 +17,7 @@ RUN_WORDS = 50
 LEAST_COUNTABLE = 20
 """The coverage of a text's passages together is taken over at least this many words."""
 _SENTENCE_WORDS, _MOST_PASSAGE_WORDS = 20, 50
-_SENTENCE_ENDS = np.frombuffer(b".!?", np.uint8)
+_IS_END = np.isin(np.arange(256), list(b".!?"))
 _OTHER_ENDS = re.compile("|".join(SENTENCE_ENDS).encode())
 
 
@@ -26,7 +26,7 @@ def _cuts(data: bytes, starts: Indexes) -> list[int]:
     codes = np.frombuffer(data, np.uint8)
     # The word that follows each mark may begin a passage.
     lines = set(starts.searchsorted(np.flatnonzero(codes == ord("\n"))).tolist())
-    sentences = starts.searchsorted(np.flatnonzero(np.isin(codes, _SENTENCE_ENDS))).tolist()
+    sentences = starts.searchsorted(np.flatnonzero(_IS_END[codes])).tolist()
     if not data.isascii():
         sentences += starts.searchsorted(
             [end.start() for end in _OTHER_ENDS.finditer(data)]

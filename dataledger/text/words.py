@@ -4,6 +4,7 @@ After NFKC and case folding, a word is a run of letters, marks and digits; each 
 script without spaces is a word by itself.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,8 @@ from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, lean_kernel
 _START = np.uint64(0x243F6A8885A308D3)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FINAL = np.uint64(0xD6E8FEB86659FD93)
-_ONE = np.uint64(1)
+_ONE, _SIX = np.uint64(1), np.uint64(6)
+_BLOCK, _LONGEST_STRETCH = np.uint64(32), np.uint64(4096)
 _MOST_WORDS_A_BYTE = 2  # One three-byte squared katakana word folds to six characters.
 _NO_SPANS = np.empty((0, 2), np.int64)
 _ASCII = np.array(
@@ -60,34 +62,79 @@ def _absorb(state: np.uint64, value: np.uint64) -> np.uint64:
 
 
 @lean_kernel
+def _step(
+    byte: np.uint8, out: Hashes, found: np.uint64, state: np.uint64, inside: np.uint64
+) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """Read an ASCII byte. `out[found]` always holds the word being read, so there is no branch."""
+    letter, value, factor, restart = _ASCII[byte]
+    out[found] = state
+    return found + (inside & ~letter), _turned((state ^ value) * factor) | restart, letter
+
+
+@lean_kernel
+def _lane_length(text: Bytes, start: np.uint64) -> np.uint64:
+    """A length n such that 2n bytes from `start` are ASCII, and the first n end no word short."""
+    end = start
+    while end + _BLOCK <= min(np.uint64(len(text)), start + _LONGEST_STRETCH):
+        bits = np.uint8(0)
+        for at in range(_BLOCK):
+            bits |= text[end + at]
+        if bits & 0x80:
+            break
+        end += _BLOCK
+    length = (end - start) >> _ONE
+    while length and _ASCII[text[start + length - _ONE], 0]:
+        length -= _ONE
+    return length
+
+
+@lean_kernel
 def _split(
     text: Bytes, entries: Codes, expansions: Codes, out: Hashes, spans: Indexes, normal: bool
 ) -> int:
     """Write the hash of each word to `out`, and its bytes' range to `spans` if that has rows.
 
     Returns the number of words, or -1 on meeting a JOINS character in text not known to be in
-    NFKC. `out[found]` always holds the word being read, so ASCII needs no unpredictable branch.
+    NFKC. Each byte's hash waits for the last, so ASCII is read in two lanes at once.
     """
     size, at, found = np.uint64(len(text)), np.uint64(0), np.uint64(0)
     state, inside, tracks = _START, np.uint64(0), len(spans) > 0
     while at < size:
         while at < size and text[at] < 0x80 and not tracks:
-            byte, at = text[at], at + _ONE
-            letter, value, factor, restart = _ASCII[byte]
-            out[found] = state
-            found += inside & ~letter
-            state, inside = _turned((state ^ value) * factor) | restart, letter
+            stop = min(size, at + _BLOCK)
+            while at < stop and text[at] < 0x80:
+                found, state, inside = _step(text[at], out, found, state, inside)
+                at += _ONE
+            if at < stop:
+                break
+            length = _lane_length(text, at)
+            first = found + length + _ONE
+            last, later_state, later_inside = first, _START, np.uint64(0)
+            for place in range(at, at + length):
+                found, state, inside = _step(text[place], out, found, state, inside)
+                last, later_state, later_inside = _step(
+                    text[place + length], out, last, later_state, later_inside
+                )
+            if length:
+                for word in range(first, last):
+                    out[found], found = out[word], found + _ONE
+                state, inside, at = later_state, later_inside, at + length + length
         if at == size:
             break
         point, start = np.uint64(text[at]), at
         at += _ONE
         if point >= 0x80:
-            more = 1 + (point >= 0xE0) + (point >= 0xF0)
-            point &= np.uint64(0x3F >> more)
-            for _ in range(more):
-                point = (point << np.uint64(6)) | np.uint64(text[at] & 0x3F)
+            lead = point
+            point, at = (lead & np.uint64(0x1F)) << _SIX | np.uint64(text[at] & 0x3F), at + _ONE
+            if lead >= 0xE0:
+                point, at = point << _SIX | np.uint64(text[at] & 0x3F), at + _ONE
+            if lead >= 0xF0:
+                point = (point & np.uint64(0x7FFF)) << _SIX | np.uint64(text[at] & 0x3F)
                 at += _ONE
         entry = np.uint64(entries[point])
+        if entry & np.uint64(LETTER | ALONE | EXPANDS | JOINS) == LETTER and not tracks:
+            state, inside = _absorb(state, entry >> np.uint64(VALUE_SHIFT)), _ONE
+            continue
         if entry & np.uint64(JOINS) and not normal:
             return -1
         expands, place = entry & np.uint64(EXPANDS), np.int64(entry >> np.uint64(VALUE_SHIFT))
@@ -131,12 +178,36 @@ def _split_from(
     return len(starts) - 1
 
 
+@lean_kernel
+def _joining_lines(text: Bytes, entries: Codes, bounds: Indexes) -> int:
+    """Write where each run of lines with a JOINS character starts and ends; return how many."""
+    found, line, at = 0, 0, 0
+    while at < len(text):
+        point, at = np.int64(text[at]), at + 1
+        if point == 10:
+            line = at
+        elif point >= 0xC0:
+            more = 1 + (point >= 0xE0) + (point >= 0xF0)
+            point &= 0x3F >> more
+            for _ in range(more):
+                point, at = point << 6 | text[at] & 0x3F, at + 1
+            if entries[point] & JOINS:
+                while at < len(text) and text[at] != 10:
+                    at += 1
+                if not found or bounds[found - 1] + 2 < line:
+                    bounds[found], found = line, found + 2
+                bounds[found - 1] = at
+    return found
+
+
 def _normalised(text: bytes) -> Bytes:
-    lines = text.split(b"\n")
-    normal = [
-        s if s.isascii() else unicodedata2.normalize("NFKC", s.decode()).encode() for s in lines
-    ]
-    return np.frombuffer(b"\n".join(normal), np.uint8)
+    """The text with NFKC applied to those lines that the character table cannot fold alone."""
+    bounds = np.empty(len(text) + 2, np.int64)
+    found = _joining_lines(np.frombuffer(text, np.uint8), characters.load()[0], bounds)
+    edges = [0, *bounds[:found].tolist(), len(text)]
+    pieces = [text[start:end] for start, end in itertools.pairwise(edges)]
+    pieces[1::2] = [unicodedata2.normalize("NFKC", each.decode()).encode() for each in pieces[1::2]]
+    return np.frombuffer(b"".join(pieces), np.uint8)
 
 
 def words(texts: Texts) -> Runs:
@@ -154,7 +225,7 @@ def words(texts: Texts) -> Runs:
 
 
 def word_spans(text: bytes) -> tuple[bytes, Indexes]:
-    """The text, in NFKC only if it has combining characters, and each word's bytes within it."""
+    """The text, in NFKC only where it has combining characters, and each word's bytes within it."""
     room = _MOST_WORDS_A_BYTE * len(text) + 1
     out, spans = np.empty(room, np.uint64), np.empty((room, 2), np.int64)
     found = _split(np.frombuffer(text, np.uint8), *characters.load(), out, spans, False)

@@ -3,10 +3,9 @@
 import shlex
 import shutil
 
-import duckdb
-import pyarrow.parquet as pq
 import pytest
 from conftest import column, jsonl, prose
+from stored_text import stored_texts
 
 from dataledger import Ledger, LedgerError, steps
 
@@ -16,21 +15,7 @@ WHERE = f"text LIKE '%{MARKER}%'"
 
 
 def holders(ledger):
-    found = []
-    for path in (path for path in ledger.path.rglob("*") if path.is_file()):
-        text = path.read_bytes().decode("latin-1")
-        if path.suffix == ".parquet":
-            text += str(pq.read_table(path).to_pylist())
-        elif path.suffix == ".duckdb":
-            with duckdb.connect(shutil.copy(path, ledger.path.parent / "copy.duckdb")) as db:
-                names = db.execute(
-                    "SELECT schema_name || '.' || table_name FROM duckdb_tables()"
-                ).fetchall()
-                text += str(
-                    [db.execute(f"SELECT t::TEXT FROM {name} t").fetchall() for (name,) in names]
-                )
-        found += [path.parent.name] * (MARKER in text)
-    return set(found)
+    return {path.parent.name for path, text in stored_texts(ledger) if MARKER in text}
 
 
 @steps.rewrite

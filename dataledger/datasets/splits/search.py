@@ -4,8 +4,6 @@ A Bloom filter of all their keys sifts train. With one slice, the task that sift
 more, the sifted keys are joined with the slices' own, and each slice counts those that it has.
 """
 
-import functools
-import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dataledger.datasets.splits.slices import STAGE as INDEXING
-from dataledger.datasets.splits.slices import Slice
+from dataledger.datasets.splits.slices import Slice, sieves
 from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import PARTITION, Partition, partition_of, range_of
 from dataledger.storage.folder import Folder
@@ -22,11 +20,10 @@ from dataledger.text.batch import Texts
 from dataledger.text.held_out.boilerplate import Covered
 from dataledger.text.held_out.index import Coverage, matched_lengths, suspect_windows
 from dataledger.text.kernel import Hashes, Indexes
-from dataledger.text.overlap_index import changes, empty_sieve
+from dataledger.text.overlap_index import changes
 from dataledger.text.words import Runs, words
 
 _STAGE = "search train for them"
-_SIEVES = "sieves"
 _KEY_BYTES = 80
 """What a key takes in a task that joins or sorts it."""
 _KEYS_A_JOIN = 2
@@ -44,24 +41,6 @@ class Found(NamedTuple):
     sharing_a_window: Indexes
 
 
-def _write_sieves(task: tuple[Sequence[Slice], int]) -> None:
-    """A fuller sieve only lets more keys through to the exact comparison."""
-    slices, most_keys = task
-    wide, narrow = empty_sieve(min(sum(own.words for own in slices), most_keys)), empty_sieve(0)
-    for own in slices:
-        held = own.held_out()
-        overlap.fill_sieve(wide, keys := held.plain_keys)
-        is_narrow = (np.diff(held.starts) == overlap.LEAST_WORDS) & ~held.short
-        overlap.fill_sieve(narrow, keys[is_narrow[held.owners]])
-    slices[0].write(_SIEVES, (wide, narrow))
-
-
-@functools.lru_cache(maxsize=1)
-def _sieves(folder: Folder) -> tuple[Hashes, Hashes]:
-    found: tuple[Hashes, Hashes] = pickle.loads(folder.read(_SIEVES))
-    return found
-
-
 class _Sifted(NamedTuple):
     uids: Indexes
     keys: Runs
@@ -72,7 +51,7 @@ class _Sifted(NamedTuple):
 def _sifted(read: Reader, first: Slice) -> Iterator[_Sifted]:
     for rows in read():
         found = words(Texts.of_arrow(rows["text"].combine_chunks()))
-        keys, places = overlap.sifted(found, *_sieves(first.folder))
+        keys, places = overlap.sifted(found, *sieves(first.folder))
         windows = suspect_windows(found, places)
         yield _Sifted(rows["uid"].to_numpy(), keys, matched_lengths(found), windows)
 
@@ -143,7 +122,6 @@ class Search:
 
     def __init__(self, executor: Executor, scratch: Folder, slices: Sequence[Slice]) -> None:
         self._executor, self._scratch, self._slices = executor, scratch, slices
-        executor.map(INDEXING, _write_sieves, [(slices, executor.execution.task_memory // 8)])
         self._joins = executor.partitions(sum(own.words for own in slices) * 2 * _KEY_BYTES)
         self._keys: dict[int, Partition] = {}
         if len(slices) > 1:

@@ -1,6 +1,7 @@
 """Gather the held-out documents into slices that each fit a task, and index them."""
 
 import functools
+import operator
 import pickle
 import uuid
 from collections.abc import Iterator, Sequence
@@ -17,11 +18,13 @@ from dataledger.engine.executor import SHUFFLES, Executor, grouped
 from dataledger.engine.shuffle import PARTITION, WEIGHT, Partition, range_of
 from dataledger.model.constants import HELD_OUT
 from dataledger.storage.folder import Folder
+from dataledger.text import overlap
 from dataledger.text.batch import Texts
 from dataledger.text.held_out.boilerplate import LEAST_SHARERS, SharedKeys, Sharing
-from dataledger.text.held_out.documents import HeldOut, held_out, text_keys
+from dataledger.text.held_out.documents import HeldOut, held_out, piece_cuts, text_keys
 from dataledger.text.held_out.index import Postings, Windows, postings_of, windows_of
-from dataledger.text.kernel import Indexes
+from dataledger.text.kernel import Hashes, Indexes
+from dataledger.text.overlap_index import empty_sieve
 from dataledger.text.words import words
 
 STAGE = "index held-out splits"
@@ -63,8 +66,7 @@ class Slice:
 
 @functools.lru_cache(maxsize=1)
 def _index(folder: Folder) -> tuple[Postings, Windows]:
-    found: tuple[Postings, Windows] = pickle.loads(folder.read("index"))
-    return found
+    return pickle.loads(folder.read("postings")), pickle.loads(folder.read("windows"))
 
 
 class Indexed(NamedTuple):
@@ -84,12 +86,13 @@ def _gather(task: tuple[Job, Part, int]) -> Iterator[pa.Table]:
     job, part, partitions = task
     proofs = proofs_of(part)
     for rows in kept_documents(job, part, ["doc_id", "text", "split", "input"], splits=HELD_OUT):
-        found = words(Texts.of_arrow(rows["text"].combine_chunks()))
+        found = words(texts := Texts.of_arrow(rows["text"].combine_chunks()))
         yield pa.table(
             {
                 **{name: rows[name] for name in ("uid", "doc_id", "input", "text")},
                 "split": pc.index_in(rows["split"], pa.array(HELD_OUT)).cast(pa.int64()),
                 "is_proof": np.isin(rows["uid"].to_numpy(), proofs),
+                "cuts": pa.array(piece_cuts(texts, found), pa.list_(pa.int64())),
                 WEIGHT: found.lengths + 1,
                 PARTITION: range_of(text_keys(found), partitions),
             }
@@ -105,7 +108,8 @@ def _prepare(task: tuple[int, Slice, int, int]) -> Iterator[pa.Table | _Describe
     """Yields the keys that at least so many of the slice's documents share."""
     number, own, least, partitions = task
     rows = own.table()
-    held = held_out(Texts.of_arrow(rows["text"].combine_chunks()), rows["split"].to_numpy())
+    texts = Texts.of_arrow(rows["text"].combine_chunks())
+    held = held_out(texts, rows["split"].to_numpy(), rows["cuts"].to_pylist())
     own.write("documents", held)
     is_unchecked = held.short | (np.diff(held.starts) == 0)
     yield _Described(number, rows.select(_DOCUMENTS).append_column("is_unchecked", [is_unchecked]))
@@ -120,12 +124,33 @@ def _shared_in(partition: Partition) -> pa.Table:
     return summed.filter(pc.field("sharers_sum") >= LEAST_SHARERS).sort_by("key")
 
 
-def _build(task: tuple[Slice, SharedKeys, Indexes]) -> None:
-    own, shared, sizes = task
+def _build_postings(own: Slice, shared: SharedKeys, sizes: Indexes) -> None:
     held = own.held_out()
     own.write("sharing", sharing := Sharing.of(held, shared))
-    postings = postings_of(held, sharing, shared, shared.common(sizes))
-    own.write("index", (postings, windows_of(held, sharing, shared.ubiquitous(sizes))))
+    own.write("postings", postings_of(held, sharing, shared, shared.common(sizes)))
+
+
+def _build_windows(own: Slice, shared: SharedKeys, sizes: Indexes) -> None:
+    held = own.held_out()
+    own.write("windows", windows_of(held, Sharing.of(held, shared), shared.ubiquitous(sizes)))
+
+
+def _build_sieves(slices: Sequence[Slice], most_keys: int) -> None:
+    """A fuller sieve only lets more keys through to the exact comparison."""
+    wide, narrow = empty_sieve(min(sum(own.words for own in slices), most_keys)), empty_sieve(0)
+    for own in slices:
+        held = own.held_out()
+        overlap.fill_sieve(wide, keys := held.plain_keys)
+        is_narrow = (np.diff(held.starts) == overlap.LEAST_WORDS) & ~held.short
+        overlap.fill_sieve(narrow, keys[is_narrow[held.owners]])
+    slices[0].write("sieves", (wide, narrow))
+
+
+@functools.lru_cache(maxsize=1)
+def sieves(first: Folder) -> tuple[Hashes, Hashes]:
+    """Bloom filters of the keys of all the slices, given the first one's folder."""
+    found: tuple[Hashes, Hashes] = pickle.loads(first.read("sieves"))
+    return found
 
 
 def indexed(executor: Executor, job: Job, parts: Sequence[Part]) -> Indexed | None:
@@ -149,5 +174,9 @@ def indexed(executor: Executor, job: Job, parts: Sequence[Part]) -> Indexed | No
         shared = SharedKeys(*(column.to_numpy() for column in pa.concat_tables(found).columns))
     documents = [each.documents for each in sorted(sharings.notes, key=lambda each: each.number)]
     sizes = split_sizes(pa.concat_tables(documents)["split"].to_numpy())
-    executor.map(STAGE, _build, [(own, shared, sizes) for own in slices])
+    builders = (_build_postings, _build_windows)
+    builds = [functools.partial(build, own, shared, sizes) for own in slices for build in builders]
+    executor.map(
+        STAGE, operator.call, [*builds, functools.partial(_build_sieves, slices, room // 8)]
+    )
     return Indexed(slices, documents, shared)

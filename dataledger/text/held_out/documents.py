@@ -54,13 +54,19 @@ def text_keys(found: Runs) -> Hashes:
     return keys_at(found.hashes, found.offsets[:-1], found.lengths)
 
 
-def held_out(texts: Texts, splits: Indexes) -> HeldOut:
+def piece_cuts(texts: Texts, found: Runs) -> list[list[int]]:
+    """For each text, the word with which each of its pieces begins."""
+    return [
+        passages.first_words(texts[row]) if length > passages.LONG_WORDS else [0]
+        for row, length in enumerate(found.lengths.tolist())
+    ]
+
+
+def held_out(texts: Texts, splits: Indexes, pieces: list[list[int]]) -> HeldOut:
+    """`pieces` are the texts' `piece_cuts`."""
     found = words(texts)
     starts, lengths, short = found.offsets, found.lengths, overlap_index.is_brief(texts, found)
-    cuts = [
-        tuple(passages.first_words(texts[row])) if length > passages.LONG_WORDS else (0,)
-        for row, length in enumerate(lengths.tolist())
-    ]
+    cuts = list(map(tuple, pieces))
     alike = zip(splits.tolist(), short.tolist(), text_keys(found).tolist(), cuts, strict=True)
     firsts: dict[object, int] = {}
     sharers = [firsts.setdefault(each, row) for row, each in enumerate(alike)]

@@ -10,7 +10,7 @@ from dataledger.text.held_out.boilerplate import Covered, SharedKeys, Sharing, e
 from dataledger.text.held_out.documents import HeldOut
 from dataledger.text.kernel import Flags, Hashes, Indexes, kernel
 from dataledger.text.overlap import LEAST_MATCHED_WORDS
-from dataledger.text.overlap_index import directory_of
+from dataledger.text.overlap_index import changes, directory_of
 from dataledger.text.windows import window_hashes
 from dataledger.text.words import Runs
 
@@ -38,10 +38,11 @@ class Windows(NamedTuple):
 
     def holders(self, found: Hashes) -> Indexes:
         """The documents that have any of the sorted hashes."""
-        marks = np.zeros(len(self.hashes) + 1, np.int64)
-        np.add.at(marks, self.hashes.searchsorted(found), 1)
-        np.add.at(marks, self.hashes.searchsorted(found, "right"), -1)
-        return np.unique(self.owners[np.cumsum(marks[:-1]) > 0])
+        found = found[changes(found.view(np.int64))]
+        firsts, ends = self.hashes.searchsorted(found), self.hashes.searchsorted(found, "right")
+        sizes = ends - firsts
+        places = np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)
+        return np.unique(self.owners[places])
 
 
 def postings_of(held: HeldOut, sharing: Sharing, shared: SharedKeys, common: Flags) -> Postings:
@@ -113,14 +114,21 @@ def _cover(
         postings.words,
     )
     shift = np.uint64(64 - round(np.log2(len(directory) - 1)))
+    firsts = np.empty(len(keys), np.int64)
+    for at in range(len(keys)):  # Loops of their own, so that their cache misses overlap.
+        firsts[at] = directory[np.int64(keys[at] >> shift)]
+    for at in range(len(keys)):
+        for _ in range(3):
+            firsts[at] += known[min(firsts[at], len(known) - 1)] < keys[at]
     for row in range(len(lengths)):
         text = first_text + row
-        for key in keys[starts[row] : starts[row + 1]]:
-            leading = np.int64(key >> shift)
-            for posting in range(directory[leading], directory[leading + 1]):
-                first, width, length = spans[posting, 0], spans[posting, 1], spans[posting, 2]
-                if known[posting] != key or (length and length != lengths[row]):
+        for at in range(starts[row], starts[row + 1]):
+            for posting in range(firsts[at], len(known)):
+                if known[posting] > keys[at]:
+                    break
+                if known[posting] < keys[at] or spans[posting, 2] not in (0, lengths[row]):
                     continue
+                first, width = spans[posting, 0], spans[posting, 1]
                 for place in range(first, first + width):
                     if covered_by[place] != text:
                         covered_by[place], piece = text, words[place] >> _FLAG_BITS

@@ -39,6 +39,8 @@ _SECRET_LABEL = re.compile(
     rb"(?: \[None\]| is)?[\"'\]*`]{0,3}(?:[ \t]{0,20}(?:=>|:=|[:=,>])[ \t]{0,20}|(?P<space> ))"
     rb"[bu]?[\"'`]?\Z"
 )
+_SECRET_WORD = re.compile(rb"(?:key|secret|token|passw|bearer).{0,54}[^a-z0-9/.]\Z")
+"""A quick test, before the one of the whole label."""
 _SECRET = re.compile(rb"[A-Za-z0-9+/_~-]{16,512}+={0,2}(?![\w(\[]|\.\w)")
 _AWS_SECRET = re.compile(rb"[A-Za-z0-9+/]{40}")
 _CHANGE = re.compile(rb"(?=[a-z][A-Z0-9]|[0-9][A-Za-z]|[A-Z][0-9])")
@@ -72,8 +74,10 @@ def _is_generated(value: bytes) -> bool:
 def secret(text: bytes, start: int, _: int) -> Iterator[Span]:
     """A key, token or password of 16 characters or more that starts here."""
     value = _SECRET.match(text, start)
-    label = value and _SECRET_LABEL.search(line_before(text, start))
-    if not value or not label:
+    before = line_before(text, start, 64)
+    if not value or not _SECRET_WORD.search(before.lower()):
+        return
+    if not (label := _SECRET_LABEL.search(before)):
         return
     is_aws = label["aws"] and _AWS_SECRET.fullmatch(value[0])
     is_assigned = not label["space"] or label["aws"] or label["header"]

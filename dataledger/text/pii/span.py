@@ -20,11 +20,16 @@ class Cue:
 
     def __init__(self, words: str, gap: int) -> None:
         self._gap = gap
-        pattern = rb"(?i)(?<![a-z])(?:%b)(?![a-z])\D{0,%d}\Z" % (words.encode(), gap)
+        pattern = rb"(?:%b)(?![a-z])\D{0,%d}\Z" % (words.encode(), gap)
         self._pattern = re.compile(pattern)
 
     def precedes(self, text: bytes, at: int) -> bool:
-        return bool(self._pattern.search(text, max(0, at - self._gap - self._REACH), at))
+        before, start = text[max(0, at - self._gap - self._REACH) : at].lower(), 0
+        while found := self._pattern.search(before, start):
+            if not before[found.start() - 1 : found.start()].isalpha():
+                return True
+            start = found.start() + 1
+        return False
 
 
 def line_before(text: bytes, at: int, reach: int = 80) -> bytes:
