@@ -114,8 +114,8 @@ def cli(ledger):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a few kilobytes behave as a large file does."""
-    from dataledger.datasets.ingest import inputs, scan
     from dataledger.readers import json_lines, json_records, parquet, source
+    from dataledger.revisions.ingest import inputs, scan
 
     def shrink():
         for module in (inputs, scan, json_lines, json_records, parquet, source):

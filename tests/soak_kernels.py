@@ -6,6 +6,6 @@ from dataledger.cli import main
 from dataledger.text import batch, minhash
 
 for module in ("ingest.ingest", "auditing", "selection", "export.export", "takedown.takedown"):
-    importlib.import_module(f"dataledger.datasets.{module}")
+    importlib.import_module(f"dataledger.revisions.{module}")
 assert main.commands
 minhash.of_texts(batch.Texts.of(["one"]))

@@ -73,8 +73,10 @@ class Model:
             self.names[f"n{self.turn}"] = set().union(*map(self.names.get, parts))
 
     def audit(self):
-        quiz = [record(self.draw.randrange(DOCUMENTS))["text"][100:400], prose("quiz", 30)]
-        self.ledger.audit(self._dataset(), jsonl(self.folder / f"quiz{self.turn}.jsonl", quiz))
+        name = self._dataset()
+        quoted = self.draw.choice(sorted(self._held(name, ":train")))
+        quiz = [record(quoted)["text"][100:400], prose("quiz", 30)]
+        self.ledger.audit(name, jsonl(self.folder / f"quiz{self.turn}.jsonl", quiz))
 
     def spans(self):
         self.ledger.spans(self._dataset(), window=8)

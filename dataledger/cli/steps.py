@@ -31,7 +31,7 @@ def _print_matches(found: Preview) -> None:
 
 
 def print_preview(found: Preview) -> None:
-    from dataledger.datasets.differences import difference
+    from dataledger.inspection.differences import difference
 
     _print_matches(found)
     for effect in found.effects[:_MOST_SHOWN]:

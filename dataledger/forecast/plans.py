@@ -6,7 +6,6 @@ from dataclasses import replace
 import msgspec
 
 from dataledger import quantities
-from dataledger.datasets.coverage import audit_gaps
 from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
 from dataledger.forecast.own_laws import (
@@ -17,6 +16,7 @@ from dataledger.forecast.own_laws import (
     own_fits,
     own_laws,
 )
+from dataledger.inspection.coverage import audit_gaps
 from dataledger.model.events import Event, PredictionEvent, encoded
 from dataledger.model.manifest import Pin, Ref, RefLike
 from dataledger.model.scaling import (

@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dataledger import quantities
-from dataledger.datasets import summary
 from dataledger.errors import LedgerError, UsageError
+from dataledger.inspection import summary
 from dataledger.lazy import datasketch, pl
 from dataledger.ledger.base import Base, Inputs, PathLike
 from dataledger.model.constants import PARAPHRASE_MODEL, SPAN_WINDOW
@@ -41,7 +41,7 @@ class Datasets(Base):
         self, ref: RefLike, window: int = SPAN_WINDOW, *, tokenizer: PathLike | None = None
     ) -> Spans:
         """Measure the words and tokens in windows that also stand at an earlier place."""
-        from dataledger.datasets.spans.measuring import measure_spans
+        from dataledger.dedup.spans.measuring import measure_spans
 
         if not _LEAST_WINDOW <= window <= _MOST_WINDOW:
             raise UsageError(f"--window must be from {_LEAST_WINDOW} to {_MOST_WINDOW} words.")
@@ -74,7 +74,7 @@ class Datasets(Base):
 
         `context_length` packs sequences, and `by_part` writes a mixture's parts one by one.
         """
-        from dataledger.datasets.export.export import ExportSpec, export
+        from dataledger.export.export import ExportSpec, export
 
         length = (
             None if context_length is None else quantities.count(context_length, "--context-length")
@@ -140,7 +140,7 @@ class Datasets(Base):
     @public
     def count(self, ref: RefLike, tokenizer: PathLike) -> Summary:
         """Count a revision under another tokenizer. The revision stays as it is."""
-        from dataledger.datasets.counting import ensure_count
+        from dataledger.staging.counting import ensure_count
 
         found = self._ref(ref)
         with self._store.writing():
@@ -153,14 +153,14 @@ class Datasets(Base):
     @public
     def scan(self, ref: RefLike) -> "pl.LazyFrame":
         """The documents of a revision, or of one split, with the columns of `documents`."""
-        from dataledger.datasets import frames
+        from dataledger.inspection import frames
 
         return frames.scan(self._store, self._ref(ref))
 
     @public
     def minhash(self, ref: RefLike) -> "datasketch.MinHashLSH":
         """An index of a revision's signatures, by doc_id. Query it with `signature(text)`."""
-        from dataledger.datasets import frames
+        from dataledger.inspection import frames
 
         return frames.minhash_index(self._store, self._ref(ref))
 
@@ -183,8 +183,8 @@ class Datasets(Base):
     ) -> Audit:
         """Search a revision's train split for its held-out splits and for the `against` sets."""
         from dataledger.audit.paraphrase.encoder import Encoder
-        from dataledger.datasets.auditing import AuditSpec, audit
         from dataledger.readers.in_memory import paths_and_tables
+        from dataledger.revisions.auditing import AuditSpec, audit
 
         found, encoder = self._ref(ref), None
         if paraphrase or paraphrase_model:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dataledger import quantities
-from dataledger.datasets import recipe_file, summary
 from dataledger.errors import InputError, UsageError
+from dataledger.inspection import summary
 from dataledger.ledger.base import Inputs, PathLike
 from dataledger.ledger.datasets import Datasets, Strings
 from dataledger.model.events import ScoresEvent
@@ -20,14 +20,15 @@ from dataledger.model.values import Json, JsonObject, Row
 from dataledger.public import public
 from dataledger.quantities import Quantity
 from dataledger.recipe import Recipe, text_encoding
+from dataledger.revisions.ingest import recipe_file
 from dataledger.steps.functions import FunctionStep
 from dataledger.store import revisions
 from dataledger.store.revisions import score_events
 
 if TYPE_CHECKING:
-    from dataledger.datasets.ingest.ingest import Ingested
-    from dataledger.datasets.ingest.spec import IngestSpec
-    from dataledger.datasets.selection import SelectionSpec
+    from dataledger.revisions.derive.selection import SelectionSpec
+    from dataledger.revisions.ingest.ingest import Ingested
+    from dataledger.revisions.ingest.spec import IngestSpec
     from dataledger.steps.chain import Chain
 
 _SAMPLE = 2000
@@ -110,15 +111,15 @@ class Making(Datasets):
         return replace(made, added=done.added, seconds=done.seconds)
 
     def _ingest(self, stated: JsonObject) -> "tuple[IngestSpec, Ingested]":
-        from dataledger.datasets.ingest.ingest import ingest
-        from dataledger.datasets.ingest.spec import ingest_spec
+        from dataledger.revisions.ingest.ingest import ingest
+        from dataledger.revisions.ingest.spec import ingest_spec
 
         with ExitStack() as copies:
             spec = ingest_spec(self._store, stated, copies)
             return spec, ingest(self._store, spec, self.execution)
 
     def _with_clean_splits(self, parent: Ref, name: str) -> Ref:
-        from dataledger.datasets.splits.deriving import derive_clean_splits
+        from dataledger.revisions.derive.clean_splits import derive_clean_splits
 
         return derive_clean_splits(self._store, parent, name, self.execution)
 
@@ -153,7 +154,7 @@ class Making(Datasets):
         and `clean_splits` the held-out documents that leak. With a `holdout`, validation and test
         are that revision's, and only train is changed. `minus` removes what others hold too.
         """
-        from dataledger.datasets.selection import SelectionSpec
+        from dataledger.revisions.derive.selection import SelectionSpec
         from dataledger.steps.chain import Chain, chain_of
 
         made, before = self._ref(ref), self._store.journal.last_number()
@@ -198,7 +199,7 @@ class Making(Datasets):
         return replace(shown, steps=counted, added=self._store.journal.last_number() > before)
 
     def _selected(self, parent: Ref, name: str, spec: "SelectionSpec") -> Ref:
-        from dataledger.datasets.selection import derive
+        from dataledger.revisions.derive.selection import derive
 
         if not spec:
             return parent
@@ -206,7 +207,7 @@ class Making(Datasets):
             return derive(self._store, sql, parent, name, spec, self.execution)
 
     def _rederived(self, parent: Ref, name: str, chain: "Chain") -> Ref:
-        from dataledger.datasets.rederive import rederive
+        from dataledger.revisions.derive.restaging import rederive
 
         return rederive(self._store, parent, name, chain, self.execution)
 
@@ -215,8 +216,8 @@ class Making(Datasets):
         self, paths: Inputs = (), documents: Quantity = _SAMPLE, **settings: Json
     ) -> Preview:
         """Run `ingest`'s settings on a sample of so many documents, and commit nothing."""
-        from dataledger.datasets.ingest.spec import ingest_spec
-        from dataledger.datasets.preview.previews import preview_ingest
+        from dataledger.revisions.ingest.spec import ingest_spec
+        from dataledger.revisions.preview.previews import preview_ingest
 
         sample = quantities.count(documents, "--preview")
         if unknown := settings.keys() - {*recipe_file.SETTINGS, "recipe"}:
@@ -238,8 +239,8 @@ class Making(Datasets):
         preset: str | None = None,
     ) -> Preview:
         """The same for `derive`'s steps and condition, on a sample of train."""
-        from dataledger.datasets.preview.previews import preview_derive
-        from dataledger.datasets.selection import failing
+        from dataledger.revisions.derive.selection import failing
+        from dataledger.revisions.preview.previews import preview_derive
         from dataledger.steps.chain import chain_of
 
         parent, sample = self._ref(ref), quantities.count(documents, "--preview")
@@ -264,9 +265,9 @@ class Making(Datasets):
 
         That is files or a frame with an id and numbers, or Dolma's attributes.
         """
-        from dataledger.datasets.scores.computing import score_by_steps
-        from dataledger.datasets.scores.importing import score_from_files
         from dataledger.readers.in_memory import paths_and_tables
+        from dataledger.revisions.scores.computing import score_by_steps
+        from dataledger.revisions.scores.importing import score_from_files
         from dataledger.steps.chain import chain_of
 
         store, found, chain = self._store, self._ref(ref), chain_of(steps)

@@ -31,8 +31,8 @@ class Mixing(Making):
 
         With `audit`, every part's validation and test are then looked for in every part's train.
         """
-        from dataledger.datasets.mixtures.making import mix
-        from dataledger.datasets.mixtures.parts import named_parts
+        from dataledger.revisions.mixtures.making import mix
+        from dataledger.revisions.mixtures.parts import named_parts
 
         store, before = self._store, self._store.journal.last_number()
         revisions.check_name(name)
@@ -57,7 +57,7 @@ class Mixing(Making):
     @public
     def overlap(self, *refs: RefLike, tokenizer: PathLike | None = None) -> Overlap:
         """How many tokens of each revision, or split, are in each other one, or nearly so."""
-        from dataledger.datasets.overlap import overlap
+        from dataledger.dedup.overlap import overlap
 
         if len(found := [self._ref(ref) for ref in refs]) < 2:
             raise UsageError("Name at least two datasets.")
@@ -71,7 +71,7 @@ class Mixing(Making):
 
         Without `yes` it only says what that would touch.
         """
-        from dataledger.datasets.takedown.takedown import take_down
+        from dataledger.revisions.takedown.takedown import take_down
 
         if not (reason.strip() and where.strip()):
             raise UsageError("A takedown needs a condition and a --reason.")

@@ -20,13 +20,13 @@ from dataledger.version import __version__
 
 if TYPE_CHECKING:
     from dataledger.audit.sets import EvalSet
-    from dataledger.datasets.replay.links import Found, Link
+    from dataledger.revisions.replay.links import Found, Link
 
 
 class Replaying(Mixing):
     def _replay_audit(self, link: "Link", sets: "list[EvalSet]") -> Ref:
         from dataledger.audit.paraphrase.encoder import Encoder
-        from dataledger.datasets.auditing import AuditSpec, audit
+        from dataledger.revisions.auditing import AuditSpec, audit
 
         how = link.derive or {}
         splits = [f"{a.revision}:{a.split or ''}" for a in link.against if a.revision]
@@ -93,7 +93,7 @@ class Replaying(Mixing):
         `inputs` are folders in which to look for the files that have moved. `steps` are the user's
         own that it needs, or their files.
         """
-        from dataledger.datasets.replay.links import Finder, read_links
+        from dataledger.revisions.replay.links import Finder, read_links
         from dataledger.steps.chain import offered_steps
 
         store, path = self._store, Path(file).expanduser().absolute()

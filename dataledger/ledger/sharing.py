@@ -35,7 +35,7 @@ class Sharing(Base):
             with_data or "takedown" in done.records
         ):
             return done
-        from dataledger.datasets.takedown.finding import refused_documents
+        from dataledger.revisions.takedown.finding import refused_documents
 
         refused = refused_documents(self._store, self.execution)
         return replace(done, refused=refused, notes=[*done.notes, *self._notes_on(refused)])

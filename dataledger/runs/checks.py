@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from statistics import fmean, median
 
-from dataledger.datasets.coverage import audit_gaps
+from dataledger.inspection.coverage import audit_gaps
 from dataledger.model.run import Finding, RunCheck, RunDetails
 from dataledger.model.values import Row
 from dataledger.quantities import short

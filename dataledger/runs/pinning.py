@@ -30,7 +30,7 @@ def counted(store: Store, ref: Ref, pin: Pin, execution: Execution) -> CountEven
     """The revision's count, made on demand. Only then is the counting code imported."""
     if found := revisions.counted(store, ref.revision, pin.revision):
         return found
-    from dataledger.datasets.counting import ensure_count
+    from dataledger.staging.counting import ensure_count
 
     return ensure_count(store, ref, pin, execution)
 
@@ -68,7 +68,7 @@ def _known_overlap(store: Store, refs: list[Ref]) -> int | None:
 
 def _overlap(store: Store, refs: list[Ref]) -> int:
     """The identical train documents that the revisions share, summed over pairs."""
-    from dataledger.datasets.frames import scan
+    from dataledger.inspection.frames import scan
 
     held = [ref for ref in refs if revisions.holds(store, ref.revision)]
     ids = [(ref, scan(store, ref.of("train")).select("doc_id").unique()) for ref in held]

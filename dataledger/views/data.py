@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from dataledger.datasets.differences import difference
-from dataledger.datasets.summary import summarise
 from dataledger.errors import LedgerError
+from dataledger.inspection.differences import difference
+from dataledger.inspection.summary import summarise
 from dataledger.model.constants import DUPLICATES, SPLITS
 from dataledger.model.manifest import Ref, RefLike
 from dataledger.model.results import Summary

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dataledger import quantities
-from dataledger.datasets.coverage import audit_gaps
+from dataledger.inspection.coverage import audit_gaps
 from dataledger.model.results import Point, Summary
 from dataledger.model.scaling import Plan
 from dataledger.quantities import short

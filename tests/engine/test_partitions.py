@@ -6,8 +6,8 @@ import pytest
 from conftest import column, jsonl, leaky, prose
 
 from dataledger import Execution, Ledger
-from dataledger.datasets import counting
 from dataledger.engine import shuffle
+from dataledger.staging import counting
 
 SETTINGS = {"tokenizer": "bytes", "split_by": "id"}
 

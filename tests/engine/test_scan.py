@@ -15,12 +15,12 @@ import pytest
 from conftest import jsonl, prose
 
 from dataledger import Execution, Ledger
-from dataledger.datasets.ingest import ingest as ingesting
-from dataledger.datasets.ingest import scan
 from dataledger.engine import gauge, start
 from dataledger.execution import ByteCount
 from dataledger.readers import Options, blocks, source
 from dataledger.readers.discovery import discover
+from dataledger.revisions.ingest import ingest as ingesting
+from dataledger.revisions.ingest import scan
 
 
 @pytest.fixture

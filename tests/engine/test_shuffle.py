@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array, csgraph
 
 from dataledger import Execution
-from dataledger.datasets.dedup.components import EDGES, Edges, components
-from dataledger.datasets.parts import Homes, Part
+from dataledger.dedup.components import EDGES, Edges, components
 from dataledger.engine import shuffle
 from dataledger.engine.executor import Executor
+from dataledger.staging.parts import Homes, Part
 from dataledger.storage.folder import Folder
 
 

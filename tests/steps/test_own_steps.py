@@ -202,7 +202,7 @@ def test_a_preview_estimates_and_commits_nothing(ledger, cli, ingest, tmp_path):
 def test_a_preview_of_much_reads_a_part(ledger, tmp_path, small_blocks, monkeypatch, name):
     import gzip
 
-    from dataledger.datasets.preview import units
+    from dataledger.revisions.preview import units
 
     small_blocks()
     monkeypatch.setattr(units, "MOST_BYTES", 2_400_000)

@@ -9,7 +9,7 @@ from conftest import column, jsonl, prose
 
 import dataledger
 from dataledger import Ledger
-from dataledger.datasets.ingest import attempt
+from dataledger.revisions.ingest import attempt
 from dataledger.text.minhash import to_datasketch
 
 APPENDS = 12

@@ -5,7 +5,7 @@ import random
 import pytest
 from conftest import column
 
-from dataledger.datasets.differences import difference
+from dataledger.inspection.differences import difference
 from dataledger.text.passages import passages
 from dataledger.text.sentences import sentences
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from dataledger.datasets.differences import stretches
+from dataledger.inspection.differences import stretches
 from dataledger.model.values import Row
 from dataledger.text.overlap_index import highlighted
 

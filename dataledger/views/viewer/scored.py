@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dataledger.datasets.score_tables import by_shard
 from dataledger.errors import LedgerError
 from dataledger.model.manifest import Pin, Ref, Shard
 from dataledger.query import Session
+from dataledger.staging.score_tables import by_shard
 from dataledger.store import revisions
 from dataledger.store.root import Store
 from dataledger.store.shards import ShardFiles

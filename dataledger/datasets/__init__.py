@@ -1,1 +1,0 @@
-"""Making revisions and reading them: ingest, derive, count, describe and export."""

@@ -1,0 +1,87 @@
+"""What revisions have in common: `overlap`, and the rows that `derive --minus` removes."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from dataledger.dedup import across
+from dataledger.engine.executor import Executor
+from dataledger.errors import LedgerError
+from dataledger.execution import Execution
+from dataledger.model.manifest import Pin, Ref, Shard
+from dataledger.model.results import Overlap
+from dataledger.revisions.derive.subset import Drop
+from dataledger.staging import counting
+from dataledger.staging.parts import Job
+from dataledger.store import revisions
+from dataledger.store.root import Store
+from dataledger.text.kernel import Indexes
+
+
+@contextmanager
+def comparing(
+    store: Store, refs: Sequence[Ref], pin: Pin, execution: Execution
+) -> Iterator[tuple[Executor, Job]]:
+    shards = [shard for ref in refs for shard in revisions.shards(store, ref)]
+    if not shards:
+        raise LedgerError(f"{refs[0]} holds no document.")
+    recipe = across.common_recipe(revisions.manifest(store, ref.revision) for ref in refs)
+    with counting.counting_pass(store, shards, pin, execution, across.__name__) as (
+        executor,
+        counter,
+    ):
+        yield executor, Job(recipe, pin, counter.shard_files, counter.scratch)
+
+
+def tokens_at(task: tuple[Job, Shard, Indexes]) -> int:
+    job, shard, rows = task
+    counter = counting.ShardCounter(job.shard_files, job.scratch, job.tokenizer)
+    counts = (
+        [table["tokens"].to_numpy() for _, table in counter.read(shard, [])]
+        if len(rows)
+        else [rows]
+    )
+    return int(np.concatenate(counts)[rows].sum())
+
+
+def overlap(store: Store, refs: Sequence[Ref], pin: Pin, execution: Execution) -> Overlap:
+    counts = [
+        counting.stages_under(store, ref, pin, execution)[ref.split or "deduplicated"]
+        for ref in refs
+    ]
+    tokens, documents = (
+        np.diag([each["tokens"] or 0 for each in counts]),
+        np.diag([each["documents"] for each in counts]),
+    )
+    with comparing(store, refs, pin, execution) as (executor, job):
+        for row, column in itertools.permutations(range(len(refs)), 2):
+            own, others = (revisions.shards(store, refs[place]) for place in (row, column))
+            if own and others:
+                found = across.duplicates_among(executor, job, own, others)
+                tasks = [(job, s, t["row"].to_numpy()) for s, t in zip(own, found, strict=True)]
+                tokens[row, column] = sum(executor.map("count tokens", tokens_at, tasks))
+                documents[row, column] = sum(map(len, found))
+    return Overlap(
+        datasets=list(map(str, refs)),
+        tokens=tokens.tolist(),
+        documents=documents.tolist(),
+        tokenizer=pin.name,
+        tokenizer_revision=pin.revision,
+        threshold=job.recipe.threshold,
+    )
+
+
+def overlapping(
+    store: Store, parent: Ref, shards: Sequence[Shard], other: Ref, execution: Execution
+) -> Drop:
+    """The rows of some of the parent's shards that are in the other, or nearly."""
+    if not (others := revisions.shards(store, other)):
+        raise LedgerError(f"{other} holds no document.")
+    pin = revisions.manifest(store, parent.revision).tokenizer
+    with comparing(store, [parent, other], pin, execution) as (executor, job):
+        found = across.duplicates_among(executor, job, shards, others)
+    proofs = {shard.sha256: table for shard, table in zip(shards, found, strict=True)}
+    rows = {key: table["row"].to_numpy() for key, table in proofs.items()}
+    return Drop(rows, "overlap", other.revision, proofs)

@@ -1,0 +1,165 @@
+"""What a person wants to know of a revision, and of one document in it."""
+
+import re
+from collections import Counter
+
+from dataledger.errors import LedgerError
+from dataledger.execution import Execution
+from dataledger.inspection.coverage import coverage, personal_data
+from dataledger.inspection.differences import difference
+from dataledger.model.constants import REPEATED_SPANS, SPLITS
+from dataledger.model.events import CountEvent
+from dataledger.model.manifest import Manifest, Ref
+from dataledger.model.results import Diff, Distributions, Summary
+from dataledger.model.values import Row
+from dataledger.query import Session
+from dataledger.revisions.replay.recipe import render
+from dataledger.store import revisions
+from dataledger.store.root import Store
+
+_STAGES = ("raw", "filtered", "deduplicated", *SPLITS)
+_SAMPLED_SHARDS = 16
+
+
+def _as_cleaned(store: Store, manifest: Manifest, split: str) -> Row | None:
+    """What an audit would find, if an ingest cleaned this very split and train has only shrunk."""
+    shards = [shard.sha256 for shard in manifest.shards if shard.split == split]
+    while how := manifest.derivation:
+        if "spans" in how or any(step.kind == "rewrite" for step in manifest.steps):
+            return None
+        manifest = revisions.manifest(store, str(manifest.parent))
+    if not manifest.cleaned_splits or shards != [
+        s.sha256 for s in manifest.shards if s.split == split
+    ]:
+        return None
+    items, unchecked = manifest.stages[split]["documents"], manifest.cleaned_splits[split]
+    return {"items": items, "leaked": 0, "partial": 0, "unchecked": unchecked}
+
+
+def _split_audits(store: Store, manifest: Manifest) -> dict[str, Row | None]:
+    held_out = (split for split in SPLITS[1:] if manifest.stages[split]["documents"])
+    found = {split: _as_cleaned(store, manifest, split) for split in held_out}
+    for audit in revisions.standing_audits(store, manifest.revision):
+        if (split := revisions.own_split(store, audit)) and split in found:
+            found[split] = {
+                key: getattr(audit, key) for key in ("items", "leaked", "partial", "unchecked")
+            }
+    return found
+
+
+def step_rows(manifest: Manifest) -> list[Row]:
+    names = ("name", "kind", "documents_in", "documents_out", "tokens_in", "tokens_out")
+    return [{name: getattr(step, name) for name in names} for step in manifest.steps]
+
+
+def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summary:
+    lineages = revisions.lineages(store, ref.revision)
+    manifest, pin = revisions.manifest(store, ref.revision), count.tokenizer
+    key = {"revision": ref.revision, "tokenizer": pin.revision}
+    composition: dict[str, list[Row]] = {}
+    for row in sql.ask("summary.composition", **key):
+        composition.setdefault(row.pop("facet"), []).append(row)
+    return Summary(
+        name=ref.name,
+        revision=ref.revision,
+        parent=manifest.parent,
+        documents=manifest.documents,
+        unique_tokens=count.unique_tokens,
+        unique_tokens_kind=manifest.unique_tokens_kind,
+        tokenizer=pin.name,
+        tokenizer_revision=pin.revision,
+        stages={stage: count.stages[stage] for stage in _STAGES},
+        removed=sql.ask("summary.removed", **key),
+        clusters=manifest.deduplication.clusters,
+        depleted_sources=sql.ask("summary.depleted", **key),
+        composition=composition,
+        manifest=store.manifests.whole(revisions.manifest_file(store, ref.revision)),
+        recipe_file=render(store, ref),
+        coverage=coverage(store, sql, lineages),
+        personal_data=personal_data(lineages),
+        mixture=manifest.mixture,
+        novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),
+        steps=step_rows(manifest),
+        split_audits=_split_audits(store, manifest),
+        profile=revisions.profile(store, ref.revision),
+    )
+
+
+def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
+    """What became of each record with this source_id, doc_id or doc_id prefix."""
+    revisions.shards(store, ref)
+    prefix = document.lower() if re.fullmatch("[0-9a-fA-F]{8,32}", document) else None
+    revision: str | None = ref.revision
+    while revision:
+        if found := sql.ask("summary.why", revision=revision, id=document, prefix=prefix):
+            break
+        revision = revisions.manifest(store, revision).parent
+    else:
+        raise LedgerError(f"{ref} has no record whose source_id or doc_id is {document!r}.")
+    wanted = [row["kept_doc_id"] for row in found if row["kept_doc_id"]]
+    homes = {row["detail"] if row["fate"] == "overlap" else revision for row in found if wanted}
+    texts = [row for home in homes for row in sql.ask("summary.texts", revision=home, ids=wanted)]
+    kept = {row["doc_id"]: row["text"] for row in texts}
+    for row in found:
+        row["cuts"] = sql.ask("summary.cuts", revision=revision, source_id=row["source_id"])
+        rewrites = sql.ask("summary.rewrites", revision=revision, source_id=row["source_id"])
+        row["rewritten_by"], before = next(
+            ((r["steps"], r["before"]) for r in rewrites), ([], None)
+        )
+        row["rewrite"] = difference(before, row["text"]) if before and row["text"] else None
+        if row["fate"] == REPEATED_SPANS:
+            row["detail"] = "too little was left"
+        row["kept_text"] = other = kept.get(row["kept_doc_id"])
+        row["difference"] = difference(row["text"], other) if other and row["text"] else None
+    return found
+
+
+def distributions(store: Store, sql: Session, ref: Ref) -> Distributions:
+    """The lengths of all documents, and the quality rules on the first rows of some shards."""
+    from dataledger.store.shards import ShardFiles
+    from dataledger.text import batch, quality, words
+
+    shards, verdicts = revisions.shards(store, ref), Counter[str]()
+    for shard in shards[:: 1 + len(shards) // _SAMPLED_SHARDS]:
+        for _, rows in ShardFiles.of(store).read(shard, ["text", "language"], groups=slice(1)):
+            texts = batch.Texts.of_arrow(rows["text"].combine_chunks())
+            failed = quality.failures(texts, words.words(texts), rows["language"].to_pylist())
+            verdicts.update(rule or "pass" for rule in failed)
+    [found] = sql.ask("summary.lengths", revision=ref.revision)
+    names = ("least", "p10", "median", "p90", "p99", "most")
+    lengths = dict(zip(names, [found["least"], *found["quantiles"], found["most"]], strict=True))
+    return {"words": lengths, "quality_sample": dict(verdicts.most_common())}
+
+
+def diff(store: Store, sql: Session, old: Ref, new: Ref, execution: Execution) -> Diff:
+    """What changed from one revision to another, both under the first's tokenizer."""
+    from dataledger.staging.counting import stages_under
+
+    for ref in (old, new):
+        revisions.shards(store, ref)
+    manifests = [revisions.manifest(store, ref.revision) for ref in (old, new)]
+    pin = manifests[0].tokenizer
+    stages = [stages_under(store, ref, pin, execution) for ref in (old, new)]
+    documents = dict.fromkeys(("added", "removed", "moved", "same"), 0)
+    for row in sql.ask("summary.changes", old=old.revision, new=new.revision):
+        stayed = "same" if row["old"] == row["new"] else "moved"
+        change = "removed" if not row["new"] else stayed if row["old"] else "added"
+        documents[change] += row["documents"]
+    before, after = (each.recipe | {"derivation": each.derivation} for each in manifests)
+    inputs = [{each.sha256: each.uri for each in manifest.inputs} for manifest in manifests]
+    shards = [{shard.sha256 for shard in manifest.shards} for manifest in manifests]
+    return Diff(
+        old=old.revision,
+        new=new.revision,
+        tokenizer=pin.name,
+        documents=documents,
+        tokens={stage: [each[stage]["tokens"] for each in stages] for stage in _STAGES},
+        recipe={
+            k: [before.get(k), after.get(k)]
+            for k in before | after
+            if before.get(k) != after.get(k)
+        },
+        inputs_added=[uri for key, uri in inputs[1].items() if key not in inputs[0]],
+        inputs_removed=[uri for key, uri in inputs[0].items() if key not in inputs[1]],
+        shared_shards=len(shards[0] & shards[1]),
+    )

@@ -1,0 +1,1 @@
+"""The ways to make a revision. Each is a short recipe that ends in a `draft.Draft`."""

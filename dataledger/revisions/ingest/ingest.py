@@ -1,0 +1,147 @@
+"""Ingest: hash the inputs, and make their revision unless the ledger holds it."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+
+from dataledger.engine.executor import SHUFFLES, Executor
+from dataledger.engine.start import INLINE_BYTES, started
+from dataledger.execution import Execution
+from dataledger.model.constants import HELD_OUT
+from dataledger.model.events import RevisionEvent, TakedownEvent
+from dataledger.model.manifest import Manifest, Pin, Ref
+from dataledger.recipe import RULES
+from dataledger.revisions.ingest.attempt import Attempt
+from dataledger.revisions.ingest.inputs import Input, Reading, fingerprinted, keyed
+from dataledger.revisions.ingest.provenance import note_provenance
+from dataledger.revisions.ingest.scan import scan
+from dataledger.revisions.ingest.spec import IngestSpec
+from dataledger.staging import counting
+from dataledger.staging.blocklist import ledger_blocklist
+from dataledger.staging.chains import share_chain
+from dataledger.staging.parts import Job
+from dataledger.storage.files import canonical, sha256
+from dataledger.store import revisions, tokenizers
+from dataledger.store.root import Store
+from dataledger.store.scratch import scratch
+from dataledger.store.shards import ShardFiles
+from dataledger.version import __version__
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """`added` is whether the ledger changed, and `seconds` the time of each stage."""
+
+    ref: Ref
+    tokenizer: Pin
+    added: bool
+    seconds: dict[str, float]
+
+
+def _new_inputs(spec: IngestSpec, inputs: list[Input], before: Manifest | None) -> list[Input]:
+    """The readings that the parent lacks, with their keys."""
+    inherited = before.inputs if before else []
+    known = {Reading.of(each): each for each in inherited}
+    for each in (each for each in inputs if each.reading in known):
+        log.warning("%s is already in %s, and is not read again.", each.file.uri, spec.parent)
+        for name in ("source", "license", "url"):
+            if getattr(each, name) not in (None, getattr(known[each.reading], name)):
+                log.warning("Its documents keep their %s. Ingest it afresh to change that.", name)
+    return keyed([each for each in inputs if each.reading not in known], inherited)
+
+
+def _held_out_inputs(spec: IngestSpec, before: Manifest | None) -> tuple[str, ...]:
+    every = (*(before.inputs if before else ()), *spec.inputs)
+    return tuple(each.label for each in every if each.own_split in HELD_OUT)
+
+
+def _shard_files(store: Store, spec: IngestSpec, before: Manifest | None) -> ShardFiles:
+    """New shards go to the --store, else beside the parent's."""
+    if spec.location:
+        return ShardFiles.within(store, spec.location)
+    return ShardFiles.of(store, before.shards[0].location if before else None)
+
+
+def _name_held(store: Store, ref: Ref, job: Job, execution: Execution) -> bool:
+    """Name and count a revision that the ledger holds. False if it had both."""
+    location = job.shard_files.location
+    if location and all(shard.location != location for shard in revisions.shards(store, ref)):
+        log.warning("The ledger holds this revision elsewhere; it is not copied to the --store.")
+    added = not revisions.counted(store, ref.revision, job.tokenizer.revision)
+    counting.ensure_count(store, ref, job.tokenizer, execution)
+    return store.journal.commit(lambda: revisions.naming(store, ref.name, ref.revision)) or added
+
+
+def _job_key(store: Store, spec: IngestSpec) -> str:
+    """What was asked, so that asking again needs no work."""
+    parent = spec.parent.revision if spec.parent else None
+    takedowns = [event.takedown_id for event in store.journal.events(TakedownEvent)]
+    identities = [each.identity for each in spec.inputs]
+    asked = [parent, spec.recipe.described(), RULES, identities]
+    return sha256(canonical([*asked, *filter(None, [spec.chain.key, *takedowns])]))
+
+
+def _prepare_catalogue(store: Store) -> None:
+    from dataledger.store.catalogue import generations
+
+    if not generations.current(store):
+        generations.blank()
+
+
+def _refresh_catalogue(store: Store) -> None:
+    from dataledger.store.catalogue import generations
+
+    generations.refresh(store)
+
+
+def _executor(
+    spec: IngestSpec, before: Manifest | None, execution: Execution
+) -> AbstractContextManager[Executor]:
+    """A small append mostly reads its parent, for which threads serve."""
+    size = sum(each.weight for each in spec.inputs)
+    inherited = sum(shard.text_bytes for shard in before.shards) if before else 0
+    is_plain = not (spec.recipe.paragraphs or spec.recipe.spans or spec.chain)
+    threads = size < 2 * INLINE_BYTES and inherited and is_plain
+    return started(execution, size + inherited, None if threads else scan.__module__)
+
+
+def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
+    """Reaching a revision that the ledger holds does no work but to name it and count it.
+
+    The catalogue is worked on `aside`. If that fails, the next query tries again and says why.
+    """
+    for path, reason in spec.skipped.items():
+        log.warning("Not read (%s): %s", reason, path)
+    before = revisions.manifest(store, spec.parent.revision) if spec.parent else None
+    with (
+        ThreadPoolExecutor(1) as aside,
+        ExitStack() as downloads,
+        _executor(spec, before, execution) as executor,
+    ):
+        aside.submit(_prepare_catalogue, store)
+        with executor.stage("pin tokenizer"):
+            pin = tokenizers.pin(store, spec.tokenizer)
+        shard_files = _shard_files(store, spec, before)
+        fetched = downloads.enter_context(scratch(store, shard_files))
+        inputs = fingerprinted(executor, spec.inputs, fetched)
+        spec = replace(spec, inputs=_new_inputs(spec, inputs, before))
+        key = _job_key(store, spec)
+        attempt = sha256(canonical([key, pin.revision, shard_files.location, __version__]))[:32]
+        with scratch(store, shard_files, attempt) as work:
+            (work / SHUFFLES).clear()
+            chain, blocklist = share_chain(spec.chain, work), ledger_blocklist(store, work)
+            held_out = _held_out_inputs(spec, before)
+            job = Job(spec.recipe, pin, shard_files, work, chain, blocklist, held_out)
+            known = [event.revision for event in store.journal.events(RevisionEvent, job=key)]
+            revision = before.revision if before and not spec.inputs else next(iter(known), "")
+            if revisions.holds(store, revision):
+                added = _name_held(store, Ref(revision, spec.name), job, execution)
+            else:
+                revision, added = Attempt(store, spec, executor, job, before).run(key)
+            added = note_provenance(store, revision, inputs) or added
+            aside.submit(_refresh_catalogue, store)
+    seconds = {cost.stage: cost.seconds for cost in executor.costs}
+    return Ingested(Ref(revision, spec.name), pin, added, seconds)

@@ -1,0 +1,128 @@
+"""Records into a part's files, with a note by which a later attempt knows that it is done."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import msgspec
+from msgspec import Struct
+
+from dataledger.readers import Block, Fault, fields
+from dataledger.recipe import Recipe
+from dataledger.revisions.ingest.inputs import Input
+from dataledger.staging.measure import Read, measure, rewrites_files, staging
+from dataledger.staging.parts import Job, Part
+
+_BATCH_CHARACTERS = 4 << 20
+"""Enough that the tokenizer's and the other steps' tables stay in the cache for a while."""
+_BATCH_RECORDS = 4096
+_SKIP_ADVICE = " To count such records as unreadable and go on, pass --on-error skip."
+
+
+class Scanned(Struct, frozen=True):
+    """What staging one part found. It is kept beside the part, for a later attempt.
+
+    `records` counts by input, and `fault` has the input and the cause of the first bad record.
+    """
+
+    name: str
+    text_bytes: int
+    records: dict[str, int]
+    text_fields: dict[str, int]
+    found: dict[str, int]
+    fault: tuple[str, str] | None
+    checksums: list[str]
+    resumed: bool = False
+
+
+def reads_of(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) -> Iterator[Read]:
+    prefix = each.label
+    for row, record in enumerate(record for block in blocks for record in block()):
+        if not isinstance(record, Fault):
+            try:
+                document = fields.document(record, each.text_fields, each.id_field, each.url_field)
+                document.source = document.source or each.source
+                document.license = document.license or each.license
+                document.url = document.url or each.url
+                read = Read(document, prefix, row, own_split=each.own_split)
+                if recipe.split_by:
+                    read.split_key = fields.split_key(record, document, recipe.split_by)
+                yield read
+                continue
+            except (fields.MissingField, UnicodeDecodeError) as error:
+                cause = error if isinstance(error, fields.MissingField) else "its text is not UTF-8"
+                record = Fault(f"{f'record {row + 1}' if whole else 'a record'}: {cause}")
+        if recipe.on_error == "fail":
+            each.check_unchanged()
+            raise record.error(each.file, _SKIP_ADVICE)
+        blank = fields.Document("", (), None, each.source, each.license, each.url, {})
+        yield Read(blank, prefix, row, fault=str(record))
+    each.check_unchanged()
+
+
+def batches_of(reads: Iterable[Read]) -> Iterator[list[Read]]:
+    batch: list[Read] = []
+    size = 0
+    for read in reads:
+        batch.append(read)
+        size += len(read.document.text)
+        if size >= _BATCH_CHARACTERS or len(batch) >= _BATCH_RECORDS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _checksums(job: Job, part: Part) -> list[str]:
+    names = (part.rows_file, part.keys_file, part.bands_file, *rewrites_files(job, part))
+    return [job.scratch.checksum(name) for name in names]
+
+
+def finished(job: Job, name: str) -> Scanned | None:
+    """The part, if an earlier attempt finished it and its files are still whole."""
+    with suppress(OSError, ValueError):
+        scanned = msgspec.json.decode(job.scratch.read(f"{name}.json"), type=Scanned)
+        if _checksums(job, Part(name, 0, 0)) == scanned.checksums:
+            return msgspec.structs.replace(scanned, resumed=True)
+    return None
+
+
+def stage_part(job: Job, name: str, reads: Iterable[Read]) -> Scanned:
+    if scanned := finished(job, name):
+        return scanned
+    part = Part(name, 0, 0)
+    found: Counter[str] = Counter()
+    records: Counter[str] = Counter()
+    text_fields: Counter[tuple[str, ...]] = Counter()
+    size, fault = 0, None
+    with staging(job, part) as stage:
+        for batch in batches_of(reads):
+            rows = stage(measure(job, batch, found))
+            size += rows["text"].nbytes
+            records.update([read.input for read in batch])
+            text_fields.update([read.document.text_fields for read in batch])
+            fault = fault or next(
+                ((r.input, rows["detail"][i].as_py()) for i, r in enumerate(batch) if r.fault), None
+            )
+    scanned = Scanned(
+        name=name,
+        text_bytes=size,
+        records=dict(records),
+        text_fields={", ".join(names): n for names, n in text_fields.items() if names},
+        found=dict(found),
+        fault=fault,
+        checksums=_checksums(job, part),
+    )
+    job.scratch.write(f"{name}.json", msgspec.json.encode(scanned))
+    return scanned
+
+
+def parts_of(job: Job, scanned: Sequence[Scanned]) -> Iterator[Part]:
+    """Each knowing its place in its file."""
+    before: Counter[str] = Counter()
+    for each in scanned:
+        rows = sum(each.records.values())
+        part = Part(each.name, rows, each.text_bytes, row_offset=before[each.name[:32]])
+        yield replace(part, cuts_files=rewrites_files(job, part))
+        before[each.name[:32]] += rows

@@ -1,0 +1,1 @@
+"""A job's rows between reading and writing: its parts, their verdicts, counts and ids."""
