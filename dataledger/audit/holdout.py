@@ -32,14 +32,12 @@ _COPIES = "find held-out copies"
 _CHUNK_BYTES = 16 << 20
 
 
-def _copies_of(task: tuple[Reader, Shared[pa.Array]]) -> pa.Table:
-    read, doc_ids = task
+def _copies_of(read: Reader, doc_ids: Shared[pa.Array]) -> pa.Table:
     found = (table.filter(pc.is_in(table["doc_id"], doc_ids.get())) for table in read())
     return pa.concat_tables([_PLACES.empty_table(), *(rows.select(_PLACE) for rows in found)])
 
 
-def _by_id(task: tuple[Reader, int]) -> Iterator[pa.Table]:
-    read, ranges = task
+def _by_id(read: Reader, ranges: int) -> Iterator[pa.Table]:
     for table in read():
         rows = table.select(["doc_id", *_PLACE])
         yield rows.append_column(PARTITION, [range_of(id_hashes(rows["doc_id"]), ranges)])
@@ -50,17 +48,20 @@ def _copies(executor: Executor, scratch: Folder, each: EvalSet, corpus: Corpus) 
     if not (sliced := each.sliced):
         texts = each.table["text"].to_pylist()
         doc_ids = executor.share(pa.array([xxh3_128_hexdigest(text.encode()) for text in texts]))
-        return executor.map(_COPIES, _copies_of, [(read, doc_ids) for read in corpus.readers])
-    reading = [(read, sliced.ranges) for read in corpus.readers]
-    sent = executor.shuffle(_COPIES, _by_id, reading, scratch, sliced.ranges).by_number()
-    tasks = [(own, sent[own.number]) for own in sliced.slices if own.number in sent]
-    return executor.map(_COPIES, _copies_in, tasks)
+        return executor.map(
+            _COPIES, [partial(_copies_of, read, doc_ids) for read in corpus.readers]
+        )
+    reading = [partial(_by_id, read, sliced.ranges) for read in corpus.readers]
+    sent = executor.shuffle(_COPIES, reading, scratch, sliced.ranges).by_number()
+    tasks = [
+        partial(_copies_in, own, sent[own.number]) for own in sliced.slices if own.number in sent
+    ]
+    return executor.map(_COPIES, tasks)
 
 
-def _copies_in(task: tuple[Slice, Partition]) -> pa.Table:
-    own, documents = task
+def _copies_in(own: Slice, documents: Partition) -> pa.Table:
     doc_ids = own.documents()["doc_id"].combine_chunks()
-    return _copies_of((partial(documents.tables, _CHUNK_BYTES), Shared(lambda: doc_ids)))
+    return _copies_of(partial(documents.tables, _CHUNK_BYTES), Shared(lambda: doc_ids))
 
 
 def leaking_rows(
@@ -93,8 +94,7 @@ def _staged(job: Job, part: Part) -> Iterator[pa.Table]:
             )
 
 
-def _without(task: tuple[Job, Part, Indexes]) -> Part:
-    job, part, uids = task
+def _without(job: Job, part: Part, uids: Indexes) -> Part:
     return restaged(job, part, uids, lambda _: Edit("", DETAIL, CONTAMINATED), CONTAMINATED)
 
 
@@ -106,6 +106,6 @@ def without_leaks(
     readers = [partial(_staged, job, part) for part in staged]
     corpus = Corpus(readers, sum(part.text_bytes for part in staged))
     uids = leaking_rows(store, holdout, executor, job.scratch, corpus)
-    tasks = [(job, part, uids[part.name]) for part in staged if part.name in uids]
-    changed = {part.first: part for part in executor.map("remove leaks", _without, tasks)}
+    tasks = [partial(_without, job, part, uids[part.name]) for part in staged if part.name in uids]
+    changed = {part.first: part for part in executor.map("remove leaks", tasks)}
     return [changed.get(part.first, part) for part in parts]

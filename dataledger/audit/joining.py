@@ -6,6 +6,7 @@ of some probe is sent to that probe's slice, whose own index then judges it as a
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,24 +55,21 @@ def _bound(rows: pl.DataFrame, column: str, partitions: int) -> pa.Table:
     return rows.to_arrow().append_column(PARTITION, [bound])
 
 
-def _sharings(task: tuple[Slice, int, int]) -> Iterator[pa.Table]:
+def _sharings(own: Slice, limit: int, partitions: int) -> Iterator[pa.Table]:
     """No more sharers of a key than the limit, so that a stock phrase crowds no partition."""
-    own, limit, partitions = task
     keys, sharers = probes.sharings(_as_set(own))
     rows = pl.DataFrame({"key": keys, "sharer": sharers}).unique()
     rows = rows.filter(pl.int_range(pl.len()).over("key") < limit)
     yield _bound(rows.with_columns(slice=pl.lit(own.number, pl.Int32)), "key", partitions)
 
 
-def _boilerplate(task: tuple[Partition, int]) -> Iterator[pa.Table]:
-    partition, limit = task
+def _boilerplate(partition: Partition, limit: int) -> Iterator[pa.Table]:
     rows = pl.DataFrame(partition.table()).filter(pl.col("sharer").n_unique().over("key") >= limit)
     yield rows.select("key", pl.col("slice").alias(PARTITION)).unique().to_arrow()
 
 
-def _postings(task: tuple[_Known, int]) -> Iterator[pa.Table | bool]:
+def _postings(known: _Known, partitions: int) -> Iterator[pa.Table | bool]:
     """Notes whether some key is of fewer words than a shingle, and may stand within a text."""
-    known, partitions = task
     index = known.indexed().needles.index
     postings = np.repeat(np.arange(len(index.keys)), np.diff(index.bounds))
     fields = index.fields[postings]
@@ -106,15 +104,13 @@ def _numbered(read: Reader, number: int) -> Iterator[tuple[int, pa.Table]]:
         first += len(table)
 
 
-def _corpus_keys(task: tuple[Reader, int, bool, int]) -> Iterator[pa.Table]:
-    read, number, narrow, partitions = task
+def _corpus_keys(read: Reader, number: int, narrow: bool, partitions: int) -> Iterator[pa.Table]:
     for first, table in _numbered(read, number):
         for keys in _keys_in(words(Texts.of_arrow(table["text"].combine_chunks())), narrow):
             yield _bound(keys.select("key", document=pl.col("text") + first), "key", partitions)
 
 
-def _hits(task: tuple[Partition, Partition, int]) -> Iterator[pa.Table]:
-    postings, keys, partitions = task
+def _hits(postings: Partition, keys: Partition, partitions: int) -> Iterator[pa.Table]:
     wanted = pl.DataFrame(postings.table())
     for some in keys.tables(max(_CHUNK_BYTES, postings.bytes)):
         held = pl.DataFrame(some).join(wanted, "key", how="semi").unique()
@@ -131,8 +127,7 @@ def _candidates(partition: Partition) -> Iterator[pa.Table]:
     yield found.append_column(PARTITION, [found["document"].to_numpy() >> _READER_BITS])
 
 
-def _documents(task: tuple[Reader, Partition]) -> Iterator[pa.Table]:
-    read, candidates = task
+def _documents(read: Reader, candidates: Partition) -> Iterator[pa.Table]:
     wanted = candidates.table().sort_by("document")
     numbers, slices = wanted["document"].to_numpy(), wanted["slice"].to_numpy()
     for first, table in _numbered(read, candidates.number):
@@ -142,9 +137,8 @@ def _documents(task: tuple[Reader, Partition]) -> Iterator[pa.Table]:
             yield table.take(numbers[some] - first).append_column(PARTITION, [slices[some]])
 
 
-def _search(task: tuple[_Known, Partition | None]) -> tuple[Probes, pl.DataFrame]:
+def _search(known: _Known, documents: Partition | None) -> tuple[Probes, pl.DataFrame]:
     """Of its items, it keeps those with a find, the unchecked, and one that can be checked."""
-    known, documents = task
     indexed = known.indexed()
     read = documents.tables(_CHUNK_BYTES) if documents else ()
     finds = pl.DataFrame(finds_in(read, indexed.needles))
@@ -162,10 +156,10 @@ def _search(task: tuple[_Known, Partition | None]) -> tuple[Probes, pl.DataFrame
 def _with_boilerplate(executor: Executor, scratch: Folder, sliced: Sliced) -> list[_Known]:
     limit = math.ceil(sharing_limit(sum(each.items for each in sliced.slices)))
     partitions = executor.partitions(sliced.text_bytes * _BYTES_A_BYTE)
-    sharing = [(each, limit, partitions) for each in sliced.slices]
-    shared = executor.shuffle(_STAGE, _sharings, sharing, scratch, partitions)
-    counting = [(each, limit) for each in shared]
-    found = executor.shuffle(_STAGE, _boilerplate, counting, scratch, sliced.ranges).by_number()
+    sharing = [partial(_sharings, each, limit, partitions) for each in sliced.slices]
+    shared = executor.shuffle(_STAGE, sharing, scratch, partitions)
+    counting = [partial(_boilerplate, each, limit) for each in shared]
+    found = executor.shuffle(_STAGE, counting, scratch, sliced.ranges).by_number()
     shared.clear()
     return [_Known(each, found.get(each.number)) for each in sliced.slices]
 
@@ -174,13 +168,22 @@ def _hits_by_document(
     executor: Executor, scratch: Folder, known: list[_Known], sliced: Sliced, corpus: Corpus
 ) -> Shuffled[None]:
     by_key = executor.partitions(2 * sliced.text_bytes * _BYTES_A_BYTE)
-    postings = executor.shuffle(_STAGE, _postings, [(k, by_key) for k in known], scratch, by_key)
+    postings = executor.shuffle(
+        _STAGE, [partial(_postings, k, by_key) for k in known], scratch, by_key
+    )
     narrow, wanted = any(postings.notes), postings.by_number()
-    reading = [(read, number, narrow, by_key) for number, read in enumerate(corpus.readers)]
-    keys = executor.shuffle(_STAGE, _corpus_keys, reading, scratch, by_key)
+    reading = [
+        partial(_corpus_keys, read, number, narrow, by_key)
+        for number, read in enumerate(corpus.readers)
+    ]
+    keys = executor.shuffle(_STAGE, reading, scratch, by_key)
     partitions = executor.partitions(corpus.text_bytes * _BYTES_A_BYTE)
-    joins = [(wanted[each.number], each, partitions) for each in keys if each.number in wanted]
-    hits = executor.shuffle(_STAGE, _hits, joins, scratch, partitions)
+    joins = [
+        partial(_hits, wanted[each.number], each, partitions)
+        for each in keys
+        if each.number in wanted
+    ]
+    hits = executor.shuffle(_STAGE, joins, scratch, partitions)
     postings.clear()
     keys.clear()
     return hits
@@ -192,11 +195,15 @@ def search_slices(
     """For each slice, what is needed to judge its finds, and those."""
     known, readers = _with_boilerplate(executor, scratch, sliced), corpus.readers
     hits = _hits_by_document(executor, scratch, known, sliced, corpus)
-    candidates = executor.shuffle(_STAGE, _candidates, hits.partitions, scratch, len(readers))
+    candidates = executor.shuffle(
+        _STAGE, [partial(_candidates, each) for each in hits.partitions], scratch, len(readers)
+    )
     hits.clear()
-    sending = [(readers[each.number], each) for each in candidates]
-    documents = executor.shuffle(_STAGE, _documents, sending, scratch, sliced.ranges)
+    sending = [partial(_documents, readers[each.number], each) for each in candidates]
+    documents = executor.shuffle(_STAGE, sending, scratch, sliced.ranges)
     sent = documents.by_number()
-    found = executor.map("search slices", _search, [(k, sent.get(k.slice.number)) for k in known])
+    found = executor.map(
+        "search slices", [partial(_search, k, sent.get(k.slice.number)) for k in known]
+    )
     documents.clear()
     return found

@@ -131,13 +131,12 @@ def finds_in(documents: Iterable[pa.Table], needles: Needles) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def _search(task: tuple[Reader, Shared[Needles]]) -> pa.Table:
-    read, needles = task
+def _search(read: Reader, needles: Shared[Needles]) -> pa.Table:
     return finds_in(read(), needles.get())
 
 
 def search(executor: Executor, readers: Sequence[Reader], needles: Needles) -> pa.Table:
     """Every document and probe with a coverage of at least `partial`."""
     shared = executor.share(needles)
-    found = executor.map("search shards", _search, [(read, shared) for read in readers])
+    found = executor.map("search shards", [partial(_search, read, shared) for read in readers])
     return pa.concat_tables([_FINDS.empty_table(), *found])

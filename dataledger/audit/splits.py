@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,15 +26,13 @@ _DRIVER_TASKS = 5
 """While it builds an index, the driver may hold this many times what the tasks do together."""
 
 
-def _by_id(task: tuple[Reader, int]) -> Iterator[pa.Table]:
-    read, ranges = task
+def _by_id(read: Reader, ranges: int) -> Iterator[pa.Table]:
     for table in filter(len, read()):
         rows = table.select(["doc_id", "source_id", "text"])
         yield rows.append_column(PARTITION, [range_of(id_hashes(rows["doc_id"]), ranges)])
 
 
-def _sort(task: tuple[Partition, Slice]) -> None:
-    partition, made = task
+def _sort(partition: Partition, made: Slice) -> None:
     made.folder.write_table(made.file, in_order([partition.table()]).combine_chunks())
 
 
@@ -66,16 +65,18 @@ def from_corpus(
         tables = [table for read in corpus.readers for table in read() if len(table)]
         return from_documents(in_order(tables), name, ref) if tables else None
     ranges = executor.partitions(corpus.text_bytes * _BYTES_A_BYTE)
-    reading = [(read, ranges) for read in corpus.readers]
+    reading = [partial(_by_id, read, ranges) for read in corpus.readers]
     tasks, items = [], 0
-    for each in executor.shuffle(_STAGE, _by_id, reading, scratch, ranges):
+    for each in executor.shuffle(_STAGE, reading, scratch, ranges):
         tasks.append((each, Slice(each.folder, each.number, items, each.rows)))
         items += each.rows
     if not tasks:
         return None
-    executor.map(_STAGE, _sort, tasks)
+    executor.map(_STAGE, [partial(_sort, partition, made) for partition, made in tasks])
     slices = [made for _, made in tasks]
-    sliced = Sliced(slices, ranges, corpus.text_bytes, *executor.map(_STAGE, _sha256, [slices]))
+    sliced = Sliced(
+        slices, ranges, corpus.text_bytes, *executor.map(_STAGE, [partial(_sha256, slices)])
+    )
     return EvalSet(name, items, FIELDS.empty_table(), str(ref), ref, sliced=sliced)
 
 

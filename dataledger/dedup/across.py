@@ -1,6 +1,7 @@
 """Duplicates among shards that are stored, signed again from their texts."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,9 +18,8 @@ from dataledger.staging.verdicts import verdicts_of
 from dataledger.store.shards import conformed
 
 
-def adopt(task: tuple[Job, Part, str]) -> None:
+def adopt(job: Job, part: Part, prefix: str) -> None:
     """Write a stored part's keys. The prefix of its source ids ranks it among exact copies."""
-    job, part, prefix = task
     assert part.shard
     read = job.shard_files.read(part.shard, ["doc_id", "source_id", "split", "words"])
     with job.scratch.writer(part.keys_file, KEYS) as writer:
@@ -34,9 +34,8 @@ def common_recipe(manifests: Iterable[Manifest]) -> Recipe:
     return Recipe(threshold=min(each.recipe["threshold"] for each in manifests))
 
 
-def _found(task: tuple[Part, int]) -> pa.Table:
+def _found(part: Part, others: int) -> pa.Table:
     """A part's verdicts by `row`; with any `others`, only those whose kept document is theirs."""
-    part, others = task
     found = verdicts_of(part)
     places = pc.utf8_slice_codeunits(found["kept_source_id"], 0, 8).cast(pa.int64())
     kept_ids = pc.utf8_slice_codeunits(found["kept_source_id"], 8)
@@ -61,8 +60,8 @@ def duplicates_among(
         Part(f"{n:08d}", s.rows, s.text_bytes, pinned=n < len(others), shard=s)
         for n, s in enumerate(every)
     )
-    executor.map("read inherited", adopt, [(job, part, part.name) for part in parts])
-    unsigned = {p.bands_file: (job, p, None) for p in parts if not job.scratch.size(p.bands_file)}
-    executor.map("sign inherited", sign_stored, list(unsigned.values()))
+    executor.map("read inherited", [partial(adopt, job, part, part.name) for part in parts])
+    unsigned = {p.bands_file: p for p in parts if not job.scratch.size(p.bands_file)}
+    executor.map("sign inherited", [partial(sign_stored, job, p, None) for p in unsigned.values()])
     judged = decide(executor, job, parts).parts[len(others) :]
-    return executor.map("read verdicts", _found, [(part, len(others)) for part in judged])
+    return executor.map("read verdicts", [partial(_found, part, len(others)) for part in judged])

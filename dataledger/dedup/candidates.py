@@ -5,6 +5,7 @@ The partitions, once sorted, are also the files of the index.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,9 +62,9 @@ def _eligible(keys: pa.Table, part: Part, copies: Partition | None) -> Flags:
     return found
 
 
-def _band_keys(task: tuple[_Plan, Signed]) -> Iterator[pa.Table]:
+def _band_keys(plan: _Plan, signed: Signed) -> Iterator[pa.Table]:
     """Each band's keys are offset, so that no two bands share a bucket."""
-    plan, (part, copies) = task
+    part, copies = signed
     job, bands = plan.job, plan.job.recipe.banding[0]
     own = pa.Table.from_batches(job.scratch.batches(part.keys_file, ["doc_id", "reason", "words"]))
     eligible, offsets = _eligible(own, part, copies), np.arange(bands, dtype=np.uint64)
@@ -127,12 +128,11 @@ def _sharing(rows: pa.Table, leading: Hashes, order: Indexes) -> pa.Table:
     return rows.select(["key", "uid"]).filter(shared)
 
 
-def _pair_up(task: tuple[_Plan, Partition]) -> tuple[Edges, list[IndexFile]]:
+def _pair_up(plan: _Plan, partition: Partition) -> tuple[Edges, list[IndexFile]]:
     """One bucket may have more members than a task can hold.
 
     Then the partition is paired in chunks, and so are the chunks' firsts.
     """
-    plan, partition = task
     is_whole = partition.bytes < plan.room
     bits = (plan.indexing.widths if plan.indexing else Widths.of(plan.records, 1)).key_bits
     name, count, files, heads = f"pairs-{partition.number}", 0, [], []
@@ -176,8 +176,8 @@ def _plan(
 def _shuffled(
     executor: Executor, stage: str, plan: _Plan, signed: Sequence[Signed]
 ) -> Shuffled[None]:
-    tasks = [(plan, each) for each in signed]
-    return executor.shuffle(stage, _band_keys, tasks, plan.job.scratch, plan.partitions)
+    tasks = [partial(_band_keys, plan, each) for each in signed]
+    return executor.shuffle(stage, tasks, plan.job.scratch, plan.partitions)
 
 
 def keys_by_range(
@@ -194,6 +194,6 @@ def candidates(
     """The pairs among the `rows` that are signed, and the new files of the index."""
     plan = _plan(executor, job, signed, rows, indexing)
     buckets = _shuffled(executor, "shuffle band keys", plan, signed)
-    found = executor.map("find candidates", _pair_up, [(plan, each) for each in buckets])
+    found = executor.map("find candidates", [partial(_pair_up, plan, each) for each in buckets])
     buckets.clear()
     return [edges for edges, _ in found], [file for _, files in found for file in files]

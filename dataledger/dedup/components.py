@@ -7,6 +7,7 @@ edges that a task holds, by union-find. The other is the large-star of Kiveris e
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,8 +44,7 @@ def _bound(nodes: Indexes, others: Indexes, plan: _Plan) -> pa.Table:
     return edges.append_column(PARTITION, [partition_of(nodes, plan.partitions)])
 
 
-def _stored(task: tuple[Folder, str, _Plan]) -> Iterator[pa.Table]:
-    folder, name, plan = task
+def _stored(folder: Folder, name: str, plan: _Plan) -> Iterator[pa.Table]:
     for batch in folder.batches(name):
         yield _bound(batch["node"].to_numpy(), batch["other"].to_numpy(), plan)
 
@@ -59,9 +59,8 @@ def _roots(edges: pa.Table) -> tuple[Indexes, Indexes]:
     return members, members[forest - 1]
 
 
-def _contracted(task: tuple[Partition, _Plan]) -> Iterator[pa.Table]:
+def _contracted(partition: Partition, plan: _Plan) -> Iterator[pa.Table]:
     """Each edge goes to both of its ends."""
-    partition, plan = task
     for edges in partition.tables(plan.room):
         members, roots = _roots(edges)
         members, roots = members[members != roots], roots[members != roots]
@@ -69,9 +68,8 @@ def _contracted(task: tuple[Partition, _Plan]) -> Iterator[pa.Table]:
         yield _bound(roots, members, plan)
 
 
-def _large_star(task: tuple[Partition, _Plan]) -> Iterator[pa.Table | bool]:
+def _large_star(partition: Partition, plan: _Plan) -> Iterator[pa.Table | bool]:
     """Join a node's larger neighbours to its least. Notes whether these were stars already."""
-    partition, plan = task
     least, are_stars = EDGES.empty_table(), True
     for edges in partition.tables(plan.room):
         down = pa.concat_tables([least, edges.filter(pc.less(edges["other"], edges["node"]))])
@@ -88,8 +86,7 @@ def _large_star(task: tuple[Partition, _Plan]) -> Iterator[pa.Table | bool]:
     yield are_stars
 
 
-def _members(task: tuple[Partition, _Plan, Homes]) -> Iterator[pa.Table]:
-    partition, plan, homes = task
+def _members(partition: Partition, plan: _Plan, homes: Homes) -> Iterator[pa.Table]:
     for edges in partition.tables(plan.room):
         members, roots = _roots(edges)
         yield homes.bound(pa.table({"uid": members, "root": roots}))
@@ -102,14 +99,15 @@ def components(
     memory = executor.execution.task_memory
     size = sum(each.rows for each in stored) * _BYTES_AN_EDGE
     plan = _Plan(math.ceil(size / memory), memory // 4)
-    reading = [(scratch, each.file, plan) for each in stored if each.rows]
-    edges = executor.shuffle(_STAGE, _stored, reading, scratch, plan.partitions)
+    reading = [partial(_stored, scratch, each.file, plan) for each in stored if each.rows]
+    edges = executor.shuffle(_STAGE, reading, scratch, plan.partitions)
     is_done = plan.partitions <= 1 and all(each.bytes < plan.room for each in edges)
     while not is_done:
         for step in (_contracted, _large_star):
-            before, tasks = edges, [(each, plan) for each in edges]
-            edges = executor.shuffle(_STAGE, step, tasks, scratch, plan.partitions)
+            before = edges
+            tasks = [partial(step, each, plan) for each in edges]
+            edges = executor.shuffle(_STAGE, tasks, scratch, plan.partitions)
             before.clear()
         is_done = all(edges.notes)
-    sending = [(each, plan, homes) for each in edges]
-    return executor.shuffle(_STAGE, _members, sending, scratch, len(homes))
+    sending = [partial(_members, each, plan, homes) for each in edges]
+    return executor.shuffle(_STAGE, sending, scratch, len(homes))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -43,9 +44,10 @@ class Decided:
     index: list[IndexFile] = field(default_factory=list)
 
 
-def _claims(task: tuple[Part, Partition | None, Partition | None, Homes]) -> Iterator[pa.Table]:
+def _claims(
+    part: Part, copied: Partition | None, matched: Partition | None, homes: Homes
+) -> Iterator[pa.Table]:
     """A copy of a near duplicate inherits its kept document and its similarity."""
-    part, copied, matched, homes = task
     matches = matched.table() if matched else CLAIMS.empty_table()
     yield homes.bound(matches, "kept")
     for copies in copied.tables(_COPIES_BYTES) if copied else ():
@@ -69,8 +71,12 @@ def _judged(
     matches: Sequence[Partition | None],
 ) -> tuple[list[Part], list[Cluster]]:
     homes = Homes(parts)
-    tasks = [(*own, homes) for own in zip(parts, copies, matches, strict=True) if any(own[1:])]
-    sent = executor.shuffle("give verdicts", _claims, tasks, job.scratch, len(homes))
+    tasks = [
+        partial(_claims, *own, homes)
+        for own in zip(parts, copies, matches, strict=True)
+        if any(own[1:])
+    ]
+    sent = executor.shuffle("give verdicts", tasks, job.scratch, len(homes))
     claimed = [
         replace(part, claims=with_sent(part.claims, own))
         for part, own in zip(parts, at_home(parts, sent), strict=True)

@@ -1,6 +1,7 @@
 """Exact copies: records are shuffled by their text's hash, and each partition keeps its firsts."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +23,7 @@ _RANK = [
 ]
 
 
-def _passed(task: tuple[Job, Part, int]) -> Iterator[pa.Table]:
-    job, part, partitions = task
+def _passed(job: Job, part: Part, partitions: int) -> Iterator[pa.Table]:
     proofs = proofs_of(part)
     for keys in judged_keys(job, part):
         keys = keys.append_column("is_proof", [np.isin(keys["uid"].to_numpy(), proofs)])
@@ -46,9 +46,8 @@ def _firsts(rows: pa.Table) -> pa.Table:
     return rows.filter(is_first)
 
 
-def _copies(task: tuple[Partition, Homes, int]) -> Iterator[pa.Table]:
+def _copies(partition: Partition, homes: Homes, room: int) -> Iterator[pa.Table]:
     """One text may have more copies than a task can hold: then the partition is read twice."""
-    partition, homes, room = task
     chunks: Iterable[pa.Table]
     if partition.bytes <= room:
         chunks = [rows := _repeated(partition.table())]
@@ -74,9 +73,9 @@ def exact_copies(executor: Executor, job: Job, parts: Sequence[Part]) -> list[Pa
     """
     stage, homes = "find exact copies", Homes(parts)
     partitions = executor.partitions(sum(part.rows for part in parts) * _BYTES_A_RECORD)
-    passing = [(job, part, partitions) for part in parts]
-    by_text = executor.shuffle(stage, _passed, passing, job.scratch, partitions)
-    tasks = [(each, homes, executor.execution.task_memory // 3) for each in by_text]
-    copies = executor.shuffle(stage, _copies, tasks, job.scratch, len(homes))
+    passing = [partial(_passed, job, part, partitions) for part in parts]
+    by_text = executor.shuffle(stage, passing, job.scratch, partitions)
+    tasks = [partial(_copies, each, homes, executor.execution.task_memory // 3) for each in by_text]
+    copies = executor.shuffle(stage, tasks, job.scratch, len(homes))
     by_text.clear()
     return at_home(parts, copies)

@@ -1,6 +1,7 @@
 """For an append: sign those of the parent's documents that its index proposes, and no others."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +20,10 @@ _BYTES_A_RECORD = 50
 _CHUNK_BYTES = 16 << 20
 
 
-def _proposed(task: tuple[Job, Partition, list[IndexFile], int]) -> Iterator[pa.Table]:
+def _proposed(
+    job: Job, partition: Partition, files: list[IndexFile], partitions: int
+) -> Iterator[pa.Table]:
     """The range of id hashes that each proposal stands for, which lies within one partition."""
-    job, partition, files, partitions = task
     for rows in partition.tables(_CHUNK_BYTES):
         keys = np.sort(rows["key"].to_numpy())
         for file in files:
@@ -34,15 +36,13 @@ def _proposed(task: tuple[Job, Partition, list[IndexFile], int]) -> Iterator[pa.
                 )
 
 
-def _ids(task: tuple[Job, Part, int]) -> Iterator[pa.Table]:
-    job, part, partitions = task
+def _ids(job: Job, part: Part, partitions: int) -> Iterator[pa.Table]:
     stored = pa.Table.from_batches(job.scratch.batches(part.keys_file, ["doc_id"]))
     hashes, uids = id_hashes(stored["doc_id"]), np.arange(part.rows) + part.first
     yield pa.table({"hash": hashes, "uid": uids, PARTITION: range_of(hashes, partitions)})
 
 
-def _named(task: tuple[Partition, Partition, Homes]) -> Iterator[pa.Table]:
-    proposals, documents, homes = task
+def _named(proposals: Partition, documents: Partition, homes: Homes) -> Iterator[pa.Table]:
     rows = documents.table().sort_by("hash")
     hashes, steps = rows["hash"].to_numpy(), np.zeros(len(rows) + 1, np.int64)
     for batch in proposals.batches():
@@ -51,9 +51,8 @@ def _named(task: tuple[Partition, Partition, Homes]) -> Iterator[pa.Table]:
     yield homes.bound(rows.select(["uid"]).filter(np.cumsum(steps[:-1]) > 0))
 
 
-def _sign(task: tuple[Job, Part, Partition]) -> None:
-    job, part, named = task
-    sign_stored((job, part, np.sort(named.table()["uid"].to_numpy()) - part.first))
+def _sign(job: Job, part: Part, named: Partition) -> None:
+    sign_stored(job, part, np.sort(named.table()["uid"].to_numpy()) - part.first)
 
 
 def proposed(
@@ -73,16 +72,20 @@ def proposed(
         places = np.flatnonzero((firsts <= number) & (number <= lasts))
         return [index[place] for place in places.tolist()]
 
-    looking = [(job, each, reaching(each.number), partitions) for each in keys]
-    proposals = executor.shuffle(_STAGE, _proposed, looking, scratch, partitions).by_number()
+    looking = [partial(_proposed, job, each, reaching(each.number), partitions) for each in keys]
+    proposals = executor.shuffle(_STAGE, looking, scratch, partitions).by_number()
     keys.clear()
     if not proposals:
         return [], 0
-    listing = [(job, part, partitions) for part in parts]
-    documents, homes = executor.shuffle(_STAGE, _ids, listing, scratch, partitions), Homes(parts)
+    listing = [partial(_ids, job, part, partitions) for part in parts]
+    documents, homes = executor.shuffle(_STAGE, listing, scratch, partitions), Homes(parts)
     joins = [
-        (proposals[each.number], each, homes) for each in documents if each.number in proposals
+        partial(_named, proposals[each.number], each, homes)
+        for each in documents
+        if each.number in proposals
     ]
-    named = executor.shuffle(_STAGE, _named, joins, scratch, len(homes))
-    executor.map("sign inherited", _sign, [(job, parts[each.number], each) for each in named])
+    named = executor.shuffle(_STAGE, joins, scratch, len(homes))
+    executor.map(
+        "sign inherited", [partial(_sign, job, parts[each.number], each) for each in named]
+    )
     return [indexed[each.number] for each in named], sum(each.rows for each in named)

@@ -4,6 +4,7 @@ Their shingle sets are shuffled by group of components, and each group is decide
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -42,9 +43,8 @@ def _texts(job: Job, part: Part, rows: Indexes) -> Iterator[pa.Table]:
             first += len(batch)
 
 
-def _gather(task: tuple[Job, Part, Partition, int]) -> Iterator[pa.Table]:
+def _gather(job: Job, part: Part, sent: Partition, groups: int) -> Iterator[pa.Table]:
     """The members' shingle sets and keys, partitioned by group. A member weighs its shingles."""
-    job, part, sent, groups = task
     members = sent.table()
     uids, places = np.unique(members["uid"].to_numpy(), return_index=True)
     rows, group = uids - part.first, partition_of(members["root"].to_numpy()[places], groups)
@@ -69,9 +69,8 @@ def _gather(task: tuple[Job, Part, Partition, int]) -> Iterator[pa.Table]:
         done += len(table)
 
 
-def _decide(task: tuple[Job, Partition, Homes, int]) -> Iterator[pa.Table | int]:
+def _decide(job: Job, group: Partition, homes: Homes, memory: int) -> Iterator[pa.Table | int]:
     """Decide one group, and note its full buckets. One that outgrows the task goes to disk."""
-    job, group, homes, memory = task
     count, bands = group.rows, job.recipe.banding[0]
     paged = Paged(on_disk=8 * group.weight + _BYTES_A_MEMBER * count > memory)
     hashes, offsets = paged.zeros(group.weight, np.uint64), paged.zeros(count + 1, np.int64)
@@ -118,9 +117,9 @@ def near_duplicates(
         text_bytes = parts[each.number].text_bytes / parts[each.number].rows
         size += each.rows * (_SHINGLE_BYTES_A_BYTE * text_bytes + _BYTES_A_MEMBER)
     count = 2 * executor.partitions(size)
-    gathering = [(job, parts[each.number], each, count) for each in members]
-    groups = executor.shuffle("gather shingles", _gather, gathering, job.scratch, count)
-    deciding = [(job, group, homes, memory) for group in groups]
-    matches = executor.shuffle("verify", _decide, deciding, job.scratch, len(homes))
+    gathering = [partial(_gather, job, parts[each.number], each, count) for each in members]
+    groups = executor.shuffle("gather shingles", gathering, job.scratch, count)
+    deciding = [partial(_decide, job, group, homes, memory) for group in groups]
+    matches = executor.shuffle("verify", deciding, job.scratch, len(homes))
     groups.clear()
     return at_home(parts, matches), sum(matches.notes)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -35,8 +36,7 @@ def comparing(
         yield executor, Job(recipe, pin, counter.shard_files, counter.scratch)
 
 
-def tokens_at(task: tuple[Job, Shard, Indexes]) -> int:
-    job, shard, rows = task
+def tokens_at(job: Job, shard: Shard, rows: Indexes) -> int:
     counter = counting.ShardCounter(job.shard_files, job.scratch, job.tokenizer)
     counts = (
         [table["tokens"].to_numpy() for _, table in counter.read(shard, [])]
@@ -60,8 +60,11 @@ def overlap(store: Store, refs: Sequence[Ref], pin: Pin, execution: Execution) -
             own, others = (revisions.shards(store, refs[place]) for place in (row, column))
             if own and others:
                 found = across.duplicates_among(executor, job, own, others)
-                tasks = [(job, s, t["row"].to_numpy()) for s, t in zip(own, found, strict=True)]
-                tokens[row, column] = sum(executor.map("count tokens", tokens_at, tasks))
+                tasks = [
+                    partial(tokens_at, job, s, t["row"].to_numpy())
+                    for s, t in zip(own, found, strict=True)
+                ]
+                tokens[row, column] = sum(executor.map("count tokens", tasks))
                 documents[row, column] = sum(map(len, found))
     return Overlap(
         datasets=list(map(str, refs)),

@@ -7,6 +7,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -50,8 +51,7 @@ def _kept(job: Job, part: Part, pinned: bool) -> Iterator[pa.Table]:
         )
 
 
-def _explode(task: tuple[Job, Part, bool]) -> Part:
-    job, part, pinned = task
+def _explode(job: Job, part: Part, pinned: bool) -> Part:
     made, folder, count = (
         Part(f"{part.name}-{pinned:d}", 0, 0, pinned=pinned),
         _inner(job).scratch,
@@ -102,9 +102,8 @@ def _cuts(job: Job, pieces: Part) -> dict[int, list[paragraphs.Cut]]:
     return cuts
 
 
-def _trim(task: tuple[Job, Part, Part]) -> Part:
+def _trim(job: Job, part: Part, pieces: Part) -> Part:
     """Stage the part again, with its cuts made. One left with a mere heading is `empty`."""
-    job, part, pieces = task
     cuts = _cuts(job, pieces)
 
     def edit(record: Row) -> Edit:
@@ -118,17 +117,17 @@ def _trim(task: tuple[Job, Part, Part]) -> Part:
 def cut_paragraphs(executor: Executor, job: Job, decided: Decided) -> Decided:
     parts = decided.parts
     tasks = [
-        (job, part, pinned)
+        partial(_explode, job, part, pinned)
         for part in parts
         for pinned in (True, False)
         if pinned or not part.shard
     ]
-    pieces = numbered(executor.map("split paragraphs", _explode, tasks))
+    pieces = numbered(executor.map("split paragraphs", tasks))
     if all(piece.pinned for piece in pieces):
         return decided
     pieces = decide(executor, _inner(job), pieces).parts
     free = {piece.name[:-2]: piece for piece in pieces if piece.verdicts}
     cut = executor.map(
-        "cut paragraphs", _trim, [(job, p, free[p.name]) for p in parts if p.name in free]
+        "cut paragraphs", [partial(_trim, job, p, free[p.name]) for p in parts if p.name in free]
     )
     return after_cuts(executor, job, decided, cut)

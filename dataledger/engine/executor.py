@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from logging.handlers import BufferingHandler
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -33,7 +34,9 @@ class Pause(enum.Enum):
     """Stands among a flow's tasks where there is none now, but may be once others have run."""
 
 
-Tasks = Iterable[T | Literal[Pause.NOT_YET]]
+Task = Callable[[], R]
+"""A function with its arguments, as `functools.partial` makes it. It must be safe to run twice."""
+Tasks = Iterable[Task[R] | Literal[Pause.NOT_YET]]
 
 
 class Outcome(NamedTuple, Generic[R]):
@@ -63,13 +66,13 @@ def divided(items: Sequence[T], most: int) -> list[Sequence[T]]:
     return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
 
 
-def call(function: Callable[[T], R], task: T) -> Outcome[R]:
+def call(task: Task[R]) -> Outcome[R]:
     """Run a task in a worker process."""
     logger, held = logging.getLogger("dataledger"), BufferingHandler(1000)
     logger.addHandler(held)
     try:
         with metered() as usage:
-            result = function(task)
+            result = task()
         return Outcome(result, [record.getMessage() for record in held.buffer], usage)
     finally:
         logger.removeHandler(held)
@@ -116,19 +119,17 @@ class Executor:
         fitting = math.ceil(size / self.execution.task_memory)
         return math.ceil(max(fitting, 1) / self.workers) * self.workers
 
-    def _run(self, function: Callable[[T], R], tasks: Tasks[T]) -> Iterator[tuple[int, Outcome[R]]]:
+    def _run(self, tasks: Tasks[R]) -> Iterator[tuple[int, Outcome[R]]]:
         """Each task's number and outcome, as it ends."""
-        return enumerate(Outcome(function(task)) for task in tasks if task is not Pause.NOT_YET)
+        return enumerate(Outcome(task()) for task in tasks if task is not Pause.NOT_YET)
 
-    def flow(
-        self, name: str, function: Callable[[T], R], tasks: Tasks[T]
-    ) -> Iterator[tuple[int, R]]:
+    def flow(self, name: str, tasks: Tasks[R]) -> Iterator[tuple[int, R]]:
         """Within a stage: each task's number and result, as it ends.
 
         A task is drawn only when a worker is about to be free, so it may depend on earlier results.
         """
         said: set[str] = set()
-        for number, outcome in self._run(function, tasks):
+        for number, outcome in self._run(tasks):
             for warning in (warning for warning in outcome.warnings if warning not in said):
                 log.warning("%s", warning)
                 said.add(warning)
@@ -139,18 +140,17 @@ class Executor:
     def map(
         self,
         name: str,
-        function: Callable[[T], R],
-        tasks: Sequence[T],
+        tasks: Sequence[Task[R]],
         sizes: Sequence[int] | None = None,
     ) -> list[R]:
-        """The result of each task, in order. A task must be safe to run twice.
+        """The result of each task, in order.
 
         Given each task's size, progress goes by bytes.
         """
         results: dict[int, R] = {}
         done, total = 0, ByteCount(sum(sizes)) if sizes else len(tasks)
         with self.stage(name, total or 1):
-            for number, result in self.flow(name, function, tasks):
+            for number, result in self.flow(name, tasks):
                 results[number] = result
                 done += sizes[number] if sizes else 1
                 self.report(name, done, total)
@@ -159,8 +159,7 @@ class Executor:
     def shuffle(
         self,
         name: str,
-        produce: Callable[[T], Iterable[Any]],
-        tasks: Sequence[T],
+        tasks: Sequence[Task[Iterable[Any]]],
         scratch: Folder,
         partitions: int,
     ) -> Shuffled[Any]:
@@ -173,28 +172,27 @@ class Executor:
         while span * shuffle.FAN_OUT < partitions:
             span *= shuffle.FAN_OUT
         most = _WRITERS_A_WORKER * self.workers
-        buckets, notes = self._level(name, produce, divided(tasks, most), home / str(span), span)
+        buckets, notes = self._level(name, divided(tasks, most), home / str(span), span)
         while span > 1:
             before, span = home / str(span), span // shuffle.FAN_OUT
             shares = [
-                [replace(bucket, pieces=tuple(some))]
+                [partial(shuffle.passed_on, replace(bucket, pieces=tuple(some)))]
                 for bucket in buckets
                 for some in divided(bucket.pieces, math.ceil(most / len(buckets)))
             ]
-            buckets, _ = self._level(name, shuffle.passed_on, shares, home / str(span), span)
+            buckets, _ = self._level(name, shares, home / str(span), span)
             before.clear()
         return Shuffled(home, buckets, notes)
 
     def _level(
         self,
         name: str,
-        produce: Callable[[T], Iterable[Any]],
-        shares: Sequence[Sequence[T]],
+        shares: Sequence[Sequence[Task[Iterable[Any]]]],
         folder: Folder,
         span: int,
     ) -> tuple[list[Partition], list[Any]]:
-        writers = [Writer(produce, tasks, folder, str(n), span) for n, tasks in enumerate(shares)]
-        files = self.map(name, shuffle.write_file, writers)
+        writers = [Writer(tasks, folder, str(n), span) for n, tasks in enumerate(shares)]
+        files = self.map(name, [partial(shuffle.write_file, writer) for writer in writers])
         return shuffle.buckets_of(folder, files), [note for file in files for note in file.notes]
 
 
@@ -205,7 +203,7 @@ class Parallel(Executor):
         super().__init__(execution, workers)
         self._queued = queued
 
-    def _start(self, function: Callable[[T], R], task: T) -> Any:
+    def _start(self, task: Task[R]) -> Any:
         """A handle on the task."""
         raise NotImplementedError
 
@@ -216,8 +214,10 @@ class Parallel(Executor):
     def _cancel(self, handle: Any) -> None:
         raise NotImplementedError
 
-    def _run(self, function: Callable[[T], R], tasks: Tasks[T]) -> Iterator[tuple[int, Outcome[R]]]:
-        waiting, numbers, running = iter(tasks), itertools.count(), dict[Any, int]()
+    def _run(self, tasks: Tasks[R]) -> Iterator[tuple[int, Outcome[R]]]:
+        waiting = iter(tasks)
+        numbers = itertools.count()
+        running: dict[Any, int] = {}
         try:
             while True:
                 is_paused = False
@@ -225,7 +225,7 @@ class Parallel(Executor):
                     if task is Pause.NOT_YET:
                         is_paused = True
                         break
-                    running[self._start(function, task)] = next(numbers)
+                    running[self._start(task)] = next(numbers)
                 if not running and not is_paused:
                     return
                 for handle, outcome in self._ended(

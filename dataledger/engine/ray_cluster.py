@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any
 
-from dataledger.engine.executor import Executor, Outcome, Parallel, R, Shared, T, Tasks, call
+from dataledger.engine.executor import Executor, Outcome, Parallel, R, Shared, T, Task, Tasks, call
 from dataledger.errors import LedgerError
 from dataledger.execution import ENVIRONMENT, Execution
 from dataledger.model.values import JsonObject
@@ -23,10 +23,10 @@ _RETRIES = 5
 _QUEUED_A_WORKER = 4
 
 
-def _attempt(function: Callable[[T], R], task: T) -> Outcome[R] | Exception:
+def _attempt(task: Task[R]) -> Outcome[R] | Exception:
     """A user's error comes back as it is; raised, Ray would wrap it in a traceback."""
     try:
-        return call(function, task)
+        return call(task)
     except FileNotFoundError as error:
         return LedgerError(
             f"A Ray worker lacks a file ({error}). Every node must see the inputs, the output, and "
@@ -51,8 +51,8 @@ class _Cluster(Parallel):
     def share(self, value: T) -> Shared[T]:
         return Shared(partial(_fetched, ray.put(pickle.dumps(value))))
 
-    def _start(self, function: Callable[[T], R], task: T) -> Any:
-        return self._remote.remote(function, task)
+    def _start(self, task: Task[R]) -> Any:
+        return self._remote.remote(task)
 
     def _ended(self, handles: list[Any], seconds: float | None) -> Iterator[tuple[Any, Any]]:
         for done in ray.wait(handles, timeout=seconds)[0] if handles else ():
@@ -63,9 +63,9 @@ class _Cluster(Parallel):
     def _cancel(self, handle: Any) -> None:
         ray.cancel(handle, force=True)
 
-    def _run(self, function: Callable[[T], R], tasks: Tasks[T]) -> Iterator[tuple[int, Outcome[R]]]:
+    def _run(self, tasks: Tasks[R]) -> Iterator[tuple[int, Outcome[R]]]:
         try:
-            yield from super()._run(function, tasks)
+            yield from super()._run(tasks)
         except ray.exceptions.RayError as error:
             cause = str(error).strip().split("\n")[-1]
             raise LedgerError(

@@ -121,10 +121,9 @@ class Shuffled(Generic[T]):
 
 @dataclass(frozen=True)
 class Writer:
-    """Writes what some map tasks `produce`, into buckets of `span` partitions each."""
+    """Writes what some map tasks yield, into buckets of `span` partitions each."""
 
-    produce: Callable[..., Iterable[object]]
-    tasks: Sequence[object]
+    tasks: Sequence[Callable[[], Iterable[object]]]
     folder: Folder
     file: str
     span: int
@@ -153,7 +152,7 @@ def _by_bucket(rows: pa.Table, span: int) -> Iterator[tuple[int, pa.Table]]:
 
 def _produced(writer: Writer, notes: list[object]) -> Iterator[pa.Table]:
     for task in writer.tasks:
-        for found in writer.produce(task):
+        for found in task():
             if not isinstance(found, pa.Table):
                 notes.append(found)
             elif len(found):

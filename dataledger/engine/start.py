@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 import pyarrow as pa
 
-from dataledger.engine.executor import Executor, Outcome, Parallel, R, T, Tasks, call
+from dataledger.engine.executor import Executor, Outcome, Parallel, R, Task, Tasks, call
 from dataledger.errors import LedgerError
 from dataledger.execution import ENVIRONMENT, OWN_PROCESS, Execution, tune_process
 
@@ -73,10 +73,10 @@ class _Pooled(Parallel):
         super().__init__(execution, execution.processes, queued=2 * execution.processes)
         self._pool = pool
 
-    def _start(self, function: Callable[[T], R], task: T) -> futures.Future[Outcome[R]]:
+    def _start(self, task: Task[R]) -> futures.Future[Outcome[R]]:
         if isinstance(self._pool, ThreadPoolExecutor):
-            return self._pool.submit(lambda: Outcome(function(task)))
-        return self._pool.submit(call, function, task)
+            return self._pool.submit(lambda: Outcome(task()))
+        return self._pool.submit(call, task)
 
     def _ended(self, handles: list[Any], seconds: float | None) -> Iterable[tuple[Any, Any]]:
         done, _ = futures.wait(handles, seconds, futures.FIRST_COMPLETED)
@@ -85,9 +85,9 @@ class _Pooled(Parallel):
     def _cancel(self, handle: Any) -> None:
         """Shutting the pool down does."""
 
-    def _run(self, function: Callable[[T], R], tasks: Tasks[T]) -> Iterator[tuple[int, Outcome[R]]]:
+    def _run(self, tasks: Tasks[R]) -> Iterator[tuple[int, Outcome[R]]]:
         try:
-            yield from super()._run(function, tasks)
+            yield from super()._run(tasks)
         except BrokenExecutor:
             raise LedgerError(
                 "A worker process was killed, perhaps for lack of memory. The ledger is unchanged. "

@@ -8,6 +8,7 @@ ranges of its order, whose weights tell the driver where each range starts.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +49,9 @@ class _Taken(NamedTuple):
     before: int
 
 
-def _ranked(task: tuple[_Passes, Shard, int]) -> Iterator[pa.Table]:
+def _ranked(passes: _Passes, shard: Shard, first: int) -> Iterator[pa.Table]:
     """A document's `place` counts through its part, from the shard's `first`."""
-    passes, shard, first = task
-    hashes, tokens = weigh((passes.job.counter, shard, 0))
+    hashes, tokens = weigh(passes.job.counter, shard, 0)
     places, seed = np.arange(first, first + shard.rows), passes.job.seed
     for epoch in range(passes.count):
         if seed is None:
@@ -88,8 +88,8 @@ def _shortest(partition: Partition) -> int:
     return int(pc.min(partition.table()["tokens"]).as_py())
 
 
-def _filled(task: tuple[Partition, int]) -> int:
-    return int(_chosen(*task)[1].sum())
+def _filled(partition: Partition, room: int) -> int:
+    return int(_chosen(partition, room)[1].sum())
 
 
 def _taken(
@@ -97,7 +97,7 @@ def _taken(
 ) -> tuple[list[_Taken], int]:
     """And their tokens. Few ranges are taken in part, since each leaves the next little room."""
     whole = sum(each.weight for each in ranges) // passes.count
-    shortest = executor.map(_STAGE, _shortest, ranges)
+    shortest = executor.map(_STAGE, [partial(_shortest, each) for each in ranges])
     rooms = {epoch: min(whole, wanted - epoch * whole) for epoch in range(passes.count)}
     rooms = {epoch: room for epoch, room in rooms.items() if room > 0}
     taken, total = [], 0
@@ -106,14 +106,13 @@ def _taken(
         if least <= (room := rooms.get(epoch, -1)):
             taken.append(_Taken(each, room, total))
             if size > room:
-                [size] = executor.map(_STAGE, _filled, [(each, room)])
+                [size] = executor.map(_STAGE, [partial(_filled, each, room)])
             rooms[epoch], total = room - size, total + size
     return taken, total
 
 
-def _keyed(task: tuple[_Taken, int, Indexes]) -> Iterator[pa.Table]:
+def _keyed(taken: _Taken, total: int, starts: Indexes) -> Iterator[pa.Table]:
     """Sends each row to its shard, given the place at which each starts."""
-    taken, total, starts = task
     places, tokens = _chosen(taken.partition, taken.room)
     keys = (taken.before + np.cumsum(tokens) - tokens / 2) / max(total, 1)
     shards = starts.searchsorted(places, "right") - 1
@@ -127,11 +126,14 @@ def _of_part(
     starts, scratch = offsets_of([shard.rows for shard in shards]), job.counter.scratch
     ranges = math.ceil(starts[-1] * _BYTES_A_DOCUMENT / executor.execution.task_memory)
     passes = _Passes(job, int(starts[-1]), max(epochs, 1), ranges)
-    ranking = [(passes, shard, int(first)) for shard, first in zip(shards, starts, strict=False)]
-    ranked = executor.shuffle(_STAGE, _ranked, ranking, scratch, passes.count * ranges)
+    ranking = [
+        partial(_ranked, passes, shard, int(first))
+        for shard, first in zip(shards, starts, strict=False)
+    ]
+    ranked = executor.shuffle(_STAGE, ranking, scratch, passes.count * ranges)
     taken, total = _taken(executor, ranked.partitions, passes, wanted if epochs else 0)
-    keying = [(each, total, starts) for each in taken]
-    drawn = executor.shuffle(_STAGE, _keyed, keying, scratch, len(shards))
+    keying = [partial(_keyed, each, total, starts) for each in taken]
+    drawn = executor.shuffle(_STAGE, keying, scratch, len(shards))
     ranked.clear()
     return drawn.partitions, total
 

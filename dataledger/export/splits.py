@@ -5,6 +5,7 @@ import math
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -105,9 +106,10 @@ def _places(
         yield rows, places, in_order if job.seed is None else _shuffled(rows, job.seed)
 
 
-def _keyed(task: tuple[ExportJob, Shard, Even | Drawn, int]) -> Iterator[pa.Table]:
+def _keyed(
+    job: ExportJob, shard: Shard, source: Even | Drawn, partitions: int
+) -> Iterator[pa.Table]:
     """A row weighs its tokens."""
-    job, shard, source, partitions = task
     for rows, places, keys in _places(job, shard, source):
         if job.dtype:
             ids = _encoded(job, rows)
@@ -128,8 +130,8 @@ class _Stretch(NamedTuple):
     documents: int
 
 
-def _write_partition(task: tuple[ExportJob, _Stretch, MegatronIndex | None]) -> None:
-    job, (partition, name, start, before), megatron = task
+def _write_partition(job: ExportJob, stretch: _Stretch, megatron: MegatronIndex | None) -> None:
+    partition, name, start, before = stretch
     rows = partition.table().sort_by("key")
     if not job.dtype:
         formats.write_documents(job.out / name, rows)
@@ -147,8 +149,7 @@ def _write_partition(task: tuple[ExportJob, _Stretch, MegatronIndex | None]) -> 
         megatron.fill(before, start, lengths)
 
 
-def _index_sequences(task: tuple[MegatronIndex, int, int, int]) -> None:
-    megatron, length, start, stop = task
+def _index_sequences(megatron: MegatronIndex, length: int, start: int, stop: int) -> None:
     megatron.fill(start // length, start, formats.packed_lengths(stop - start, length))
 
 
@@ -173,8 +174,11 @@ def write_split(
     sources: Sequence[Even | Drawn] = drawn or [Even(before, starts[-1]) for before in starts[:-1]]
     size = sum(each.text_bytes for each in drawn or shards)
     count, folder = math.ceil(size / _PARTITION_BYTES) or 1, job.counter.scratch / uuid.uuid4().hex
-    tasks = [(job, shard, source, count) for shard, source in zip(shards, sources, strict=True)]
-    partitions = executor.shuffle(f"read {split}", _keyed, tasks, folder, count).partitions
+    tasks = [
+        partial(_keyed, job, shard, source, count)
+        for shard, source in zip(shards, sources, strict=True)
+    ]
+    partitions = executor.shuffle(f"read {split}", tasks, folder, count).partitions
     offsets = offsets_of([partition.weight for partition in partitions]).tolist()
     names = formats.numbered_files(split, job.format, len(partitions))
     if job.dtype:
@@ -187,21 +191,25 @@ def write_split(
         sequences = -(-offsets[-1] // length) if length else documents[-1]
         (megatron := MegatronIndex(job.out / f"{split}.idx", sequences, job.dtype)).create()
     stretches = map(_Stretch, partitions, names, offsets, documents)
-    executor.map(f"write {split}", _write_partition, [(job, each, megatron) for each in stretches])
+    executor.map(
+        f"write {split}", [partial(_write_partition, job, each, megatron) for each in stretches]
+    )
     if megatron:
         names.append(megatron.path.name)
         if length:
             edges = [*range(0, offsets[-1], length * _INDEXED_SEQUENCES), offsets[-1]]
-            spans = [(megatron, length, *pair) for pair in itertools.pairwise(edges)]
-            executor.map(f"index {split}", _index_sequences, spans)
+            spans = [
+                partial(_index_sequences, megatron, length, *pair)
+                for pair in itertools.pairwise(edges)
+            ]
+            executor.map(f"index {split}", spans)
     elif job.dtype and job.context_length and job.format != "bin":
         names = _as_sequences(executor, job, split, job.out / names[0], offsets[-1])
     index = [(each.folder, f"index-{each.number}") for each in partitions if job.context_length]
     return WrittenSplit(list(dict.fromkeys(names)), offsets[-1], index, offsets)
 
 
-def _write_sequences(task: tuple[ExportJob, Path, int, int, str]) -> None:
-    job, source, start, count, name = task
+def _write_sequences(job: ExportJob, source: Path, start: int, count: int, name: str) -> None:
     kind = np.dtype(job.dtype)
     ids = np.fromfile(source, kind, count, offset=start * kind.itemsize)
     formats.write_sequences(job.out / name, ids, job.context_length or 1)
@@ -215,7 +223,10 @@ def _as_sequences(
     step = length * math.ceil(_PARTITION_BYTES / 8 / length)
     starts = range(0, total, step)
     names = formats.numbered_files(split, job.format, len(starts))
-    tasks = [(job, source, start, step, name) for start, name in zip(starts, names, strict=True)]
-    executor.map(f"pack {split}", _write_sequences, tasks)
+    tasks = [
+        partial(_write_sequences, job, source, start, step, name)
+        for start, name in zip(starts, names, strict=True)
+    ]
+    executor.map(f"pack {split}", tasks)
     source.unlink()
     return names

@@ -62,13 +62,11 @@ def _some_of(own: Slice, which: Flags) -> Iterator[pa.Table]:
     yield own.table().select(["uid", "text"]).filter(which)
 
 
-def _judge(task: tuple[Slice, Covered, Flags, Flags]) -> Flags:
-    own, best, common_then, common_now = task
+def _judge(own: Slice, best: Covered, common_then: Flags, common_now: Flags) -> Flags:
     return own.sharing().flagged(best, common_then, common_now)
 
 
-def _keys_held(task: tuple[Slice, Flags]) -> Indexes:
-    own, remaining = task
+def _keys_held(own: Slice, remaining: Flags) -> Indexes:
     return own.sharing().keys_held(remaining)
 
 
@@ -92,7 +90,9 @@ class _Verdicts:
 
     def _common_now(self) -> Flags:
         shared, remaining = self._held.shared, ~self.leaking
-        held = self._executor.map(_STAGE, _keys_held, self._by_slice(remaining))
+        held = self._executor.map(
+            _STAGE, [partial(_keys_held, own, some) for own, some in self._by_slice(remaining)]
+        )
         sharers = np.bincount(np.concatenate(held), minlength=len(shared.keys))
         return shared._replace(sharers=sharers).common(split_sizes(self._splits[remaining]))
 
@@ -106,17 +106,16 @@ class _Verdicts:
         while True:
             now, known = self._common_now(), self.leaking.sum()
             tasks = [
-                (own, self._best.get(number, _NOTHING), self._common, now)
+                partial(_judge, own, self._best.get(number, _NOTHING), self._common, now)
                 for number, own in enumerate(slices)
             ]
-            self.leaking |= np.concatenate(self._executor.map(_STAGE, _judge, tasks))
+            self.leaking |= np.concatenate(self._executor.map(_STAGE, tasks))
             if self.leaking.sum() == known:
                 return
 
 
-def _proofs_in(task: tuple[Job, Shard, pa.Array]) -> list[str]:
+def _proofs_in(job: Job, shard: Shard, doc_ids: pa.Array) -> list[str]:
     """The ids, of those given, that a shard of removed records names as a duplicate's proof."""
-    job, shard, doc_ids = task
     found: set[str] = set()
     for _, rows in job.shard_files.read(shard, ["kept_doc_id", "similarity"]):
         named = rows.drop_null()["kept_doc_id"]
@@ -134,8 +133,11 @@ def cleaned(
     may_move = ~job.is_held_out(documents["input"]).to_numpy() & (not job.recipe.split_by)
     is_proof = documents["is_proof"].to_numpy()
     if removed_before:
-        tasks = [(job, shard, documents["doc_id"].combine_chunks()) for shard in removed_before]
-        proofs = [each for some in executor.map(_STAGE, _proofs_in, tasks) for each in some]
+        tasks = [
+            partial(_proofs_in, job, shard, documents["doc_id"].combine_chunks())
+            for shard in removed_before
+        ]
+        proofs = [each for some in executor.map(_STAGE, tasks) for each in some]
         is_proof = (
             is_proof | pc.is_in(documents["doc_id"], pa.array(proofs, pa.string())).to_numpy()
         )

@@ -5,6 +5,7 @@ more, the sifted keys are joined with the slices' own, and each slice counts tho
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +57,7 @@ def _sifted(read: Reader, first: Slice) -> Iterator[_Sifted]:
         yield _Sifted(rows["uid"].to_numpy(), keys, matched_lengths(found), windows)
 
 
-def _search_one_slice(task: tuple[Reader, Slice]) -> Found:
-    read, own = task
+def _search_one_slice(read: Reader, own: Slice) -> Found:
     postings, windows = own.index()
     coverage, suspects = Coverage(postings), [np.empty(0, np.uint64)]
     for each in _sifted(read, own):
@@ -66,8 +66,7 @@ def _search_one_slice(task: tuple[Reader, Slice]) -> Found:
     return Found(0, coverage.best, windows.holders(np.sort(np.concatenate(suspects))))
 
 
-def _keys_of_slice(task: tuple[int, Slice, int]) -> Iterator[pa.Table]:
-    number, own, partitions = task
+def _keys_of_slice(number: int, own: Slice, partitions: int) -> Iterator[pa.Table]:
     postings, windows = own.index()
     for keys in (postings.keys, windows.hashes):
         keys = keys[changes(keys.view(np.int64))]
@@ -75,8 +74,7 @@ def _keys_of_slice(task: tuple[int, Slice, int]) -> Iterator[pa.Table]:
         yield pa.table({"key": keys, "slice": numbers, PARTITION: range_of(keys, partitions)})
 
 
-def _keys_of_train(task: tuple[Reader, Slice, int]) -> Iterator[pa.Table]:
-    read, first, partitions = task
+def _keys_of_train(read: Reader, first: Slice, partitions: int) -> Iterator[pa.Table]:
     for each in _sifted(read, first):
         windows = np.unique(each.windows)
         keys, counts = np.append(each.keys.hashes, windows), [*each.keys.lengths, len(windows)]
@@ -86,9 +84,8 @@ def _keys_of_train(task: tuple[Reader, Slice, int]) -> Iterator[pa.Table]:
         yield pa.table(columns | {PARTITION: range_of(keys, partitions)})
 
 
-def _join(task: tuple[Partition, Partition, int]) -> Iterator[pa.Table]:
+def _join(of_slices: Partition, of_train: Partition, shares: int) -> Iterator[pa.Table]:
     """Send each of train's keys to the slices that have it: a document's to one of their shares."""
-    of_slices, of_train, shares = task
     known = of_slices.table().sort_by("key")
     keys, slices = known["key"].to_numpy(), known["slice"].to_numpy()
     is_seen = np.zeros(len(keys), bool)
@@ -106,8 +103,7 @@ def _join(task: tuple[Partition, Partition, int]) -> Iterator[pa.Table]:
         yield rows.take(sent).append_column(PARTITION, [bound])
 
 
-def _count(task: tuple[int, Slice, Partition]) -> Found:
-    number, own, partition = task
+def _count(number: int, own: Slice, partition: Partition) -> Found:
     (postings, windows), rows = own.index(), partition.table()
     rows = rows.take(np.argsort(rows["uid"].to_numpy()))
     uids, keys = rows["uid"].to_numpy(), rows["key"].to_numpy()
@@ -125,8 +121,11 @@ class Search:
         self._joins = executor.partitions(sum(own.words for own in slices) * 2 * _KEY_BYTES)
         self._keys: dict[int, Partition] = {}
         if len(slices) > 1:
-            tasks = [(number, own, self._joins) for number, own in enumerate(slices)]
-            keys = executor.shuffle(INDEXING, _keys_of_slice, tasks, scratch, self._joins)
+            tasks = [
+                partial(_keys_of_slice, number, own, self._joins)
+                for number, own in enumerate(slices)
+            ]
+            keys = executor.shuffle(INDEXING, tasks, scratch, self._joins)
             self._keys = keys.by_number()
 
     def finds(self, readers: Sequence[Reader]) -> Iterator[Found]:
@@ -134,19 +133,24 @@ class Search:
         executor, scratch, slices = self._executor, self._scratch, self._slices
         if len(slices) == 1:
             with executor.stage(_STAGE, len(readers) or 1):
-                tasks = [(read, slices[0]) for read in readers]
-                for done, (_, found) in enumerate(executor.flow(_STAGE, _search_one_slice, tasks)):
+                tasks = [partial(_search_one_slice, read, slices[0]) for read in readers]
+                for done, (_, found) in enumerate(executor.flow(_STAGE, tasks)):
                     executor.report(_STAGE, done + 1, len(readers))
                     yield found
             return
-        reading = [(read, slices[0], self._joins) for read in readers]
-        keys = executor.shuffle(_STAGE, _keys_of_train, reading, scratch, self._joins)
+        reading = [partial(_keys_of_train, read, slices[0], self._joins) for read in readers]
+        keys = executor.shuffle(_STAGE, reading, scratch, self._joins)
         size = sum(each.rows for each in keys) * _KEY_BYTES / len(slices)
         shares = 1 + int(2 * size / executor.execution.task_memory)
-        joins = [(self._keys[e.number], e, shares) for e in keys if e.number in self._keys]
-        hits = executor.shuffle(_STAGE, _join, joins, scratch, len(slices) * shares)
+        joins = [
+            partial(_join, self._keys[e.number], e, shares) for e in keys if e.number in self._keys
+        ]
+        hits = executor.shuffle(_STAGE, joins, scratch, len(slices) * shares)
         keys.clear()
-        counting = [(each.number // shares, slices[each.number // shares], each) for each in hits]
+        counting = [
+            partial(_count, each.number // shares, slices[each.number // shares], each)
+            for each in hits
+        ]
         with executor.stage(_STAGE):
-            yield from (found for _, found in executor.flow(_STAGE, _count, counting))
+            yield from (found for _, found in executor.flow(_STAGE, counting))
         hits.clear()

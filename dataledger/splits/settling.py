@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +21,8 @@ _TRIES, _NEAR_ENOUGH = 3, 0.05
 """The splits are chosen again, larger by what leaked, until they are this near their size."""
 
 
-def _send(task: tuple[Part, pa.Table, Homes]) -> Iterator[pa.Table]:
+def _send(part: Part, rulings: pa.Table, homes: Homes) -> Iterator[pa.Table]:
     """Send a part's rulings. The duplicates of a removed record lose their proof, and go too."""
-    part, rulings, homes = task
     removed = rulings.filter(rulings["reason"].is_valid())["uid"].to_numpy()
     uids = duplicates_of(part, removed)
     yield homes.bound(rulings)
@@ -36,11 +36,11 @@ def _ruled(executor: Executor, job: Job, parts: Sequence[Part], rulings: pa.Tabl
     cuts = rulings["uid"].to_numpy().searchsorted([part.first for part in parts])
     ends = [*cuts[1:], len(rulings)]
     tasks = [
-        (part, rulings.take(np.arange(start, end)), homes)
+        partial(_send, part, rulings.take(np.arange(start, end)), homes)
         for part, start, end in zip(parts, cuts, ends, strict=True)
         if start < end
     ]
-    sent = executor.shuffle("give verdicts", _send, tasks, job.scratch, len(parts))
+    sent = executor.shuffle("give verdicts", tasks, job.scratch, len(parts))
     return [replace(p, rulings=own) for p, own in zip(parts, at_home(parts, sent), strict=True)]
 
 

@@ -1,6 +1,7 @@
 """--held-out-tokens: fill each held-out split with the documents that have the lowest draws."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -27,9 +28,8 @@ def _lowest(rows: pa.Table, tokens: int) -> pa.Table:
     return rows.filter(groups <= last) if last < len(draws) else rows
 
 
-def _candidates(task: tuple[Job, Part, int]) -> tuple[pa.Table | None, int]:
+def _candidates(job: Job, part: Part, tokens: int) -> tuple[pa.Table | None, int]:
     """A part's candidates, and all the tokens that it could give."""
-    job, part, tokens = task
     if not (tables := list(kept_documents(job, part, _COLUMNS))):
         return None, 0
     rows = pa.concat_tables(tables)
@@ -40,9 +40,10 @@ def _candidates(task: tuple[Job, Part, int]) -> tuple[pa.Table | None, int]:
 def candidates(executor: Executor, job: Job, parts: Sequence[Part], wanted: int) -> pa.Table:
     """The uid, draw and tokens of the documents from which `wanted` tokens in all are chosen."""
     found = pa.schema({"draw": pa.uint64(), "tokens": pa.int64(), "uid": pa.int64()}).empty_table()
-    tasks, total = [(job, part, _SPARE * wanted) for part in parts], 0
+    tasks = [partial(_candidates, job, part, _SPARE * wanted) for part in parts]
+    total = 0
     with executor.stage(_STAGE):
-        for _, (rows, tokens) in executor.flow(_STAGE, _candidates, tasks):
+        for _, (rows, tokens) in executor.flow(_STAGE, tasks):
             total += tokens
             found = _lowest(pa.concat_tables([found, rows]), _SPARE * wanted) if rows else found
     if wanted > _MOST_HELD_OUT * total:

@@ -1,11 +1,11 @@
 """Gather the held-out documents into slices that each fit a task, and index them."""
 
 import functools
-import operator
 import pickle
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -81,9 +81,8 @@ def split_sizes(splits: Indexes) -> Indexes:
     return np.bincount(splits, minlength=len(HELD_OUT))
 
 
-def _gather(task: tuple[Job, Part, int]) -> Iterator[pa.Table]:
+def _gather(job: Job, part: Part, partitions: int) -> Iterator[pa.Table]:
     """Documents with the same words meet in one slice, where they count as one."""
-    job, part, partitions = task
     proofs = proofs_of(part)
     for rows in kept_documents(job, part, ["doc_id", "text", "split", "input"], splits=HELD_OUT):
         found = words(texts := Texts.of_arrow(rows["text"].combine_chunks()))
@@ -104,9 +103,10 @@ class _Described(NamedTuple):
     documents: pa.Table
 
 
-def _prepare(task: tuple[int, Slice, int, int]) -> Iterator[pa.Table | _Described]:
+def _prepare(
+    number: int, own: Slice, least: int, partitions: int
+) -> Iterator[pa.Table | _Described]:
     """Yields the keys that at least so many of the slice's documents share."""
-    number, own, least, partitions = task
     rows = own.table()
     texts = Texts.of_arrow(rows["text"].combine_chunks())
     held = held_out(texts, rows["split"].to_numpy(), rows["cuts"].to_pylist())
@@ -158,16 +158,18 @@ def indexed(executor: Executor, job: Job, parts: Sequence[Part]) -> Indexed | No
     room = executor.execution.task_memory
     most_words = sum(part.text_bytes for part in parts) // _LEAST_BYTES_A_WORD
     count = 1 + most_words * _BYTES_A_WORD // (8 * room)
-    reading = [(job, p, count) for p in parts if not p.shard or p.shard.split in HELD_OUT]
-    gathered = executor.shuffle(STAGE, _gather, reading, job.scratch, count)
+    reading = [
+        partial(_gather, job, p, count) for p in parts if not p.shard or p.shard.split in HELD_OUT
+    ]
+    gathered = executor.shuffle(STAGE, reading, job.scratch, count)
     groups = grouped(gathered, lambda each: each.weight * _BYTES_A_WORD, room)
     if not (slices := [Slice(own, job.scratch / SHUFFLES / uuid.uuid4().hex) for own in groups]):
         return None
     count = executor.partitions(sum(own.words for own in slices) * _SHARING_BYTES)
     least = LEAST_SHARERS if len(slices) == 1 else 1
-    tasks = [(number, own, least, count) for number, own in enumerate(slices)]
-    sharings = executor.shuffle(STAGE, _prepare, tasks, job.scratch, count)
-    found = executor.map(STAGE, _shared_in, sharings.partitions)
+    tasks = [partial(_prepare, number, own, least, count) for number, own in enumerate(slices)]
+    sharings = executor.shuffle(STAGE, tasks, job.scratch, count)
+    found = executor.map(STAGE, [partial(_shared_in, each) for each in sharings.partitions])
     sharings.clear()
     shared = SharedKeys(np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64))
     if found:
@@ -175,8 +177,6 @@ def indexed(executor: Executor, job: Job, parts: Sequence[Part]) -> Indexed | No
     documents = [each.documents for each in sorted(sharings.notes, key=lambda each: each.number)]
     sizes = split_sizes(pa.concat_tables(documents)["split"].to_numpy())
     builders = (_build_postings, _build_windows)
-    builds = [functools.partial(build, own, shared, sizes) for own in slices for build in builders]
-    executor.map(
-        STAGE, operator.call, [*builds, functools.partial(_build_sieves, slices, room // 8)]
-    )
+    builds = [partial(build, own, shared, sizes) for own in slices for build in builders]
+    executor.map(STAGE, [*builds, partial(_build_sieves, slices, room // 8)])
     return Indexed(slices, documents, shared)

@@ -205,8 +205,8 @@ def tally_of(
         known = stored.filter(pc.is_in(stored["shard"], wanted))
     have = set(known["shard"].to_pylist())
     uncounted = [shard for shard in shards if shard.key not in have]
-    count = partial(counter.tally, domains=domains_a_shard(len(shards)))
-    return pa.concat_tables([known, *executor.map("count tokens", count, uncounted)])
+    tasks = [partial(counter.tally, shard, domains_a_shard(len(shards))) for shard in uncounted]
+    return pa.concat_tables([known, *executor.map("count tokens", tasks)])
 
 
 def stages(tally: pa.Table) -> Stages:

@@ -86,9 +86,8 @@ def _contents(rows: pa.Table) -> tuple[pa.Array, Hashes]:
     return lines.cast(pa.binary()), id_hashes(rows["doc_id"])
 
 
-def _lines(task: tuple[Records, int]) -> Iterator[pa.Table]:
+def _lines(records: Records, ranges: int) -> Iterator[pa.Table]:
     """The hash of each new row goes to the first `ranges`, and each kept text to the next."""
-    records, ranges = task
     for table in records.read():
         for start in range(0, len(table), _HASHED_ROWS):
             rows = conformed(table.slice(start, _HASHED_ROWS), _RECORDS)
@@ -111,8 +110,7 @@ def _sort(partition: Partition) -> str:
     return name
 
 
-def _digest(task: tuple[object, list[tuple[Folder, str]]]) -> str:
-    header, files = task
+def _digest(header: object, files: list[tuple[Folder, str]]) -> str:
     digest = hashlib.sha256(canonical(header))
     for folder, name in files:
         with folder.open(name) as file:
@@ -126,11 +124,17 @@ def identify(
 ) -> Identity:
     """The id is over the `header` and every row that is not inherited, kept or removed."""
     ranges = executor.partitions(sum(each.rows for each in records) * _BYTES_A_LINE)
-    tasks = [(each, ranges) for each in records]
-    lines = executor.shuffle(_STAGE, _lines, tasks, scratch, 2 * ranges)
+    tasks = [partial(_lines, each, ranges) for each in records]
+    lines = executor.shuffle(_STAGE, tasks, scratch, 2 * ranges)
     files: tuple[list[tuple[Folder, str]], ...] = ([], [])
-    for each, name in zip(lines, executor.map(_STAGE, _sort, lines.partitions), strict=True):
+    for each, name in zip(
+        lines,
+        executor.map(_STAGE, [partial(_sort, each) for each in lines.partitions]),
+        strict=True,
+    ):
         files[each.number // ranges].append((each.folder, name))
-    digests = executor.map(_STAGE, _digest, [(header, files[0]), ("contents", files[1])])
+    digests = executor.map(
+        _STAGE, [partial(_digest, header, files[0]), partial(_digest, "contents", files[1])]
+    )
     lines.clear()
     return Identity(*digests)

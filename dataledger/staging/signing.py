@@ -52,9 +52,8 @@ def bands_of(job: Job, part: Part) -> Iterator[tuple[Indexes, Hashes]]:
         yield batch["row"].to_numpy(), as_matrix(batch["keys"])
 
 
-def sign_stored(task: tuple[Job, Part, Indexes | None]) -> None:
+def sign_stored(job: Job, part: Part, wanted: Indexes | None) -> None:
     """Write the band keys of some of a stored part's rows, or of all, from their texts."""
-    job, part, wanted = task
     assert part.shard
     with bands_writer(job, part) as add:
         for first, table in job.shard_files.read(part.shard, ["text"], wanted):

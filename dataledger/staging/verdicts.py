@@ -6,6 +6,7 @@ the kept text is cut, and the proof is filled in from there.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -65,8 +66,7 @@ def duplicates_of(part: Part, uids: Indexes) -> Indexes:
     return np.concatenate([np.empty(0, np.int64), *named])
 
 
-def _proven(task: tuple[Job, Part, Homes]) -> Iterator[pa.Table | Cluster]:
-    job, part, homes = task
+def _proven(job: Job, part: Part, homes: Homes) -> Iterator[pa.Table | Cluster]:
     names = pa.concat_tables(keys.select(["doc_id", "source_id"]) for keys in keys_of(job, part))
     names = names.rename_columns(_PROOF[:2]).combine_chunks()
     for claims in _claims(part):
@@ -82,8 +82,8 @@ def _proven(task: tuple[Job, Part, Homes]) -> Iterator[pa.Table | Cluster]:
 def prove(executor: Executor, job: Job, parts: Sequence[Part]) -> tuple[list[Part], list[Cluster]]:
     """The parts with the verdicts that their claims come to; and the largest clusters."""
     homes = Homes(parts)
-    tasks = [(job, part, homes) for part in parts if part.claims]
-    sent = executor.shuffle("give verdicts", _proven, tasks, job.scratch, len(homes))
+    tasks = [partial(_proven, job, part, homes) for part in parts if part.claims]
+    sent = executor.shuffle("give verdicts", tasks, job.scratch, len(homes))
     judged = [
         replace(part, verdicts=with_sent((), own))
         for part, own in zip(parts, at_home(parts, sent), strict=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -76,8 +77,7 @@ def merged(written: Iterable[Written]) -> Written:
     return Written([shard for piece in pieces for shard in piece.shards], tally, scores)
 
 
-def _write(task: tuple[Job, list[Part], int]) -> Written:
-    job, parts, domains = task
+def _write(job: Job, parts: list[Part], domains: int) -> Written:
     scores: list[pa.Table] = []
 
     def tables() -> Iterator[pa.Table]:
@@ -106,12 +106,11 @@ def write(executor: Executor, job: Job, parts: Sequence[Part]) -> Written:
     size = min(max(size, _SMALLEST_SHARD), _LARGEST_SHARD)
     groups = grouped(parts, lambda part: max(part.text_bytes / size, part.rows / _MOST_ROWS), 1)
     sizes = [sum(part.text_bytes for part in group) for group in groups]
-    tasks = [(job, group, domains_a_shard(4 * len(groups))) for group in groups]
-    return merged(executor.map("write shards", _write, tasks, sizes))
+    tasks = [partial(_write, job, group, domains_a_shard(4 * len(groups))) for group in groups]
+    return merged(executor.map("write shards", tasks, sizes))
 
 
-def _write_again(task: tuple[Job, Part]) -> Written:
-    job, part = task
+def _write_again(job: Job, part: Part) -> Written:
     assert part.shard
     counter = ShardCounter(job.shard_files, job.scratch, job.tokenizer)
     stored = (conformed(rows, ROWS) for _, rows in counter.read(part.shard, DOCUMENTS.names))
@@ -121,4 +120,6 @@ def _write_again(task: tuple[Job, Part]) -> Written:
 
 def write_again(executor: Executor, job: Job, parts: Sequence[Part]) -> Written:
     """The shards that take the place of stored parts, some of whose documents have a ruling."""
-    return merged(executor.map("write shards", _write_again, [(job, part) for part in parts]))
+    return merged(
+        executor.map("write shards", [partial(_write_again, job, part) for part in parts])
+    )

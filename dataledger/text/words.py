@@ -183,14 +183,16 @@ def _joining_lines(text: Bytes, entries: Codes, bounds: Indexes) -> int:
     """Write where each run of lines with a JOINS character starts and ends; return how many."""
     found, line, at = 0, 0, 0
     while at < len(text):
-        point, at = np.int64(text[at]), at + 1
+        point = np.int64(text[at])
+        at += 1
         if point == 10:
             line = at
         elif point >= 0xC0:
-            more = 1 + (point >= 0xE0) + (point >= 0xF0)
+            more = 1 + int(point >= 0xE0) + int(point >= 0xF0)
             point &= 0x3F >> more
             for _ in range(more):
-                point, at = point << 6 | text[at] & 0x3F, at + 1
+                point = point << 6 | text[at] & 0x3F
+                at += 1
             if entries[point] & JOINS:
                 while at < len(text) and text[at] != 10:
                     at += 1

@@ -1,5 +1,7 @@
 """The shuffle, and what is built on it, against plain references."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -25,11 +27,11 @@ def produce(task):
 @given(st.integers(1, 70), st.integers(1, 3), st.integers(0, 99))
 def test_every_row_reaches_its_partition_in_order(tmp_path_factory, partitions, workers, seed):
     bound = np.random.default_rng(seed).integers(partitions, size=300)
-    tasks = [(first, bound[first : first + 30]) for first in range(0, 300, 30)]
+    tasks = [partial(produce, (first, bound[first : first + 30])) for first in range(0, 300, 30)]
     scratch = Folder(str(tmp_path_factory.mktemp("shuffle")))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shuffle, "FAN_OUT", 4)
-        found = Executor(Execution(), workers).shuffle("s", produce, tasks, scratch, partitions)
+        found = Executor(Execution(), workers).shuffle("s", tasks, scratch, partitions)
     assert found.notes == list(range(0, 300, 30))
     rows = {each.number: each.table().to_pydict() for each in found}
     assert rows == {n: {"row": np.flatnonzero(bound == n).tolist()} for n in set(bound.tolist())}
@@ -41,9 +43,9 @@ def test_the_files_opened_grow_as_the_partitions_do(tmp_path, monkeypatch):
 
     def opened(partitions):
         executor = Executor(Execution())
-        tasks = [(0, np.arange(partitions))] * (partitions // 16)
-        found = executor.shuffle("s", produce, tasks, Folder(str(tmp_path)), partitions)
-        executor.map("s", shuffle.Partition.table, found.partitions)
+        tasks = [partial(produce, (0, np.arange(partitions)))] * (partitions // 16)
+        found = executor.shuffle("s", tasks, Folder(str(tmp_path)), partitions)
+        executor.map("s", [each.table for each in found.partitions])
         return executor.costs[0].files_opened
 
     assert opened(1200) <= 4 * opened(300)

@@ -14,8 +14,7 @@ import soak
 from conftest import column, jsonl, prose
 
 from dataledger import Execution, InputError, Ledger, UsageError
-from dataledger.revisions.ingest import parts as staging
-from dataledger.revisions.ingest import scan
+from dataledger.revisions.ingest import parts, scan
 
 
 def started(ledger, path, *flags, **options):
@@ -84,7 +83,7 @@ def test_finished_blocks_of_one_file_are_not_measured_again(
         (path := tmp_path / "a.jsonl.gz").write_bytes(
             gzip.compress(path.with_suffix("").read_bytes())
         )
-    measure, seen, stop = staging.measure, [], [20]
+    measure, seen, stop = parts.measure, [], [20]
 
     def counting(job, reads, facts):
         if len(seen) >= stop[0]:
@@ -92,7 +91,7 @@ def test_finished_blocks_of_one_file_are_not_measured_again(
         seen.extend(read.document.id for read in reads)
         return measure(job, reads, facts)
 
-    monkeypatch.setattr(staging, "measure", counting)
+    monkeypatch.setattr(parts, "measure", counting)
     with pytest.raises(KeyboardInterrupt):
         ingest(path)
     stop[0], first = 1000, seen.copy()

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +57,7 @@ def _count(read: Reader) -> Indexes:
     return counts
 
 
-def _places(task: tuple[int, Reader, Shared[Queries]]) -> pl.DataFrame:
-    number, read, shared = task
+def _places(number: int, read: Reader, shared: Shared[Queries]) -> pl.DataFrame:
     queries = shared.get()
     scores = np.full((len(queries.totals), _PLACES), _LEAST_SCORE)
     places = np.full((*scores.shape, 2), -1)
@@ -91,8 +91,9 @@ def _best_runs(queries: Queries, query: int, context: str) -> tuple[float, set[s
     return float(cosines.max()), {"".join(pieces[first : last + 1]).strip() for first, last in best}
 
 
-def _runs(task: tuple[Reader, Shared[Queries], dict[int, list[tuple[int, int]]]]) -> list[_Run]:
-    read, shared, wanted = task
+def _runs(
+    read: Reader, shared: Shared[Queries], wanted: dict[int, list[tuple[int, int]]]
+) -> list[_Run]:
     queries, runs = shared.get(), []
     for table in read():
         for document in table.filter(np.isin(table["row"].to_numpy(), list(wanted))).to_pylist():
@@ -114,20 +115,25 @@ def _runs(task: tuple[Reader, Shared[Queries], dict[int, list[tuple[int, int]]]]
 
 def candidates(executor: Executor, readers: Sequence[Reader], asked: list[str]) -> pl.DataFrame:
     """The columns of _Run. A query has a few rows at most, however large the corpus is."""
-    counts = executor.map("sample words", _count, readers[:: 1 + len(readers) // _SAMPLED_READERS])
+    counts = executor.map(
+        "sample words",
+        [partial(_count, read) for read in readers[:: 1 + len(readers) // _SAMPLED_READERS]],
+    )
     shared = executor.share(retrieval.queries_of(words(Texts.of(asked)), np.sum(counts, axis=0)))
     places = pl.DataFrame(schema=_PLACE)
     for some in grouped(enumerate(readers), lambda _: 1, 16 * executor.workers):
         found = executor.map(
-            "find reworded items", _places, [(n, read, shared) for n, read in some]
+            "find reworded items", [partial(_places, n, read, shared) for n, read in some]
         )
         ranked = pl.concat([places, *found]).sort("score", descending=True, maintain_order=True)
         places = ranked.filter(pl.int_range(pl.len()).over("query") < _PLACES)
     wanted: dict[int, dict[int, list[tuple[int, int]]]] = {}
     for reader, query, row, word, _ in places.rows():
         wanted.setdefault(reader, {}).setdefault(row, []).append((query, word))
-    tasks = [(readers[number], shared, rows) for number, rows in sorted(wanted.items())]
-    runs = [run for some in executor.map("align sentences", _runs, tasks) for run in some]
+    tasks = [
+        partial(_runs, readers[number], shared, rows) for number, rows in sorted(wanted.items())
+    ]
+    runs = [run for some in executor.map("align sentences", tasks) for run in some]
     table = pl.DataFrame(runs, _Run.__annotations__, orient="row")
     table = table.sort(
         "lexical", "doc_id", "word", descending=[True, False, False], maintain_order=True

@@ -1,6 +1,7 @@
 """Cut the later occurrences of repeated passages from staged parts."""
 
 import json
+from functools import partial
 
 from dataledger.dedup.cutting import Edit, restaged
 from dataledger.dedup.decide import Decided, after_cuts
@@ -19,8 +20,7 @@ LEAST_WORDS = 20
 """A document with fewer left is removed, unless it is the proof of a removal."""
 
 
-def _cut(task: tuple[Search, Part, Partition]) -> Part:
-    search, part, partition = task
+def _cut(search: Search, part: Part, partition: Partition) -> Part:
     repeats, proofs = by_document(partition), set(proofs_of(part).tolist())
 
     def edit(record: Row) -> Edit | None:
@@ -38,5 +38,5 @@ def _cut(task: tuple[Search, Part, Partition]) -> Part:
 
 def cut_spans(executor: Executor, search: Search, decided: Decided) -> Decided:
     found = find_repeats(executor, search, decided.parts)
-    tasks = [(search, part, repeats) for part, repeats in found if not part.pinned]
-    return after_cuts(executor, search.job, decided, executor.map("cut spans", _cut, tasks))
+    tasks = [partial(_cut, search, part, repeats) for part, repeats in found if not part.pinned]
+    return after_cuts(executor, search.job, decided, executor.map("cut spans", tasks))

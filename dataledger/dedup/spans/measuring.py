@@ -3,6 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Iterable
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -57,8 +58,9 @@ def _most_repeated(passages: Iterable[Passage]) -> list[Passage]:
     return [each for each in ranked if distinct[each.kept_doc_id, each.occurrences] is each]
 
 
-def _measure(task: tuple[Search, Part, Partition | None]) -> tuple[pa.Table, list[Passage]]:
-    search, part, partition = task
+def _measure(
+    search: Search, part: Part, partition: Partition | None
+) -> tuple[pa.Table, list[Passage]]:
     job, repeats = search.job, by_document(partition) if partition else {}
     assert part.shard
     sums = [_summed(rows) for _, rows in job.shard_files.read(part.shard, [*_SLICE, "words"])]
@@ -100,8 +102,8 @@ def _measured(store: Store, ref: Ref, pin: Pin, window: int, execution: Executio
         job = Job(Recipe.of(lineage[-1].recipe), pin, counter.shard_files, counter.scratch)
         search = Search(job, window, generations(lineage))
         found = {part.first: repeats for part, repeats in find_repeats(executor, search, parts)}
-        tasks = [(search, part, found.get(part.first)) for part in parts]
-        sums, passages = zip(*executor.map("measure spans", _measure, tasks), strict=True)
+        tasks = [partial(_measure, search, part, found.get(part.first)) for part in parts]
+        sums, passages = zip(*executor.map("measure spans", tasks), strict=True)
     slices = _slices(pa.concat_tables(sums), tallies.read(store, count))
     most = msgspec.json.encode(_most_repeated(itertools.chain(*passages))[:_MOST_PASSAGES])
     train = slices.filter(pc.equal(slices["split"], "train"))

@@ -7,6 +7,7 @@ a tenth of all, are then hashed and go by hash. Each but the earliest goes back 
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -59,8 +60,7 @@ def _words(table: pa.Table) -> Runs:
     return words(Texts.of_arrow(table["text"].combine_chunks()))
 
 
-def _minimizers(task: tuple[Search, Part, int]) -> Iterator[pa.Table]:
-    search, part, partitions = task
+def _minimizers(search: Search, part: Part, partitions: int) -> Iterator[pa.Table]:
     for table in kept_documents(search.job, part, ["text"]):
         keys, runs = windows.minimizers(_words(table), search.window)
         yield pa.table(
@@ -74,8 +74,7 @@ def _minimizers(task: tuple[Search, Part, int]) -> Iterator[pa.Table]:
         )
 
 
-def _suspects(task: tuple[Partition, Homes]) -> Iterator[pa.Table]:
-    partition, homes = task
+def _suspects(partition: Partition, homes: Homes) -> Iterator[pa.Table]:
     rows = partition.table()
     ordered = np.sort(rows["key"].to_numpy())
     repeated = pa.array(np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
@@ -94,8 +93,9 @@ def _ranks(search: Search, part: Part, table: pa.Table, lengths: Indexes) -> Has
     return np.column_stack([rank | (2**32 - 1 - lengths).astype(np.uint64), ids.astype(np.uint64)])
 
 
-def _windows(task: tuple[Search, Part, Partition, int]) -> Iterator[pa.Table]:
-    search, part, suspects, partitions = task
+def _windows(
+    search: Search, part: Part, suspects: Partition, partitions: int
+) -> Iterator[pa.Table]:
     runs = suspects.table().sort_by("uid")
     uids, starts, counts = (runs[name].to_numpy().astype(np.int64) for name in runs.schema.names)
     columns = ["doc_id", "text", "split", "input"]
@@ -115,8 +115,7 @@ def _windows(task: tuple[Search, Part, Partition, int]) -> Iterator[pa.Table]:
         )
 
 
-def _later(task: tuple[Partition, Homes]) -> Iterator[pa.Table]:
-    partition, homes = task
+def _later(partition: Partition, homes: Homes) -> Iterator[pa.Table]:
     rows = partition.table()
     keys = rows["key"].to_numpy()
     ranks = np.column_stack([rows[name].to_numpy().astype(np.uint64) for name in _RANK])
@@ -142,16 +141,16 @@ def find_repeats(
     density = 4 / (search.window + 2)
     size = sum(part.text_bytes for part in parts) / _BYTES_A_WORD * density * _BYTES_A_MINIMIZER
     count = executor.partitions(size)
-    sampling = [(search, part, count) for part in parts]
-    sampled = executor.shuffle("sample windows", _minimizers, sampling, scratch, count)
-    comparing = [(each, homes) for each in sampled]
-    suspects = executor.shuffle("compare samples", _suspects, comparing, scratch, len(homes))
+    sampling = [partial(_minimizers, search, part, count) for part in parts]
+    sampled = executor.shuffle("sample windows", sampling, scratch, count)
+    comparing = [partial(_suspects, each, homes) for each in sampled]
+    suspects = executor.shuffle("compare samples", comparing, scratch, len(homes))
     sampled.clear()
     count = executor.partitions(sum(each.weight for each in suspects) * _BYTES_A_WINDOW)
-    hashing = [(search, parts[each.number], each, count) for each in suspects]
-    hashed = executor.shuffle("hash windows", _windows, hashing, scratch, count)
-    comparing = [(each, homes) for each in hashed]
-    later = executor.shuffle("compare windows", _later, comparing, scratch, len(homes))
+    hashing = [partial(_windows, search, parts[each.number], each, count) for each in suspects]
+    hashed = executor.shuffle("hash windows", hashing, scratch, count)
+    comparing = [partial(_later, each, homes) for each in hashed]
+    later = executor.shuffle("compare windows", comparing, scratch, len(homes))
     hashed.clear()
     return [(parts[each.number], each) for each in later]
 

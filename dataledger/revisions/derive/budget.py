@@ -7,6 +7,7 @@ a time, from the tasks' histograms of tokens.
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -36,9 +37,8 @@ class Order:
     lowest_first: bool = False
 
 
-def weigh(task: tuple[ShardCounter, Shard, int]) -> tuple[Hashes, Indexes]:
+def weigh(counter: ShardCounter, shard: Shard, seed: int) -> tuple[Hashes, Indexes]:
     """Each document's place in the one order that a seed's subsets share, and its tokens."""
-    counter, shard, seed = task
     keys, tokens = [], []
     for _, rows in counter.read(shard, ["doc_id"]):
         if seed:
@@ -58,10 +58,11 @@ def _in_order(values: Floats) -> Hashes:
     return ranks
 
 
-def _store(task: tuple[ShardCounter, Shard, Order, Folder, Indexes | None]) -> tuple[int, int]:
+def _store(
+    counter: ShardCounter, shard: Shard, order: Order, folder: Folder, gone: Indexes | None
+) -> tuple[int, int]:
     """Write the digits and tokens of the rows that are left. Counts tokens, and the unscored."""
-    counter, shard, order, folder, gone = task
-    keys, tokens = weigh((counter, shard, order.seed))
+    keys, tokens = weigh(counter, shard, order.seed)
     columns, unscored = [keys], 0
     if order.scores:
         [values] = order.scores.columns(shard).values()
@@ -74,9 +75,8 @@ def _store(task: tuple[ShardCounter, Shard, Order, Folder, Indexes | None]) -> t
     return int(tokens[rows].sum()), unscored
 
 
-def _histogram(task: tuple[Folder, Sequence[Shard], list[int]]) -> Indexes:
+def _histogram(folder: Folder, shards: Sequence[Shard], leading: list[int]) -> Indexes:
     """The tokens by next digit, of the rows that begin with some digits."""
-    folder, shards, leading = task
     sums, names = np.zeros(_DIGITS, np.int64), [*map(str, range(len(leading) + 1)), "tokens"]
     for shard in shards:
         for batch in folder.batches(shard.key, names):
@@ -87,8 +87,7 @@ def _histogram(task: tuple[Folder, Sequence[Shard], list[int]]) -> Indexes:
     return sums
 
 
-def _past(task: tuple[Folder, Shard, list[int]]) -> StoredRows:
-    folder, shard, cut = task
+def _past(folder: Folder, shard: Shard, cut: list[int]) -> StoredRows:
     table = folder.table(shard.key)
     is_past = np.ones(len(table), bool)
     for place, digit in reversed(list(enumerate(cut))):
@@ -108,8 +107,10 @@ def past_budget(
     gone: ShardRows,
 ) -> dict[str, StoredRows]:
     """The rows from the first that would pass the budget. Copies of a text go together."""
-    storing = [(counter, shard, order, folder, gone.get(shard.sha256)) for shard in shards]
-    total, unscored = map(sum, zip(*executor.map("count tokens", _store, storing), strict=True))
+    storing = [
+        partial(_store, counter, shard, order, folder, gone.get(shard.sha256)) for shard in shards
+    ]
+    total, unscored = map(sum, zip(*executor.map("count tokens", storing), strict=True))
     if unscored and order.scores:
         log.warning("%d train documents have no %s, and come last.", unscored, *order.scores.names)
     if total < most:
@@ -118,10 +119,12 @@ def past_budget(
         return {}
     cut, room, shares = list[int](), most, divided(shards, executor.workers)
     while len(cut) < (8 if order.scores else 4):
-        sums = np.sum(executor.map(_STAGE, _histogram, [(folder, s, cut) for s in shares]), axis=0)
+        sums = np.sum(
+            executor.map(_STAGE, [partial(_histogram, folder, s, cut) for s in shares]), axis=0
+        )
         cut.append(int(np.cumsum(sums).searchsorted(room, "right")))
         room -= int(sums[: cut[-1]].sum())
     if room == most:
         raise LedgerError(f"The first document alone has more than {most:,} tokens. Ask for more.")
-    found = executor.map(_STAGE, _past, [(folder, shard, cut) for shard in shards])
+    found = executor.map(_STAGE, [partial(_past, folder, shard, cut) for shard in shards])
     return {shard.sha256: rows for shard, rows in zip(shards, found, strict=True)}

@@ -46,8 +46,7 @@ def restaged_rows(job: Job, rows: pa.Table, scores: Columns, found: Counter[str]
     return staged(job, documents, given, done)
 
 
-def _stage(task: tuple[Job, Part, SharedScores]) -> tuple[Part, Counter[str]]:
-    job, part, shared = task
+def _stage(job: Job, part: Part, shared: SharedScores) -> tuple[Part, Counter[str]]:
     assert part.shard
     counter = counting.ShardCounter(job.shard_files, job.scratch, job.tokenizer)
     scores, found = shared.columns(part.shard), Counter[str]()
@@ -93,7 +92,7 @@ def rederive(store: Store, parent: Ref, name: str, chain: Chain, execution: Exec
         )
         scores = SharedScores.of(store, parent.revision, folder)
         done = executor.map(
-            "read shards", _stage, [(job, part, scores) for part in of_shards(shards)]
+            "read shards", [partial(_stage, job, part, scores) for part in of_shards(shards)]
         )
         decided = _decided(store, parent, executor, job, [part for part, _ in done])
         parts, cleaned_splits = decided.parts, None

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -65,7 +66,9 @@ def weighed(
 ) -> list[tuple[Hashes, Indexes]]:
     module = counting.unless_counted(__name__, shards, pin)
     with counting.counting_pass(store, shards, pin, execution, module) as (executor, counter):
-        return executor.map("count tokens", weigh, [(counter, shard, seed) for shard in shards])
+        return executor.map(
+            "count tokens", [partial(weigh, counter, shard, seed) for shard in shards]
+        )
 
 
 def mentions(condition: str | None, name: str) -> bool:

@@ -128,8 +128,7 @@ class Selection:
         return table
 
 
-def _rewrite(domains: int, task: tuple[ShardCounter, Shard, Selection]) -> Written:
-    counter, shard, dropped = task
+def _rewrite(domains: int, counter: ShardCounter, shard: Shard, dropped: Selection) -> Written:
     read, dropped = counter.read(shard, DOCUMENTS.names), dropped.loaded()
     tables = (dropped.proven(shard, first, rows) for first, rows in read)
     return write_rows(counter.shard_files, counter.pin, tables, domains, forget=True)
@@ -199,7 +198,7 @@ def write_child(
     ) as (executor, counter):
         tasks = [(counter, shard, dropped.within(shard)) for shard in changed]
         rewrite = partial(_rewrite, counting.domains_a_shard(2 * len(shards)))
-        pieces = executor.map("write shards", rewrite, tasks)
+        pieces = executor.map("write shards", [partial(rewrite, *task) for task in tasks])
         same = [shard for shard in shards if not gone[shard.sha256]]
         for owner, taken in ((holdout, gained), (parent, same)):
             if owner:

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from dataledger.dedup.across import adopt
 from dataledger.dedup.decide import Decided, IndexUse, decide
@@ -102,10 +103,10 @@ class Attempt:
             sum(s.sha256 in indexed for s in shards),
         )
         if kept:
-            executor.map("read inherited", adopt, [(job, part, "") for part in kept])
+            executor.map("read inherited", [partial(adopt, job, part, "") for part in kept])
         if recipe.dedup == "near" and kept[known:]:
             executor.map(
-                "sign inherited", sign_stored, [(job, part, None) for part in kept[known:]]
+                "sign inherited", [partial(sign_stored, job, part, None) for part in kept[known:]]
             )
         is_worth_it = sum(part.rows for part in parts[known:]) >= _LEAST_INDEXED
         extend = recipe.dedup == "near" and is_worth_it and not (recipe.paragraphs or recipe.spans)

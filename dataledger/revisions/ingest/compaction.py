@@ -6,6 +6,7 @@ that a document is written again a few times in all.
 
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,8 +34,7 @@ def _mergeable(shards: Sequence[Shard]) -> Sequence[Shard]:
     return []
 
 
-def _merge(task: tuple[ShardCounter, Sequence[Shard]]) -> Shard:
-    counter, shards = task
+def _merge(counter: ShardCounter, shards: Sequence[Shard]) -> Shard:
     with ExitStack() as cleanup:
         split = shards[0].split
         writer = ShardWriter(counter.shard_files, split, counter.pin.revision, cleanup)
@@ -60,7 +60,7 @@ def compacted(
     def holds(shards: Sequence[Shard]) -> pa.ChunkedArray:
         return pc.is_in(inherited.tally["shard"], pa.array([s.key for s in shards], pa.string()))
 
-    made = executor.map("merge small shards", _merge, [(counter, run) for run in runs])
+    made = executor.map("merge small shards", [partial(_merge, counter, run) for run in runs])
     left = [shard for shard in inherited.shards if not any(shard in run for run in runs)]
     pieces = (
         Written([shard], as_one_shard(inherited.tally.filter(holds(run)), shard, MOST_DOMAINS))

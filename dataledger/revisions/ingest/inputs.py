@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from dataledger.engine.executor import Executor, grouped
@@ -143,8 +144,7 @@ def _hashed(each: Input, work: Folder, reach: Callable[[int], None], done: int) 
     return replace(each, sha256=digest.hexdigest())
 
 
-def _fingerprint(task: tuple[list[list[Input]], Folder, Gauge]) -> list[Input]:
-    files, work, gauge = task
+def _fingerprint(files: list[list[Input]], work: Folder, gauge: Gauge) -> list[Input]:
     hashed, done = [], 0
     with gauge.task() as reach:
         for readings in files:
@@ -168,7 +168,9 @@ def fingerprinted(executor: Executor, inputs: Sequence[Input], work: Folder) -> 
     groups = grouped(by_file.values(), lambda readings: readings[0].weight, 4 * BLOCK_BYTES)
     hashed, size = [], sum(readings[0].file.size for readings in by_file.values())
     with gauge.stage(executor, _STAGE, size) as add:
-        for number, some in executor.flow(_STAGE, _fingerprint, [(g, work, gauge) for g in groups]):
+        for number, some in executor.flow(
+            _STAGE, [partial(_fingerprint, g, work, gauge) for g in groups]
+        ):
             hashed += some
             add(sum(readings[0].file.size for readings in groups[number]))
     distinct: dict[Reading, Input] = {}

@@ -8,7 +8,6 @@ for idle workers while there is room, and otherwise stages them itself.
 """
 
 import itertools
-import operator
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -133,7 +132,7 @@ def scan(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Scanned]
     streams = {i.key[:32]: i for i in inputs if i.blocks is None and not i.is_small}
     unread, found = len(streams), dict[str, Scanned]()
 
-    def tasks() -> Tasks[Callable[[], _Done]]:
+    def tasks() -> Tasks[_Done]:
         yield from _planned(job, inputs, spool, gauge)
         given, is_over = set[str](), not (streams and room)
         while not is_over:
@@ -146,7 +145,7 @@ def scan(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Scanned]
 
     try:
         with gauge.stage(executor, "scan", sum(each.file.size for each in inputs)) as add:
-            for _, done in executor.flow("scan", operator.call, tasks()):
+            for _, done in executor.flow("scan", tasks()):
                 found |= {part.name: part for part in done.parts if part.records}
                 unread -= done.was_stream
                 add(done.size)

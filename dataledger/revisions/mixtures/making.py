@@ -73,7 +73,9 @@ def tally_from(
         )
         left = [shard for shard in left if shard.key not in own]
     count = partial(counter.tally, domains=counting.domains_a_shard(len(shards)))
-    return pa.concat_tables([*tables, *executor.map("count tokens", count, left)])
+    return pa.concat_tables(
+        [*tables, *executor.map("count tokens", [partial(count, shard) for shard in left])]
+    )
 
 
 def _lineage(
@@ -122,7 +124,9 @@ def mix(
             Counter[str | None](),
         )
         for shard, tokens in zip(
-            train, executor.map("count tokens", tokens_at, tasks), strict=True
+            train,
+            executor.map("count tokens", [partial(tokens_at, *task) for task in tasks]),
+            strict=True,
         ):
             shared[shard.part] += tokens
         shards = [own for _, shard, rows in tasks for own in without(job.shard_files, shard, rows)]

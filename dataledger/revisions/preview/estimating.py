@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,7 @@ class _Listed(NamedTuple):
     seconds: float
 
 
-def _list(task: tuple[Job, Unit]) -> _Listed:
-    job, unit = task
+def _list(job: Job, unit: Unit) -> _Listed:
     start = time.process_time()
     listing = unit.listing(job)
     return _Listed(listing, time.process_time() - start - listing.matches.seconds)
@@ -79,8 +79,7 @@ def _outcomes(made: Measured) -> pl.DataFrame:
     )
 
 
-def _run(task: tuple[Job, Unit, Indexes]) -> _Ran:
-    job, unit, rows = task
+def _run(job: Job, unit: Unit, rows: Indexes) -> _Ran:
     found, seconds = [], 0.0
     for run in unit.batches(job, rows):
         start = time.process_time()
@@ -123,7 +122,7 @@ def estimate(
     sample: int,
     train_share: float,
 ) -> Preview:
-    listed = executor.map("read a part", _list, [(job, unit) for unit, _ in units])
+    listed = executor.map("read a part", [partial(_list, job, unit) for unit, _ in units])
     listings = [listing for listing, _ in listed]
     sizes, texts, sources = (
         np.concatenate([each[column] for each in listings]) for column in range(3)
@@ -139,11 +138,11 @@ def estimate(
     back = np.argsort(places)
     pieces = np.split(places[back], places[back].searchsorted(starts[1:-1]))
     tasks = [
-        (job, unit, own - start)
+        partial(_run, job, unit, own - start)
         for (unit, _), own, start in zip(units, pieces, starts, strict=False)
         if len(own)
     ]
-    ran = executor.map("run the sample", _run, tasks)
+    ran = executor.map("run the sample", tasks)
     _, text_of, copies = np.unique(texts, return_inverse=True, return_counts=True)
     rows = pl.concat(each.rows for each in ran).with_columns(
         weight=(scale[places] / chances)[back],

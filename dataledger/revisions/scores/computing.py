@@ -28,8 +28,7 @@ from dataledger.store.shards import DOCUMENTS
 _TASK_BYTES = 8 << 20
 
 
-def _score(task: tuple[Job, Shard, slice, SharedScores, list[str]]) -> str:
-    job, shard, groups, shared, names = task
+def _score(job: Job, shard: Shard, groups: slice, shared: SharedScores, names: list[str]) -> str:
     earlier, tables = shared.columns(shard), [SCORES.empty_table()]
     for first, rows in job.shard_files.read(shard, DOCUMENTS.names, groups=groups):
         own = {name: values[first : first + len(rows)] for name, values in earlier.items()}
@@ -77,7 +76,10 @@ def score_by_steps(store: Store, ref: Ref, chain: Chain, execution: Execution) -
         shared, tasks = SharedScores.of(store, ref.revision, folder), []
         for shard in shards:
             pieces = math.ceil(shard.text_bytes / _TASK_BYTES)
-            tasks += [(job, shard, slice(i, None, pieces), shared, names) for i in range(pieces)]
-        tables = map(folder.table, executor.map("score", _score, tasks))
+            tasks += [
+                partial(_score, job, shard, slice(i, None, pieces), shared, names)
+                for i in range(pieces)
+            ]
+        tables = map(folder.table, executor.map("score", tasks))
         event = scores_event(store, ref.revision, joined(filter(len, tables), 4 * _TASK_BYTES))
     return msgspec.structs.replace(event, names=names, steps=list(chain.records), job=key)

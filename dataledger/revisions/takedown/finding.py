@@ -8,6 +8,7 @@ documents share, such as the footer to which a step cut them all.
 import glob
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
 import pyarrow as pa
@@ -82,8 +83,9 @@ def with_condition(sql: Session, name: str, where: str, **pieces: str) -> str:
     return query
 
 
-def _agreeing_in(task: tuple[ShardFiles, Shard, Folder, str]) -> list[tuple[str, str]]:
-    shard_files, shard, folder, name = task
+def _agreeing_in(
+    shard_files: ShardFiles, shard: Shard, folder: Folder, name: str
+) -> list[tuple[str, str]]:
     blocked, pairs = blocklist.loaded_blocklist(folder, name), list[tuple[str, str]]()
     for _, rows in shard_files.read(shard, ["doc_id", "text"]):
         if len(rows := rows.drop_null()):
@@ -101,8 +103,11 @@ def agreeing(
     pin = manifests(store)[0].tokenizer
     with counting.counting_pass(store, shards, pin, execution, __name__) as (executor, counter):
         name = str(blocklist.share_blocklist(entries, counter.scratch))
-        tasks = [(counter.shard_files, shard, counter.scratch, name) for shard in shards]
-        found = executor.map("find duplicates", _agreeing_in, tasks)
+        tasks = [
+            partial(_agreeing_in, counter.shard_files, shard, counter.scratch, name)
+            for shard in shards
+        ]
+        found = executor.map("find duplicates", tasks)
     return [pair for pairs in found for pair in pairs]
 
 

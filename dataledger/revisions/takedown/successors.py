@@ -40,9 +40,8 @@ class Rewritten(NamedTuple):
     taken: Written
 
 
-def rewrite(task: tuple[ShardCounter, Shard, list[str], str]) -> Rewritten:
+def rewrite(counter: ShardCounter, shard: Shard, records: list[str], takedown_id: str) -> Rewritten:
     """Write a shard again without some records, given by takedown.sql's `record_key`."""
-    counter, shard, records, takedown_id = task
     is_removed, wanted = shard.split == REMOVED, pa.array(records, pa.string())
     lost, gone, taken, left = counting.Tally(shard.split), [], [], 0
     with ExitStack() as cleanup:

@@ -7,6 +7,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
@@ -86,8 +87,11 @@ def _successors(
             executor,
             counter,
         ):
-            tasks = [(counter, shard, targets.records, takedown_id) for shard in shards]
-            done = executor.map("write shards", successors.rewrite, tasks)
+            tasks = [
+                partial(successors.rewrite, counter, shard, targets.records, takedown_id)
+                for shard in shards
+            ]
+            done = executor.map("write shards", tasks)
             rewritten = {shard.sha256: own for shard, own in zip(shards, done, strict=True)}
             for before in befores:
                 written = successors.contents(executor, store, counter, before, rewritten)
