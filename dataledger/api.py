@@ -1,8 +1,8 @@
 """What `dataledger` exports."""
 
+from dataledger import lazy
 from dataledger.errors import InputError, LedgerError, UsageError
 from dataledger.execution import Execution
-from dataledger.lazy import datasketch
 from dataledger.ledger import Ledger
 from dataledger.model.results import (
     Audit,
@@ -19,9 +19,14 @@ from dataledger.model.results import (
 )
 from dataledger.model.run import Comparison, RunCheck, RunDetails, RunImport
 from dataledger.model.scaling import Choice, Fit, Plan, Prediction, Study
-from dataledger.recipe import Recipe
 from dataledger.runs.logger import Run
+from dataledger.settings.recipe import Recipe
 from dataledger.version import __version__
+
+with lazy.imports():
+    import datasketch
+
+    from dataledger.text import minhash
 
 __all__ = [
     "Audit",
@@ -58,6 +63,4 @@ __all__ = [
 
 def signature(text: str) -> "datasketch.MinHash":
     """A text's MinHash, as ingest makes it, to query `Ledger.minhash` with."""
-    from dataledger.text.minhash import of_text
-
-    return of_text(text)
+    return minhash.of_text(text)

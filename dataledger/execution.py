@@ -8,8 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dataledger import quantities
-from dataledger.arguments import naming_arguments
-from dataledger.errors import UsageError
+from dataledger.errors import UsageError, option
 
 Progress = Callable[[str, float, float], None]
 """Called with a stage's name, the work done and the work in all."""
@@ -28,6 +27,7 @@ OWN_PROCESS = "DATALEDGER_OWN_PROCESS"
 ENVIRONMENT = {
     OWN_PROCESS: "1",
     "TOKENIZERS_PARALLELISM": "false",
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # Else a worker is restarted once it has its kernels.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
@@ -62,20 +62,21 @@ class Execution:
     progress: Progress | None = None
     engine: str = ENGINES[0]
 
-    @naming_arguments()
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
-            raise UsageError(f"--engine must be one of {', '.join(ENGINES)}.")
+            raise UsageError(f"{option('--engine')} must be one of {', '.join(ENGINES)}.")
         if self.workers is not None and self.workers < 1:
-            raise UsageError("--workers must be at least 1.")
+            raise UsageError(f"{option('--workers')} must be at least 1.")
         if self.memory < _LEAST_BYTES:
-            raise UsageError(f"--memory-limit must be at least 1GB, not {self.memory_limit}.")
+            raise UsageError(
+                f"{option('--memory-limit')} must be at least 1GB, not {self.memory_limit}."
+            )
 
     @property
     def memory(self) -> int:
         """Bytes for all processes together."""
         if self.memory_limit is not None:
-            return quantities.byte_size(self.memory_limit, "--memory-limit")
+            return quantities.byte_size(self.memory_limit, option("--memory-limit"))
         return max(2 * _LEAST_BYTES, _AMPLE_WORKER_BYTES * (1 + (self.workers or _cores())))
 
     @property

@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from dataledger import lazy
 from dataledger.errors import LedgerError
+
+with lazy.imports():
+    import huggingface_hub
+    from huggingface_hub import constants, errors
 
 
 class NotOnHub(LedgerError):
@@ -12,8 +17,6 @@ class NotOnHub(LedgerError):
 
 
 def _failure(subject: str, error: BaseException) -> LedgerError:
-    from huggingface_hub import errors
-
     causes = {
         errors.GatedRepoError: "the repository is gated. Accept its terms on the hub, and set "
         "$HF_TOKEN",
@@ -46,20 +49,16 @@ def reaching(subject: str) -> Iterator[None]:
 
 def download(repository: str, name: str, commit: str | None) -> Path:
     """A model repository's file, in the client's cache under the folder of its commit."""
-    from huggingface_hub import constants
-
     folder = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots")
     if commit and len(commit) == 40 and (folder / commit / name).is_file():
         return folder / commit / name  # The client would take half a second to load.
-    from huggingface_hub import hf_hub_download
-
     with reaching(f"{name} of {repository}"):
-        return Path(hf_hub_download(repository, name, revision=commit or None))
+        return Path(huggingface_hub.hf_hub_download(repository, name, revision=commit or None))
 
 
 def commit_of(repository: str, kind: str, revision: str | None) -> str:
     """The commit that a branch or a tag means now."""
-    from huggingface_hub import HfApi
-
     with reaching(repository):
-        return str(HfApi().repo_info(repository, repo_type=kind, revision=revision).sha)
+        return str(
+            huggingface_hub.HfApi().repo_info(repository, repo_type=kind, revision=revision).sha
+        )

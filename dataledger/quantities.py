@@ -4,7 +4,12 @@ import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+from dataledger import lazy
 from dataledger.errors import UsageError
+
+with lazy.imports():
+    from dateutil import parser
+
 
 Quantity = int | float | str
 
@@ -12,7 +17,8 @@ _NUMBER = r"((?:\d{1,3}(?:,\d{3})+|\d+(?:_\d+)*)(?:\.\d*)?|\.\d+)(e[+-]?\d{1,3})
 _POWERS = {"": 0, "k": 3, "m": 6, "b": 9, "g": 9, "t": 12, "p": 15}
 
 
-def _decimal(value: Quantity, what: str) -> Decimal:
+def exact(value: Quantity, what: str) -> Decimal:
+    """A number that is not negative, with no rounding."""
     found = re.fullmatch(_NUMBER + "([kmbgtp]?)", str(value).strip().lower())
     if not found:
         raise UsageError(
@@ -24,7 +30,7 @@ def _decimal(value: Quantity, what: str) -> Decimal:
 
 def amount(value: Quantity, what: str) -> float:
     """A positive, finite number."""
-    number = float(_decimal(value, what))
+    number = float(exact(value, what))
     if not 0 < number < float("inf"):
         raise UsageError(f"{what} must be above zero and finite, not {value}.")
     return number
@@ -32,7 +38,7 @@ def amount(value: Quantity, what: str) -> float:
 
 def count(value: Quantity, what: str, least: int = 1) -> int:
     """A whole number that fits a BIGINT."""
-    number = round(_decimal(value, what))
+    number = round(exact(value, what))
     if not least <= number < 2**63:
         raise UsageError(f"{what} must be between {least} and 9.2e18, not {value}.")
     return number
@@ -79,8 +85,6 @@ def change(share: float) -> str:
 
 def moment(value: str | date, what: str) -> str:
     """A date or time in ISO form, UTC unless it names a zone. 01/02/2024 is refused."""
-    from dateutil import parser
-
     text = str(value).strip()
     start = datetime(2000, 1, 1)
     try:
@@ -99,7 +103,7 @@ def moment(value: str | date, what: str) -> str:
 def share(value: Quantity, what: str) -> float:
     """A share from 0 to 1, written as 0.005 or 0.5%."""
     text = str(value).strip()
-    number = float(_decimal(text.removesuffix("%"), what) / (100 if text.endswith("%") else 1))
+    number = float(exact(text.removesuffix("%"), what) / (100 if text.endswith("%") else 1))
     if number > 1:
         raise UsageError(f"{what} is a share, like 0.005 or 0.5%, not {value}.")
     return number

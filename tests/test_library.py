@@ -83,7 +83,7 @@ def test_every_public_callable_has_hints_and_named_arguments():
         typing.get_type_hints(each)
     assert all("return" in typing.get_type_hints(method) for method in methods)
     assert {"threshold", "languages"} <= inspect.signature(Ledger.ingest).parameters.keys()
-    from dataledger.runs.settings import SETTINGS
+    from dataledger.settings.runs import SETTINGS
 
     assert SETTINGS.keys() <= inspect.signature(Ledger.start_run).parameters.keys()
 

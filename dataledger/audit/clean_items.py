@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dataledger.audit.sets import EvalSet
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, option
 from dataledger.model.values import Row
 
 _EXTENSIONS = {"text": "txt", "csv": "csv", "tsv": "tsv", "parquet": "parquet", "json": "json"}
@@ -55,7 +55,7 @@ def clean_paths(folder: Path, sets: Sequence[EvalSet]) -> list[Path]:
         path = folder / f"{stem[-200:]}.{_EXTENSIONS.get(each.format, 'jsonl')}"
         paths.append(path.with_stem(f"{path.stem}-{len(paths)}") if path in paths else path)
         if paths[-1].exists():
-            raise LedgerError(f"{paths[-1]} exists. Give --clean-items another folder.")
+            raise LedgerError(f"{paths[-1]} exists. Give {option('--clean-items')} another folder.")
     return paths
 
 

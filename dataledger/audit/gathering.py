@@ -18,8 +18,8 @@ from dataledger.model.events import EvalSetEvent
 from dataledger.readers import hub_datasets
 from dataledger.readers.discovery import discover
 from dataledger.readers.source import Source
-from dataledger.recipe import text_encoding
-from dataledger.steps.step import strings
+from dataledger.settings.declaring import texts
+from dataledger.settings.recipe import text_encoding
 from dataledger.store import revisions
 from dataledger.store.root import Store
 from dataledger.store.shards import conformed
@@ -125,8 +125,13 @@ def resolve(
 
 
 def of_suite(splits: Splits, wanted: Wanted, fields: Sequence[str], encoding: str) -> list[EvalSet]:
-    chosen = strings(wanted.fields) or fields
-    found = resolve(splits, wanted.path, chosen, text_encoding(wanted.encoding or encoding))
+    chosen = texts(wanted.fields, "A suite's fields") or fields
+    found = resolve(
+        splits,
+        wanted.path,
+        chosen,
+        text_encoding(wanted.encoding or encoding, "A suite's encoding"),
+    )
     if not wanted.name:
         return found
     several = len(found) > 1

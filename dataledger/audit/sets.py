@@ -15,7 +15,7 @@ from dataledger import readers
 from dataledger.audit import roles
 from dataledger.audit.erased_items import set_without
 from dataledger.audit.items import ID_NAMES, QUESTION_NAMES, Item, items_of
-from dataledger.errors import InputError
+from dataledger.errors import InputError, option
 from dataledger.model.events import AuditEvent, EvalSetEvent, Event
 from dataledger.model.manifest import Ref
 from dataledger.readers import fields as record_fields
@@ -194,8 +194,8 @@ def from_records(
     if not len(table := _table(items, known)):
         wanted = " or ".join(map(repr, known.questions)) or "any field"
         raise InputError(
-            f"{origin}: no text in {wanted}. Choose with --field; the fields found are: "
-            f"{record_fields.listed(items[0].record)}."
+            f"{origin}: no text in {wanted}. Choose with {option('--field')}; the fields found"
+            f" are: {record_fields.listed(items[0].record)}."
         )
     return EvalSet(
         name="/".join(Path(origin).parts[-2:]),

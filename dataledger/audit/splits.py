@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
@@ -96,11 +96,3 @@ class Splits:
         """None if it has no document."""
         name = ref.name + (f":{ref.split}" if ref.split else "")
         return self._of(revisions.shards(self.store, ref), name, ref)
-
-    def by_part(self, ref: Ref) -> Iterator[EvalSet]:
-        """A mixture's held-out split, as MIXTURE/PART:SPLIT."""
-        shards = revisions.shards(self.store, ref)
-        for part in filter(None, dict.fromkeys(shard.part for shard in shards)):
-            own = [shard for shard in shards if shard.part == part]
-            if found := self._of(own, f"{ref.name}/{part}:{ref.split}", ref):
-                yield replace(found, origin=f"{ref}/{part}")

@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dataledger.cli.base import command, given, parallel
+from dataledger import lazy
+from dataledger.cli.base import command, given, parallel, settings_of
 from dataledger.cli.output import clipped, heading, safe, say, table, wrapped
+from dataledger.settings.datasets import AuditSettings
+
+with lazy.imports():
+    from dataledger.model import manifest
+    from dataledger.text import overlap_index
+
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -20,8 +27,6 @@ _EXCERPT, _COLUMN = 300, 47
 
 
 def _print_hit(hit: Row) -> None:
-    from dataledger.text.overlap_index import highlighted
-
     own = f" ({hit['item_id']})" if hit["item_id"] else ""
     more = f" and {hit['documents'] - 1:,} more" if hit["documents"] > 1 else ""
     answer = ", with its answer" if hit["answer_leaked"] else ""
@@ -38,21 +43,19 @@ def _print_hit(hit: Row) -> None:
     say(f"item {hit['item']}{own}: {hit['verdict']}, {share}{answer}")
     say(f"  {clipped(hit['item_text'], _EXCERPT)}")
     say(f"  in {hit['source_id']}{more}:")
-    pieces = highlighted(clipped(hit["evidence"], _EXCERPT), hit["item_text"])
+    pieces = overlap_index.highlighted(clipped(hit["evidence"], _EXCERPT), hit["item_text"])
     shown = (click.style(f"[{safe(t)}]", fg="red") if match else safe(t) for t, match in pieces)
     click.echo(wrapped(f"  {''.join(shown)}"))
 
 
 def _print_audit(audit: Audit) -> None:
-    from dataledger.model.manifest import Ref
-
     most = click.get_current_context().params["most"]
     for each in (each for each in audit.sets if each.hits and most):
         some = f"the worst {most} of " if len(each.hits) > most else ""
         heading(f"{each.eval_set}: {some}{len(each.hits):,} flagged, matching text in [brackets]")
         for hit in each.hits[:most]:
             _print_hit(hit)
-    heading(f"Searched {Ref(audit.revision, audit.name, audit.split)}")
+    heading(f"Searched {manifest.Ref(audit.revision, audit.name, audit.split)}")
     reworded = ["paraphrase"] if any(each.paraphrase is not None for each in audit.sets) else []
     counts = ["items", "leaked", "partial", *reworded, "unchecked", "clean"]
     table(
@@ -75,7 +78,8 @@ def _print_audit(audit: Audit) -> None:
     say(audit.caveat)
     if child := audit.child:
         say(
-            f"{Ref(child['revision'], child['name'])} has {child['dropped']:,} documents fewer, "
+            f"{manifest.Ref(child['revision'], child['name'])} has {child['dropped']:,} "
+            "documents fewer, "
             f"D = {child['unique_tokens']:,}, and {child['flagged']} flagged items.",
             bold=True,
         )
@@ -84,32 +88,10 @@ def _print_audit(audit: Audit) -> None:
 
 
 @command(_print_audit, found=lambda result: not result.passed)
-@click.argument("ref")
-@click.option(
-    "--against",
-    multiple=True,
-    metavar="FILE|REF",
-    help="A benchmark, a dataset, or hf://datasets/NAME[/CONFIG][:SPLIT].",
-)
-@click.option("--suite", type=click.Path(dir_okay=False), help="A TOML file that lists benchmarks.")
-@click.option("--field", "fields", multiple=True, metavar="F", help="A field to check in files.")
-@click.option("--encoding", metavar="E", help="The files' text encoding.")
-@click.option("--splits/--no-splits", default=None, help="Check REF's validation and test too.")
-@click.option("--tolerance", metavar="SHARE", help="The share of a set that may leak, like 0.5%.")
-@click.option("--drop-to", metavar="NAME", help="Make a revision without the flagged documents.")
-@click.option(
-    "--paraphrase", is_flag=True, help="Also look for reworded items, with a small model."
-)
-@click.option("--paraphrase-model", metavar="REPO[@REV]|DIR", help="Another ONNX embedding model.")
-@click.option(
-    "--clean-items",
-    type=click.Path(file_okay=False),
-    help="A folder for each benchmark less its leaked items.",
-)
-@click.option("--purpose", metavar="TEXT", help="A note for the access log.")
+@settings_of(AuditSettings)
 @click.option("--show", "most", type=click.IntRange(0), default=5, help="Hits to print for a set.")
 @parallel
-def audit(ledger: Ledger, ref: str, most: int, **settings: Json) -> Audit:
+def audit(ledger: Ledger, most: int, **settings: Json) -> Audit:
     """Find evaluation items in a revision's train split.
 
     Exits with 3 if more leak than --tolerance allows (by default, any). With --drop-to, that is
@@ -118,4 +100,4 @@ def audit(ledger: Ledger, ref: str, most: int, **settings: Json) -> Audit:
     Example:
       dataledger audit web --against gsm8k/test.jsonl --drop-to web-clean
     """
-    return ledger.audit(ref, **given(**settings))
+    return ledger.audit(**given(**settings))

@@ -9,13 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dataledger import lazy
 from dataledger.cli import completion, output
+from dataledger.cli.declared import parameters
 from dataledger.cli.next_commands import NEXT
 from dataledger.cli.progress import progress
 from dataledger.cli.root import Decorator, json_option, ledger_option, main
 from dataledger.errors import UnfinishedError, UsageError
 from dataledger.execution import ENGINES, Execution
 from dataledger.model.values import Json, JsonObject
+from dataledger.settings.declaring import Settings
+
+with lazy.imports():
+    from dataledger import ledger as library
+
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -28,6 +35,11 @@ _EXECUTION = [field.name for field in fields(Execution)]
 def options(*decorators: Decorator) -> Decorator:
     """Several options as one decorator."""
     return lambda function: functools.reduce(lambda f, d: d(f), reversed(decorators), function)
+
+
+def settings_of(kind: type[Settings]) -> Decorator:
+    """A command's arguments and options, as its settings declare them."""
+    return options(*parameters(kind.declared()))
 
 
 parallel = options(
@@ -67,10 +79,7 @@ def _telling_what_was_recorded(ledger: "Ledger") -> Iterator[None]:
     except OSError as error:
         if not ledger.commits or isinstance(error, BrokenPipeError):
             raise
-        raise UnfinishedError(
-            f"The command recorded a change, and then failed ({error}). `dataledger log` shows"
-            " what was recorded. Once the cause is gone, run the command again to finish it."
-        ) from None
+        raise UnfinishedError.after(error) from None
 
 
 def command(
@@ -89,15 +98,13 @@ def command(
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
         def run(folder: str | None, as_json: bool, **values: Json) -> None:
-            from dataledger.ledger import Ledger
-
             root = click.get_current_context().find_root()
             as_json = as_json or root.params["as_json"]
             with ExitStack() as reporting:
                 with ExitStack() as stack:
                     settings = given(**{k: values.pop(k) for k in _EXECUTION if k in values})
                     execution = Execution(**settings, progress=progress(stack))
-                    ledger = Ledger(folder or root.params["folder"], execution)
+                    ledger = library.Ledger(folder or root.params["folder"], execution)
                     reporting.enter_context(_telling_what_was_recorded(ledger))
                     result = function(ledger, **values, **({} if show else {"as_json": as_json}))
                 if show:

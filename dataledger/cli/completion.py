@@ -5,7 +5,15 @@ from functools import partial
 
 import click
 
+from dataledger import lazy
 from dataledger.errors import LedgerError
+
+with lazy.imports():
+    from dataledger import ledger
+    from dataledger.model import events
+    from dataledger.scaling import laws
+    from dataledger.store import root, runs, sql_files
+
 
 _KINDS = {
     **dict.fromkeys(("ref", "old", "new", "dataset"), "datasets"),
@@ -16,19 +24,13 @@ _KINDS = {
 
 
 def _names(folder: str | None, kind: str) -> list[str]:
-    from dataledger.ledger import Ledger
-    from dataledger.model.events import FitEvent, NameEvent
-    from dataledger.scaling.laws import PUBLISHED
-    from dataledger.store import runs, sql_files
-    from dataledger.store.root import Store
-
-    store = Store(Ledger(folder).path)
-    fits = [event.name for event in store.journal.events(FitEvent)]
+    store = root.Store(ledger.Ledger(folder).path)
+    fits = [event.name for event in store.journal.events(events.FitEvent)]
     return {
-        "datasets": [event.name for event in store.journal.events(NameEvent)],
+        "datasets": [event.name for event in store.journal.events(events.NameEvent)],
         "runs": list(runs.latest(store)),
         "fits": fits,
-        "laws": [*PUBLISHED, *fits],
+        "laws": [*laws.PUBLISHED, *fits],
         "queries": list(sql_files.texts("queries")),
     }[kind]
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dataledger.cli.base import command, given, parallel
+from dataledger.cli.base import command, given, parallel, settings_of
 from dataledger.cli.output import say, table
-from dataledger.model.constants import EXPORT_FORMATS
+from dataledger.settings.datasets import ExportSettings
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -38,19 +38,7 @@ def _print_export(facts: Export) -> None:
 
 
 @command(_print_export)
-@click.argument("ref")
-@click.option(
-    "--format", required=True, type=click.Choice(EXPORT_FORMATS, False), help="bin is nanoGPT's."
-)
-@click.option(
-    "--out", required=True, type=click.Path(file_okay=False), help="A new or empty folder."
-)
-@click.option("--tokenizer", metavar="T", help="By default, the revision's first.")
-@click.option("--shuffle/--no-shuffle", default=None, help="Shuffle the documents, as by default.")
-@click.option("--seed", type=int, metavar="N", help="The shuffle's seed.")
-@click.option("--eod", metavar="TOKEN|ID|none", help="What follows each document in token files.")
-@click.option("--context-length", metavar="N", help="Pack the ids into sequences of this many.")
-@click.option("--by-part", is_flag=True, help="For a mixture: a folder a part, and blend weights.")
+@settings_of(ExportSettings)
 @parallel
 def export(ledger: Ledger, **settings: Json) -> Export:
     """Write a revision, or one split of it, as files that a trainer reads.

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import click
 
 from dataledger.cli import output
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, with_flags
 
 
 def _fitted(message: str) -> str:
@@ -30,7 +30,7 @@ def _explained(error: Exception) -> str:
         )
     if isinstance(error, UnicodeError):
         return f"An argument or a file name is not valid text in this locale ({error})."
-    return error.for_command_line if isinstance(error, LedgerError) else str(error)
+    return with_flags(error.message) if isinstance(error, LedgerError) else str(error)
 
 
 @contextmanager

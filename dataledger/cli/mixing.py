@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dataledger.cli.base import command, given, parallel
+from dataledger.cli.base import command, given, parallel, settings_of
 from dataledger.cli.datasets import print_outcome
 from dataledger.cli.output import clipped, heading, paragraph, percent, say, table
 from dataledger.model.constants import SHORT_ID
+from dataledger.settings.datasets import MixSettings
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -18,15 +19,7 @@ if TYPE_CHECKING:
 
 
 @command(print_outcome)
-@click.argument("parts", nargs=-1, required=True, metavar="REF[=WEIGHT]...")
-@click.option("--name", required=True, metavar="NAME", help="The mixture's name.")
-@click.option(
-    "--tokens", metavar="T", help="Its train tokens.  [default: the most that repeat nothing]"
-)
-@click.option("--max-epochs", metavar="E", help="Cap each part's repeats, and spread the rest.")
-@click.option("--temperature", metavar="X", help="Raise the weights to 1/X; over 1 evens them out.")
-@click.option("--tokenizer", metavar="T", help="By default, the first part's first.")
-@click.option("--audit/--no-audit", default=None, help="Check its held-out splits, as by default.")
+@settings_of(MixSettings)
 @parallel
 def mix(ledger: Ledger, **settings: Json) -> Summary:
     """Make an immutable mixture. Weights are shares of tokens, and no text is copied.

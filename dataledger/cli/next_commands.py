@@ -4,11 +4,14 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
+from dataledger import lazy
+
+with lazy.imports():
+    from dataledger.model import results
+
 
 def _after_making(made: Any) -> str:
-    from dataledger.model.results import Preview
-
-    if isinstance(made, Preview):
+    if isinstance(made, results.Preview):
         return "the same command without --preview"
     name = shlex.quote(made.name)
     if made.mixture:

@@ -1,6 +1,5 @@
 """Printing. Users' text stays text: no markup is read in it, and no control character gets out."""
 
-import dataclasses
 import json
 import math
 import re
@@ -14,8 +13,16 @@ from typing import Any
 
 import click
 
-from dataledger import quantities
+from dataledger import lazy, quantities
+from dataledger.model.result import shareable
 from dataledger.model.values import Json
+
+with lazy.imports():
+    from rich import box, cells
+    from rich import console as rich_console
+    from rich import table as rich_table
+    from rich import text as rich_text
+
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 COLUMNS = 100
@@ -38,17 +45,18 @@ def wrapped(text: str) -> str:
     """
     if len(text) * (1 if text.isascii() else 2) <= COLUMNS:
         return text
-    from rich.cells import cell_len, chop_cells
-
     lines = []
     for line in text.split("\n"):
         indent = re.sub(r"\S.*", "", line)[: COLUMNS // 2]
         lines.append(indent)
         for word in re.findall(r"\S+\s*", line):
-            if cell_len(click.unstyle(lines[-1] + word).rstrip()) > COLUMNS and lines[-1] != indent:
+            if (
+                cells.cell_len(click.unstyle(lines[-1] + word).rstrip()) > COLUMNS
+                and lines[-1] != indent
+            ):
                 lines.append(indent)
             stays_whole = "\x1b" in word or word.startswith("/") or "://" in word
-            first, *rest = [word] if stays_whole else chop_cells(word, COLUMNS - len(indent))
+            first, *rest = [word] if stays_whole else cells.chop_cells(word, COLUMNS - len(indent))
             lines[-1] += first
             lines += [indent + piece for piece in rest if piece.strip()]
     return "\n".join(line.rstrip() for line in lines)
@@ -88,9 +96,7 @@ def plain(value: Json) -> Json:
         return value if math.isfinite(value) else json.dumps(value)
     if value is None or isinstance(value, str | int):
         return value
-    if dataclasses.is_dataclass(value):
-        return plain(vars(value))
-    if isinstance(value, Mapping):
+    if isinstance(value := shareable(value), Mapping):
         return {str(key): plain(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return [plain(inner) for inner in value]
@@ -134,11 +140,6 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
     With too many columns for that, each row is a block of lines.
     """
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     cells = [[safe(cell(value)) for value in row] for row in rows]
     width = min(shutil.get_terminal_size().columns, COLUMNS) if sys.stdout.isatty() else COLUMNS
     longest = [max(map(len, column)) for column in zip(map(safe, columns), *cells, strict=True)]
@@ -146,19 +147,19 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         for number, row in enumerate(cells or [[""] * len(columns)], 1):
             table([f"row {number}" * bool(cells), ""], zip(columns, row, strict=True))
         return
-    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    drawn = rich_table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for place, name in enumerate(columns):
         numeric = all(_NUMERIC.fullmatch(row[place]) for row in cells)
         justify: Any = "right" if numeric else "left"
         drawn.add_column(
-            Text(safe(name)),
+            rich_text.Text(safe(name)),
             justify=justify,
             no_wrap=numeric or longest[place] <= _LEAST_WRAPPED,
             overflow="fold",
         )
     for row in cells:
-        drawn.add_row(*map(Text, row))
-    console = Console(width=width)
+        drawn.add_row(*map(rich_text.Text, row))
+    console = rich_console.Console(width=width)
     with console.capture() as captured:
         console.print(drawn)
     click.echo("\n".join(line.rstrip() for line in captured.get().split("\n")[:-1]))

@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dataledger import quantities
+from dataledger import lazy, quantities
 from dataledger.cli.output import heading, paragraph, say, table
 from dataledger.quantities import short
+
+with lazy.imports():
+    from dataledger.scaling import predicting
+
 
 if TYPE_CHECKING:
     from dataledger.model.scaling import Choice, Plan, Recommendation
@@ -17,9 +21,7 @@ _LONGEST_NAME = 22
 
 
 def _by(law: str, outside: dict[str, float]) -> str:
-    from dataledger.scaling.predicting import beyond
-
-    return f"by {law}" + (f" (outside its range: {beyond(outside)})" if outside else "")
+    return f"by {law}" + (f" (outside its range: {predicting.beyond(outside)})" if outside else "")
 
 
 def _loss(best: Recommendation) -> str:
@@ -54,8 +56,6 @@ def _print_recommendation(best: Recommendation, limit: str) -> None:
 
 
 def _row(choice: Choice, with_flops: bool) -> list[str]:
-    from dataledger.scaling.predicting import farthest, too_far
-
     name = choice.law if len(choice.law) <= _LONGEST_NAME else choice.law[: _LONGEST_NAME - 1] + "…"
     loss = f"{choice.loss:.3f}" if choice.loss else ""
     if bounds := choice.intervals.get("loss"):
@@ -64,10 +64,10 @@ def _row(choice: Choice, with_flops: bool) -> list[str]:
         name + ("*" if choice.params_kind == "non-embedding" else ""),
         short(choice.params),
         short(choice.tokens),
-        "too far out" if loss and too_far(choice.outside) else loss,
+        "too far out" if loss and predicting.too_far(choice.outside) else loss,
         f"{quantities.flops(choice.flops)}" if with_flops else short(choice.tokens_per_param),
         short(choice.epochs) if choice.epochs else "",
-        f"{farthest(choice.outside):.3g}x" if choice.outside else "",
+        f"{predicting.farthest(choice.outside):.3g}x" if choice.outside else "",
     ]
 
 

@@ -2,20 +2,19 @@
 
 import sys
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
+from dataledger import lazy
 from dataledger.execution import ByteCount, Progress
 
-if TYPE_CHECKING:
-    import rich.progress
+with lazy.imports():
+    from rich import console, filesize
+    from rich import progress as rich
+
 
 _RATE_SECONDS = 120
 
 
-def _bar() -> "rich.progress.Progress":
-    from rich import progress as rich
-    from rich.console import Console
-
+def _bar() -> "rich.Progress":
     return rich.Progress(
         rich.TextColumn("{task.description}"),
         rich.BarColumn(bar_width=20),
@@ -23,7 +22,7 @@ def _bar() -> "rich.progress.Progress":
         rich.TextColumn("{task.fields[amount]}"),
         rich.TimeRemainingColumn(),
         rich.TextColumn("left"),
-        console=Console(stderr=True),
+        console=console.Console(stderr=True),
         speed_estimate_period=_RATE_SECONDS,
         transient=True,
         redirect_stdout=False,
@@ -31,12 +30,10 @@ def _bar() -> "rich.progress.Progress":
 
 
 def _amount(done: float, total: float, rate: float | None) -> str:
-    from rich.filesize import decimal
-
     if not isinstance(total, ByteCount):
         return ""
-    return f"{decimal(int(done))} of {decimal(total)}" + (
-        f", {decimal(int(rate))}/s" if rate else ""
+    return f"{filesize.decimal(int(done))} of {filesize.decimal(total)}" + (
+        f", {filesize.decimal(int(rate))}/s" if rate else ""
     )
 
 
@@ -44,7 +41,7 @@ def progress(stack: ExitStack) -> Progress | None:
     """If stderr is a terminal, from the first report until the stack closes."""
     if not sys.stderr.isatty():
         return None
-    bars: list[rich.progress.Progress] = []
+    bars: list[rich.Progress] = []
 
     def report(stage: str, done: float, total: float) -> None:
         if not bars:

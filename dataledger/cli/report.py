@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dataledger.cli.base import command
+from dataledger.cli.base import command, settings_of
 from dataledger.cli.output import heading, paragraph, say, to_json
+from dataledger.settings.scaling import ReportSettings
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -24,12 +25,7 @@ def _print_report(report: Report) -> None:
 
 
 @command(_print_report)
-@click.option("--out", required=True, type=click.Path(dir_okay=False), help="The HTML file.")
-@click.option("--dataset", metavar="REF", help="The dataset to judge.  [default: the newest]")
-@click.option(
-    "--fit", metavar="NAME", help="The fit to draw.  [default: the dataset's, of most runs]"
-)
-@click.option("--flops", metavar="C", help="The run's budget, to judge if the data is enough.")
+@settings_of(ReportSettings)
 def report(ledger: Ledger, **settings: Json) -> Report:
     """Write one HTML file: is the data ready, and what do the runs and the laws say.
 

@@ -6,8 +6,13 @@ from typing import Any
 
 import click
 
+from dataledger import lazy
 from dataledger.cli.contents import MODULES, SECTIONS
 from dataledger.version import __version__
+
+with lazy.imports():
+    from dataledger import execution
+    from dataledger.cli import messages
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
@@ -34,9 +39,7 @@ class _Root(click.Group):
                 formatter.write_dl([(f"{name:<8}", text) for name, text in summaries.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        from dataledger.cli.messages import reported
-
-        with reported(ctx):
+        with messages.reported(ctx):
             return super().invoke(ctx)
 
 
@@ -71,6 +74,4 @@ def main(folder: str | None, as_json: bool) -> None:
     Shell completion (or zsh_source, fish_source):
       eval "$(_DATALEDGER_COMPLETE=bash_source dataledger)"
     """
-    from dataledger.execution import tune_process
-
-    tune_process()
+    execution.tune_process()

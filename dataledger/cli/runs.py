@@ -9,10 +9,11 @@ import click
 
 from dataledger import quantities
 from dataledger.cli.base import command, given, options, pairs
+from dataledger.cli.declared import parameters
 from dataledger.cli.output import cell, clipped, heading, say, table
 from dataledger.cli.root import main
 from dataledger.quantities import short
-from dataledger.runs.settings import SETTINGS, flag, literal
+from dataledger.settings.runs import SETTINGS, literal
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -30,7 +31,7 @@ def run() -> None:
 
 _settings = options(
     click.option("--dataset", multiple=True, metavar="REF[=WEIGHT]", help="What it trained on."),
-    *(click.option(flag(name), metavar=s.metavar, help=s.help) for name, s in SETTINGS.items()),
+    *parameters(SETTINGS),
     click.option(
         "--loss", "losses", multiple=True, metavar="SET=X", help="The final loss on one more set."
     ),

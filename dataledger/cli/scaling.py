@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING
 import click
 
 from dataledger import quantities
-from dataledger.cli.base import command, given
+from dataledger.cli.base import command, given, settings_of
 from dataledger.cli.output import aside, heading, paragraph, print_json, say, table
 from dataledger.cli.plan_output import print_plan
-from dataledger.cli.root import Decorator
 from dataledger.quantities import short
-from dataledger.runs.settings import PARAMS_KINDS
-from dataledger.scaling import defaults
+from dataledger.settings.scaling import FitSettings, PlanSettings, PredictSettings, StudySettings
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -23,33 +21,6 @@ if TYPE_CHECKING:
     from dataledger.model.values import Json, Row
 
 _MOST_OUTLIERS = 10
-
-
-class _Methods(click.Choice[str]):
-    """The fitting methods, which are looked up only for this command."""
-
-    def __init__(self) -> None:
-        self.case_sensitive = False
-
-    @property
-    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
-        from dataledger.scaling.laws import METHODS
-
-        return METHODS
-
-
-def _option(flag: str, metavar: str, text: str, default: object = None, **more: Json) -> Decorator:
-    """`default` is only shown: the library applies it."""
-    shown = "" if default is None else f"  [default: {default}]"
-    return click.option(flag, metavar=metavar, help=text + shown, **more)
-
-
-_dataset = _option("--dataset", "REF", "The dataset, whose measured D is used.")
-_novel = click.option(
-    "--novel", is_flag=True, help="Take the novel tokens that `spans` measured as D."
-)
-_unique = _option("--unique-tokens", "D", "Or: a declared D.")
-_tokenizer = _option("--tokenizer", "T", "What D is counted with; by default, the dataset's first.")
 
 
 def _ranges(ranges: dict[str, list[float]]) -> str:
@@ -110,16 +81,7 @@ def _print_prediction(found: Prediction) -> None:
 
 
 @command(_print_prediction)
-@_option("--law", "L", "A published law, or a fit's name.", required=True)
-@_option("--params", "N", "The model's parameters.")
-@click.option("--params-kind", type=click.Choice(PARAMS_KINDS), help="Which N that is.")
-@_option("--tokens", "T", "Tokens processed.")
-@_dataset
-@_unique
-@_tokenizer
-@_option("--batch-tokens", "B", "Tokens a step, for kaplan-steps.")
-@_option("--loss", "X", "The loss, for kaplan-batch.")
-@_option("--record", "RUN", "Put the prediction on record for a run, best before it starts.")
+@settings_of(PredictSettings)
 def predict(ledger: Ledger, **settings: Json) -> Prediction:
     """Predict a run's loss, or its learning rate and batch size, by one law.
 
@@ -236,30 +198,7 @@ def _print_fit(found: Fit) -> None:
 
 
 @command(_print_fit)
-@_option("--name", "NAME", "The fit's name, which then serves as a --law.", required=True)
-@click.option(
-    "--method",
-    type=_Methods(),
-    help="auto, the default, blends five fits that are built to extrapolate.",
-)
-@_option("--where", "SQL", "A condition on `runs`; keys of `config` may stand as columns.")
-@click.option(
-    "--pool",
-    is_flag=True,
-    help="Fit runs of different tokenizers, evaluation sets or kinds of N together.",
-)
-@_option(
-    "--base", "L", "For `repeated`: the law whose other constants stay fixed.", defaults.BASE_LAW
-)
-@_option("--bootstraps", "N", "Resamples for the intervals.", defaults.BOOTSTRAPS)
-@_option("--seed", "N", "The resampling's seed.", defaults.SEED)
-@_option("--flops", "C", "Your budget: says which further run would narrow its forecast most.")
-@_option(
-    "--metric", "M", "A name or an evaluation set in `run_losses`, or bits_per_byte.", "val_loss"
-)
-@_option("--by", "COLUMN", "Compare the arms that this column or key of `config` tells apart.")
-@_option("--baseline", "VALUE", "The arm that the others are compared with.")
-@_novel
+@settings_of(FitSettings)
 def fit(ledger: Ledger, **settings: Json) -> Fit:
     """Fit a law to the ledger's runs, with intervals and a backtest.
 
@@ -271,25 +210,7 @@ def fit(ledger: Ledger, **settings: Json) -> Fit:
 
 
 @command(print_plan)
-@_option("--flops", "C", "The budget.")
-@_option("--gpus", "N", "Or: this many GPUs, for --days. Without those, it gives the time.")
-@_option("--days", "X", "Days of training.")
-@_option("--gpu-flops", "X", f"A GPU's peak FLOP/s.  [default: {defaults.GPU_FLOPS:g}, an H100's]")
-@_option("--utilization", "SHARE", "The share of the peak that is reached.", defaults.UTILIZATION)
-@_option("--price", "X", "The price of a GPU-hour.")
-@_option("--loss", "X", "Or: a loss to reach as cheaply as may be.")
-@click.option("--law", "laws", multiple=True, metavar="L", help="Only this law; repeat for more.")
-@_dataset
-@_unique
-@_tokenizer
-@_option("--inference-tokens", "T", "Tokens to serve, paid for from the same budget.")
-@_option("--batch-tokens", "B", "Tokens a step; by default, as a law of the batch size advises.")
-@_option("--max-params", "N", "The largest model that you can train or serve.")
-@_option("--context-length", "N", "Tokens in a sequence.", defaults.CONTEXT_LENGTH)
-@_option("--vocab-size", "N", "By default the dataset's; else 50,304, or bytes for a tiny model.")
-@_option("--out", "FILE", "Write the run's settings for a trainer, as .json, .yaml or .toml.")
-@_option("--record", "RUN", "Put the recommended run's prediction on record under this name.")
-@_novel
+@settings_of(PlanSettings)
 def plan(ledger: Ledger, **settings: Json) -> Plan:
     """Recommend one run for a budget, and show how each law would spend it.
 
@@ -300,17 +221,7 @@ def plan(ledger: Ledger, **settings: Json) -> Plan:
 
 
 @command(None)
-@_option(
-    "--dataset",
-    "REF",
-    "The dataset to train on; repeat for the arms of an ablation.",
-    required=True,
-    multiple=True,
-)
-@_option("--flops", "C", "The budget for all the runs; by default, only the data limits them.")
-@_tokenizer
-@_option("--context-length", "N", "Tokens in a sequence.", defaults.CONTEXT_LENGTH)
-@_option("--seeds", "N", "Runs of each size and horizon.", defaults.SEEDS)
+@settings_of(StudySettings)
 @click.option("--out", type=click.Path(dir_okay=False), default="-", help="A file for the table.")
 def study(ledger: Ledger, out: str, as_json: bool, **settings: Json) -> None:
     """Design a small scaling study, as a CSV table that `run import` reads back.

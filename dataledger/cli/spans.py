@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import click
-
-from dataledger.cli.base import command, parallel
+from dataledger.cli.base import command, parallel, settings_of
 from dataledger.cli.output import clipped, heading, percent, say, table
-from dataledger.model.constants import SPAN_WINDOW
+from dataledger.settings.datasets import SpansSettings
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
     from dataledger.model.results import Spans
+    from dataledger.model.values import Json
 
 _MOST_SLICES = 12
 
@@ -52,21 +51,12 @@ def _print_spans(found: Spans) -> None:
 
 
 @command(_print_spans)
-@click.argument("ref")
-@click.option(
-    "--window",
-    type=int,
-    default=SPAN_WINDOW,
-    show_default=True,
-    metavar="N",
-    help="Words in a window.",
-)
-@click.option("--tokenizer", metavar="T", help="By default, the revision's first.")
+@settings_of(SpansSettings)
 @parallel
-def spans(ledger: Ledger, ref: str, window: int, tokenizer: str | None) -> Spans:
+def spans(ledger: Ledger, **settings: Json) -> Spans:
     """Measure the passages that a revision repeats, and the novel tokens that are left.
 
     Example:
       dataledger spans web
     """
-    return ledger.spans(ref, window, tokenizer=tokenizer)
+    return ledger.spans(**settings)

@@ -10,8 +10,13 @@ from datetime import date
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
+from dataledger import lazy
 from dataledger.cli.output import cell
 from dataledger.errors import LedgerError
+
+with lazy.imports():
+    import xlsxwriter
+
 
 if TYPE_CHECKING:
     from dataledger.query import Result
@@ -22,8 +27,6 @@ _OPTIONS = {"remove_timezone": True, "default_date_format": "yyyy-mm-dd hh:mm:ss
 
 
 def workbook(result: Result) -> bytes:
-    import xlsxwriter
-
     file, cut = io.BytesIO(), 0
     with xlsxwriter.Workbook(file, _OPTIONS) as book:
         sheet = book.add_worksheet()

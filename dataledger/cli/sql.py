@@ -11,9 +11,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dataledger import lazy
 from dataledger.cli import output, spreadsheet
 from dataledger.cli.base import command, pairs
 from dataledger.errors import UsageError
+
+with lazy.imports():
+    from dataledger.query import sessions
+
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -103,7 +108,6 @@ def sql(
       dataledger sql "FROM removals WHERE revision = rev('web')"
       dataledger sql duplicate_clusters --param dataset=web
     """
-    from dataledger.query import Result, named_queries
 
     def show(result: Result) -> None:
         if out:
@@ -121,8 +125,10 @@ def sql(
             _FORMATS["json" if as_json else form](result)
 
     if query is None:
-        listed = named_queries()
-        show(Result(list(listed[0]), ["TEXT"] * 3, (tuple(row.values()) for row in listed)))
+        listed = sessions.named_queries()
+        show(
+            sessions.Result(list(listed[0]), ["TEXT"] * 3, (tuple(row.values()) for row in listed))
+        )
         return
     text = sys.stdin.read() if query == "-" else query
     with ledger.stream(text, pairs(params, "--param")) as result:

@@ -6,9 +6,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dataledger.cli.base import command, given, parallel
+from dataledger import lazy
+from dataledger.cli.base import command, given, parallel, settings_of
 from dataledger.cli.output import clipped, heading, paragraph, percent, say, table
 from dataledger.quantities import short
+from dataledger.settings.datasets import ScoreSettings
+
+with lazy.imports():
+    from dataledger.inspection import differences
+    from dataledger.steps import builtin
+
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -31,14 +38,16 @@ def _print_matches(found: Preview) -> None:
 
 
 def print_preview(found: Preview) -> None:
-    from dataledger.inspection.differences import difference
-
     _print_matches(found)
     for effect in found.effects[:_MOST_SHOWN]:
         heading(_label(effect))
         for example in effect.examples:
             text = example["text"]
-            if changes := difference(example["before"], text) if "before" in example else None:
+            if (
+                changes := differences.difference(example["before"], text)
+                if "before" in example
+                else None
+            ):
                 text = "{before}[-{removed}-]{{+{kept}+}}{after}".format(**changes[0])
             say("  " + clipped(f"{example['source_id'] or '(no id)'}: {text}", 98))
     heading(
@@ -76,8 +85,6 @@ def print_preview(found: Preview) -> None:
 
 
 def _print_steps(rows: list[Row]) -> None:
-    from dataledger.steps.builtin import PRESETS
-
     for row in rows:
         say(f"{row['name']} ({row['kind']})", bold=True)
         settings = (
@@ -86,7 +93,7 @@ def _print_steps(rows: list[Row]) -> None:
         )
         paragraph(row["description"], indent="  ")
         paragraph(f"Settings: {', '.join(settings)}", indent="  ")
-    for name, chain in PRESETS.items():
+    for name, chain in builtin.PRESETS.items():
         heading(f"--preset {name}: {', '.join(chain)}")
     say(
         "Your own: --step FILE.py:NAME, for a function marked @steps.keep,"
@@ -118,16 +125,7 @@ def _print_scores(found: Scores) -> None:
 
 
 @command(_print_scores)
-@click.argument("ref")
-@click.option("--step", "steps", multiple=True, metavar="S", help="A score step; repeat for more.")
-@click.option(
-    "--from",
-    "table",
-    multiple=True,
-    metavar="FILE",
-    help="Or: a table of ids and numbers, or Dolma attributes.",
-)
-@click.option("--encoding", metavar="E", help="The files' text encoding.")
+@settings_of(ScoreSettings)
 @parallel
 def score(ledger: Ledger, **settings: Json) -> Scores:
     """Add scores to a revision without changing it. `derive --where` and --top then use them.

@@ -11,7 +11,7 @@ from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import joined
 from dataledger.model.manifest import Manifest, Shard
 from dataledger.readers.source import BLOCK_BYTES
-from dataledger.recipe import Recipe
+from dataledger.settings.recipe import Recipe
 from dataledger.staging.parts import KEYS, Job, Part, numbered
 from dataledger.staging.signing import sign_stored
 from dataledger.staging.verdicts import verdicts_of

@@ -1,4 +1,4 @@
-"""What revisions have in common: `overlap`, and the rows that `derive --minus` removes."""
+"""What revisions have in common."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,14 +9,14 @@ import numpy as np
 
 from dataledger.dedup import across
 from dataledger.engine.executor import Executor
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, UsageError
 from dataledger.execution import Execution
-from dataledger.model.manifest import Pin, Ref, Shard
+from dataledger.model.manifest import Pin, Ref, RefLike, Shard
 from dataledger.model.results import Overlap
-from dataledger.revisions.derive.subset import Drop
+from dataledger.settings.datasets import PathLike
 from dataledger.staging import counting
 from dataledger.staging.parts import Job
-from dataledger.store import revisions
+from dataledger.store import revisions, tokenizers
 from dataledger.store.root import Store
 from dataledger.text.kernel import Indexes
 
@@ -46,7 +46,12 @@ def tokens_at(job: Job, shard: Shard, rows: Indexes) -> int:
     return int(np.concatenate(counts)[rows].sum())
 
 
-def overlap(store: Store, refs: Sequence[Ref], pin: Pin, execution: Execution) -> Overlap:
+def overlap(
+    store: Store, given: Sequence[RefLike], tokenizer: PathLike | None, execution: Execution
+) -> Overlap:
+    if len(refs := [revisions.resolve(store, ref) for ref in given]) < 2:
+        raise UsageError("Name at least two datasets.")
+    pin = tokenizers.chosen(store, refs[0].revision, tokenizer)
     counts = [
         counting.stages_under(store, ref, pin, execution)[ref.split or "deduplicated"]
         for ref in refs
@@ -74,17 +79,3 @@ def overlap(store: Store, refs: Sequence[Ref], pin: Pin, execution: Execution) -
         tokenizer_revision=pin.revision,
         threshold=job.recipe.threshold,
     )
-
-
-def overlapping(
-    store: Store, parent: Ref, shards: Sequence[Shard], other: Ref, execution: Execution
-) -> Drop:
-    """The rows of some of the parent's shards that are in the other, or nearly."""
-    if not (others := revisions.shards(store, other)):
-        raise LedgerError(f"{other} holds no document.")
-    pin = revisions.manifest(store, parent.revision).tokenizer
-    with comparing(store, [parent, other], pin, execution) as (executor, job):
-        found = across.duplicates_among(executor, job, shards, others)
-    proofs = {shard.sha256: table for shard, table in zip(shards, found, strict=True)}
-    rows = {key: table["row"].to_numpy() for key, table in proofs.items()}
-    return Drop(rows, "overlap", other.revision, proofs)

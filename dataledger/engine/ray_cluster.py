@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from dataledger.engine.executor import Executor, Outcome, Parallel, R, Shared, T, Task, Tasks, call
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, option
 from dataledger.execution import ENVIRONMENT, Execution
 from dataledger.model.values import JsonObject
 
@@ -17,7 +17,7 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 try:
     import ray
 except ImportError:
-    raise LedgerError("This --engine needs the ray extra: pip install ray") from None
+    raise LedgerError(f"This {option('--engine')} needs the ray extra: pip install ray") from None
 
 _RETRIES = 5
 _QUEUED_A_WORKER = 4
@@ -30,7 +30,7 @@ def _attempt(task: Task[R]) -> Outcome[R] | Exception:
     except FileNotFoundError as error:
         return LedgerError(
             f"A Ray worker lacks a file ({error}). Every node must see the inputs, the output, and "
-            "the --store or else the ledger folder, at the same paths."
+            f"the {option('--store')} or else the ledger folder, at the same paths."
         )
     except (LedgerError, OSError) as error:
         return error
@@ -89,7 +89,9 @@ def _start(**settings: Any) -> Any:
 def start_head(ip: str | None) -> str:
     """A new cluster with no worker yet, by default on the default route. Returns its address."""
     if ray.is_initialized():
-        raise LedgerError("This program has a Ray session already. Use --engine ray with it.")
+        raise LedgerError(
+            f"This program has a Ray session already. Use {option('--engine')} ray with it."
+        )
     head = _start(
         address="local", num_cpus=0, num_gpus=0, include_dashboard=False, _node_ip_address=ip
     )

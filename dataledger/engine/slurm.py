@@ -13,7 +13,12 @@ import time
 from functools import cache
 from pathlib import Path
 
-from dataledger.errors import LedgerError, UsageError
+from dataledger import lazy
+from dataledger.errors import LedgerError, UsageError, option
+
+with lazy.imports():
+    from dataledger.engine import ray_cluster
+
 
 _JOINING_SECONDS = 300
 _OF_ONE_TASK = ("CPUS_PER_TASK", "TRES_PER_TASK", "NTASKS", "NPROCS", "CPU_BIND")
@@ -23,11 +28,13 @@ _OF_ONE_TASK = ("CPUS_PER_TASK", "TRES_PER_TASK", "NTASKS", "NPROCS", "CPU_BIND"
 def _nodes() -> int:
     if not (nodes := os.environ.get("SLURM_JOB_NUM_NODES")):
         raise UsageError(
-            "--engine slurm runs inside an allocation. Put the command in an sbatch script, or"
-            " after `salloc --nodes N`."
+            f"{option('--engine')} slurm runs inside an allocation. Put the command in an sbatch"
+            " script, or after `salloc --nodes N`."
         )
     if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
-        raise UsageError("--engine slurm starts its own tasks. Run the command once, without srun.")
+        raise UsageError(
+            f"{option('--engine')} slurm starts its own tasks. Run the command once, without srun."
+        )
     return int(nodes)
 
 
@@ -60,8 +67,6 @@ def start_cluster() -> None:
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("RAY_TMPDIR", f"/tmp/dataledger-{os.getuid()}")  # $TMPDIR may be shared.
-    from dataledger.engine import ray_cluster
-
     address = ray_cluster.start_head(os.environ.get("DATALEDGER_HEAD_IP"))
     with tempfile.NamedTemporaryFile() as said:
         try:
@@ -69,7 +74,7 @@ def start_cluster() -> None:
                 _srun(nodes, address), stdout=subprocess.DEVNULL, stderr=said, env=_environment()
             )
         except FileNotFoundError:
-            raise LedgerError("--engine slurm needs `srun` on the PATH.") from None
+            raise LedgerError(f"{option('--engine')} slurm needs `srun` on the PATH.") from None
         atexit.register(_stop, workers)
         deadline = time.monotonic() + _JOINING_SECONDS
         while (joined := ray_cluster.working_nodes()) < nodes:

@@ -12,39 +12,39 @@ from collections.abc import Iterable, Iterator
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from importlib.abc import MetaPathFinder
 from typing import Any
 
 import psutil
 import pyarrow as pa
 
+from dataledger import lazy
 from dataledger.engine.executor import Executor, Outcome, Parallel, R, Task, Tasks, call
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, option
 from dataledger.execution import ENVIRONMENT, OWN_PROCESS, Execution, tune_process
+
+with lazy.imports():
+    import loky
+
+    from dataledger.engine import ray_cluster, slurm
+
 
 INLINE_BYTES = 12 << 20
 """Less text than this is done before a worker could start."""
 
 
-class _NoPandas(MetaPathFinder):
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
 def _spare_pandas() -> None:
     """Arrow imports pandas, if it is installed, to ask whether a list is a Series. It asks once."""
     if os.environ.get(OWN_PROCESS):
-        sys.meta_path.insert(0, finder := _NoPandas())
-        try:
+        with lazy.without("pandas"):
             pa.array([])
-        finally:
-            sys.meta_path.remove(finder)
 
 
-def _freeze_survivors(phase: str, collection: dict[str, int]) -> None:
-    """Between tasks, loky collects every second. What lives then is libraries and caches."""
-    if phase == "stop" and collection["generation"] == 2:
+def _call_and_collect(task: Task[R]) -> Outcome[R]:
+    """Free what a task left in cycles. What survives is libraries and caches, so it is frozen."""
+    try:
+        return call(task)
+    finally:
+        gc.collect()
         gc.freeze()
 
 
@@ -60,12 +60,9 @@ def _start_worker(driver: int, module: str) -> None:
     os.environ["POLARS_MAX_THREADS"] = "1"
     threading.Thread(target=watch, daemon=True).start()
     tune_process()
-    # With psutil installed, loky would restart a worker that has grown by 300 MB: its kernels.
-    vars(importlib.import_module("loky.process_executor"))["_USE_PSUTIL"] = False
     _spare_pandas()
     importlib.import_module(module)
     gc.freeze()
-    gc.callbacks.append(_freeze_survivors)
 
 
 class _Pooled(Parallel):
@@ -76,7 +73,7 @@ class _Pooled(Parallel):
     def _start(self, task: Task[R]) -> futures.Future[Outcome[R]]:
         if isinstance(self._pool, ThreadPoolExecutor):
             return self._pool.submit(lambda: Outcome(task()))
-        return self._pool.submit(call, task)
+        return self._pool.submit(_call_and_collect, task)
 
     def _ended(self, handles: list[Any], seconds: float | None) -> Iterable[tuple[Any, Any]]:
         done, _ = futures.wait(handles, seconds, futures.FIRST_COMPLETED)
@@ -91,13 +88,13 @@ class _Pooled(Parallel):
         except BrokenExecutor:
             raise LedgerError(
                 "A worker process was killed, perhaps for lack of memory. The ledger is unchanged. "
-                "Run the command again, with fewer --workers if it happens again."
+                f"Run the command again, with fewer {option('--workers')} if it happens again."
             ) from None
 
 
 def _may_fork() -> bool:
     """A fork spares each worker its imports. It is safe with no other thread and no connection."""
-    if sys.platform != "linux" or not os.environ.get(OWN_PROCESS) or "polars" in sys.modules:
+    if sys.platform != "linux" or not os.environ.get(OWN_PROCESS):
         return False
     process = psutil.Process()
     return process.num_threads() == 1 and not process.net_connections()
@@ -111,13 +108,9 @@ def started(execution: Execution, size: float, module: str | None = None) -> Ite
     """
     _spare_pandas()
     if execution.engine == "slurm":
-        from dataledger.engine.slurm import start_cluster
-
-        start_cluster()
+        slurm.start_cluster()
     if execution.engine != "local":
-        from dataledger.engine.ray_cluster import connected
-
-        with connected(execution) as cluster:
+        with ray_cluster.connected(execution) as cluster:
             yield cluster
         return
     if size < INLINE_BYTES or execution.processes == 1:
@@ -130,9 +123,7 @@ def started(execution: Execution, size: float, module: str | None = None) -> Ite
         finally:
             threads.shutdown(cancel_futures=True)
         return
-    from loky import ProcessPoolExecutor  # Unlike multiprocessing, it needs no __main__ guard.
-
-    pool = ProcessPoolExecutor(
+    pool = loky.ProcessPoolExecutor(
         execution.processes,
         initializer=_start_worker,
         initargs=(os.getpid(), module),

@@ -20,15 +20,18 @@ from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import PARTITION, WEIGHT, Partition, range_of
 from dataledger.errors import LedgerError
 from dataledger.export.splits import Drawn, ExportJob
-from dataledger.model.manifest import MixturePlan, Shard
-from dataledger.model.results import ExportedPart
+from dataledger.model.manifest import Counts, Shard
 from dataledger.revisions.derive.budget import weigh
+from dataledger.staging.counting import ShardCounter
+from dataledger.store.sources import Quota
 from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Indexes
 
 _STAGE = "draw the mixture"
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _BYTES_A_DOCUMENT = 120
+_SLICE = ["part", "source", "license"]
+_SUMS = ["documents", "tokens", "bytes", "written_documents", "written_tokens"]
 
 
 @dataclass(frozen=True)
@@ -138,22 +141,63 @@ def _of_part(
     return drawn.partitions, total
 
 
+def _tally(counter: ShardCounter, shard: Shard, drawn: Partition) -> pa.Table:
+    """The rows of a shard that were drawn, by source and licence: once each, and with repeats."""
+    times = np.bincount(drawn.table()["row"].to_numpy(), minlength=shard.rows)
+    pieces = []
+    for first, rows in counter.read(shard, ["text", *_SLICE[1:]]):
+        own = times[first : first + len(rows)]
+        tokens, size = rows["tokens"].to_numpy(), pc.binary_length(rows["text"]).to_numpy()
+        sums = [np.minimum(own, 1), tokens, size.astype(np.int64), own, own * tokens]
+        labels = [pa.repeat(shard.part, len(rows)), *rows.select(_SLICE[1:]).columns]
+        pieces.append(pa.table([*labels, *sums], [*_SLICE, *_SUMS]).filter(own > 0))
+    return _summed(pa.concat_tables(pieces), _SLICE)
+
+
+def _summed(rows: pa.Table, keys: list[str]) -> pa.Table:
+    sums = rows.group_by(keys, use_threads=False).aggregate([(name, "sum") for name in _SUMS])
+    return sums.rename_columns([name.removesuffix("_sum") for name in sums.schema.names])
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """The shards that give documents, what each gives, and a `tally` of that."""
+
+    shards: list[Shard]
+    rows: list[Drawn]
+    tally: pa.Table
+
+    def _by_part(self, documents: str, tokens: str) -> dict[str, Counts]:
+        return {
+            row["part"]: Counts(documents=row[documents], tokens=row[tokens], bytes=row["bytes"])
+            for row in _summed(self.tally, ["part"]).to_pylist()
+        }
+
+    @property
+    def distinct(self) -> dict[str, Counts]:
+        return self._by_part("documents", "tokens")
+
+    @property
+    def written(self) -> dict[str, Counts]:
+        """With repeats, but for the bytes."""
+        return self._by_part("written_documents", "written_tokens")
+
+
 def draw(
-    executor: Executor, job: ExportJob, plan: MixturePlan, shards: Sequence[Shard]
-) -> tuple[list[Shard], list[Drawn], dict[str, ExportedPart]]:
+    executor: Executor, job: ExportJob, quotas: Sequence[Quota], shards: Sequence[Shard]
+) -> Drawing:
     """What a part falls short by goes to the next, so that the total misses by under a document."""
-    order, drawn, exported, owed = [], [], {}, 0
-    for part in sorted(plan.parts, key=lambda part: (part.tokens, part.revision, part.where or "")):
-        own = [shard for shard in shards if shard.part == part.name]
-        found, total = _of_part(executor, job, own, part.tokens + owed, math.ceil(part.epochs))
+    order, drawn, owed = [], [], 0
+    for quota in quotas:
+        own = [shard for shard in shards if shard.part == quota.part]
+        found, total = _of_part(executor, job, own, quota.tokens + owed, math.ceil(quota.passes))
         for rows in found:
             order.append(shard := own[rows.number])
             drawn.append(Drawn(rows, shard.text_bytes * rows.rows / shard.rows))
-        documents = sum(rows.rows for rows in found)
-        exported[part.name] = ExportedPart(
-            revision=part.revision, weight=part.weight, documents=documents, tokens=total
-        )
-        owed += part.tokens - total
+        owed += quota.tokens - total
     if not drawn:
-        raise LedgerError(f"No document fits in the mixture's {plan.tokens:,} tokens.")
-    return order, drawn, {part.name: exported[part.name] for part in plan.parts}
+        raise LedgerError(f"No document fits in the mixture's {owed:,} tokens.")
+    tasks = [
+        partial(_tally, job.counter, s, each.rows) for s, each in zip(order, drawn, strict=True)
+    ]
+    return Drawing(order, drawn, _summed(pa.concat_tables(executor.map(_STAGE, tasks)), _SLICE))

@@ -12,11 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from dataledger.lazy import pl
+from dataledger import lazy
 from dataledger.model.manifest import Manifest
 from dataledger.model.results import Export
 from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Indexes
+
+with lazy.imports():
+    import polars as pl
+
 
 log = logging.getLogger(__name__)
 _GPT2_VOCABULARY = 50_257
@@ -95,8 +99,6 @@ def prepare_nanogpt(folder: Path, vocab_size: int, splits: list[str]) -> None:
     """Without a meta.pkl, nanoGPT takes the vocabulary to be GPT-2's."""
     if vocab_size != _GPT2_VOCABULARY:
         (folder / "meta.pkl").write_bytes(pickle.dumps({"vocab_size": vocab_size}))
-    if id_type("bin", vocab_size) != "uint16":
-        log.warning("The ids are uint32. In nanoGPT's get_batch, change np.uint16 to np.uint32.")
     for split, name in (("train", "train.bin"), ("validation", "val.bin")):
         if split not in splits:
             log.warning("nanoGPT opens %s, and this export has no %s split.", name, split)
@@ -122,6 +124,12 @@ def card(
     ]
     lines += ["| split | documents | tokens |", "|---|--:|--:|"]
     lines += [f"| {split} | {s['documents']:,} | {s['tokens']:,} |" for split, s in splits.items()]
+    if parts := facts.get("parts"):
+        lines += ["", "| part | weight | train documents | tokens |", "|---|--:|--:|--:|"]
+        lines += [
+            f"| {_cell(name)} | {part['weight']:.1%} | {part['documents']:,} | {part['tokens']:,} |"
+            for name, part in parts.items()
+        ]
     lines += ["", "| licence | documents |", "|---|--:|"]
     lines += [f"| {_cell(name or 'unknown')} | {count:,} |" for name, count in licenses.items()]
     removed = ", ".join(f"{count:,} {reason}" for reason, count in manifest.removed.items())

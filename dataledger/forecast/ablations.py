@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dataledger.errors import LedgerError, UsageError
+from dataledger.errors import LedgerError, UsageError, option
 from dataledger.forecast.fitted_runs import LOSS, points_of
 from dataledger.model.manifest import Ref
 from dataledger.model.scaling import ArmComparison
@@ -40,7 +40,9 @@ def _sorted_into_arms(rows: list[Row], by: str) -> dict[str, list[Row]]:
     """Two revisions of one name are two arms."""
     columns = {name.lower(): name for name in rows[0]}
     if not (column := columns.get(by.lower())):
-        raise UsageError(f"--by {by!r} is no column of `runs`, and no key of their `config`.")
+        raise UsageError(
+            f"{option('--by')} {by!r} is no column of `runs`, and no key of their `config`."
+        )
     if by.lower() == "dataset" and not any(row["dataset"] for row in rows):
         labels = [json.loads(row["config"]).get("dataset") for row in rows]
     elif by.lower() == "dataset":
@@ -60,7 +62,8 @@ def _sorted_into_arms(rows: list[Row], by: str) -> dict[str, list[Row]]:
             arms[_label(label)].append(row)
     if not 2 <= len(arms) <= _MOST_ARMS:
         raise LedgerError(
-            f"--by takes 2 to {_MOST_ARMS} arms, and these runs have {len(arms)} values of {by}."
+            f"{option('--by')} takes 2 to {_MOST_ARMS} arms, and these runs have {len(arms)}"
+            f" values of {by}."
         )
     return dict(sorted(arms.items()))
 
@@ -79,7 +82,9 @@ def _baseline(arms: dict[str, list[Row]], given: str | None) -> str:
         name for name in arms if name.lower() == given.lower()
     ]
     if len(alike) != 1:
-        raise UsageError(f"--baseline {given!r} is no arm. The arms are: {', '.join(arms)}.")
+        raise UsageError(
+            f"{option('--baseline')} {given!r} is no arm. The arms are: {', '.join(arms)}."
+        )
     return alike[0]
 
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-import msgspec
 import numpy as np
 
-from dataledger.errors import LedgerError, UsageError
+from dataledger.errors import LedgerError, UsageError, option
 from dataledger.forecast import ablations
 from dataledger.forecast.fitted_runs import (
     LOSS,
@@ -29,6 +28,7 @@ from dataledger.scaling import fitting, forecasting, tuning
 from dataledger.scaling.fitting import Fitted, Resampling
 from dataledger.scaling.laws import ALIASES, METHODS, PUBLISHED
 from dataledger.scaling.optimum_fits import Curve
+from dataledger.settings.scaling import FitSettings
 from dataledger.store import revisions
 from dataledger.store.root import Store
 
@@ -42,19 +42,8 @@ _AS_FITTED = (
 )
 
 
-@dataclass(frozen=True)
-class FitSpec:
-    name: str
-    method: str
-    where: str | None
-    pool: bool
-    base: str
-    resampling: Resampling
-    novel: bool
-    flops: float | None
-    metric: str | None = None
-    by: str | None = None
-    baseline: str | None = None
+def _resampling(spec: FitSettings) -> Resampling:
+    return Resampling(spec.bootstraps, spec.seed)
 
 
 def _curves(sql: Session, rows: list[Row], loss: str, batch: bool) -> list[Curve]:
@@ -75,28 +64,31 @@ def _curves(sql: Session, rows: list[Row], loss: str, batch: bool) -> list[Curve
     return curves
 
 
-def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, spec: FitSpec) -> Fitted:
+def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, spec: FitSettings) -> Fitted:
     names, method = [row["run"] for row in rows], spec.method
     if method == "batch":
-        return fitting.fit_batch(names, _curves(sql, rows, loss, batch=True), spec.resampling)
+        return fitting.fit_batch(names, _curves(sql, rows, loss, batch=True), _resampling(spec))
     if method == "envelope":
-        return fitting.fit_envelope(_curves(sql, rows, loss, batch=False), spec.resampling)
+        return fitting.fit_envelope(_curves(sql, rows, loss, batch=False), _resampling(spec))
     points = points_of(rows, LOSS)
     if method == "isoflop":
-        return fitting.fit_isoflop(points, spec.resampling)
+        return fitting.fit_isoflop(points, _resampling(spec))
     if method == "hyperparameters":
         rates, batches = (np.array([row[name] for row in rows], float) for name in _TUNED)
-        return tuning.fit(points, rates, batches, spec.resampling)
+        return tuning.fit(points, rates, batches, _resampling(spec))
     base = find_law(store, spec.base)
     if base.form not in ("parametric", "blend", "repeated"):
         raise UsageError(
-            f"--base must be a law of the form E + A/N^alpha + B/D^beta, and {base.name} is not."
+            f"{option('--base')} must be a law of the form E + A/N^alpha + B/D^beta, and"
+            f" {base.name} is not."
         )
-    resampling = replace(spec.resampling, base_draws=base.samples if method == "repeated" else None)
+    resampling = replace(
+        _resampling(spec), base_draws=base.samples if method == "repeated" else None
+    )
     return fitting.fit_loss(method, names, points, readable(base), resampling)
 
 
-def _warnings(rows: list[Row], fitted: Fitted, spec: FitSpec) -> list[str]:
+def _warnings(rows: list[Row], fitted: Fitted, spec: FitSettings) -> list[str]:
     warnings = []
     repeating = [row for row in rows if (row["epochs"] or 0) > MOST_EPOCHS]
     if repeating and fitted.form == "parametric":
@@ -134,21 +126,13 @@ def _leak_warnings(sql: Session, rows: list[Row], loss: str) -> Iterator[str]:
         )
 
 
-def _check(spec: FitSpec) -> None:
+def _check(spec: FitSettings) -> None:
     if spec.method not in METHODS:
-        raise UsageError(f"--method must be one of: {', '.join(METHODS)}.")
+        raise UsageError(f"{option('--method')} must be one of: {', '.join(METHODS)}.")
     if not revisions.is_printable(spec.name) or spec.name.lower() in (*PUBLISHED, *ALIASES):
         raise UsageError(
             f"{spec.name!r} cannot name a fit: use printable text that is no published law's name."
         )
-    if spec.flops and spec.method != "auto":
-        raise UsageError("--flops advises on the default forecast: leave out --method.")
-    if spec.by and (spec.method != "auto" or spec.flops or spec.pool):
-        raise UsageError(
-            "--by fits its arms in one way, on one scale: no --method, --flops or --pool."
-        )
-    if spec.baseline is not None and not spec.by:
-        raise UsageError("--baseline names an arm of --by. Give that too.")
 
 
 @dataclass(frozen=True)
@@ -162,7 +146,7 @@ class _Chosen:
     warnings: list[str]
 
 
-def _chosen(store: Store, sql: Session, spec: FitSpec) -> _Chosen:
+def _chosen(store: Store, sql: Session, spec: FitSettings) -> _Chosen:
     every = evaluated_by_texts(store, selected(sql, spec.where, [spec.by] if spec.by else []))
     usual = "val_loss" if any(row["val_loss"] for row in every) else "train_loss"
     metric, needs = (
@@ -179,11 +163,14 @@ def _chosen(store: Store, sql: Session, spec: FitSpec) -> _Chosen:
             f"Of the {len(every)} runs chosen, none is finished with {', '.join(needs)} and a loss."
         )
     rows = with_novel_tokens(rows) if spec.novel else rows
-    advice = "Choose some with --where, or pass --pool to fit them together all the same."
+    advice = (
+        f"Choose some with {option('--where')}, or pass {option('--pool', True)} to fit them"
+        " together all the same."
+    )
     if spec.by:
         advice = (
             "Arms are compared on one set (`derive --holdout` shares one), and across tokenizers by"
-            " --metric bits_per_byte."
+            f" {option('--metric', 'bits_per_byte')}."
         )
     basis = basis_of(rows, None if spec.pool else advice)
     warnings = list(_leak_warnings(sql, rows, metric))
@@ -197,7 +184,7 @@ def _chosen(store: Store, sql: Session, spec: FitSpec) -> _Chosen:
     return _Chosen(rows, metric, needs, basis, warnings)
 
 
-def _kept(store: Store, spec: FitSpec, chosen: _Chosen, fitted: Fitted) -> Kept:
+def _kept(store: Store, spec: FitSettings, chosen: _Chosen, fitted: Fitted) -> Kept:
     rows, basis = chosen.rows, dict(chosen.basis)
     spans = {"params": "params", "tokens": "processed_tokens", "flops": "flops"}
     known = {name: [row[own] for row in rows if row[own]] for name, own in spans.items()}
@@ -224,11 +211,11 @@ def _kept(store: Store, spec: FitSpec, chosen: _Chosen, fitted: Fitted) -> Kept:
     )
 
 
-def _fit_arms(store: Store, spec: FitSpec, chosen: _Chosen) -> list[Kept]:
+def _fit_arms(store: Store, spec: FitSettings, chosen: _Chosen) -> list[Kept]:
     """Each arm's own law, and last the whole."""
     if chosen.metric == "train_loss":
         raise LedgerError("Each arm's train loss is on its own data. Compare a validation loss.")
-    found = ablations.compare(chosen.rows, str(spec.by), spec.baseline, spec.resampling)
+    found = ablations.compare(chosen.rows, str(spec.by), spec.baseline, _resampling(spec))
     chosen = replace(chosen, warnings=[*chosen.warnings, *found.warnings])
     kept = [
         _kept(
@@ -245,7 +232,7 @@ def _fit_arms(store: Store, spec: FitSpec, chosen: _Chosen) -> list[Kept]:
         replace(chosen, rows=[r for rows in found.arms.values() for r in rows]),
         kept[0].fitted,
     )
-    result = msgspec.structs.replace(
+    result = replace(
         whole.fit,
         by=spec.by,
         comparisons=found.comparisons,
@@ -255,19 +242,19 @@ def _fit_arms(store: Store, spec: FitSpec, chosen: _Chosen) -> list[Kept]:
     return [*kept, whole._replace(fit=result)]
 
 
-def _fit_one(store: Store, sql: Session, spec: FitSpec, chosen: _Chosen) -> Kept:
+def _fit_one(store: Store, sql: Session, spec: FitSettings, chosen: _Chosen) -> Kept:
     fitted = _fitted(store, sql, chosen.rows, chosen.metric, spec)
     warnings, next_run = [*_warnings(chosen.rows, fitted, spec), *chosen.warnings], None
     if spec.flops and fitted.blended:
         try:
-            next_run = forecasting.next_run(fitted.blended, spec.flops, spec.resampling.seed)
+            next_run = forecasting.next_run(fitted.blended, spec.flops, spec.seed)
         except LedgerError:
             warnings.append("No next run is advised: by this fit, N or tokens hardly matters.")
     kept = _kept(store, spec, replace(chosen, warnings=warnings), fitted)
-    return kept._replace(fit=msgspec.structs.replace(kept.fit, next_run=next_run))
+    return kept._replace(fit=replace(kept.fit, next_run=next_run))
 
 
-def fit(store: Store, sql: Session, spec: FitSpec) -> Fit:
+def fit(store: Store, sql: Session, spec: FitSettings) -> Fit:
     _check(spec)
     chosen = _chosen(store, sql, spec)
     made = _fit_arms(store, spec, chosen) if spec.by else [_fit_one(store, sql, spec, chosen)]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, option
 from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.runs.details import loss_basis
@@ -65,8 +65,9 @@ def points_of(rows: list[Row], loss: str) -> Points:
 def with_novel_tokens(rows: list[Row]) -> list[Row]:
     if lacking := [row["run"] for row in rows if not row["novel_tokens"]]:
         raise LedgerError(
-            f"--novel needs the novel tokens of every run, and {len(lacking)} have none, such as"
-            f" {lacking[0]!r}. Run `dataledger spans` on their datasets, with their tokenizer."
+            f"{option('--novel')} needs the novel tokens of every run, and {len(lacking)} have"
+            f" none, such as {lacking[0]!r}. Run `dataledger spans` on their datasets, with their"
+            " tokenizer."
         )
     return [
         row | {"unique_tokens": row["novel_tokens"], "epochs": row["novel_epochs"]} for row in rows
@@ -120,8 +121,11 @@ def with_metric(sql: Session, rows: list[Row], metric: str) -> list[Row]:
         names = ", ".join(
             row["name"] for row in sql.rows("SELECT DISTINCT name FROM run_losses ORDER BY 1")
         )
-        needs = " Bits per byte need an --eval-set that is in the ledger." * metric.startswith(
-            _BITS
+        needs = (
+            f" Bits per byte need an {option('--eval-set')} that is in the ledger."
+            * metric.startswith(_BITS)
         )
-        raise LedgerError(f"No chosen run has the --metric {metric!r}. There are: {names}.{needs}")
+        raise LedgerError(
+            f"No chosen run has the {option('--metric')} {metric!r}. There are: {names}.{needs}"
+        )
     return found

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import msgspec
-
-from dataledger import quantities
-from dataledger.errors import LedgerError, UsageError
+from dataledger import lazy, quantities
+from dataledger.errors import LedgerError, UsageError, with_flags
 from dataledger.execution import Execution
 from dataledger.forecast.own_laws import (
     Affinity,
@@ -29,25 +27,31 @@ from dataledger.model.scaling import (
     Prediction,
     Recommendation,
 )
-from dataledger.model.values import Row
+from dataledger.query import session
 from dataledger.runs import pinning, recording
 from dataledger.runs.checks import MOST_EPOCHS, leaked_items
-from dataledger.scaling import accounting, defaults, planning, predicting
+from dataledger.scaling import accounting, planning, predicting
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.scaling.mixing import limit_of_parts
 from dataledger.scaling.planning import Budget
 from dataledger.scaling.predicting import too_far
 from dataledger.scaling.recommending import Cluster, recommend
 from dataledger.scaling.shapes import Family
-from dataledger.store import revisions, runs, tokenizers
+from dataledger.settings import defaults
+from dataledger.store import revisions, runs, sources, tokenizers
 from dataledger.store.root import Store
+
+with lazy.imports():
+    from dataledger.text import tokens
+
 
 _TINY = 2e6
 """Below this N, the usual vocabulary's embeddings would leave no room for layers."""
 
 
 def audit_state(store: Store, revision: str) -> str:
-    audits = list(map(msgspec.structs.asdict, revisions.standing_audits(store, revision)))
+    with session(store) as sql:
+        audits = sql.ask("report.audits", revision=revision)
     if not audits:
         return "not checked"
     if leaks := leaked_items(audits):
@@ -79,8 +83,9 @@ def measured(
         unique_tokens_kind=manifest.unique_tokens_kind,
         audit=audit_state(store, ref.revision),
         parts=[
-            PartRepeats(part.name, part.weight, count.parts[part.name]["tokens"] or 0)
-            for part in (manifest.mixture.parts if manifest.mixture else ())
+            PartRepeats(part.name, part.weight, part.train["tokens"] or 0)
+            for part in sources.of(store, ref).holdings(count)
+            if part.train and part.revision != ref.revision
         ],
         novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),
     )
@@ -112,10 +117,8 @@ def record(store: Store, run: str, prediction: Prediction | Recommendation) -> N
 
 
 def family_of(store: Store, data: MeasuredData, context_length: int) -> Family:
-    from dataledger.text.tokens import Tokenizer
-
     file = Pin(data.tokenizer, data.tokenizer_revision, None).file
-    return Family(Tokenizer(store.get(file)).vocab_size, context_length)
+    return Family(tokens.Tokenizer(store.get(file)).vocab_size, context_length)
 
 
 def _fits_of(
@@ -172,7 +175,7 @@ def plan(
         try:
             choices.append(planning.choose(law, budget))
         except LedgerError as error:
-            notes.append(str(error))
+            notes.append(with_flags(error.message))
         if law.samples and (
             doubt := law.note
             or predicting.scale_warning(law, data.tokenizer_revision if data else None)
@@ -223,7 +226,7 @@ def plan(
     tokens = best.tokens if best else lead.tokens
     return Plan(
         parts=[
-            msgspec.structs.replace(part, epochs=part.weight * tokens / part.unique_tokens)
+            replace(part, epochs=part.weight * tokens / part.unique_tokens)
             for part in (data.parts if data else ())
         ],
         recommendation=best,
@@ -238,19 +241,3 @@ def plan(
         limit=limited_by,
         verdict=verdict,
     )
-
-
-def trainer_settings(found: Plan) -> Row:
-    """The recommended run, under the names that `start_run` takes."""
-    best, data = found.recommendation, found.dataset
-    assert best
-    settings = {
-        "params": best.params,
-        "params_kind": best.params_kind,
-        **{key: getattr(best.shape, key) for key in ("n_layer", "d_model", "n_head")},
-        "vocab_size": best.vocab_size,
-        **vars(best.schedule),
-        "dataset": data and data.ref,
-        "tokenizer": data and data.tokenizer_revision,
-    }
-    return {key: value for key, value in settings.items() if value is not None}

@@ -1,15 +1,16 @@
 """A scaling study of one dataset, or the same one for each arm of an ablation."""
 
 from collections import Counter
-from collections.abc import Sequence
 
-from dataledger.errors import UsageError
+from dataledger.errors import UsageError, option
+from dataledger.execution import Execution
 from dataledger.forecast.own_laws import own_laws
-from dataledger.forecast.plans import family_of
-from dataledger.model.manifest import Ref
-from dataledger.model.scaling import MeasuredData, Study
+from dataledger.forecast.plans import family_of, measured
+from dataledger.model.manifest import Ref, several
+from dataledger.model.scaling import Study
 from dataledger.scaling import accounting, study
 from dataledger.scaling.laws import PUBLISHED
+from dataledger.settings.scaling import StudySettings
 from dataledger.store import revisions, split_texts
 from dataledger.store.root import Store
 
@@ -33,20 +34,22 @@ def _shared_set(store: Store, refs: list[Ref]) -> tuple[list[str | None], list[s
     return [f"{held[0] if ref in apart else ref}:validation" for ref in refs], notes
 
 
-def design_study(
-    store: Store, arms: Sequence[MeasuredData], flops: float | None, context_length: int, seeds: int
-) -> Study:
+def design_study(store: Store, settings: StudySettings, execution: Execution) -> Study:
     """The smallest D bounds the grid, so that no arm repeats its data."""
+    if not (given := several(settings.dataset)):
+        raise UsageError(f"Name a {option('--dataset')}.")
+    arms = [measured(store, given[0], settings.tokenizer, execution)]
+    arms += [measured(store, ref, arms[0].tokenizer_revision, execution) for ref in given[1:]]
     refs = [Ref(data.revision, data.name) for data in arms]
     if len({ref.revision for ref in refs}) < len(refs):
         raise UsageError("A study names one revision twice.")
-    family = family_of(store, arms[0], context_length)
-    unique_tokens, each_flops = (
-        int(min(data.unrepeated_tokens for data in arms)),
-        flops and flops / len(arms),
-    )
+    family = family_of(store, arms[0], settings.context_length)
+    unique_tokens = int(min(data.unrepeated_tokens for data in arms))
+    each_flops = settings.flops and settings.flops / len(arms)
     laws = [*PUBLISHED.values(), *own_laws(store).values()]
-    rows, share, tuned_by = study.grid(study.Design(unique_tokens, family, each_flops, seeds), laws)
+    rows, share, tuned_by = study.grid(
+        study.Design(unique_tokens, family, each_flops, settings.seeds), laws
+    )
     eval_sets, apart = _shared_set(store, refs)
     notes = [f"Leakage{f' of {data.name}' if arms[1:] else ''}: {data.audit}." for data in arms]
     notes.append(

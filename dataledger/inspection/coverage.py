@@ -1,17 +1,41 @@
 """What each check covered of a revision. An append may have been checked less than its parent."""
 
+import operator
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from dataledger.model.manifest import Manifest
 from dataledger.model.results import Coverage, PersonalData
-from dataledger.model.values import Row
+from dataledger.model.values import Json, Row
 from dataledger.query import Session
-from dataledger.recipe import AUDIT_RULE
-from dataledger.steps import STEPS, pii
-from dataledger.steps.step import Step
+from dataledger.settings.recipe import AUDIT_RULE, RULES, Recipe
 from dataledger.store import revisions
 from dataledger.store.root import Store
+
+
+class _Check(NamedTuple):
+    """A flag's step. `done` ends the sentence "These documents were ...".
+
+    `meets` says whether an earlier ingest's setting is as strict as a later one's.
+    """
+
+    rule: str
+    setting: str
+    done: str
+    meets: Callable[[Json, Json], bool]
+
+
+def _keeps_no_more(earlier: Json, newest: Json) -> bool:
+    return bool(earlier) and set(earlier) <= set(newest)
+
+
+_CHECKS = (
+    _Check("pii", "pii", "scanned for personal data", lambda earlier, _: earlier != "off"),
+    _Check("license", "allow_licenses", "filtered by licence", _keeps_no_more),
+    _Check("language", "languages", "filtered by language", _keeps_no_more),
+    _Check("quality", "quality", "filtered by quality", operator.eq),
+)
 
 
 def _ingests(lineage: list[Manifest]) -> list[Manifest]:
@@ -49,23 +73,24 @@ def _documents_by_ingest(store: Store, sql: Session, lineage: list[Manifest]) ->
     return [sum(left[each.label] for each in own.own_inputs) for own in _ingests(lineage)]
 
 
-def _of_step(step: Step, ingests: list[Manifest], documents: list[int]) -> Coverage | None:
+def _of_step(step: _Check, ingests: list[Manifest], documents: list[int]) -> Coverage | None:
     """The newest setting of a step is its standard. None if it is optional and was never on."""
-    values = [manifest.recipe.get(step.setting.name, step.setting.default) for manifest in ingests]
-    if not (applied := [value for value in (step.setting.default, *values) if step.is_on(value)]):
+    usual = getattr(Recipe, step.setting)
+    values = [manifest.recipe.get(step.setting, usual) for manifest in ingests]
+    if not (applied := [value for value in (usual, *values) if value and value != "off"]):
         return None
     total, unchecked, outdated = sum(documents), 0, 0
     for manifest, value, count in zip(ingests, values, documents, strict=True):
         if not step.meets(value, applied[-1]):
             unchecked += count
-        elif manifest.rule_version(step.name) < step.version:
+        elif manifest.rule_version(step.rule) < RULES[step.rule]:
             outdated += count
     ways = (
         (unchecked, f"were not {step.done}"),
         (outdated, f"were {step.done} by an earlier rule, which errs more"),
     )
     gaps = [f"{n:,} of {total:,} documents ({n / total:.1%}) {way}." for n, way in ways if n]
-    return Coverage(step.name, total, unchecked, outdated, gaps)
+    return Coverage(step.rule, total, unchecked, outdated, gaps)
 
 
 def _of_chains(ingests: list[Manifest], documents: list[int]) -> Iterator[Coverage]:
@@ -83,9 +108,15 @@ def coverage(store: Store, sql: Session, lineages: list[list[Manifest]]) -> list
     ingests = [manifest for lineage in lineages for manifest in _ingests(lineage)]
     documents = [n for lineage in lineages for n in _documents_by_ingest(store, sql, lineage)]
     if len(lineages) > 1:
-        return [found for found in [_of_step(pii.STEP, ingests, documents)] if found]
-    flagged = [found for step in STEPS if (found := _of_step(step, ingests, documents))]
+        return [found for found in [_of_step(_CHECKS[0], ingests, documents)] if found]
+    flagged = [found for step in _CHECKS if (found := _of_step(step, ingests, documents))]
     return flagged + list(_of_chains(ingests, documents))
+
+
+def set_name(audit: Row) -> str:
+    """An audit's set and, if its leak is carried from another revision, which one."""
+    carried = f" (found in {audit['found_in']})" if audit["found_in"] else ""
+    return f"{audit['eval_set']}{carried}"
 
 
 def audit_gaps(audits: list[Row]) -> list[str]:

@@ -5,16 +5,20 @@ import itertools
 import polars as pl
 from pyarrow import dataset
 
-from dataledger.errors import LedgerError
-from dataledger.lazy import datasketch
+from dataledger import lazy
+from dataledger.errors import LedgerError, option
 from dataledger.model.constants import PERMUTATIONS
 from dataledger.model.manifest import Ref
-from dataledger.recipe import Recipe
+from dataledger.settings.recipe import Recipe
 from dataledger.store import revisions
 from dataledger.store.root import Store
 from dataledger.store.shards import DOCUMENTS, ShardFiles
 from dataledger.text.batch import Texts
 from dataledger.text.minhash import of_texts, to_datasketch
+
+with lazy.imports():
+    import datasketch
+
 
 _EMPTY = pl.DataFrame(DOCUMENTS.empty_table())
 
@@ -51,7 +55,7 @@ def minhash_index(store: Store, ref: Ref) -> "datasketch.MinHashLSH":
     """Keyed by doc_id, with the bands that the revision was deduplicated with."""
     recipe = Recipe.of(revisions.manifest(store, ref.revision).recipe)
     if recipe.dedup != "near":
-        raise LedgerError(f"{ref} has no signatures. Ingest it with --dedup near.")
+        raise LedgerError(f"{ref} has no signatures. Ingest it with {option('--dedup', 'near')}.")
     index = datasketch.MinHashLSH(recipe.threshold, PERMUTATIONS, params=recipe.banding)
     for shard in revisions.shards(store, ref):
         for _, rows in ShardFiles.of(store).read(shard, ["doc_id", "text"]):

@@ -1,59 +1,44 @@
 """What a person wants to know of a revision, and of one document in it."""
 
+import os
 import re
 from collections import Counter
+from dataclasses import replace
 
+from dataledger import lazy
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.inspection.coverage import coverage, personal_data
 from dataledger.inspection.differences import difference
 from dataledger.model.constants import REPEATED_SPANS, SPLITS
 from dataledger.model.events import CountEvent
-from dataledger.model.manifest import Manifest, Ref
+from dataledger.model.manifest import Ref, StepRecord
 from dataledger.model.results import Diff, Distributions, Summary
 from dataledger.model.values import Row
-from dataledger.query import Session
+from dataledger.query import Session, session
 from dataledger.revisions.replay.recipe import render
-from dataledger.store import revisions
+from dataledger.settings.datasets import PathLike
+from dataledger.store import audits, revisions, sources, tokenizers
 from dataledger.store.root import Store
+
+with lazy.imports():
+    import polars as pl
+
+    from dataledger.staging import counting
+    from dataledger.steps.builtin import gopher
+    from dataledger.store import shards as stored
 
 _STAGES = ("raw", "filtered", "deduplicated", *SPLITS)
 _SAMPLED_SHARDS = 16
 
 
-def _as_cleaned(store: Store, manifest: Manifest, split: str) -> Row | None:
-    """What an audit would find, if an ingest cleaned this very split and train has only shrunk."""
-    shards = [shard.sha256 for shard in manifest.shards if shard.split == split]
-    while how := manifest.derivation:
-        if "spans" in how or any(step.kind == "rewrite" for step in manifest.steps):
-            return None
-        manifest = revisions.manifest(store, str(manifest.parent))
-    if not manifest.cleaned_splits or shards != [
-        s.sha256 for s in manifest.shards if s.split == split
-    ]:
-        return None
-    items, unchecked = manifest.stages[split]["documents"], manifest.cleaned_splits[split]
-    return {"items": items, "leaked": 0, "partial": 0, "unchecked": unchecked}
-
-
-def _split_audits(store: Store, manifest: Manifest) -> dict[str, Row | None]:
-    held_out = (split for split in SPLITS[1:] if manifest.stages[split]["documents"])
-    found = {split: _as_cleaned(store, manifest, split) for split in held_out}
-    for audit in revisions.standing_audits(store, manifest.revision):
-        if (split := revisions.own_split(store, audit)) and split in found:
-            found[split] = {
-                key: getattr(audit, key) for key in ("items", "leaked", "partial", "unchecked")
-            }
-    return found
-
-
-def step_rows(manifest: Manifest) -> list[Row]:
+def step_rows(steps: list[StepRecord]) -> list[Row]:
     names = ("name", "kind", "documents_in", "documents_out", "tokens_in", "tokens_out")
-    return [{name: getattr(step, name) for name in names} for step in manifest.steps]
+    return [{name: getattr(step, name) for name in names} for step in steps]
 
 
 def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summary:
-    lineages = revisions.lineages(store, ref.revision)
+    lineages = sources.of(store, ref).lineages()
     manifest, pin = revisions.manifest(store, ref.revision), count.tokenizer
     key = {"revision": ref.revision, "tokenizer": pin.revision}
     composition: dict[str, list[Row]] = {}
@@ -79,10 +64,27 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         personal_data=personal_data(lineages),
         mixture=manifest.mixture,
         novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),
-        steps=step_rows(manifest),
-        split_audits=_split_audits(store, manifest),
+        steps=step_rows(manifest.steps),
+        split_audits=audits.of_own_splits(store, manifest),
         profile=revisions.profile(store, ref.revision),
     )
+
+
+def summary_of(store: Store, ref: Ref, tokenizer_revision: str | None = None) -> Summary:
+    if not (count := revisions.counted(store, ref.revision, tokenizer_revision)):
+        raise LedgerError(f"{ref} has no count under that tokenizer. Run `dataledger count`.")
+    with session(store) as sql:
+        return summarise(store, sql, ref, count)
+
+
+def show(store: Store, ref: Ref, tokenizer: PathLike | None) -> Summary:
+    """The summary, with its distributions while the ledger holds the documents."""
+    pin = tokenizers.pin(store, os.fspath(tokenizer), keep=False) if tokenizer else None
+    shown = summary_of(store, ref, pin.revision if pin else None)
+    if not revisions.holds(store, ref.revision):
+        return shown
+    with session(store) as sql:
+        return replace(shown, distributions=distributions(store, sql, ref))
 
 
 def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
@@ -116,15 +118,12 @@ def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
 
 def distributions(store: Store, sql: Session, ref: Ref) -> Distributions:
     """The lengths of all documents, and the quality rules on the first rows of some shards."""
-    from dataledger.store.shards import ShardFiles
-    from dataledger.text import batch, quality, words
-
     shards, verdicts = revisions.shards(store, ref), Counter[str]()
     for shard in shards[:: 1 + len(shards) // _SAMPLED_SHARDS]:
-        for _, rows in ShardFiles.of(store).read(shard, ["text", "language"], groups=slice(1)):
-            texts = batch.Texts.of_arrow(rows["text"].combine_chunks())
-            failed = quality.failures(texts, words.words(texts), rows["language"].to_pylist())
-            verdicts.update(rule or "pass" for rule in failed)
+        for _, rows in stored.ShardFiles.of(store).read(
+            shard, ["text", "language"], groups=slice(1)
+        ):
+            verdicts.update(rule or "pass" for rule in gopher.gopher(pl.DataFrame(rows)))
     [found] = sql.ask("summary.lengths", revision=ref.revision)
     names = ("least", "p10", "median", "p90", "p99", "most")
     lengths = dict(zip(names, [found["least"], *found["quantiles"], found["most"]], strict=True))
@@ -133,19 +132,22 @@ def distributions(store: Store, sql: Session, ref: Ref) -> Distributions:
 
 def diff(store: Store, sql: Session, old: Ref, new: Ref, execution: Execution) -> Diff:
     """What changed from one revision to another, both under the first's tokenizer."""
-    from dataledger.staging.counting import stages_under
-
     for ref in (old, new):
         revisions.shards(store, ref)
     manifests = [revisions.manifest(store, ref.revision) for ref in (old, new)]
     pin = manifests[0].tokenizer
-    stages = [stages_under(store, ref, pin, execution) for ref in (old, new)]
+    stages = [counting.stages_under(store, ref, pin, execution) for ref in (old, new)]
     documents = dict.fromkeys(("added", "removed", "moved", "same"), 0)
     for row in sql.ask("summary.changes", old=old.revision, new=new.revision):
         stayed = "same" if row["old"] == row["new"] else "moved"
         change = "removed" if not row["new"] else stayed if row["old"] else "added"
         documents[change] += row["documents"]
-    before, after = (each.recipe | {"derivation": each.derivation} for each in manifests)
+    before, after = (sources.of(store, ref).settings() for ref in (old, new))
+    planned = {
+        key.replace("tokens", "planned"): [before.get(key), after.get(key)]
+        for key in before | after
+        if key == "tokens" or key.endswith(": tokens")
+    }
     inputs = [{each.sha256: each.uri for each in manifest.inputs} for manifest in manifests]
     shards = [{shard.sha256 for shard in manifest.shards} for manifest in manifests]
     return Diff(
@@ -153,7 +155,7 @@ def diff(store: Store, sql: Session, old: Ref, new: Ref, execution: Execution) -
         new=new.revision,
         tokenizer=pin.name,
         documents=documents,
-        tokens={stage: [each[stage]["tokens"] for each in stages] for stage in _STAGES},
+        tokens={stage: [each[stage]["tokens"] for each in stages] for stage in _STAGES} | planned,
         recipe={
             k: [before.get(k), after.get(k)]
             for k in before | after

@@ -119,8 +119,12 @@ class SplitTextsEvent(_Event, frozen=True, tag="split_texts"):
 
 
 class OverlapEvent(_Event, frozen=True, tag="overlap"):
+    """The identical train documents that some revisions hold more than once, and their tokens."""
+
     revisions: list[str]
     documents: int
+    tokenizer_revision: str | None = None
+    tokens: int | None = None
 
 
 class EvalSetEvent(_Event, frozen=True, tag="eval_set"):
@@ -174,6 +178,20 @@ class RunEvent(_Event, frozen=True, tag="run"):
     facts: RunFacts
 
 
+class Drawn(Struct, frozen=True):
+    """What an export drew of a mixture, which is all that a run on it can read.
+
+    `written` has each part's train with its repeats, and `distinct` without them. The file `tally`
+    has the distinct ones by source and licence. `validation` is as it was drawn by the weights.
+    """
+
+    tokenizer_revision: str
+    written: dict[str, Counts]
+    distinct: dict[str, Counts]
+    tally: str
+    validation: Counts | None
+
+
 class ExportEvent(_Event, frozen=True, tag="export"):
     """For a packed export, its files list train's documents in the order in which they stand."""
 
@@ -186,6 +204,7 @@ class ExportEvent(_Event, frozen=True, tag="export"):
     context_length: int | None
     index_starts: list[int] = []
     """The first token of each file, and the end of the last."""
+    drawn: Drawn | None = None
 
 
 class TakedownEvent(_Event, frozen=True, tag="takedown"):
@@ -243,8 +262,14 @@ Event = (
     | PredictionEvent
 )
 
+HOLDING_TEXT = (RevisionEvent, AuditEvent, EvalSetEvent, SpansEvent, ExportEvent)
+"""The events whose files hold documents' text, or that say where it was written.
 
-def encoded(record: Struct) -> JsonObject:
+A takedown works from this list. None of them is committed by a command that a takedown overtook.
+"""
+
+
+def encoded(record: Struct | Fit) -> JsonObject:
     """As it is stored. JSON has no NaN, so that is the text "nan", which `decoded` reads back."""
     stored = dict(storable(msgspec.to_builtins(record, order="sorted")))
     return {key: value for key, value in stored.items() if value or key != "origin_record"}

@@ -19,6 +19,10 @@ class Ref(Struct, frozen=True):
     def __str__(self) -> str:
         return f"{self.name}@{self.revision[:SHORT_ID]}" + (f":{self.split}" if self.split else "")
 
+    @property
+    def ref(self) -> str:
+        return f"{self.name}@{self.revision}" + (f":{self.split}" if self.split else "")
+
     def of(self, split: str | None) -> "Ref":
         return Ref(self.revision, self.name, split)
 
@@ -249,6 +253,7 @@ class MixturePlan(Struct, frozen=True, kw_only=True):
     asked_tokens: int | None
     max_epochs: float | None
     temperature: float | None
+    clean_splits: bool = False
 
 
 class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True):

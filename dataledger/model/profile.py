@@ -1,9 +1,12 @@
 """What each stage of a command cost."""
 
+from dataclasses import dataclass
+
 from dataledger.model.result import Result
 
 
-class StageCost(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class StageCost(Result):
     """`cpu_seconds`, the bytes and the files are those of the driver and the workers together.
 
     The bytes are those that passed through reads and writes of files; only Linux counts them.

@@ -1,8 +1,7 @@
-"""What every result of the library has: a short repr, a notebook view, and a dataclass's ways."""
+"""What every result of the library has: a short repr, and a notebook view."""
 
-import dataclasses
 import html
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -17,10 +16,16 @@ def _brief(value: object) -> str:
     return f"{text[:13]}...'" if is_id else text if len(text) <= 60 else f"{text[:57]}..."
 
 
+def shareable(value: object) -> Any:
+    """A record's fields as a dictionary, less those that must not be saved. Else the value."""
+    if isinstance(value, Result):
+        return {name: own for name, own in vars(value).items() if name not in value._sensitive}
+    return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else value
+
+
 def _as_html(value: object, depth: int = 0) -> str:
     """A table of a record or of a list of records. Users' text stays text."""
-    if isinstance(value, msgspec.Struct):
-        value = msgspec.structs.asdict(value)
+    value = shareable(value)
     if isinstance(value, dict) and value and depth < 3:
         pairs = list(value.items())[: None if depth == 0 else 2 * _MOST_ITEMS]
         cells = (f"<tr><th>{_as_html(k)}<td>{_as_html(v, depth + 1)}" for k, v in pairs)
@@ -28,12 +33,10 @@ def _as_html(value: object, depth: int = 0) -> str:
     if (
         isinstance(value, list)
         and value
-        and isinstance(value[0], dict | msgspec.Struct)
+        and isinstance(value[0], dict | Result | msgspec.Struct)
         and depth < 2
     ):
-        rows = [
-            v if isinstance(v, dict) else msgspec.structs.asdict(v) for v in value[:_MOST_ITEMS]
-        ]
+        rows = list(map(shareable, value[:_MOST_ITEMS]))
         head = "".join(f"<th>{_as_html(name)}" for name in rows[0])
         body = "".join("<tr>" + "".join(f"<td>{_as_html(v, 3)}" for v in r.values()) for r in rows)
         more = f"and {len(value) - len(rows):,} more" if len(value) > len(rows) else ""
@@ -43,34 +46,24 @@ def _as_html(value: object, depth: int = 0) -> str:
     return html.escape(value[:_MOST_CHARACTERS] if isinstance(value, str) else _brief(value))
 
 
-class _DataclassFields:
-    """Programs call `dataclasses.asdict` and `dataclasses.replace` on results."""
+class Result:
+    """The base of a frozen dataclass. `_brief` names the fields of its repr.
 
-    def __get__(self, _: object, owner: type[msgspec.Struct]) -> object:
-        twin = dataclasses.make_dataclass(owner.__name__, owner.__struct_fields__)
-        return {field.name: field for field in dataclasses.fields(twin)}
-
-
-class Result(msgspec.Struct, frozen=True):
-    """A subclass names the fields of its repr in `_brief`, and any to leave out of a notebook."""
+    `_bulky` ones are left out of a notebook, and `_sensitive` ones out of JSON too.
+    """
 
     _brief: ClassVar[tuple[str, ...]] = ()
     _bulky: ClassVar[tuple[str, ...]] = ()
     _sensitive: ClassVar[tuple[str, ...]] = ()
-    """These fields are in neither JSON nor a notebook, which are saved and shared."""
-    __dataclass_fields__ = _DataclassFields()
-
-    @property
-    def __dict__(self) -> dict[str, object]:  # type: ignore[override]
-        fields = msgspec.structs.asdict(self)
-        return {name: value for name, value in fields.items() if name not in self._sensitive}
 
     def __repr__(self) -> str:
-        names = self._brief or self.__struct_fields__[:4]
+        names = self._brief or list(vars(self))[:4]
         shown = ", ".join(f"{name}={_brief(getattr(self, name))}" for name in names)
         return f"{type(self).__name__}({shown})"
 
     def _repr_html_(self) -> str:
         empty: tuple[object, ...] = (None, [], {})
-        shown = {k: v for k, v in vars(self).items() if k not in self._bulky and v not in empty}
+        shown = {
+            k: v for k, v in shareable(self).items() if k not in self._bulky and v not in empty
+        }
         return f"<b>{type(self).__name__}</b>{_as_html(shown)}"

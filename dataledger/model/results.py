@@ -1,5 +1,6 @@
 """What the commands on datasets and on the ledger return. The TypedDicts are plain dictionaries."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
@@ -9,7 +10,8 @@ from dataledger.model.result import Result
 from dataledger.model.values import Json, JsonObject, Row
 
 
-class Coverage(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class Coverage(Result):
     """Of `documents`, `unchecked` skipped this check, and `outdated` met an earlier rule.
 
     `gaps` says so in sentences.
@@ -22,7 +24,8 @@ class Coverage(Result, frozen=True):
     gaps: list[str]
 
 
-class PersonalData(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class PersonalData(Result):
     """The values that the lineage's ingests found, by kind."""
 
     redacted: dict[str, int]
@@ -36,7 +39,15 @@ class Distributions(TypedDict, total=False):
     quality_sample: dict[str, int]
 
 
-class Summary(Result, frozen=True, kw_only=True):
+class SplitAudit(TypedDict):
+    items: int
+    leaked: int
+    partial: int
+    unchecked: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Summary(Result):
     """A revision under one tokenizer. `unique_tokens` is D: the tokens of the train split."""
 
     name: str
@@ -59,18 +70,18 @@ class Summary(Result, frozen=True, kw_only=True):
     personal_data: PersonalData
     novel_tokens: int | None
     """D less the tokens of repeated passages; None until `spans` has measured them."""
-    split_audits: dict[str, Row | None]
+    split_audits: dict[str, SplitAudit | None]
     """What an audit or the ingest found in each held-out split; None if it is unchecked."""
     mixture: MixturePlan | None = None
-    steps: list[Row] = []
+    steps: list[Row] = field(default_factory=list)
     """Each step's name and kind, and its documents and tokens in and out."""
-    distributions: Distributions = {}
+    distributions: Distributions = field(default_factory=Distributions)
     """From `show`."""
     added: bool | None = None
     """From a command that writes: whether the ledger changed."""
-    seconds: dict[str, float] = {}
+    seconds: dict[str, float] = field(default_factory=dict)
     """From a command that writes: the time of each stage."""
-    profile: list[StageCost] = []
+    profile: list[StageCost] = field(default_factory=list)
     """What each stage cost, if an ingest or an append made the revision."""
     _brief = ("name", "revision", "documents", "unique_tokens")
     _bulky = ("manifest", "recipe_file", "composition", "seconds", "profile")
@@ -80,7 +91,8 @@ class Summary(Result, frozen=True, kw_only=True):
         return f"{self.name}@{self.revision}"
 
 
-class Passage(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class Passage(Result):
     """A repeated passage: at how many places it stands, and the start of its text."""
 
     occurrences: int
@@ -89,7 +101,8 @@ class Passage(Result, frozen=True):
     text: str
 
 
-class Spans(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Spans(Result):
     """`novel_tokens` is D less train's repeated tokens. The other totals are over all splits."""
 
     name: str
@@ -126,7 +139,8 @@ class Diff(TypedDict):
     shared_shards: int
 
 
-class SetResult(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SetResult(Result):
     """One evaluation set's verdicts. `hits` has each flagged item's best row of `leaks`."""
 
     audit_id: str
@@ -156,7 +170,8 @@ class Child(TypedDict):
     flagged: int
 
 
-class Audit(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Audit(Result):
     """`passed` is whether every set is within the tolerance; with a `child`, in the child."""
 
     name: str
@@ -187,13 +202,16 @@ class ExportedSplit(TypedDict):
 
 
 class ExportedPart(TypedDict):
-    """A part's train in an export of a mixture, without separators. With --by-part, its files."""
+    """A part's train in an export of a mixture, without separators.
+
+    `splits` has the files of its own held-out splits and, with --by-part, of its train.
+    """
 
     revision: str
     weight: float
     documents: int
     tokens: int
-    splits: NotRequired[dict[str, ExportedSplit]]
+    splits: dict[str, ExportedSplit]
 
 
 class Blend(TypedDict):
@@ -247,7 +265,8 @@ class Collection(TypedDict):
     dry_run: bool
 
 
-class Verification(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class Verification(Result):
     """How much was checked, and a line naming each file that is not as it should be."""
 
     records: int
@@ -258,7 +277,8 @@ class Verification(Result, frozen=True):
     _brief = ("ok", "records", "files", "problems")
 
 
-class Point(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class Point(Result):
     """One reason for a verdict. `level` is blocks, caution or fine."""
 
     level: str
@@ -266,7 +286,8 @@ class Point(Result, frozen=True):
     next_step: str = ""
 
 
-class Report(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Report(Result):
     """`ready` is whether nothing that was checked blocks a run; `points` say what that was."""
 
     path: Path
@@ -278,7 +299,8 @@ class Report(Result, frozen=True, kw_only=True):
     _brief = ("dataset", "ready", "size_checked", "path")
 
 
-class Transfer(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Transfer(Result):
     """What a pull took or a bundle holds: `records` by kind, and the files that go with them.
 
     `renamed` has the names that clashed, by kind, each with the name that it got here.
@@ -289,15 +311,16 @@ class Transfer(Result, frozen=True, kw_only=True):
     files: int
     bytes: int
     with_data: bool
-    renamed: dict[str, dict[str, str]] = {}
-    refused: list[str] = []
+    renamed: dict[str, dict[str, str]] = field(default_factory=dict)
+    refused: list[str] = field(default_factory=list)
     """After a pull: the doc_ids of the stored texts that a takedown refuses."""
-    notes: list[str] = []
+    notes: list[str] = field(default_factory=list)
 
     _brief = ("path", "records", "with_data")
 
 
-class Scores(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Scores(Result):
     """`scores` has a row for each name: its documents, and its least, median and most values.
 
     `unmatched` counts a file's records that name no document of the revision.
@@ -318,7 +341,8 @@ class Scores(Result, frozen=True, kw_only=True):
         return f"{self.name}@{self.revision}"
 
 
-class Effect(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Effect(Result):
     """What one rule would remove or rewrite in the whole, with some of the sample's documents."""
 
     reason: str
@@ -328,7 +352,8 @@ class Effect(Result, frozen=True, kw_only=True):
     examples: list[Row]
 
 
-class Match(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Match(Result):
     """A value that redaction would replace with a mark, and the text around it."""
 
     kind: str
@@ -339,7 +364,8 @@ class Match(Result, frozen=True, kw_only=True):
     _brief = ("kind",)
 
 
-class Preview(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Preview(Result):
     """Estimates for the whole, from `sampled` documents of the `share_read` of the input.
 
     `unique_tokens` is D less the exact copies that were seen, but with the near duplicates.
@@ -367,7 +393,8 @@ class Preview(Result, frozen=True, kw_only=True):
     _brief = ("sampled", "tokens", "filtered_tokens", "unique_tokens")
 
 
-class Overlap(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Overlap(Result):
     """`tokens[i][j]` is what of dataset i is in j too, or nearly; the diagonal has each whole."""
 
     datasets: list[str]
@@ -380,7 +407,8 @@ class Overlap(Result, frozen=True, kw_only=True):
     _brief = ("datasets", "tokens")
 
 
-class Takedown(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Takedown(Result):
     """What a takedown touches, and with `done`, touched. `examples` are some of the documents.
 
     `documents` counts distinct texts: those that `matched` the condition, and their duplicates.
@@ -396,6 +424,6 @@ class Takedown(Result, frozen=True, kw_only=True):
     done: bool
     tables: int = 0
     """How many stored tables of leaks, evaluation items or repeated passages lose some text."""
-    notes: list[str] = []
+    notes: list[str] = field(default_factory=list)
 
     _brief = ("documents", "revisions", "done")

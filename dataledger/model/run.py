@@ -1,8 +1,8 @@
 """A training run: what its record states, and what the library returns of it."""
 
-import os
 from collections.abc import Iterable, Mapping
-from typing import Self, TypedDict
+from dataclasses import dataclass, field
+from typing import Self
 
 import msgspec
 from msgspec import Struct
@@ -16,53 +16,6 @@ Curves = dict[str, dict[int, float]]
 Mixture = RefLike | Iterable[RefLike] | Mapping[str, float]
 """A REF, several written REF=WEIGHT, or weights by REF."""
 LIVE = "running"
-_Quantity = int | float | str | None
-_Path = str | os.PathLike[str] | None
-
-
-class RunDescription(TypedDict, total=False):
-    """What a user can say of a run, but for its status. Any other name goes into `config`."""
-
-    dataset: Mixture | None
-    export: _Path
-    params: _Quantity
-    params_kind: str | None
-    model_config: _Path
-    batch_tokens: _Quantity
-    batch_sequences: _Quantity
-    context_length: _Quantity
-    accumulation: _Quantity
-    devices: _Quantity
-    steps: _Quantity
-    planned_steps: _Quantity
-    tokens: _Quantity
-    flops: _Quantity
-    unique_tokens: _Quantity
-    tokenizer: _Path
-    special_tokens_per_doc: _Quantity
-    train_loss: float | None
-    val_loss: float | None
-    test_loss: float | None
-    losses: Mapping[str, float] | None
-    eval_set: RefLike | None
-    test_set: RefLike | None
-    seed: _Quantity
-    architecture: str | Mapping[str, Json] | None
-    optimizer: str | None
-    learning_rate: _Quantity
-    lr_schedule: str | None
-    regularization: str | Mapping[str, Json] | None
-    model_revision: str | None
-    code_revision: str | None
-    config_file: _Path
-    seconds: _Quantity
-    hardware: str | None
-    config: Mapping[str, Json] | None
-    checkpoints: Iterable[str | os.PathLike[str]]
-
-
-class RunSettings(RunDescription, total=False):
-    status: str | None
 
 
 class RunDataset(Struct, frozen=True, omit_defaults=True):
@@ -118,6 +71,8 @@ class RunFacts(Struct, kw_only=True, omit_defaults=True):
     unique_tokens: int | None = None
     datasets: list[RunDataset] | None = None
     overlap: int | None = None
+    overlap_tokens: int | None = None
+    """Of the documents that several `datasets` have: the tokens of all copies but the first."""
     tokenizer: str | None = None
     tokenizer_revision: str | None = None
     special_tokens_per_doc: int | None = None
@@ -164,7 +119,8 @@ class RunFacts(Struct, kw_only=True, omit_defaults=True):
         return self.but(**{name: value for name, value in stated if value is not None})
 
 
-class RunDetails(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class RunDetails(Result):
     """A run's rows from `runs`, `run_datasets`, `audits`, `epochs`, `checkpoints` and so on."""
 
     run: Row
@@ -173,7 +129,7 @@ class RunDetails(Result, frozen=True):
     epochs: list[Row]
     checkpoints: list[Row]
     curves: Curves
-    losses: list[Row] = []
+    losses: list[Row] = field(default_factory=list)
     _bulky = ("curves",)
 
     def __repr__(self) -> str:
@@ -181,7 +137,8 @@ class RunDetails(Result, frozen=True):
         return f"RunDetails({', '.join(shown)})"
 
 
-class Comparison(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class Comparison(Result):
     """`comparable` is None when the runs do not say enough to tell."""
 
     runs: list[str]
@@ -191,7 +148,8 @@ class Comparison(Result, frozen=True):
     _brief = ("runs", "comparable")
 
 
-class Finding(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class Finding(Result):
     """`rests_on` names the paper whose constants it depends on, if any."""
 
     check: str
@@ -201,7 +159,8 @@ class Finding(Result, frozen=True):
     _brief = ("check", "evidence")
 
 
-class RunCheck(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class RunCheck(Result):
     """`not_checked` says what each check that could not be made would need."""
 
     run: str
@@ -209,7 +168,8 @@ class RunCheck(Result, frozen=True):
     not_checked: dict[str, str]
 
 
-class RunImport(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class RunImport(Result):
     """`missing` counts the runs that lack each fact, by the flag that would supply it."""
 
     runs: list[str]

@@ -1,5 +1,6 @@
 """Laws, and what fitting, predicting and planning return."""
 
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 from msgspec import Struct
@@ -44,7 +45,8 @@ class Residual(TypedDict):
     error: float
 
 
-class Reach(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class Reach(Result):
     """A backtest: a fit of the runs `reach` times smaller in compute predicts the largest.
 
     `error` is their mean relative one, `coverage` the share inside the 90% interval, and `width`
@@ -59,7 +61,8 @@ class Reach(Result, frozen=True):
     width: float
 
 
-class NextRun(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class NextRun(Result):
     """The run that would most narrow the interval at `for_flops`, and its width over the loss."""
 
     for_flops: float
@@ -70,7 +73,8 @@ class NextRun(Result, frozen=True):
     width_after: float
 
 
-class Crossing(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class Crossing(Result):
     """The budget past which repeats of the smaller D undo an arm's lead or lag.
 
     An end of its interval is None if the arms may never cross.
@@ -83,7 +87,8 @@ class Crossing(Result, frozen=True):
     baseline_epochs: float
 
 
-class ArmComparison(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ArmComparison(Result):
     """`multiplier` is the baseline's compute over the arm's at equal loss, at the budget `flops`.
 
     `verdict` is better, worse or undecided. `trend` is shrinks or grows if the runs show that the
@@ -108,7 +113,8 @@ class ArmComparison(Result, frozen=True, kw_only=True):
     _brief = ("arm", "baseline", "multiplier", "verdict")
 
 
-class Fit(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Fit(Result):
     """`intervals` are 90% ones; `scatter` is how far a run typically lies from the law, as a share.
 
     `unidentified` says what these runs cannot tell, and is empty if they identify the constants.
@@ -133,20 +139,21 @@ class Fit(Result, frozen=True, kw_only=True):
     unidentified: list[str]
     warnings: list[str]
     where: str | None
-    optima: list[list[float]] = []
-    blend: dict[str, float] = {}
-    reaches: list[Reach] = []
+    optima: list[list[float]] = field(default_factory=list)
+    blend: dict[str, float] = field(default_factory=dict)
+    reaches: list[Reach] = field(default_factory=list)
     next_run: NextRun | None = None
     metric: str = "val_loss"
     datasets: dict[str, str] | None = None
     """The name of each revision that its runs trained on; None in a fit of the first release."""
     by: str | None = None
-    comparisons: list[ArmComparison] = []
+    comparisons: list[ArmComparison] = field(default_factory=list)
     """With `by`. The law is then the baseline's, and each arm's own is the fit NAME/ARM."""
     _brief = ("name", "method", "backtest_error")
 
 
-class Prediction(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Prediction(Result):
     """`loss_low` and `loss_high` are the ends of a 90% interval; published laws have none.
 
     `outside` gives, for each quantity, how many times beyond the fitted range it is.
@@ -167,15 +174,16 @@ class Prediction(Result, frozen=True, kw_only=True):
     best_params: float | None = None
     critical_batch: float | None = None
     least_unique_tokens: float | None = None
-    fitted_range: Ranges = {}
-    outside: dict[str, float] = {}
-    warnings: list[str] = []
+    fitted_range: Ranges = field(default_factory=dict)
+    outside: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     learning_rate: float | None = None
     batch_tokens: float | None = None
     _brief = ("law", "loss", "loss_low", "loss_high")
 
 
-class Choice(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Choice(Result):
     """One law's best run. `intervals` has those of params, tokens and loss, for a fit."""
 
     law: str
@@ -189,11 +197,12 @@ class Choice(Result, frozen=True, kw_only=True):
     flops: float
     epochs: float | None
     outside: dict[str, float]
-    intervals: dict[str, Interval] = {}
+    intervals: dict[str, Interval] = field(default_factory=dict)
     _brief = ("law", "params", "tokens", "loss")
 
 
-class DataLimit(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class DataLimit(Result):
     """The best run on only the data at hand, by a repeated-data law.
 
     `loss_cost` is the share by which its loss exceeds that with unlimited data, and
@@ -206,7 +215,8 @@ class DataLimit(Result, frozen=True):
     more_unique_tokens: float
 
 
-class PartRepeats(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class PartRepeats(Result):
     """A mixture's part. In a plan, `epochs` are those of the recommended run."""
 
     name: str
@@ -215,7 +225,8 @@ class PartRepeats(Result, frozen=True):
     epochs: float | None = None
 
 
-class MeasuredData(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class MeasuredData(Result):
     """A revision's D under one tokenizer, and what is known of its leakage."""
 
     name: str
@@ -226,7 +237,7 @@ class MeasuredData(Result, frozen=True, kw_only=True):
     unique_tokens_kind: str
     audit: str
     novel_tokens: int | None
-    parts: list[PartRepeats] = []
+    parts: list[PartRepeats] = field(default_factory=list)
     _brief = ("name", "revision", "unique_tokens")
 
     @property
@@ -239,7 +250,8 @@ class MeasuredData(Result, frozen=True, kw_only=True):
         return f"{self.name}@{self.revision}"
 
 
-class Shape(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class Shape(Result):
     """A GPT-2 style model. `params` is the total, with tied embeddings."""
 
     params: int
@@ -249,7 +261,8 @@ class Shape(Result, frozen=True):
     n_head: int
 
 
-class Schedule(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Schedule(Result):
     context_length: int
     batch_tokens: int
     steps: int
@@ -258,7 +271,8 @@ class Schedule(Result, frozen=True, kw_only=True):
     warmup_steps: int
 
 
-class Recommendation(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Recommendation(Result):
     """A run that can be launched. `loss` is None if it lies too far outside the law's range.
 
     `schedule_by` names the law of the learning rate and B, and is None for rules of thumb.
@@ -285,7 +299,8 @@ class Recommendation(Result, frozen=True, kw_only=True):
     _brief = ("law", "params", "tokens", "loss")
 
 
-class Plan(Result, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Plan(Result):
     """`spread` is the largest N over the smallest; `limit` is model, data or compute."""
 
     flops: float | None
@@ -299,11 +314,12 @@ class Plan(Result, frozen=True, kw_only=True):
     limit: str
     verdict: str
     recommendation: Recommendation | None = None
-    parts: list[PartRepeats] = []
+    parts: list[PartRepeats] = field(default_factory=list)
     _brief = ("flops", "laws", "limit")
 
 
-class Study(Result, frozen=True):
+@dataclass(frozen=True, repr=False)
+class Study(Result):
     """`runs` are the rows of a table that `run import` reads; `val_loss` is to be filled in."""
 
     runs: list[Row]

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import duckdb
 
+from dataledger import lazy
 from dataledger.errors import LedgerError
 from dataledger.model.values import Json
 from dataledger.query.sessions import Result, Session, query_text
@@ -21,6 +22,11 @@ from dataledger.store.catalogue.projection import project
 from dataledger.store.catalogue.stamp import Stamp, stamp_now
 from dataledger.store.root import Store
 from dataledger.store.sql_files import literal
+
+with lazy.imports():
+    from dataledger.storage import folder
+    from dataledger.store.catalogue import remote_shards
+
 
 MOST_SECONDS = 30
 _TABLE_FUNCTIONS = (
@@ -50,8 +56,6 @@ class Sandbox:
         self._copies = itertools.count()
 
     def _open(self, wanted: Stamp) -> duckdb.DuckDBPyConnection:
-        from dataledger.storage.folder import Folder
-
         store, path = self._store, self._folder / f"{next(self._copies)}.duckdb"
         found, self._stamp = generations.current(store), None
         if found and generations.continues(store, found.stamp, wanted):
@@ -63,11 +67,9 @@ class Sandbox:
         db = duckdb.connect(path, config=generations.NO_DOWNLOADS)
         self._addresses = store.addresses()
         if remote := [address for address in self._addresses if not address.startswith("/")]:
-            from dataledger.store.catalogue import remote_shards
-
             remote_shards.register(db, remote)
         folders = ", ".join(
-            literal(Folder(each).shown("")) for each in (str(store.root), *self._addresses)
+            literal(folder.Folder(each).shown("")) for each in (str(store.root), *self._addresses)
         )
         db.execute(f"SET GLOBAL TimeZone = 'UTC'; SET allowed_directories = [{folders}]")
         db.execute("SET enable_external_access = false")

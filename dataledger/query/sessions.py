@@ -6,12 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from dataledger.errors import LedgerError, UsageError
-from dataledger.lazy import duckdb, pl
+from dataledger import lazy
+from dataledger.errors import LedgerError, UsageError, option
 from dataledger.model.values import Json, Row
 from dataledger.store import sql_files
 from dataledger.store.catalogue import write_guard
 from dataledger.store.root import Store
+
+with lazy.imports():
+    import duckdb
+    import polars as pl
+
+    from dataledger.store.catalogue import generations, signing
+
 
 Values = Sequence[Json] | Mapping[str, Json] | None
 """For a query's parameters, by place or by name."""
@@ -43,7 +50,7 @@ def query_text(query: str, values: Values) -> str:
     for named in named_queries():
         if named["name"] == query.strip():
             if set(named["parameters"]) != set(values or ()):
-                wanted = " ".join(f"--param {name}=..." for name in named["parameters"])
+                wanted = " ".join(f"{option('--param')} {name}=..." for name in named["parameters"])
                 raise UsageError(f"The query {query} takes {wanted or 'no --param'}.")
             return sql_files.texts("queries")[named["name"]]
     if re.fullmatch(r"\s*\w*\s*", query):
@@ -64,8 +71,6 @@ class Session:
 
     def _execute(self, text: str, values: Values) -> "duckdb.DuckDBPyConnection":
         """Statements run one at a time, since one may set the path that the next writes to."""
-        from dataledger.store.catalogue import signing
-
         signing.allow_for(self.db, text)
         if not write_guard.MAY_WRITE.search(text):
             return self.db.execute(text, values or None)
@@ -103,10 +108,8 @@ class Session:
 
 @contextmanager
 def session(store: Store) -> Iterator[Session]:
-    from dataledger.store.catalogue import generations
-
     try:
-        with generations.connect(store) as db:
+        with generations.connected(store) as db:
             yield Session(store, db)
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None

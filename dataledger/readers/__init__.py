@@ -28,7 +28,7 @@ def blocks(source: Source, options: Options) -> Iterator[Block]:
         source.refuse_expansion()
         yield from _reader(source).blocks(source, options)
     except InputError as error:
-        fault = Fault(str(error))
+        fault = Fault(error.message)
         yield lambda: [fault]
 
 

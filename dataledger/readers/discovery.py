@@ -13,7 +13,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from dataledger.errors import InputError, UsageError
+from dataledger.errors import InputError, UsageError, option
 from dataledger.model.constants import SPLITS
 from dataledger.readers import hub_datasets, own_splits, remote
 from dataledger.readers.formats import FORMATS, is_data, kind_of
@@ -206,7 +206,7 @@ def _source_of(match: _Match, format: str | None, copies: ExitStack | None) -> S
         if match.is_named:
             raise InputError(
                 f"{remote.shown(uri)}: its extension names no format; give one with"
-                f" --format. These are read: {_KNOWN}."
+                f" {option('--format')}. These are read: {_KNOWN}."
             )
         return None
     if copies:
@@ -223,7 +223,7 @@ def discover(paths: Iterable[str | Source], copies: ExitStack, format: str | Non
     `format` is an extension to read every file as. Temporary copies last until `copies` closes.
     """
     if format and format not in FORMATS:
-        raise UsageError(f"--format must be one of: {', '.join(FORMATS)}.")
+        raise UsageError(f"{option('--format')} must be one of: {', '.join(FORMATS)}.")
     sources: dict[str, Source] = {}
     skipped: dict[str, str] = {}
     splits: dict[str, str] = {}

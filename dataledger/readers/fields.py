@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from dataledger.errors import option
 from dataledger.model.values import Json
 from dataledger.readers.delimited import key
 from dataledger.readers.source import Record
@@ -139,7 +140,8 @@ def as_text(value: Json, path: str) -> str:
         return as_text(value.get("content"), path)
     if isinstance(value, dict):
         raise MissingField(
-            f"field {path!r} is not text; with --text-field, name one inside it: {listed(value)}"
+            f"field {path!r} is not text; with {option('--text-field')}, name one inside it:"
+            f" {listed(value)}"
         )
     return label(value) or ""
 
@@ -242,21 +244,25 @@ def document(
     plan = _plan(tuple(record), text_fields, id_field)
     if not (paths := _text_paths(record, plan)):
         raise MissingField(
-            f"there is no text field; name it with --text-field. The fields found are: "
+            f"there is no text field; name it with {option('--text-field')}. The fields found are: "
             f"{listed(record)}"
         )
     meta = dict(record)
     if len(paths) > 1 or type(text := meta.pop(paths[0], None)) is not str:
         pieces = []
         for path in paths:
-            pieces += [as_text(value, path) for value in required(record, path, "--text-field")]
+            pieces += [
+                as_text(value, path) for value in required(record, path, option("--text-field"))
+            ]
             meta.pop(path, None)
             meta = meta if path in record else _without(meta, path)
         text = "\n\n".join(filter(None, pieces))
     own_id = None
     if plan.id:
         own_id = (
-            meta.pop(plan.id) if plan.id in meta else required(record, plan.id, "--id-field")[0]
+            meta.pop(plan.id)
+            if plan.id in meta
+            else required(record, plan.id, option("--id-field"))[0]
         )
     labels = [label(meta.pop(name, None)) if name else None for name in plan.labels]
     source, license, url = labels
@@ -266,7 +272,7 @@ def document(
             license = license or _nested_label(nest, _LABEL_NAMES["license"])
             url = url or _nested_label(nest, _OTHER_URL_NAMES)
     if url_field:
-        url = label(next(iter(required(record, url_field, "--url-field")), None))
+        url = label(next(iter(required(record, url_field, option("--url-field"))), None))
     elif plan.other_url and not url:
         url = label(record[plan.other_url])
     return Document(text, paths, label(own_id), source, license, url, meta, id_field)
@@ -278,7 +284,7 @@ def split_key(record: Record, found: Document, path: str) -> str | None:
         return domain_of(found.url)
     if path in _LABEL_NAMES and (known := getattr(found, path)):
         return str(known)
-    return label(next(iter(required(record, path, "--split-by")), None))
+    return label(next(iter(required(record, path, option("--split-by"))), None))
 
 
 def domain_of(url: str) -> str | None:

@@ -121,5 +121,5 @@ def streamed_blocks(source: Source, options: Options) -> Iterator[Block]:
     except InputError as error:
         held.truncate(held.tell() - open_line)
         yield take()
-        raise InputError(f"line {before + 1}: {error}") from None
+        raise InputError(f"line {before + 1}: {error.message}") from None
     yield take()

@@ -8,8 +8,13 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from dataledger import lazy
 from dataledger.errors import InputError
 from dataledger.model.constants import HELD_OUT, SPLITS
+
+with lazy.imports():
+    import yaml
+
 
 DEFAULT_CONFIG = "default"
 Configs = dict[str, dict[str, list[str]]]
@@ -98,8 +103,6 @@ def by_card(card: bytes, names: list[str], place: str) -> Configs:
     front = re.match(r"(?s)\s*---(.*?)\n---", card.decode("utf-8-sig", "replace"))
     if not front or not re.search(r"(?m)^configs:", front[1]):
         return {}
-    import yaml
-
     configs: Configs = {}
     try:
         for config in yaml.safe_load(front[1])["configs"] or ():

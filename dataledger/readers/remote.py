@@ -14,8 +14,12 @@ from urllib.parse import unquote
 
 from pyarrow import fs
 
-from dataledger import hub
+from dataledger import hub, lazy
 from dataledger.errors import InputError, LedgerError
+
+with lazy.imports():
+    import huggingface_hub
+
 
 _READ_AHEAD = 4 << 20
 _TIMEOUT_SECONDS = 60
@@ -106,9 +110,7 @@ def _pinned(uri: str) -> tuple[str, str]:
 
 
 def _hub_files(folder: str) -> dict[str, tuple[int, str]]:
-    from huggingface_hub import HfFileSystem
-
-    system, base = HfFileSystem(), folder.removeprefix("hf://")
+    system, base = huggingface_hub.HfFileSystem(), folder.removeprefix("hf://")
     found: Any = {base: system.info(base)}
     if found[base]["type"] != "file":
         found = system.find(base, detail=True)
@@ -144,9 +146,7 @@ class _RemoteFile(io.RawIOBase):
         self._uri = uri
         with _reaching(uri, LedgerError):
             if uri.startswith("hf:"):
-                from huggingface_hub import HfFileSystem
-
-                self._file: Any = HfFileSystem().open(uri, cache_type="none")
+                self._file: Any = huggingface_hub.HfFileSystem().open(uri, cache_type="none")
             else:
                 system, path = _locate(uri)
                 self._file = system.open_input_file(path)

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, TextIO, cast
 import pyarrow as pa
 from backports import zstd
 
-from dataledger.errors import InputError
+from dataledger.errors import InputError, option
 from dataledger.model.values import JsonObject
 from dataledger.readers import remote
 from dataledger.storage import traffic
@@ -85,7 +85,7 @@ class Options:
     def undecodable(self) -> str:
         return (
             f"a byte is not valid {self.encoding.upper()}; if the file is in another encoding, "
-            "name it with --encoding (such as cp949, cp1252 or utf-16)"
+            f"name it with {option('--encoding')} (such as cp949, cp1252 or utf-16)"
         )
 
 
@@ -214,5 +214,5 @@ def in_blocks(sized: Iterable[tuple[Record | Fault, int]]) -> Iterator[Block]:
                 yield held.__iter__
                 held, total = [], 0
     except InputError as error:
-        held.append(Fault(str(error)))
+        held.append(Fault(error.message))
     yield held.__iter__

@@ -7,8 +7,8 @@ from dataledger.model.events import AuditEvent, CountEvent, Event
 from dataledger.model.manifest import Ref
 from dataledger.staging.counting import ensure_count
 from dataledger.storage import files
-from dataledger.store import revisions, split_texts
-from dataledger.store.revisions import own_split
+from dataledger.store import split_texts
+from dataledger.store.audits import own_split, standing
 from dataledger.store.root import Store
 
 
@@ -36,7 +36,7 @@ def inherit(store: Store, parent: Ref, child: Ref, execution: Execution) -> None
         checked = {(audit.eval_set, audit.eval_sha256) for audit in known}
         clean = (
             _as_the_childs(store, audit, parent, child)
-            for audit in revisions.standing_audits(store, parent.revision)
+            for audit in standing(store, parent.revision)
             if audit.clean + audit.unchecked == audit.items
         )
         return [audit for audit in clean if (audit.eval_set, audit.eval_sha256) not in checked]

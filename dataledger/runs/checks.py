@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from statistics import fmean, median
 
-from dataledger.inspection.coverage import audit_gaps
+from dataledger.inspection.coverage import audit_gaps, set_name
+from dataledger.model.constants import SHORT_ID
 from dataledger.model.run import Finding, RunCheck, RunDetails
 from dataledger.model.values import Row
 from dataledger.quantities import short
@@ -41,7 +42,7 @@ def _curve(run: RunDetails, name: str, least: int) -> dict[int, float]:
 def repeated_data(run: RunDetails) -> Iterator[Finding]:
     _need(run, "epochs")
     for each in run.datasets or [{**run.run, "name": "the data"}]:
-        if each["epochs"] > MOST_EPOCHS:
+        if (each["epochs"] or 0) > MOST_EPOCHS:
             wanted = each["processed_tokens"] / MOST_EPOCHS
             yield Finding(
                 "repeated_data",
@@ -164,7 +165,7 @@ def long_context(run: RunDetails) -> Iterator[Finding]:
 def leaked_items(audits: list[Row]) -> str:
     """What some audits found leaked, in words; empty if nothing."""
     leaking = (audit for audit in audits if audit["leaked"])
-    return ", ".join(f"{a['leaked']:,} of {a['items']:,} items of {a['eval_set']}" for a in leaking)
+    return ", ".join(f"{a['leaked']:,} of {a['items']:,} items of {set_name(a)}" for a in leaking)
 
 
 def _audited(run: RunDetails) -> list[Row]:
@@ -181,7 +182,7 @@ def dataset(run: RunDetails) -> Iterator[Finding]:
     for each in _audited(run):
         ref = f"{each['name']}@{each['revision'][:12]}"
         audits = [audit for audit in run.audits if audit["revision"] == each["revision"]]
-        if not audits:
+        if all(audit["found_in"] for audit in audits):
             yield Finding(
                 "unaudited_dataset",
                 f"{ref} was never audited for leakage, not even against the run's evaluation set.",
@@ -198,7 +199,8 @@ def dataset(run: RunDetails) -> Iterator[Finding]:
 def _is_of(audit: Row, label: str, sha256: str | None) -> bool:
     """A set outside the ledger is known by its file's path, name or stem."""
     if sha256:
-        return bool(audit["eval_sha256"] == sha256 or audit["eval_set"] == label)
+        is_own = label.endswith(f"@{audit['revision'][:SHORT_ID]}:{audit['own_split']}")
+        return bool(is_own or audit["eval_sha256"] == sha256 or audit["eval_set"] == label)
     name = PurePosixPath(audit["eval_set"])
     return label in (str(name), name.name, name.name.partition(".")[0]) or label.endswith(
         f"/{name}"

@@ -5,13 +5,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dataledger.errors import InputError, LedgerError, UsageError
+from dataledger import lazy
+from dataledger.errors import InputError, LedgerError, UsageError, option
 from dataledger.model.constants import SIDE_FILE
 from dataledger.model.events import ExportEvent
 from dataledger.model.run import RunDetails
 from dataledger.model.values import Json, JsonObject, Row
 from dataledger.scaling.accounting import Batches
 from dataledger.store.root import Store
+
+with lazy.imports():
+    from pyarrow import compute as pc
+
+    from dataledger.store import tables
+
 
 if TYPE_CHECKING:
     from dataledger.query import Session
@@ -43,7 +50,7 @@ def with_export(given: Mapping[str, Json]) -> JsonObject:
     if twice := [
         key for key, value in fixed.items() if value is not None and stated.get(key, value) != value
     ]:
-        raise UsageError(f"--export says what {twice[0]} is. Leave out one of the two.")
+        raise UsageError(f"{option('--export')} says what {twice[0]} is. Leave out one of the two.")
     return usual | fixed | stated | {"export": facts.get("export_id")}
 
 
@@ -53,20 +60,16 @@ def _export_of(store: Store, run: RunDetails) -> ExportEvent:
     if not found:
         raise LedgerError(
             f"Run {name!r} names no packed export. Write one with `dataledger export"
-            " --context-length N`, and give its folder to the run as --export."
+            f" --context-length N`, and give its folder to the run as {option('--export')}."
         )
     return found[0]
 
 
 def batch(store: Store, sql: "Session", run: RunDetails, step: int) -> list[Row]:
     """The run is taken to read train in order, and to start again at its end."""
-    import pyarrow.compute as pc
-
-    from dataledger.store.tables import get_table
-
     export, last = _export_of(store, run), run.run["steps"] or run.run["planned_steps"]
     if not run.run["batch_tokens"]:
-        raise LedgerError(f"Run {run.run['run']!r} has no --batch-tokens.")
+        raise LedgerError(f"Run {run.run['run']!r} has no {option('--batch-tokens')}.")
     if last and step > last and run.run["status"] == "finished":
         raise UsageError(f"Run {run.run['run']!r} took {last:,} steps, from 1.")
     batches, starts = (
@@ -78,7 +81,7 @@ def batch(store: Store, sql: "Session", run: RunDetails, step: int) -> list[Row]
         low, high = first - lap, end - lap
         for name, start, stop in zip(export.files, starts, starts[1:], strict=False):
             if start < high and low < stop:
-                table = get_table(store, name)
+                table = tables.get_table(store, name)
                 seen = table.filter(
                     (pc.field("start") < high) & (pc.field("start") + pc.field("tokens") > low)
                 )

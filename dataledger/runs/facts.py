@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dataledger import quantities
-from dataledger.errors import UsageError
+from dataledger.errors import UsageError, flag_of, option
 from dataledger.model.run import RunFacts, RunLoss
 from dataledger.model.values import Json, storable
 from dataledger.runs.model_config import read_model_config
-from dataledger.runs.settings import SETTINGS, flag
+from dataledger.settings.runs import SETTINGS
 from dataledger.storage.files import canonical, sha256
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,8 @@ def facts_of(settings: Mapping[str, Json]) -> RunFacts:
     config = dict(given.pop("config", {}))
     losses = [
         RunLoss(
-            SETTINGS["eval_set"].convert(name, ""), SETTINGS["val_loss"].convert(loss, "--loss")
+            SETTINGS["eval_set"].convert(name, ""),
+            SETTINGS["val_loss"].convert(loss, option("--loss")),
         )
         for name, loss in given.pop("losses", {}).items()
     ]
@@ -32,7 +33,9 @@ def facts_of(settings: Mapping[str, Json]) -> RunFacts:
         config[name] = given.pop(name)
         for meant in difflib.get_close_matches(name, SETTINGS, 1, 0.8):
             log.warning("%r is kept in `config`. Did you mean %r?", name, meant)
-    facts = {name: SETTINGS[name].convert(value, flag(name)) for name, value in given.items()}
+    facts = {
+        name: SETTINGS[name].convert(value, option(flag_of(name))) for name, value in given.items()
+    }
     if path := facts.pop("model_config", None):
         model = read_model_config(Path(path), counted="params" not in facts)
         facts = {
@@ -51,11 +54,13 @@ def _with_batch(facts: RunFacts, new: RunFacts) -> RunFacts:
     if not facts.batch_sequences or not any(getattr(new, name) for name in _BATCH_FACTORS):
         return facts
     if not facts.context_length:
-        raise UsageError("--batch-sequences needs --context-length to give B in tokens.")
+        raise UsageError(
+            f"{option('--batch-sequences')} needs {option('--context-length')} to give B in tokens."
+        )
     product = math.prod(getattr(facts, name) or 1 for name in _BATCH_FACTORS)
     if new.batch_tokens not in (None, product):
         raise UsageError(
-            f"--batch-tokens is {new.batch_tokens:,}, but its factors give {product:,}."
+            f"{option('--batch-tokens')} is {new.batch_tokens:,}, but its factors give {product:,}."
         )
     return facts.but(batch_tokens=product)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dataledger.errors import InputError, LedgerError, UsageError
+from dataledger.errors import InputError, LedgerError, UsageError, option
 from dataledger.execution import Execution
 from dataledger.model.events import Event, RunEvent, encoded
 from dataledger.model.run import RunFacts, RunImport
@@ -54,7 +54,9 @@ def _offered(path: Path, spec: ImportSpec) -> list[Imported] | None:
                 f"{path}: it is not laid out as its kind of file is ({error!r})."
             ) from None
         except InputError as error:
-            raise error if str(path) in str(error) else InputError(f"{path}: {error}.") from None
+            raise (
+                error if str(path) in str(error) else InputError(f"{path}: {error.message}.")
+            ) from None
         if found is not None:
             return found
     return None
@@ -201,7 +203,7 @@ def import_runs(store: Store, paths: Sequence[str | Source], spec: ImportSpec) -
     _join_curves(found)
     named = list(_named(found, spec.name))
     missing: Counter[str] = Counter()
-    with store.writing():
+    with store.transaction() as store:
         events = []
         for name, origin, run in named:
             recording.check_name(name)
@@ -209,7 +211,7 @@ def import_runs(store: Store, paths: Sequence[str | Source], spec: ImportSpec) -
             try:
                 facts = _facts(store, run, spec).but(origin=storable(origin))
             except UsageError as error:
-                raise InputError(f"{origin}, run {name!r}: {error}") from None
+                raise InputError(f"{origin}, run {name!r}: {error.message}") from None
             missing.update(_missing(facts, run))
             looks = len(run.curves.get("test_loss", ())) or int(facts.test_loss is not None)
             event = runs.run_event(name, facts, runs.put_curves(store, run.curves))
@@ -245,6 +247,6 @@ def _check_replaceable(store: Store, old: RunEvent | None, new: RunEvent, spec: 
     if old.facts.origin != new.facts.origin:
         raise LedgerError(
             f"There is already a run {new.run!r}, from"
-            f" {old.facts.origin or 'elsewhere'}. Import under another --name, or pass"
-            " --replace to correct it."
+            f" {old.facts.origin or 'elsewhere'}. Import under another {option('--name')}, or pass"
+            f" {option('--replace', True)} to correct it."
         )

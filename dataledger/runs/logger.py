@@ -14,16 +14,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import TracebackType
-from typing import Unpack
 
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.model.events import encoded
-from dataledger.model.run import LIVE, RunDescription, RunFacts, RunSettings
+from dataledger.model.run import LIVE, RunFacts
 from dataledger.model.values import Json, JsonObject
-from dataledger.public import public
 from dataledger.runs import completing, recording
 from dataledger.runs.facts import facts_of
+from dataledger.settings.keywords import takes_run_settings
 from dataledger.storage import files
 from dataledger.store import runs
 from dataledger.store.root import Store
@@ -53,7 +52,15 @@ def _refresh_at_exit(root: Path) -> None:
     """Have another process bring ledger.duckdb up to date once this one is done."""
 
     def refresh() -> None:
-        command = [sys.executable, "-m", "dataledger", "--ledger", str(root), "sql", "SELECT 1"]
+        command = [
+            sys.executable,
+            "-m",
+            "dataledger",
+            "--ledger",
+            str(root),
+            "sql",
+            "SELECT 1",
+        ]
         with suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(command, capture_output=True, timeout=_EXIT_WAIT_SECONDS, check=False)
 
@@ -143,8 +150,8 @@ class Run:
         except Exception as error:
             self._warn("a step", error)
 
-    @public
-    def update(self, **given: Unpack[RunSettings]) -> None:
+    @takes_run_settings
+    def update(self, **given: Json) -> None:
         """State more of the run, with the settings of `start_run`."""
         with self._quietly("new settings"):
             if self._store:
@@ -180,8 +187,8 @@ class Run:
                 self._hashing.append(threading.Thread(target=record))
                 self._hashing[-1].start()
 
-    @public
-    def finish(self, status: str = "finished", **given: Unpack[RunDescription]) -> None:
+    @takes_run_settings
+    def finish(self, status: str = "finished", **given: Json) -> None:
         """Seal the log. `steps=` gives S if the last step was not logged.
 
         It waits for any count of the run's data, and raises only for an unknown `status`.

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from dataledger import quantities
-from dataledger.errors import InputError
+from dataledger.errors import InputError, option
 from dataledger.model.values import JsonObject
 
 _GATED = ("llama", "mistral", "qwen2", "qwen3", "gemma")
@@ -75,6 +75,6 @@ def read_model_config(path: Path, *, counted: bool) -> JsonObject:
     if counted:
         raise InputError(
             f"{path}: N is worked out for {', '.join(_COUNTED)}, not for {config['model_type']!r}. "
-            "Give it with --params."
+            f"Give it with {option('--params')}."
         )
     return facts

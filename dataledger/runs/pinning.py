@@ -4,25 +4,33 @@ With no `execution`, no shard is read: what the ledger has not measured is left 
 are marked `pending`.
 """
 
-import itertools
 import logging
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
 
-from dataledger import quantities
-from dataledger.errors import LedgerError, UsageError
+from dataledger import lazy, quantities
+from dataledger.errors import LedgerError, UsageError, option
 from dataledger.execution import Execution
-from dataledger.lazy import pl
-from dataledger.model.events import CountEvent, OverlapEvent
-from dataledger.model.manifest import MixturePlan, Pin, Ref, several, spelled
+from dataledger.model.events import CountEvent, Drawn, ExportEvent, OverlapEvent
+from dataledger.model.manifest import Counts, Pin, Ref, several, spelled
 from dataledger.model.run import Mixture, Pending, RunDataset, RunFacts, RunLoss
 from dataledger.model.values import Row
-from dataledger.store import revisions, split_texts, tokenizers
+from dataledger.storage.files import canonical, sha256
+from dataledger.store import revisions, sources, split_texts, tokenizers
 from dataledger.store.root import Store
+from dataledger.store.sources import Holding
+
+with lazy.imports():
+    import polars as pl
+
+    from dataledger.inspection import frames
+    from dataledger.staging import counting
+    from dataledger.text import tokens
 
 log = logging.getLogger(__name__)
+_NOTHING = Counts(documents=0, tokens=0, bytes=0)
 Weighted = list[tuple[Ref, float | None]]
 
 
@@ -30,9 +38,7 @@ def counted(store: Store, ref: Ref, pin: Pin, execution: Execution) -> CountEven
     """The revision's count, made on demand. Only then is the counting code imported."""
     if found := revisions.counted(store, ref.revision, pin.revision):
         return found
-    from dataledger.staging.counting import ensure_count
-
-    return ensure_count(store, ref, pin, execution)
+    return counting.ensure_count(store, ref, pin, execution)
 
 
 def _weights(store: Store, mixture: Mixture) -> Weighted:
@@ -53,100 +59,106 @@ def _weights(store: Store, mixture: Mixture) -> Weighted:
     if len({weight is None for _, weight in found}) > 1:
         raise UsageError("Give a weight to every dataset (REF=WEIGHT), or to none.")
     for ref, _ in found if len(found) > 1 else ():
-        revisions.refuse_mixture(store, ref, "--dataset beside another")
+        revisions.refuse_mixture(store, ref, f"{option('--dataset')} beside another")
     if len({ref.revision for ref, _ in found}) < len(found):
         raise UsageError("A mixture names one revision twice.")
     return found
 
 
-def _known_overlap(store: Store, refs: list[Ref]) -> int | None:
-    if len(refs) < 2:
-        return 0
-    events = store.journal.events(OverlapEvent, revisions=sorted(ref.revision for ref in refs))
-    return events[0].documents if events else None
+def _known_overlap(store: Store, refs: list[Ref], pin: Pin) -> OverlapEvent | None:
+    ids = sorted(ref.revision for ref in refs)
+    if len(ids) < 2:
+        return OverlapEvent(ids, 0, pin.revision, 0)
+    events = store.journal.events(OverlapEvent, revisions=ids)
+    fitting = (e for e in events if not e.documents or e.tokenizer_revision == pin.revision)
+    return next(fitting, None)
 
 
-def _overlap(store: Store, refs: list[Ref]) -> int:
-    """The identical train documents that the revisions share, summed over pairs."""
-    from dataledger.inspection.frames import scan
-
-    held = [ref for ref in refs if revisions.holds(store, ref.revision)]
-    ids = [(ref, scan(store, ref.of("train")).select("doc_id").unique()) for ref in held]
-    total = 0
-    for (a, left), (b, right) in itertools.combinations(ids, 2):
-        if shared := left.join(right, "doc_id").select(pl.len()).collect().item():
-            log.warning(
-                "%s and %s overlap in %d train documents, so D is overstated.", a, b, shared
-            )
-        total += shared
-    event = OverlapEvent(sorted(ref.revision for ref in refs), total)
-    store.journal.commit(lambda: [event] if _known_overlap(store, refs) is None else [])
-    return total
+def _overlap(store: Store, refs: list[Ref], pin: Pin) -> OverlapEvent:
+    """Count the train documents that one revision has and an earlier one has too."""
+    held = [
+        frames.scan(store, ref.of("train")) for ref in refs if revisions.holds(store, ref.revision)
+    ]
+    tokenizer, documents, total = tokens.Tokenizer(store.get(pin.file)), 0, 0
+    for number, own in enumerate(held[1:], 1):
+        earlier = pl.concat([each.select("doc_id") for each in held[:number]])
+        for rows in own.join(earlier, "doc_id", "semi").select("text").collect_batches():
+            documents += len(rows)
+            total += int(tokenizer.count(rows["text"].to_list()).sum())
+    event = OverlapEvent(sorted(ref.revision for ref in refs), documents, pin.revision, total)
+    store.journal.commit(lambda: [] if _known_overlap(store, refs, pin) else [event])
+    return event
 
 
-def _size(
-    store: Store, ref: Ref, pin: Pin, facts: RunFacts, execution: Execution | None
-) -> tuple[int, float] | None:
-    """The tokens of the reference's split with the run's special ones, and its bytes a token."""
-    known = revisions.counted(store, ref.revision, pin.revision)
-    if not (count := counted(store, ref, pin, execution) if execution else known):
-        return None
-    stage = count.stages[ref.split or "train"]
-    tokens = (stage["tokens"] or 0) + stage["documents"] * (facts.special_tokens_per_doc or 0)
-    return tokens, (stage["bytes"] or 0) / max(tokens, 1)
+def _count(store: Store, ref: Ref, pin: Pin, execution: Execution | None) -> CountEvent | None:
+    if execution:
+        return counted(store, ref, pin, execution)
+    return revisions.counted(store, ref.revision, pin.revision)
 
 
-def _with_datasets(
+def _size(counts: Counts, facts: RunFacts) -> tuple[int, float]:
+    """Some documents' tokens with the run's special ones, and their bytes a token."""
+    total = (counts["tokens"] or 0) + counts["documents"] * (facts.special_tokens_per_doc or 0)
+    return total, (counts["bytes"] or 0) / max(total, 1)
+
+
+def _drawn(store: Store, facts: RunFacts) -> Drawn | None:
+    exports = store.journal.events(ExportEvent, export_id=facts.export) if facts.export else []
+    return next((event.drawn for event in exports), None)
+
+
+def _readable(
+    held: Holding, weight: float | None, facts: RunFacts, drawn: Drawn | None
+) -> RunDataset:
+    """A dataset or a part, with the D that the run could read of it."""
+    if not held.train:
+        return RunDataset(held.name, held.revision, weight)
+    if drawn:
+        unique, size = _size(drawn.distinct.get(held.name, _NOTHING), facts)
+        weight = (
+            _size(drawn.written.get(held.name, _NOTHING), facts)[0] if drawn.written else weight
+        )
+    else:
+        unique, size = _size(held.train, facts)
+        unique = round(unique * held.drawn)
+    weight = unique if weight is None else weight
+    return RunDataset(held.name, held.revision, weight, unique, held.unique_tokens_kind, size)
+
+
+def _with_data(
     store: Store, facts: RunFacts, weights: Weighted, pin: Pin, execution: Execution | None
 ) -> RunFacts:
-    refs, measured = [ref for ref, _ in weights], []
+    """D counts a document once, however many of the datasets have it."""
+    parts, mixture, drawn = [], None, _drawn(store, facts)
     for ref, weight in weights:
-        manifest = revisions.manifest(store, ref.revision)
-        if not manifest.stages["train"]["documents"]:
+        revision = sources.of(store, ref.of(None))
+        if not revision.manifest.stages["train"]["documents"]:
             raise LedgerError(
                 f"The train split of {ref} has no tokens, so no run can have used it."
             )
-        if size := _size(store, ref, pin, facts, execution):
-            kind = manifest.unique_tokens_kind
-            measured.append(
-                RunDataset(ref.name, ref.revision, weight or size[0], size[0], kind, size[1])
-            )
-    if (overlap := _known_overlap(store, refs)) is None and execution:
-        overlap = _overlap(store, refs)
-    elif overlap:
-        log.warning("The datasets overlap in %d train documents, so D is overstated.", overlap)
-    if overlap is None or len(measured) < len(refs):
+        for held in revision.holdings(_count(store, ref, pin, execution)):
+            mixture = None if held.revision == ref.revision else revision.ref
+            parts.append(_readable(held, held.weight if mixture else weight, facts, drawn))
+    refs = [ref for ref, _ in weights]
+    if not (overlap := _known_overlap(store, refs, pin)) and execution:
+        overlap = _overlap(store, refs, pin)
+    if not overlap or any(each.unique_tokens is None for each in parts):
         facts = facts.but(pending=Pending(pin))
-        measured = [RunDataset(ref.name, ref.revision, weight) for ref, weight in weights]
-    total = sum(each.weight or 0 for each in measured)
+        if not mixture:
+            parts = [RunDataset(ref.name, ref.revision, weight) for ref, weight in weights]
+    total = sum(each.weight or 0 for each in parts)
     shares = [
         msgspec.structs.replace(each, weight=each.weight and round(each.weight / total, 15))
-        for each in measured
+        for each in parts
     ]
-    return facts.but(datasets=shares, overlap=overlap, unique_tokens=None)
-
-
-def _with_mixture(
-    store: Store,
-    facts: RunFacts,
-    ref: Ref,
-    plan: MixturePlan,
-    pin: Pin,
-    execution: Execution | None,
-) -> RunFacts:
-    """Each part's D is less what other parts keep, so that theirs sum to the mixture's."""
-    known = revisions.counted(store, ref.revision, pin.revision)
-    count, parts = counted(store, ref, pin, execution) if execution else known, []
-    for part in plan.parts:
-        parts.append(RunDataset(part.name, part.revision, part.weight))
-        if own := count and count.parts.get(part.name):
-            tokens = (own["tokens"] or 0) + own["documents"] * (facts.special_tokens_per_doc or 0)
-            size = (own["bytes"] or 0) / max(tokens, 1)
-            parts[-1] = RunDataset(part.name, part.revision, part.weight, tokens, "measured", size)
-    pending = None if count else Pending(pin)
-    return facts.but(
-        datasets=parts, mixture=ref.of(None), overlap=0, unique_tokens=None, pending=pending
-    )
+    facts = facts.but(datasets=shares, mixture=mixture, unique_tokens=None, overlap_tokens=None)
+    if overlap and overlap.documents:
+        log.warning(
+            "The datasets overlap in %d train documents, which D counts once.", overlap.documents
+        )
+        repeated = Counts(documents=overlap.documents, tokens=overlap.tokens, bytes=None)
+        facts.overlap_tokens = _size(repeated, facts)[0]
+    return facts.but(overlap=overlap.documents if overlap else None)
 
 
 def held_out(store: Store, label: str | None, split: str) -> Ref | None:
@@ -174,8 +186,14 @@ def _evaluated(
     if not revisions.manifest(store, ref.revision).stages[str(ref.split)]["documents"]:
         raise LedgerError(f"{ref} is empty, so no loss can have been measured on it.")
     texts = split_texts.recorded(store, ref) if execution else split_texts.known(store, ref)
-    size = _size(store, ref, pin, facts, execution) if pin else None
-    return _Evaluated(str(ref), texts, size[1] if size else None)
+    count = _count(store, ref, pin, execution) if pin else None
+    counts = count.stages[str(ref.split)] if count else None
+    is_own = facts.mixture and (ref.revision, ref.split) == (facts.mixture.revision, "validation")
+    if is_own and (drawn := _drawn(store, facts)) and drawn.validation and texts:
+        # The export's validation follows the weights, so other weights make another set.
+        weights = sorted(each.weight for each in sources.of(store, ref).holdings(None))
+        counts, texts = drawn.validation, sha256(canonical([texts, drawn.validation, weights]))
+    return _Evaluated(str(ref), texts, _size(counts, facts)[1] if counts else None)
 
 
 def _with_evaluation(
@@ -224,10 +242,7 @@ def pinned(
         if facts.unique_tokens:
             log.warning("D comes from the dataset; the declared unique tokens are not used.")
         pin = pin or tokenizers.chosen(store, weights[0][0].revision, spec)
-        if plan := revisions.manifest(store, weights[0][0].revision).mixture:
-            facts = _with_mixture(store, facts, weights[0][0], plan, pin, execution)
-        else:
-            facts = _with_datasets(store, facts.but(mixture=None), weights, pin, execution)
+        facts = _with_data(store, facts, weights, pin, execution)
         facts.eval_set = facts.eval_set or _shared_validation(store, [ref for ref, _ in weights])
     if pin := pin or tokenizers.known(store, spec or ""):
         facts = facts.but(tokenizer=pin.name, tokenizer_revision=pin.revision)

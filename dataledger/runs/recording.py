@@ -101,7 +101,7 @@ def record(
         new.checkpoints = [*(old.checkpoints or ()), *(checkpoint(Path(path)) for path in paths)]
     if mixture:
         store.require()
-    with store.writing():
+    with store.transaction() as store:
         facts = described(store, old, new, mixture, execution)
         log_file = before.files[0] if before and before.files else None
         if before and old.status == LIVE:  # Its writer is gone; this seals its log.

@@ -5,11 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dataledger import lazy
 from dataledger.scaling import solver
 from dataledger.scaling.forms import blend
 from dataledger.scaling.forms.form import Centre, Constants
 from dataledger.scaling.loss_fits import Points, centre_of
 from dataledger.scaling.solver import Array
+
+with lazy.imports():
+    from scipy import spatial
+
 
 _FRONTIER_BAND = 0.02
 """A run this far above the frontier, in log loss, counts half."""
@@ -105,11 +110,9 @@ def _best(found: Array, costs: Array) -> Array:
 
 def above_frontier(points: Points) -> Array:
     """Each run's log loss above the lower convex hull of log loss by log compute."""
-    from scipy.spatial import ConvexHull
-
     compute, loss = np.log(points.params * points.tokens), np.log(points.loss)
     lid = [[compute.min() - 1, loss.max() + 1e3], [compute.max() + 1, loss.max() + 1e3]]
-    corners = ConvexHull([*zip(compute, loss, strict=True), *lid]).vertices
+    corners = spatial.ConvexHull([*zip(compute, loss, strict=True), *lid]).vertices
     corners = corners[corners < len(loss)]
     corners = corners[np.argsort(compute[corners])]
     frontier = np.interp(compute, compute[corners], np.minimum.accumulate(loss[corners]))

@@ -1,10 +1,10 @@
 """One arm against the baseline, in numbers and in words."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from dataledger import quantities
 from dataledger.model.scaling import ArmComparison, Crossing

@@ -1,9 +1,9 @@
 """A fit of losses as a law to forecast by: its backtest by reach, and the run to add next."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-from msgspec.structs import replace
 
 from dataledger.model.scaling import Law, NextRun, Reach
 from dataledger.scaling import accounting, blending, intervals, planning

@@ -4,10 +4,15 @@ from collections.abc import Sequence
 
 import msgspec
 
+from dataledger import lazy
 from dataledger.model.scaling import DataLimit, Law, PartRepeats
 from dataledger.scaling import planning
 from dataledger.scaling.forms import repeated
 from dataledger.scaling.planning import Budget
+
+with lazy.imports():
+    from scipy import optimize
+
 
 _ROUNDS = 4
 
@@ -16,7 +21,6 @@ def equivalent_unique_tokens(
     parts: Sequence[PartRepeats], tokens: float, half_life: float
 ) -> float:
     """The D of one dataset on which so many tokens would be worth what they are on the mixture."""
-    from scipy.optimize import brentq
 
     def worth(unique: float, processed: float) -> float:
         return float(repeated.worth(min(unique, processed), processed, half_life))
@@ -24,7 +28,7 @@ def equivalent_unique_tokens(
     wanted = sum(worth(part.unique_tokens, part.weight * tokens) for part in parts)
     if wanted >= tokens * (1 - 1e-9):
         return sum(part.unique_tokens for part in parts)
-    return float(brentq(lambda unique: worth(unique, tokens) - wanted, 1e-9, tokens))
+    return float(optimize.brentq(lambda unique: worth(unique, tokens) - wanted, 1e-9, tokens))
 
 
 def limit_of_parts(

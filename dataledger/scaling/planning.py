@@ -6,15 +6,20 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from dataledger import quantities
+from dataledger import lazy, quantities
 from dataledger.errors import LedgerError
 from dataledger.model.scaling import Choice, DataLimit, Law
 from dataledger.quantities import short
-from dataledger.scaling import accounting, defaults, kaplan
+from dataledger.scaling import accounting, kaplan
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.forms.form import Constants, Numbers
 from dataledger.scaling.intervals import band, interval
 from dataledger.scaling.predicting import outside
+from dataledger.settings import defaults
+
+with lazy.imports():
+    from scipy import optimize
+
 
 _ABSURDLY_FEW = 100
 ABSURD_EPOCHS = 1000
@@ -68,14 +73,12 @@ def _spend(
 
 
 def _least_flops(law: Law, budget: Budget, unique: float) -> float:
-    from scipy.optimize import brentq
-
     def gap(power: float) -> float:
         return float(_spend(law, law.constants, budget, 10.0**power, unique)[2][0] - budget.loss)
 
     if gap(45) > 0 or gap(3) < 0:
         raise LedgerError(f"By the law {law.name}, no run reaches a loss of {budget.loss:g}.")
-    return float(10 ** brentq(gap, 3, 45, xtol=1e-10))
+    return float(10 ** optimize.brentq(gap, 3, 45, xtol=1e-10))
 
 
 def can_plan(law: Law, budget: Budget) -> bool:
@@ -137,8 +140,6 @@ def choose(law: Law, budget: Budget, unique: float = np.inf) -> Choice:
 
 
 def data_limit(law: Law, budget: Budget, unique: float) -> DataLimit:
-    from scipy.optimize import brentq
-
     plain = msgspec.structs.replace(law, samples={})
     limited = choose(law, budget, unique)
     budget = replace(budget, flops=limited.flops)
@@ -147,7 +148,7 @@ def data_limit(law: Law, budget: Budget, unique: float) -> DataLimit:
     def cost(power: float) -> float:
         return (choose(plain, budget, 10.0**power).loss or 0) / (ample.loss or 1) - 1
 
-    enough = 10 ** brentq(lambda p: cost(p) - _NOTICEABLE, -9, 40, xtol=1e-4)
+    enough = 10 ** optimize.brentq(lambda p: cost(p) - _NOTICEABLE, -9, 40, xtol=1e-4)
     return DataLimit(limited, max(cost(np.log10(unique)), 0), enough, max(enough - unique, 0))
 
 

@@ -1,6 +1,6 @@
 """One law's answer for one run, with its range and its uncertainty."""
 
-from dataledger.errors import UsageError
+from dataledger.errors import UsageError, flag_of, option
 from dataledger.model.scaling import Law, Prediction
 from dataledger.quantities import short
 from dataledger.scaling import accounting, kaplan
@@ -60,7 +60,7 @@ def metric_warning(law: Law) -> str | None:
 def _answer(law: Law, question: Question) -> Answer:
     form = FORMS[law.form]
     if absent := [name for name in form.needs if not getattr(question, name)]:
-        flags = " and ".join("--" + name.replace("_", "-") for name in absent)
+        flags = " and ".join(option(flag_of(name)) for name in absent)
         raise UsageError(f"The law {law.name} needs {flags}.")
     if form.answer:
         return form.answer(law.constants, question)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dataledger.model.scaling import Choice, Law, Recommendation
-from dataledger.scaling import accounting, defaults, tuning
+from dataledger.scaling import accounting, tuning
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.forms.form import Question
 from dataledger.scaling.planning import Budget
 from dataledger.scaling.predicting import predict, too_far
 from dataledger.scaling.shapes import Family, params_of, size_of
+from dataledger.settings import defaults
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dataledger import lazy
+
+with lazy.imports():
+    from scipy import optimize
+
+
 Array = NDArray[np.float64]
 Residuals = Callable[[Array], Array]
 """From rows of parameters to rows of residuals."""
@@ -92,11 +98,9 @@ def minimise(
 
 def polished(residuals: Residuals, start: Array, bounds: Array) -> Array:
     """One row taken the last of the way: reweighting closes in on a minimum only linearly."""
-    from scipy.optimize import least_squares
-
     tight = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-14)
     with np.errstate(all="ignore"):
-        found = least_squares(
+        found = optimize.least_squares(
             lambda row: residuals(row[None])[0],
             start,
             "3-point",

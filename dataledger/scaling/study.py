@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, option
 from dataledger.model.scaling import Law, Shape
 from dataledger.model.values import Row
 from dataledger.scaling import accounting, tuning
@@ -71,7 +71,8 @@ def grid(design: Design, laws: Sequence[Law]) -> Grid:
     if share * HORIZONS[0] * ladder[0].params < design.family.context_length:
         raise LedgerError(
             "There is too little data or compute for a study. Give more of either, a shorter"
-            " --context-length, or a tokenizer with a smaller vocabulary, such as bytes."
+            f" {option('--context-length')}, or a tokenizer with a smaller vocabulary, such as"
+            " bytes."
         )
     cells = list(itertools.product(ladder, HORIZONS))
     sizes = [size_of(shape, share * horizon * shape.params) for shape, horizon in cells]

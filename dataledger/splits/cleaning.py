@@ -18,7 +18,7 @@ from dataledger.model.constants import CONTAMINATED, HELD_OUT, SPLITS
 from dataledger.model.manifest import Shard
 from dataledger.splits.search import Reader, Search
 from dataledger.splits.slices import Indexed, Slice, indexed, split_sizes
-from dataledger.staging.parts import Job, Part
+from dataledger.staging.parts import Job, Part, of_shards
 from dataledger.staging.verdicts import RULINGS, kept_documents
 from dataledger.text.held_out.boilerplate import Covered
 from dataledger.text.kernel import Flags, Indexes
@@ -157,3 +157,14 @@ def cleaned(
         unchecked={split: int(unchecked[n]) for n, split in enumerate(HELD_OUT) if left[n]},
         emptied=tuple(split for n, split in enumerate(HELD_OUT) if before[n] and not left[n]),
     )
+
+
+def leaking_rows(executor: Executor, job: Job, shards: Sequence[Shard]) -> dict[str, Indexes]:
+    """The held-out rows that the train of some stored shards leaks, by each shard's key."""
+    found = cleaned(executor, job, parts := of_shards(shards))
+    found.warn()
+    return {
+        part.shard.key: found.removed[part.holds(found.removed)] - part.first
+        for part in parts
+        if part.shard
+    }

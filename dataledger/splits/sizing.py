@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataledger.engine.executor import Executor
-from dataledger.errors import UsageError
+from dataledger.errors import UsageError, option
 from dataledger.staging.parts import Job, Part
 from dataledger.staging.verdicts import kept_documents
 
@@ -48,8 +48,8 @@ def candidates(executor: Executor, job: Job, parts: Sequence[Part], wanted: int)
             found = _lowest(pa.concat_tables([found, rows]), _SPARE * wanted) if rows else found
     if wanted > _MOST_HELD_OUT * total:
         raise UsageError(
-            f"--held-out-tokens would hold out {wanted:,} of the {total:,} tokens, which is more"
-            " than half. Ask for fewer."
+            f"{option('--held-out-tokens')} would hold out {wanted:,} of the {total:,} tokens,"
+            " which is more than half. Ask for fewer."
         )
     return found
 

@@ -3,9 +3,7 @@
 import functools
 import uuid
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,26 +11,25 @@ import pyarrow.compute as pc
 from xxhash import xxh3_128_hexdigest
 
 from dataledger.model.constants import REWRITTEN, TAKEN_DOWN
+from dataledger.settings.recipe import Recipe
 from dataledger.staging.blocklist import loaded_blocklist
 from dataledger.staging.counting import loaded
 from dataledger.staging.parts import Job, SharedChain
 from dataledger.staging.score_tables import Columns
-from dataledger.steps import pii
+from dataledger.steps import flags
+from dataledger.steps.chain import Chain
 from dataledger.steps.documents import Documents
+from dataledger.steps.running import LoadedStep, Outcome, run_chain, unpacked
 from dataledger.storage.folder import Folder
 from dataledger.store.shards import REMOVALS, conformed
 from dataledger.text.kernel import Indexes
-
-if TYPE_CHECKING:
-    from dataledger.steps.chain import Chain
-    from dataledger.steps.running import LoadedStep, Outcome, Place
 
 REWRITES = pa.schema(
     [*REMOVALS, ("split", pa.string()), ("row", pa.int64()), ("tokens", pa.int64())]
 )
 
 
-def share_chain(chain: "Chain", folder: Folder) -> SharedChain | None:
+def share_chain(chain: Chain, folder: Folder) -> SharedChain | None:
     """Under a new name each time, so that only what this command was given is ever loaded."""
     if not chain:
         return None
@@ -41,9 +38,7 @@ def share_chain(chain: "Chain", folder: Folder) -> SharedChain | None:
 
 
 @functools.lru_cache(maxsize=1)
-def _steps(folder: Folder, chain: SharedChain) -> "list[LoadedStep]":
-    from dataledger.steps.running import unpacked
-
+def _steps(folder: Folder, chain: SharedChain) -> list[LoadedStep]:
     return unpacked(folder.read(chain.file))
 
 
@@ -51,7 +46,7 @@ def _steps(folder: Folder, chain: SharedChain) -> "list[LoadedStep]":
 class Stepped:
     """A batch after its steps. `before` and `tokens_before` are as it came."""
 
-    outcome: "Outcome"
+    outcome: Outcome
     before: list[str]
     tokens_before: Indexes
 
@@ -84,22 +79,22 @@ def refuse_taken_down(job: Job, documents: Documents) -> None:
         for row in np.flatnonzero(
             loaded_blocklist(job.scratch, job.blocklist).holds(documents.texts)
         ):
-            documents.reasons[row], documents.labels["detail"][row] = TAKEN_DOWN, None
+            documents.remove(int(row), TAKEN_DOWN)
 
 
-def stepped(
-    job: Job, documents: Documents, tokens: Indexes, scores: Columns, place: "Place"
-) -> Stepped:
-    """What a rewrite returns is redacted like any text."""
-    from dataledger.steps.running import Outcome, run_chain
+def redact(recipe: Recipe, documents: Documents) -> None:
+    for step in flags.redaction(recipe):
+        LoadedStep(step).apply(documents)
 
+
+def stepped(job: Job, documents: Documents, tokens: Indexes) -> Stepped:
+    """Run the job's chain. What a rewrite returns is redacted like any text."""
     assert job.chain
-    count = loaded(job.scratch, job.tokenizer).count
-    outcome, before = Outcome(tokens.copy(), dict(scores)), list(documents.strings)
-    run_chain(_steps(job.scratch, job.chain), documents, outcome, count, place)
+    count, before = loaded(job.scratch, job.tokenizer).count, list(documents.strings)
+    outcome = run_chain(_steps(job.scratch, job.chain), documents, tokens, count)
     if outcome.rewriters and job.recipe.pii == "redact":
         returned = list(documents.strings)
-        pii.STEP.apply(documents, job.recipe.pii)
+        redact(job.recipe, documents)
         again = [row for row, text in enumerate(documents.strings) if text is not returned[row]]
         outcome.tokens[again] = count([documents.strings[row] for row in again])
     if outcome.rewriters:
@@ -107,14 +102,11 @@ def stepped(
     return Stepped(outcome, before, tokens)
 
 
-def named_by_id(source_ids: Sequence[str | None], row: int) -> str:
-    return f"the document {source_ids[row]!r}"
-
-
-def as_documents(rows: pa.Table, found: Counter[str]) -> Documents:
+def as_documents(rows: pa.Table, scores: Columns, found: Counter[str]) -> Documents:
     """Rows of a shard, as steps take them."""
     names = ("source_id", "source", "license", "url", "meta", "input", "language")
     labels = rows.select(names).to_pydict() | {"detail": [None] * len(rows)}
     documents = Documents(rows["text"].to_pylist(), labels, found)
     documents.language_confidences = rows["language_confidence"].to_numpy()
+    documents.scores = dict(scores)
     return documents

@@ -1,7 +1,6 @@
 """Token counts. A tally sums each shard's tokens by slice, so shared shards are counted once."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,7 +25,7 @@ from dataledger.model.constants import (
 from dataledger.model.events import CountEvent
 from dataledger.model.manifest import Counts, Manifest, Pin, Ref, Shard, Stages
 from dataledger.model.values import Json
-from dataledger.steps import STEPS
+from dataledger.steps import flags
 from dataledger.storage.folder import Folder
 from dataledger.store import revisions, tallies
 from dataledger.store.root import Store
@@ -41,7 +40,7 @@ _WITHOUT: dict[str, Callable[[str, Json], str]] = {
     CUT_PARAGRAPHS: without,
     CUT_SPANS: without_spans,
 }
-_WITH_RULES = [BY_STEP, REWRITTEN, *(reason for step in STEPS for reason in step.reasons)]
+_WITH_RULES = [BY_STEP, REWRITTEN, *flags.REASONS]
 """The `detail` of these begins with the rule. That of a rewrite ends with the bytes left."""
 _SLICE = ["fate", "rule", "source", "language", "license", "domain"]
 _SUMS = ["documents", "tokens", "bytes"]
@@ -219,15 +218,14 @@ def stages(tally: pa.Table) -> Stages:
     return {name: total(fates) for name, fates in (funnel | {s: (s,) for s in SPLITS}).items()}
 
 
-def part_counts(tally: pa.Table, shards: Sequence[Shard]) -> dict[str, Counts]:
-    """The train of each part of a mixture."""
-    keys = defaultdict(list)
-    for shard in shards:
-        if shard.part:
-            keys[shard.part].append(shard.key)
+def part_counts(
+    tally: pa.Table, shards: Sequence[Shard], split: str = SPLITS[0]
+) -> dict[str, Counts]:
+    """What each part of a mixture has in a split."""
+    rows = tallies.by_part(tally, shards, split)
     return {
-        part: stages(tally.filter(pc.is_in(tally["shard"], pa.array(own))))["train"]
-        for part, own in keys.items()
+        part: stages(rows.filter(pc.equal(rows["part"], part)))[split]
+        for part in rows["part"].unique().to_pylist()
     }
 
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +14,15 @@ from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 from dataledger.model.constants import SPLITS, TAKEN_DOWN
 from dataledger.model.values import meta_json
 from dataledger.readers.fields import Document, domain_of
-from dataledger.recipe import Recipe
-from dataledger.staging.chains import REWRITES, Stepped, named_by_id, refuse_taken_down, stepped
+from dataledger.settings.recipe import Recipe
+from dataledger.staging.chains import REWRITES, Stepped, redact, refuse_taken_down, stepped
 from dataledger.staging.counting import loaded
 from dataledger.staging.parts import KEYS, ROWS, Job, Part
 from dataledger.staging.score_tables import as_maps
 from dataledger.staging.signing import bands_writer, signed
-from dataledger.steps import STEPS
+from dataledger.steps import flags
 from dataledger.steps.documents import Documents, Labels
+from dataledger.steps.running import LoadedStep
 from dataledger.text.kernel import Hashes
 
 _DESCRIBING = ("source", "license", "language", "url", "meta", "input")
@@ -71,10 +71,10 @@ def documents_of(reads: list[Read], found: Counter[str]) -> Documents:
 
 def _after_steps(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Documents:
     documents = documents_of(reads, found)
-    for step in STEPS:
-        value = recipe.setting(step.setting.name)
-        if step.always_runs or step.is_on(value):
-            step.apply(documents, value)
+    redact(recipe, documents)
+    documents.detect_languages()
+    for step in flags.filters(recipe):
+        LoadedStep(step).apply(documents)
     return documents
 
 
@@ -113,7 +113,7 @@ def staged(
         "words": documents.words.lengths,
         "reason": documents.reasons,
         "details": list(map(xxh3_128_hexdigest, described.cast(pa.binary()).to_pylist())),
-        "scores": as_maps(done.outcome.scores if done else {}, len(documents.reasons)),
+        "scores": as_maps(documents.scores, len(documents.reasons)),
     }
     counted = {"tokens": done.outcome.tokens} if done else {}
     rows = pa.table({**columns, **given, **counted}, schema=ROWS)
@@ -128,18 +128,12 @@ def doc_ids_of(documents: Documents) -> list[str]:
     return list(map(xxh3_128_hexdigest, documents.texts.views()))
 
 
-def _place(documents: Documents, row: int) -> str:
-    if documents.labels["source_id"][row]:
-        return named_by_id(documents.labels["source_id"], row)
-    return f"the document that begins {documents.strings[row][:60]!r}"
-
-
 def measure(job: Job, reads: list[Read], found: Counter[str]) -> Measured:
     """What the manifest counts is added to `found`."""
     recipe, documents = job.recipe, _after_steps(job.recipe, reads, found)
     tokens = loaded(job.scratch, job.tokenizer).count(documents.texts)
     refuse_taken_down(job, documents)
-    done = stepped(job, documents, tokens, {}, partial(_place, documents)) if job.chain else None
+    done = stepped(job, documents, tokens) if job.chain else None
     doc_ids = doc_ids_of(documents)
     drawn = draws([r.split_key or i for r, i in zip(reads, doc_ids, strict=True)], recipe)
     own_splits = pa.array([read.own_split for read in reads], pa.string())

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from dataledger.engine.shuffle import PARTITION, Partition
 from dataledger.model.manifest import Pin, Shard
-from dataledger.recipe import Recipe
+from dataledger.settings.recipe import Recipe
 from dataledger.storage.folder import Folder
 from dataledger.store.shards import DOCUMENTS, ShardFiles
 from dataledger.text.kernel import Flags, Indexes
@@ -142,9 +142,8 @@ def placed(part: Part, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
         first += len(batch)
         if table["source_id"].null_count:
             row = pc.add(table["row"], part.row_offset).cast(pa.string())
-            ids = pc.coalesce(
-                table["source_id"], pc.binary_join_element_wise(table["input"], row, ":")
-            )
+            place = pc.binary_join_element_wise(table["input"], row, ":")
+            ids = pc.coalesce(table["source_id"], place, table["doc_id"])
             table = table.set_column(table.schema.get_field_index("source_id"), "source_id", ids)
         yield table
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dataledger import lazy
 from dataledger.model.events import ScoresEvent
 from dataledger.model.manifest import Shard
 from dataledger.staging.parts import ROWS
@@ -20,6 +21,10 @@ from dataledger.store.root import Store
 from dataledger.store.tables import put_table
 from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Floats
+
+with lazy.imports():
+    from dataledger import query
+
 
 if TYPE_CHECKING:
     from dataledger.query import Session
@@ -96,10 +101,8 @@ class SharedScores:
     def of(
         cls, store: Store, revision: str, folder: Folder, only: Sequence[str] = ()
     ) -> "SharedScores":
-        from dataledger.query import session
-
         if names := list(only or score_events(store, revision)):
-            with session(store) as sql:
+            with query.session(store) as sql:
                 for shard, rows in by_shard(sql, revision, names):
                     folder.write_table(f"{shard}.earlier", rows)
         return cls(folder, names)

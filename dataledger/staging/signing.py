@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 
-from dataledger.recipe import Recipe
+from dataledger.settings.recipe import Recipe
 from dataledger.staging.parts import Job, Part
 from dataledger.text import minhash
 from dataledger.text.batch import Texts

@@ -34,7 +34,7 @@ VERDICTS = pa.schema(
 RULINGS = pa.schema({"uid": pa.int64(), "split": pa.string(), "reason": pa.string()})
 """A record's new split, or else the reason for which it goes."""
 _PROOF = VERDICTS.names[2:]
-_PLACING = ("source_id", "input", "row", "split", "reason")
+_PLACING = ("doc_id", "source_id", "input", "row", "split", "reason")
 _CLUSTERS_SHOWN = 10
 _CLAIMS_BYTES = 4 << 20
 

@@ -20,13 +20,13 @@ from typing import Any
 import cloudpickle
 import msgspec
 
-from dataledger.errors import InputError, UsageError
+from dataledger.errors import InputError, UsageError, option
 from dataledger.model.manifest import StepRecord
 from dataledger.model.values import JsonObject, storable
 from dataledger.steps import builtin
 from dataledger.steps.fingerprint import Fingerprint, is_installed
-from dataledger.steps.functions import FunctionStep
 from dataledger.steps.naming import NONE, Modules, StepLike
+from dataledger.steps.step import Step
 
 FRAME_COLUMNS = ("text", "source_id", "source", "url", "license", "language", "meta")
 _TAKEN = (
@@ -62,7 +62,7 @@ def _is_literal(value: object) -> bool:
     return value is None or isinstance(value, str | int | float | Path)
 
 
-def _complete_settings(step: FunctionStep) -> JsonObject:
+def _complete_settings(step: Step) -> JsonObject:
     parameters = step.parameters
     named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     if len(named) == len(parameters) and (unknown := step.settings.keys() - named.keys()):
@@ -88,7 +88,7 @@ def _complete_settings(step: FunctionStep) -> JsonObject:
     return step.pin(settings) if step.pin else settings
 
 
-def _files(step: FunctionStep, settings: JsonObject, folder: Path) -> dict[str, Path]:
+def _files(step: Step, settings: JsonObject, folder: Path) -> dict[str, Path]:
     """The settings that are paths: by their type, or as text with a dot or a slash that is one."""
     found = {}
     for name, value in settings.items():
@@ -111,7 +111,7 @@ def _files(step: FunctionStep, settings: JsonObject, folder: Path) -> dict[str, 
     return found
 
 
-def _reference(step: FunctionStep) -> str | None:
+def _reference(step: Step) -> str | None:
     if step.version or step.reference:
         return step.reference
     file = getattr(step.function, "__globals__", {}).get("__file__")
@@ -136,7 +136,7 @@ def _cached(function: Callable[..., object], parameters: JsonObject) -> object:
 _CACHED = type(functools.cache(int))
 
 
-def _packed(steps: list[FunctionStep], modules: Iterable[ModuleType]) -> bytes:
+def _packed(steps: list[Step], modules: Iterable[ModuleType]) -> bytes:
     """The user's code goes by value, so that workers need not have their files."""
     with ExitStack() as stack:
         for module in modules:
@@ -177,7 +177,7 @@ class Chain:
         return any(record.forgets for record in self.records)
 
 
-def _fingerprint(step: FunctionStep) -> Fingerprint:
+def _fingerprint(step: Step) -> Fingerprint:
     module = step.function.__module__ or "__main__"
     found = Fingerprint(module.partition(".")[0].replace("dataledger", ""))
     if not step.version:
@@ -186,14 +186,14 @@ def _fingerprint(step: FunctionStep) -> Fingerprint:
     return found
 
 
-def code_sha256(step: FunctionStep) -> str:
+def code_sha256(step: Step) -> str:
     return hashlib.sha256(_fingerprint(step).text.encode()).hexdigest()
 
 
-def offered_steps(given: Iterable[StepLike] | FunctionStep) -> list[FunctionStep]:
+def offered_steps(given: StepLike) -> list[Step]:
     """For a replay, where FILE.py alone offers all its steps."""
     modules, found = Modules(), []
-    for each in [given] if isinstance(given, str | FunctionStep) else given:
+    for each in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
         is_file = isinstance(each, str | Path) and str(each).endswith(".py")
         found += modules.steps_in(str(each)) if is_file else [modules.step(each)]
     return found
@@ -201,7 +201,7 @@ def offered_steps(given: Iterable[StepLike] | FunctionStep) -> list[FunctionStep
 
 def named_steps(
     given: StepLike | Iterable[StepLike], preset: str | None, modules: Modules
-) -> list[FunctionStep]:
+) -> list[Step]:
     """A preset's steps come first."""
     listed = (
         list(given)
@@ -266,7 +266,7 @@ def with_counts(records: Sequence[StepRecord], found: Mapping[str, int]) -> list
         if 0 < found.get(f"step.{number}.without_url", 0) == found[f"step.{number}.documents_in"]:
             raise InputError(
                 f"The step {record.name} needs a URL, and no document has one. Name its field with"
-                " --url-field when you ingest."
+                f" {option('--url-field')} when you ingest."
             )
     names = ("documents_in", "documents_out", "tokens_in", "tokens_out")
     return [

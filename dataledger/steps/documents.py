@@ -1,13 +1,14 @@
 """A batch of documents, as the steps see and change it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from dataledger.text import language
 from dataledger.text.batch import Texts, mend
-from dataledger.text.kernel import Floats
+from dataledger.text.kernel import Floats, Indexes
 from dataledger.text.words import Runs, words
 
 Labels = dict[str, list[str | None]]
@@ -18,6 +19,7 @@ class Documents:
     """`reasons` has why each document is removed, if it is. `found` is tallied in the manifest.
 
     `id_fields` and `text_fields` name the fields that were read, where the user chose them.
+    A score is NaN where a document has none.
     """
 
     def __init__(self, strings: list[str], labels: Labels, found: Counter[str]) -> None:
@@ -25,6 +27,7 @@ class Documents:
         self.id_fields: Sequence[str | None] = ()
         self.text_fields: Sequence[tuple[str, ...]] = ()
         self.language_confidences: Floats = np.full(len(strings), np.nan)
+        self.scores: dict[str, Floats] = {}
         try:
             self.texts = Texts.of(strings)
             for column in labels.values():
@@ -49,9 +52,18 @@ class Documents:
             self.texts = Texts.of(self.strings)
             vars(self).pop("words", None)
 
-    def remove(self, failures: Iterable[object], reason: str) -> None:
-        """Remove each document whose failure is true. A text names the rule that failed."""
-        for row, failure in enumerate(failures):
-            if failure and not self.reasons[row]:
-                self.reasons[row] = reason
-                self.labels["detail"][row] = failure if isinstance(failure, str) else None
+    def detect_languages(self) -> None:
+        self.labels["language"], self.language_confidences = language.detect(self.texts)
+
+    def left(self) -> Indexes:
+        """The rows that nothing has removed."""
+        return np.flatnonzero([not reason for reason in self.reasons])
+
+    def remove(self, row: int, reason: str, detail: str | None = None) -> None:
+        self.reasons[row], self.labels["detail"][row] = reason, detail
+
+    def named(self, row: int) -> str:
+        """Which document a row is, for an error."""
+        if source_id := self.labels["source_id"][row]:
+            return f"the document {source_id!r}"
+        return f"the document that begins {self.strings[row][:60]!r}"

@@ -12,12 +12,12 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
-from dataledger.errors import LedgerError, UsageError
+from dataledger.errors import LedgerError, UsageError, option
 from dataledger.model.values import Json, JsonObject
 from dataledger.steps import builtin
 from dataledger.steps.builtin.datatrove import adapted, is_datatrove_filter
 from dataledger.steps.fingerprint import is_installed
-from dataledger.steps.functions import FunctionStep
+from dataledger.steps.step import Step
 
 StepLike = object
 """A step, `NAME` or `NAME(KEY=VALUE)`, a recipe's table, or a datatrove filter."""
@@ -53,8 +53,8 @@ def _settings(text: str, given: str) -> JsonObject:
         if isinstance(call, ast.Call) and not call.args and all(each.arg for each in call.keywords):
             return {str(each.arg): literal(each.value) for each in call.keywords}
     raise UsageError(
-        f"--step {given!r}: settings are named literals, as in length(min_words=50), with quotes"
-        " around text."
+        f"{option('--step')} {given!r}: settings are named literals, as in length(min_words=50),"
+        " with quotes around text."
     )
 
 
@@ -90,34 +90,34 @@ class Modules:
         except (Exception, SystemExit) as error:
             raise LedgerError(f"{home} cannot be loaded. {users_line(error)}") from None
 
-    def steps_in(self, home: str) -> list[FunctionStep]:
+    def steps_in(self, home: str) -> list[Step]:
         where, module = self.load(home)
         found = (
             name
             for name, each in vars(module).items()
-            if isinstance(each, FunctionStep) or is_datatrove_filter(each)
+            if isinstance(each, Step) or is_datatrove_filter(each)
         )
         return [self._named(f"{where}:{name}") for name in list(found)]
 
-    def _named(self, given: str) -> FunctionStep:
+    def _named(self, given: str) -> Step:
         if not (parts := _NAMED.fullmatch(given.strip())):
-            raise UsageError(f"--step {given!r} is no built-in step, FILE.py:NAME or MODULE:NAME.")
+            raise UsageError(
+                f"{option('--step')} {given!r} is no built-in step, FILE.py:NAME or MODULE:NAME."
+            )
         settings, name = _settings(parts["settings"] or "()", given), parts["name"]
         if not parts["home"]:
             step = builtin.named(name)
         else:
             where, module = self.load(parts["home"])
             if not hasattr(module, name):
-                found = ", ".join(
-                    n for n, each in vars(module).items() if isinstance(each, FunctionStep)
-                )
+                found = ", ".join(n for n, each in vars(module).items() if isinstance(each, Step))
                 raise UsageError(f"{where} has no step {name!r}. It has: {found or 'none'}.")
             step = self.step(getattr(module, name))
             step = step if step.version else replace(step, reference=f"{where}:{name}")
         return replace(step, settings=step.settings | settings)
 
-    def step(self, given: StepLike) -> FunctionStep:
-        if isinstance(given, FunctionStep):
+    def step(self, given: StepLike) -> Step:
+        if isinstance(given, Step):
             return given
         if isinstance(given, str):
             return self._named(given)
@@ -125,12 +125,16 @@ class Modules:
             step = self.step(given.func)
             return replace(step, settings=step.settings | given.keywords)
         if isinstance(given, Mapping):
-            table = {key: value for key, value in given.items() if key not in ("sha256", "files")}
-            if not (key := next((key for key in ("step", "use", "name") if key in table), None)):
+            table = {
+                key: value
+                for key, value in given.items()
+                if key not in ("sha256", "files", "version")
+            }
+            if "step" not in table:
                 raise UsageError(
                     'Each [[steps]] table names its step, as in step = "mine.py:keep".'
                 )
-            step = self._named(str(table.pop(key)))
+            step = self._named(str(table.pop("step")))
             return replace(step, settings=step.settings | table.pop("settings", {}) | table)
         if is_datatrove_filter(given):
             return adapted(given)

@@ -7,9 +7,14 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from dataledger import lazy
 from dataledger.errors import LedgerError
 from dataledger.storage import files
 from dataledger.store.root import Store
+
+with lazy.imports():
+    from dataledger.storage import folder
+
 
 if TYPE_CHECKING:
     from dataledger.storage.folder import Folder
@@ -31,9 +36,7 @@ def holder_of(store: Store) -> Holder:
 
 
 def _notes(address: str) -> "Folder":
-    from dataledger.storage.folder import Folder
-
-    return Folder(address) / "holders"
+    return folder.Folder(address) / "holders"
 
 
 def register(store: Store, address: str) -> None:

@@ -70,6 +70,10 @@ def _readable(events: Sequence[Event]) -> list[JsonObject]:
     return stored
 
 
+def _matching(events: list[E], values: Mapping[str, object]) -> list[E]:
+    return [e for e in events if all(getattr(e, name) == value for name, value in values.items())]
+
+
 class Journal:
     """Reads each record once, and catches up with other processes on every query.
 
@@ -80,6 +84,8 @@ class Journal:
         self.folder, self._upgrade = folder, upgrade
         self.commits = 0
         """How many records this object has appended."""
+        self.staged: list[Event] = []
+        """What a transaction has decided on, and not yet committed."""
         self._entries: list[Entry] = []
         self._events: defaultdict[type, list[Event]] = defaultdict(list)
         self._by_revision: defaultdict[tuple[type, object], list[Event]] = defaultdict(list)
@@ -132,13 +138,12 @@ class Journal:
                     f"Journal record {self.path(number)} does not follow the one before it. "
                     "Restore the journal from a copy."
                 )
-            for event in entry.events:
-                if isinstance(event, TakedownEvent) and event.replaced:
-                    self._replace_files(event.replaced)
             self._entries.append(entry)
             for event in entry.events:
                 self._events[type(event)].append(event)
                 self._by_revision[type(event), getattr(event, "revision", None)].append(event)
+            for takedown in [each for each in entry.events if isinstance(each, TakedownEvent)]:
+                self._replace_files(takedown.replaced)
         return self._entries
 
     def _replace_files(self, replaced: Mapping[str, str]) -> None:
@@ -151,7 +156,14 @@ class Journal:
         self.entries()
         own = self._by_revision.get((kind, matching.get("revision")), [])
         found = cast(list[E], own if "revision" in matching else self._events[kind])
-        return [e for e in found if all(getattr(e, k) == v for k, v in matching.items())]
+        return _matching(found, matching)
+
+    def staged_entry(self, number: int) -> Entry:
+        return Entry(number, now(), _user(), self.staged, None, "")
+
+    def require_writable(self) -> None:
+        if self.folder.exists() and not os.access(self.folder, os.W_OK):
+            raise ReadOnlyError.at(self.folder.parent)
 
     def commit(self, decide: Callable[[], Sequence[Event]]) -> bool:
         """Append what `decide` returns, asking again if another process commits first.
@@ -163,8 +175,7 @@ class Journal:
             number, previous = len(entries) + 1, entries[-1].sha256 if entries else None
             if not (events := decide()):
                 return False
-            if self.folder.exists() and not os.access(self.folder, os.W_OK):
-                raise ReadOnlyError.at(self.folder.parent)
+            self.require_writable()
             stored = _readable(events)
             if any(isinstance(event, RevisionEvent | CountEvent) for event in events):
                 self._upgrade()
@@ -172,3 +183,42 @@ class Journal:
             if put_if_absent(self.path(number), _sealed(body | {"events": stored})):
                 self.commits += 1
                 return True
+
+
+class StagedJournal(Journal):
+    """A journal with the events that one command has decided on, and not yet committed.
+
+    Its `commit` only stages. `land` then asks each decision again, and appends them as one record.
+    """
+
+    def __init__(self, base: Journal) -> None:
+        super().__init__(base.folder)
+        self._base = base
+        self._decisions: list[Callable[[], Sequence[Event]]] = []
+
+    def entries(self) -> list[Entry]:
+        committed = self._base.entries()
+        return [*committed, self.staged_entry(len(committed) + 1)]
+
+    def events(self, kind: type[E], **matching: object) -> list[E]:
+        own = [event for event in self.staged if isinstance(event, kind)]
+        return [*self._base.events(kind, **matching), *_matching(own, matching)]
+
+    def commit(self, decide: Callable[[], Sequence[Event]]) -> bool:
+        if events := decide():
+            self.require_writable()
+        self._decisions.append(decide)
+        self.staged += events
+        return bool(events)
+
+    def land(self, check: Callable[[Sequence[Event]], None]) -> None:
+        """`check` may refuse the events, given what others have committed meanwhile."""
+
+        def everything() -> list[Event]:
+            self.staged = []
+            for decide in self._decisions:
+                self.staged += decide()
+            check(self.staged)
+            return self.staged
+
+        self._base.commit(everything)

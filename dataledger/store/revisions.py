@@ -6,11 +6,10 @@ import re
 
 import msgspec
 
-from dataledger.errors import LedgerError, UsageError
+from dataledger.errors import LedgerError, OvertakenError, UsageError, option
 from dataledger.model.constants import HELD_OUT, REMOVED, SHORT_ID, SPAN_WINDOW, SPLITS
 from dataledger.model.events import (
     AccessEvent,
-    AuditEvent,
     CountEvent,
     Event,
     NameEvent,
@@ -120,18 +119,34 @@ def shards(store: Store, ref: Ref, *, removed: bool = False) -> list[Shard]:
 
 def holdout(store: Store, given: RefLike) -> Ref:
     ref = resolve(store, given)
-    refuse_mixture(store, ref, "--holdout")
+    refuse_mixture(store, ref, option("--holdout"))
     if ref.split:
-        raise UsageError(f"--holdout takes validation and test together: name {ref.name} alone.")
+        raise UsageError(
+            f"{option('--holdout')} takes validation and test together: name {ref.name} alone."
+        )
     if not any(shard.split in HELD_OUT for shard in shards(store, ref)):
-        raise LedgerError(f"{ref} has no validation or test document to serve as --holdout.")
+        raise LedgerError(
+            f"{ref} has no validation or test document to serve as {option('--holdout')}."
+        )
     return ref
 
 
-def naming(store: Store, name: str, revision: str) -> list[Event]:
-    """The event that makes `revision` the latest of `name`, unless it already is."""
-    named = store.journal.events(NameEvent, name=name)
-    return [] if named and named[-1].revision == revision else [NameEvent(name, revision)]
+def give_name(store: Store, name: str, revision: str, *, in_place_of: str | None = None) -> Ref:
+    """Make a revision the latest of a name.
+
+    With `in_place_of`, the name must still mean that revision: an append must not undo another.
+    """
+
+    def events() -> list[Event]:
+        latest = [event.revision for event in store.journal.events(NameEvent, name=name)][-1:]
+        if latest == [revision]:
+            return []
+        if in_place_of and latest != [in_place_of]:
+            raise OvertakenError(f"{name!r} got a new revision meanwhile. Run the command again.")
+        return [NameEvent(name, revision)]
+
+    store.journal.commit(events)
+    return Ref(revision, name)
 
 
 def counted(
@@ -140,19 +155,6 @@ def counted(
     """A revision's token count under a tokenizer, by default the one it was first counted with."""
     counts = store.journal.events(CountEvent, revision=revision)
     return next((c for c in counts if tokenizer_revision in (None, c.tokenizer.revision)), None)
-
-
-def standing_audits(store: Store, revision: str) -> list[AuditEvent]:
-    """Those of its train split. One gives way to one by a later rule, or with --paraphrase."""
-    made = store.journal.events(AuditEvent, revision=revision, split="train")
-    newest = {audit.eval_set: audit.rule for audit in made}
-    fuller = {(audit.eval_set, audit.eval_sha256) for audit in made if audit.paraphrase_model}
-    return [
-        audit
-        for audit in made
-        if audit.rule == newest[audit.eval_set]
-        and (audit.paraphrase_model or (audit.eval_set, audit.eval_sha256) not in fuller)
-    ]
 
 
 def log_access(store: Store, uses: list[AccessEvent]) -> None:
@@ -168,15 +170,6 @@ def novel_tokens(store: Store, revision: str, tokenizer_revision: str) -> int | 
     own = [event for event in events if event.tokenizer.revision == tokenizer_revision]
     usual = [event for event in own if event.window == SPAN_WINDOW]
     return (usual or own)[-1].novel_tokens if own else None
-
-
-def own_split(store: Store, audit: AuditEvent) -> str | None:
-    """The split of the audited revision that the set is, under any name that the revision had."""
-    names = {home_name(e.name) for e in store.journal.events(NameEvent, revision=audit.revision)}
-    name, _, split = audit.eval_set.rpartition(":")
-    name, _, prefix = name.partition("@")
-    is_own = split in HELD_OUT and home_name(name) in names and audit.revision.startswith(prefix)
-    return split if is_own else None
 
 
 def home_name(name: str) -> str:
@@ -214,10 +207,3 @@ def refuse_mixture(store: Store, ref: Ref, what: str) -> None:
             f"{ref} is a mixture, and {what} takes a dataset. Its parts are:"
             f" {', '.join(dict.fromkeys(part.dataset for part in plan.parts))}."
         )
-
-
-def lineages(store: Store, revision: str) -> list[list[Manifest]]:
-    """A dataset's lineage, or that of each of a mixture's datasets."""
-    plan = manifest(store, revision).mixture
-    sources = dict.fromkeys(part.revision for part in plan.parts) if plan else [revision]
-    return [lineage(store, each) for each in sources]

@@ -1,17 +1,18 @@
 """A ledger folder: its format version, its content-addressed files and its locks."""
 
+import copy
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from dataledger.errors import LedgerError, ReadOnlyError, UsageError
-from dataledger.model.events import RevisionEvent
+from dataledger.errors import LedgerError, OvertakenError, ReadOnlyError, UsageError, option
+from dataledger.model.events import HOLDING_TEXT, Event, RevisionEvent, TakedownEvent
 from dataledger.model.manifest import Manifest
 from dataledger.storage import files
-from dataledger.store.journal import Journal
+from dataledger.store.journal import Journal, StagedJournal
 from dataledger.store.manifests import Manifests
 
 FORMAT_VERSION = 3
@@ -25,6 +26,8 @@ class Store:
         self.format_path = self.root / "format.json"
         self.journal = Journal(self.root / "journal", self._upgrade)
         self.manifests = Manifests(self.get)
+        self.committed = self
+        """The ledger without what a transaction has staged."""
         self._unstored: dict[str, bytes] = {}
         if self.exists:
             self.identity()
@@ -61,7 +64,7 @@ class Store:
         if not self.exists:
             raise LedgerError(
                 f"There is no ledger at {self.root}. Start one with `dataledger ingest`, or point "
-                "to yours with --ledger or $DATALEDGER_HOME."
+                f"to yours with {option('--ledger')} or $DATALEDGER_HOME."
             )
 
     def _create(self) -> None:
@@ -119,6 +122,31 @@ class Store:
                 if self.writable:  # A reader may be unable to make the lock.
                     raise
             yield
+
+    @contextmanager
+    def transaction(self) -> Iterator["Store"]:
+        """The ledger as one command changes it: all its commits land in one record, or none.
+
+        The command sees its own events meanwhile, and others do not. One within another joins it.
+        """
+        if isinstance(self.journal, StagedJournal):
+            yield self
+            return
+        takedowns = len(self.journal.events(TakedownEvent))
+
+        def check(events: Sequence[Event]) -> None:
+            is_overtaken = len(self.journal.events(TakedownEvent)) > takedowns
+            if is_overtaken and any(isinstance(event, HOLDING_TEXT) for event in events):
+                raise OvertakenError(
+                    "A takedown was committed while this command ran, and it may have read the"
+                    " erased text. Nothing was changed. Run it again."
+                )
+
+        with self.writing():
+            changing = copy.copy(self)
+            changing.journal = staged = StagedJournal(self.journal)
+            yield changing
+            staged.land(check)
 
     def put(self, kind: str, data: bytes, extension: str) -> str:
         """Store bytes under their hash. Returns the file's name, relative to the ledger.

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from dataledger.errors import LedgerError, UsageError
+from dataledger.errors import LedgerError, UsageError, option
 from dataledger.model.constants import REMOVED
 from dataledger.model.manifest import DataFile, IndexFile, Shard
 from dataledger.storage import files
@@ -88,8 +88,8 @@ class ShardFiles:
             return cls.of(store, str(folder / store.identity()))
         if "@" in place or re.search("key|secret|token|password", query):
             raise UsageError(
-                "--store is recorded in manifests, so it may hold no credentials. Give them in "
-                "$AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY."
+                f"{option('--store')} is recorded in manifests, so it may hold no credentials."
+                " Give them in $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY."
             )
         return cls.of(store, f"{place.rstrip('/')}/{store.identity()}{mark}{query}")
 

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
+from dataledger import lazy
 from dataledger.model.events import SplitTextsEvent
 from dataledger.model.manifest import Ref
 from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions
 from dataledger.store.root import Store
+
+with lazy.imports():
+    from dataledger.store import shards
 
 
 def texts_sha256(items: int, owners: Sequence[int], texts: Sequence[str]) -> str:
@@ -30,13 +34,11 @@ def known(store: Store, ref: Ref) -> str | None:
 
 
 def measured(store: Store, ref: Ref) -> str:
-    from dataledger.store.shards import ShardFiles
-
     if found := known(store, ref):
         return found
     rows: list[tuple[str, str]] = []
     for shard in revisions.shards(store, ref):
-        for _, table in ShardFiles.of(store).read(shard, ["doc_id", "text"]):
+        for _, table in shards.ShardFiles.of(store).read(shard, ["doc_id", "text"]):
             rows += zip(table["doc_id"].to_pylist(), table["text"].to_pylist(), strict=True)
     return texts_sha256(len(rows), range(len(rows)), [text for _, text in sorted(rows)])
 

@@ -1,9 +1,13 @@
 """A revision's tally as stored: a few files, most of which it shares with its parent."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dataledger.model.constants import SPLITS
 from dataledger.model.events import CountEvent
+from dataledger.model.manifest import Shard
 from dataledger.store.root import Store
 from dataledger.store.shards import SMALL_TIERS, size_tier
 from dataledger.store.tables import get_table, put_table
@@ -50,3 +54,11 @@ def write(store: Store, tally: pa.Table, before: CountEvent | None) -> list[str]
         if own := [shard for shard, its in tiers.items() if its == tier and shard not in stored]:
             files.append(put_table(store, _of(tally, own)))
     return files
+
+
+def by_part(tally: pa.Table, shards: Sequence[Shard], split: str = SPLITS[0]) -> pa.Table:
+    """The rows of one split of a mixture, each with its `part`."""
+    own = [shard for shard in shards if shard.part and shard.split == split]
+    places = pc.index_in(tally["shard"], pa.array([shard.key for shard in own], pa.string()))
+    parts = pa.array([shard.part for shard in own], pa.string()).take(places)
+    return tally.append_column("part", parts).filter(parts.is_valid())

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from dataledger import hub
-from dataledger.errors import LedgerError
+from dataledger import hub, lazy
+from dataledger.errors import LedgerError, option
 from dataledger.model.constants import DEFAULT_TOKENIZER
 from dataledger.model.events import CountEvent
 from dataledger.model.manifest import Pin
@@ -18,9 +18,13 @@ from dataledger.storage import files
 from dataledger.store import revisions
 from dataledger.store.root import Store
 
+with lazy.imports():
+    from dataledger.text import tokens
+
+
 _OFFLINE = (
-    "You can also give a tokenizer.json with --tokenizer FILE, or count bytes with "
-    "--tokenizer bytes."
+    f"You can also give a tokenizer.json with {option('--tokenizer', 'FILE')}, or count bytes with "
+    f"{option('--tokenizer', 'bytes')}."
 )
 _END_KEYS = (
     ("tokenizer_config.json", "eos_token"),
@@ -73,18 +77,18 @@ def end_token(found: Pin) -> str | int | None:
     try:
         return _stated_end(lambda name: hub.download(found.name, name, found.hub_commit))
     except LedgerError as error:
-        raise LedgerError(f"{error} Name the token that ends a document with --eod.") from None
+        raise LedgerError(
+            f"{error} Name the token that ends a document with {option('--eod')}."
+        ) from None
 
 
 def pin(store: Store, spec: str, *, keep: bool = True) -> Pin:
     """Resolve `bytes`, FILE, REPO[@REV] or a tokenizer revision, and `keep` a copy."""
 
     def kept(name: str, data: bytes, commit: str | None = None) -> Pin:
-        from dataledger.text.tokens import Tokenizer
-
         try:
             if commit != _DEFAULT_COMMIT:
-                Tokenizer(data).check()
+                tokens.Tokenizer(data).check()
         except LedgerError as error:
             raise LedgerError(f"Tokenizer {spec!r} is {error}. {_OFFLINE}") from None
         if not keep:
@@ -93,9 +97,7 @@ def pin(store: Store, spec: str, *, keep: bool = True) -> Pin:
             return Pin(name, Path(store.put("tokenizers", data, "json")).stem, commit)
 
     if spec.lower() == "bytes":
-        from dataledger.text.tokens import BYTES_FILE
-
-        return kept("bytes", BYTES_FILE)
+        return kept("bytes", tokens.BYTES_FILE)
     for path in (Path(spec).expanduser(), Path(spec).expanduser() / "tokenizer.json"):
         if path.is_file():
             found = kept(f"{path.resolve().parent.name}/{path.name}", path.read_bytes())

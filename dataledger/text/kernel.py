@@ -1,6 +1,5 @@
 """What the Numba kernels share: the decorator and the array types."""
 
-import sys
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +8,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from dataledger import lazy
+
 F = TypeVar("F", bound=Callable[..., Any])
 Bytes = NDArray[np.uint8]
 Codes = NDArray[np.uint32]
@@ -16,20 +17,13 @@ Hashes = NDArray[np.uint64]
 Indexes = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-_BLAS = "scipy.linalg.cython_blas"
 _compiling = threading.Lock()
 
 
 def _numba() -> Any:
     """Numba, less the quarter second it spends importing SciPy for a BLAS that no kernel uses."""
-    import numba
-
-    if _BLAS not in sys.modules:
-        sys.modules[_BLAS] = cast(Any, None)
-        try:
-            import numba.np.arraymath
-        finally:
-            del sys.modules[_BLAS]
+    with lazy.without("scipy.linalg"):
+        import numba.np.arraymath
     return numba
 
 

@@ -14,6 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
+from dataledger import lazy
+
+with lazy.imports():
+    from py3langid import modelio
+
+
 STEPS_A_NAT = 20
 """Log probabilities are whole numbers of steps, so that every platform adds them up alike."""
 NO_LANGUAGE = "zxx"
@@ -58,10 +64,8 @@ class Model(NamedTuple):
 
 
 def _unpacked() -> tuple[Model, NDArray[np.str_]]:
-    from py3langid.modelio import load_model
-
     file = distribution("py3langid").locate_file("py3langid/data/model.npz.xz")
-    likelihoods, priors, classes, moves, rows, features = load_model(file)
+    likelihoods, priors, classes, moves, rows, features = modelio.load_model(file)
     named = [(_BROADER | _RENAMED).get(each, each) for each in classes]
     codes = [NO_LANGUAGE, *sorted({*named, *_BY_SCRIPT} - {NO_LANGUAGE})]
     padding = (0, -len(classes) % _VECTOR)
@@ -90,7 +94,8 @@ def load() -> tuple[Model, list[str]]:
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder) as drafts:
-            for name, array in zip(names, (*model, codes), strict=True):
+            stored: list[NDArray[np.generic]] = [*model, codes]
+            for name, array in zip(names, stored, strict=True):
                 np.save(draft := Path(drafts) / f"{name}.npy", array)
                 draft.replace(folder / draft.name)
     return model, codes.tolist()

@@ -4,11 +4,14 @@ from functools import cache
 
 import numpy as np
 
-from dataledger.lazy import datasketch
+from dataledger import lazy
 from dataledger.model.constants import PERMUTATION_SEED, PERMUTATIONS
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Codes, Hashes, Indexes, lean_kernel
 from dataledger.text.words import Runs, shingles, words
+
+with lazy.imports():
+    import datasketch
 
 
 @cache

@@ -12,10 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dataledger.errors import LedgerError
+from dataledger import lazy
+from dataledger.errors import LedgerError, option
 from dataledger.execution import OWN_PROCESS
 from dataledger.text.batch import Texts
 from dataledger.text.byte_pairs import UNSURE, BytePairCounter
+
+with lazy.imports():
+    import tokenizers
+
 
 BYTES_FILE = b'{"dataledger_tokenizer": "bytes", "ids": "UTF-8 bytes; 256 ends a document"}\n'
 """Stands for the built-in tokenizer, so that it has a revision like any other."""
@@ -80,8 +85,6 @@ class Tokenizer:
         """The library's tokenizer; None for bytes."""
         if self._file == BYTES_FILE:
             return None
-        import tokenizers
-
         try:
             text = _for_plain_text(self._file.decode("utf-8-sig"))
             loaded: Any = tokenizers.Tokenizer.from_str(text)
@@ -156,11 +159,13 @@ class Tokenizer:
         ends = [each["content"] for each in added if each["content"] in _ENDS]
         if token is None and len(ends) != 1:
             raise LedgerError(
-                "The tokenizer does not say which token ends a document. Name one with --eod, or"
-                " pass --eod none."
+                "The tokenizer does not say which token ends a document. Name one with"
+                f" {option('--eod')}, or pass {option('--eod', 'none')}."
             )
         pieces = self._engine.get_vocab() if self._engine else {}
         vocabulary = {piece.removeprefix(_HIDDEN): id for piece, id in pieces.items()}
         if (name := ends[0] if token is None else token) not in vocabulary:
-            raise LedgerError(f"The tokenizer has no token {name}. Name another with --eod.")
+            raise LedgerError(
+                f"The tokenizer has no token {name}. Name another with {option('--eod')}."
+            )
         return int(vocabulary[name])

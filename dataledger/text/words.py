@@ -137,10 +137,11 @@ def _split(
             continue
         if entry & np.uint64(JOINS) and not normal:
             return -1
-        expands, place = entry & np.uint64(EXPANDS), np.int64(entry >> np.uint64(VALUE_SHIFT))
-        for step in range(np.int64(expansions[place]) if expands else 1):
+        expands = entry & np.uint64(EXPANDS)
+        expansion = np.int64(entry >> np.uint64(VALUE_SHIFT))
+        for step in range(np.int64(expansions[expansion]) if expands else 1):
             if expands:
-                entry = np.uint64(expansions[place + 1 + step])
+                entry = np.uint64(expansions[expansion + 1 + step])
             if inside and not entry & np.uint64(LETTER):
                 out[found] = state
                 found, state, inside = found + _ONE, _START, np.uint64(0)

@@ -94,6 +94,7 @@ def dataset(store: Store, sql: Session, given: RefLike | None) -> Dataset | None
         return None
     ref = revisions.resolve(store, names[0])
     lineage = summaries(store, sql, ref)
-    audits = [audit for each in reversed(lineage) for audit in _audits(sql, each)]
+    every = (audit for each in reversed(lineage) for audit in _audits(sql, each))
+    audits = list({audit["audit_id"]: audit for audit in reversed(list(every))}.values())[::-1]
     clusters, retired = _clusters(store, sql, lineage[0]), revisions.is_retired(store, ref.revision)
     return Dataset(lineage, funnel(lineage), clusters, audits, retired)

@@ -1,19 +1,17 @@
 """Gather the report's contents, and write the page."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.forecast import plans
 from dataledger.model.events import AccessEvent
-from dataledger.model.manifest import Ref, RefLike
+from dataledger.model.manifest import Ref
 from dataledger.model.results import Report
 from dataledger.model.scaling import Plan
 from dataledger.query import Session
 from dataledger.scaling import accounting
 from dataledger.scaling.planning import Budget
 from dataledger.scaling.recommending import Cluster
+from dataledger.settings.scaling import ReportSettings
 from dataledger.storage import files
 from dataledger.store import revisions
 from dataledger.store.journal import now
@@ -24,14 +22,6 @@ from dataledger.views.pages import environment
 from dataledger.views.training import Training, training
 
 _TOKENS_A_PARAMETER, _NEXT_RUN = 20, 10
-
-
-@dataclass(frozen=True)
-class ReportSpec:
-    out: Path
-    dataset: RefLike | None
-    fit: str | None
-    flops: float | None
 
 
 def _budget(data: Dataset | None, study: Training) -> tuple[float, str]:
@@ -61,7 +51,7 @@ def _plan(store: Store, data: Dataset | None, flops: float) -> Plan | None:
     )
 
 
-def write(store: Store, sql: Session, spec: ReportSpec) -> Report:
+def write(store: Store, sql: Session, spec: ReportSettings) -> Report:
     store.refuse_inside(spec.out)
     asked = revisions.resolve(store, spec.dataset) if spec.dataset else None
     data, study = dataset(store, sql, spec.dataset), training(store, sql, spec.fit, asked)

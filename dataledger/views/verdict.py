@@ -1,10 +1,9 @@
 """Whether a dataset is ready for a run, and what stands in the way."""
 
-import re
 from collections.abc import Iterator
 
 from dataledger import quantities
-from dataledger.inspection.coverage import audit_gaps
+from dataledger.inspection.coverage import audit_gaps, set_name
 from dataledger.model.results import Point, Summary
 from dataledger.model.scaling import Plan
 from dataledger.quantities import short
@@ -27,7 +26,7 @@ def _leakage(data: Dataset) -> Iterator[Point]:
         (CAUTION, "partial", "in part"),
         (CAUTION, "paraphrase", "in other words, it seems"),
     ):
-        held = [f"{a[kind]:,} of {a['items']:,} in {a['eval_set']}" for a in audits if a[kind]]
+        held = [f"{a[kind]:,} of {a['items']:,} in {set_name(a)}" for a in audits if a[kind]]
         if listed := "; ".join(held):
             yield Point(level, f"Train holds evaluation items {how}: {listed}.", advice)
     if clean := [a for a in audits if a["clean"] + a["unchecked"] == a["items"]]:
@@ -38,8 +37,7 @@ def _leakage(data: Dataset) -> Iterator[Point]:
         )
     for gap in audit_gaps(audits):
         yield Point(CAUTION, gap)
-    own = rf"({re.escape(name)}/)?[^/]*:(validation|test)"
-    if all(re.fullmatch(own, audit["eval_set"]) for audit in audits):
+    if all(audit["own_split"] for audit in audits):
         yield Point(CAUTION, "No outside benchmark was checked.", advice)
     has_validation = data.summary.stages["validation"]["documents"]
     if has_validation and not data.summary.split_audits["validation"]:

@@ -64,3 +64,10 @@ UPDATE runs SET novel_tokens = novel, novel_epochs = processed_tokens / nullif(n
   ) USING (revision, tokenizer_revision)
   GROUP BY run HAVING count(repeated_tokens) = count(*)
 ) measured WHERE measured.run = runs.run;
+
+-- name: part_tally
+INSERT INTO internal.part_tallies
+SELECT $holder, $tokenizer, part, source, license, sum(documents), sum(tokens) FROM stored GROUP BY ALL;
+
+-- name: forget_part_tally
+DELETE FROM internal.part_tallies WHERE holder = $holder AND tokenizer_revision = $tokenizer;

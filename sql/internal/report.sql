@@ -6,7 +6,7 @@ SELECT name FROM internal.datasets WHERE is_latest
 ORDER BY retired, (stored->>'$.derivation.tokens') NOTNULL, created_at DESC LIMIT 1;
 
 -- name: audits
-FROM internal.standing_audits WHERE revision = $revision ORDER BY leaked DESC, partial DESC, eval_set;
+FROM internal.known_audits WHERE revision = $revision ORDER BY leaked DESC, partial DESC, eval_set;
 
 -- name: hits
 -- The worst items of an audit, each with its best document; of items with one text, the first.

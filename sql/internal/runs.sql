@@ -6,8 +6,8 @@ FROM run_datasets JOIN (SELECT DISTINCT revision, dedup, duplicate_rate FROM dat
 WHERE run = $run ORDER BY weight DESC, name;
 
 -- name: audits
-SELECT DISTINCT revision, eval_set, eval_sha256, items, leaked, partial, unchecked, unchecked_fields, rule
-FROM internal.standing_audits WHERE revision IN (SELECT revision FROM internal.run_revisions WHERE run = $run) ORDER BY ALL;
+SELECT DISTINCT revision, eval_set, eval_sha256, items, leaked, partial, unchecked, unchecked_fields, rule, own_split, found_in
+FROM internal.known_audits WHERE revision IN (SELECT revision FROM internal.run_revisions WHERE run = $run) ORDER BY ALL;
 
 -- name: curves
 SELECT name, list(step ORDER BY step) AS steps, list(value ORDER BY step) AS "values"

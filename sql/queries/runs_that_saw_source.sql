@@ -1,5 +1,3 @@
 -- The runs that trained on a source, and the tokens of it that they processed.
-SELECT run, sum(tokens)::BIGINT AS unique_tokens, sum(tokens * used.epochs)::BIGINT AS processed_tokens
-FROM run_datasets used JOIN runs USING (run)
-JOIN composition ON composition.revision = used.revision AND composition.tokenizer_revision = runs.tokenizer_revision
-WHERE split = 'train' AND source = $source GROUP BY run ORDER BY run;
+SELECT run, sum(unique_tokens)::BIGINT AS unique_tokens, sum(processed_tokens)::BIGINT AS processed_tokens
+FROM run_holdings WHERE source = $source GROUP BY run ORDER BY run;

@@ -26,12 +26,14 @@ CREATE TABLE audits (
     rule BIGINT, -- The version of the rules. Those of version 1 miss more.
     paraphrase BIGINT, -- Items that seem to be there in other words; NULL unless --paraphrase looked.
     paraphrase_model TEXT, -- The model that judged those, at its commit.
-    inherited_from TEXT -- The ancestor that was searched and found clean, if this subset was not searched itself.
+    inherited_from TEXT, -- The ancestor that was searched and found clean, if this subset was not searched itself.
+    own_split TEXT -- The split of the searched revision that the set is, if it is one.
 );
 
 -- The audits of train splits that stand: one gives way to one by a later rule, or with --paraphrase.
+-- Format 2 also audited each part of a mixture's held-out split, which would count its leaks twice.
 CREATE VIEW internal.standing_audits AS
-FROM audits WHERE split = 'train' QUALIFY rule = max(rule) OVER (PARTITION BY revision, eval_set)
+FROM audits WHERE split = 'train' AND own_split IS DISTINCT FROM 'part' QUALIFY rule = max(rule) OVER (PARTITION BY revision, eval_set)
   AND (paraphrase NOTNULL OR count(paraphrase) OVER (PARTITION BY revision, eval_set, eval_sha256) = 0);
 
 -- The stored table of each audit's leaks. They can be many, so the catalogue does not copy them.

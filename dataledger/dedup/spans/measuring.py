@@ -10,24 +10,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dataledger import lazy
 from dataledger.dedup.spans.repeats import Search, by_document, find_repeats, generations
 from dataledger.engine.shuffle import Partition
 from dataledger.execution import Execution
-from dataledger.lazy import pl
 from dataledger.model.events import SpansEvent
 from dataledger.model.manifest import Pin, Ref
 from dataledger.model.results import Passage, Spans
-from dataledger.recipe import Recipe
+from dataledger.settings.datasets import SpansSettings
+from dataledger.settings.recipe import Recipe
 from dataledger.staging.counting import counting_pass, ensure_count, loaded
 from dataledger.staging.parts import Job, Part, of_shards
 from dataledger.staging.verdicts import kept_documents
-from dataledger.store import revisions, tallies
+from dataledger.store import revisions, tallies, tokenizers
 from dataledger.store.root import Store
 from dataledger.store.shards import conformed
 from dataledger.store.tables import get_table, put_table
 from dataledger.text.batch import Texts
 from dataledger.text.windows import covered
 from dataledger.text.words import word_spans
+
+with lazy.imports():
+    import polars as pl
+
 
 _MOST_PASSAGES, _EXCERPT_BYTES = 10, 400
 _SLICE = ["split", "source"]
@@ -112,14 +117,15 @@ def _measured(store: Store, ref: Ref, pin: Pin, window: int, execution: Executio
     return SpansEvent(ref.revision, pin, window, novel, files=names)
 
 
-def measure_spans(store: Store, ref: Ref, pin: Pin, window: int, execution: Execution) -> Spans:
+def measure_spans(store: Store, settings: SpansSettings, execution: Execution) -> Spans:
     """A revision is measured once for each tokenizer and window."""
+    ref, window = revisions.resolve(store, settings.ref).of(None), settings.window
+    pin = tokenizers.chosen(store, ref.revision, settings.tokenizer)
 
     def known() -> list[SpansEvent]:
         events = store.journal.events(SpansEvent, revision=ref.revision, window=window)
         return [event for event in events if event.tokenizer.revision == pin.revision]
 
-    ref = ref.of(None)
     event = known()[0] if known() else _measured(store, ref, pin, window, execution)
     if store.writable:
         store.journal.commit(lambda: [] if known() else [event])

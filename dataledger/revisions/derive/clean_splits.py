@@ -3,11 +3,11 @@
 from dataledger.execution import Execution
 from dataledger.model.constants import CONTAMINATED, LEAKS_TO_TRAIN
 from dataledger.model.manifest import Derivation, Ref
-from dataledger.recipe import Recipe
 from dataledger.revisions.derive.subset import Drop, Selection, write_child
+from dataledger.settings.recipe import Recipe
 from dataledger.splits import cleaning
 from dataledger.staging.counting import counting_pass
-from dataledger.staging.parts import Job, of_shards
+from dataledger.staging.parts import Job
 from dataledger.store import revisions
 from dataledger.store.root import Store
 
@@ -15,17 +15,10 @@ from dataledger.store.root import Store
 def leaking_held_out(store: Store, ref: Ref, execution: Execution) -> Drop:
     """The rows of validation and test that train leaks."""
     manifest, shards = revisions.manifest(store, ref.revision), revisions.shards(store, ref)
-    parts, pin = of_shards(shards), manifest.tokenizer
+    pin = manifest.tokenizer
     with counting_pass(store, shards, pin, execution, cleaning.__name__) as (executor, counter):
         job = Job(Recipe.of(manifest.recipe), pin, counter.shard_files, counter.scratch)
-        found = cleaning.cleaned(executor, job, parts)
-    found.warn()
-    rows = {
-        part.shard.sha256: found.removed[part.holds(found.removed)] - part.first
-        for part in parts
-        if part.shard
-    }
-    return Drop(rows, CONTAMINATED, LEAKS_TO_TRAIN)
+        return Drop(cleaning.leaking_rows(executor, job, shards), CONTAMINATED, LEAKS_TO_TRAIN)
 
 
 def derive_clean_splits(store: Store, parent: Ref, name: str, execution: Execution) -> Ref:

@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 import pyarrow as pa
 
+from dataledger import lazy
 from dataledger.dedup.decide import Decided, decide
 from dataledger.dedup.spans.cutting import cut_spans
 from dataledger.dedup.spans.repeats import Search, generations
@@ -15,14 +16,14 @@ from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.model.constants import HELD_OUT, SPAN_WINDOW
 from dataledger.model.manifest import Derivation, Ref
-from dataledger.recipe import Recipe
-from dataledger.revisions.derive.subset import child_lineage, renamed
-from dataledger.revisions.draft import commit_revision, manifest_of
+from dataledger.revisions.derive.subset import renamed
+from dataledger.revisions.draft import Draft, child_lineage
 from dataledger.revisions.inheritance import inherit
+from dataledger.settings.recipe import Recipe
 from dataledger.splits.settling import settled
 from dataledger.staging import counting
 from dataledger.staging.blocklist import ledger_blocklist
-from dataledger.staging.chains import as_documents, named_by_id, share_chain, stepped
+from dataledger.staging.chains import as_documents, share_chain, stepped
 from dataledger.staging.identity import inherited_records, records_of
 from dataledger.staging.measure import Measured, doc_ids_of, rewrites_files, staged, staging
 from dataledger.staging.parts import ROWS, Job, Part, of_shards
@@ -30,17 +31,20 @@ from dataledger.staging.score_tables import Columns, SharedScores, as_maps
 from dataledger.staging.write import Written, merged, write
 from dataledger.steps.chain import Chain, with_counts
 from dataledger.store import band_index, revisions
+from dataledger.store.band_index import BandIndex
 from dataledger.store.root import Store
 from dataledger.store.shards import DOCUMENTS, conformed
+
+with lazy.imports():
+    from dataledger.audit import holdout
 
 
 def restaged_rows(job: Job, rows: pa.Table, scores: Columns, found: Counter[str]) -> Measured:
     """A shard's rows with their `tokens`, after the job's chain if it has one. Splits stay."""
     if not job.chain:
         return Measured(conformed(rows.append_column("scores", as_maps(scores, len(rows))), ROWS))
-    documents = as_documents(rows, found)
-    place = partial(named_by_id, documents.labels["source_id"])
-    done = stepped(job, documents, rows["tokens"].to_numpy(), scores, place)
+    documents = as_documents(rows, scores, found)
+    done = stepped(job, documents, rows["tokens"].to_numpy())
     given = {"doc_id": doc_ids_of(documents), "split": rows["split"]}
     given |= dict.fromkeys(("row", "draw"), pa.nulls(len(rows)))
     return staged(job, documents, given, done)
@@ -65,9 +69,7 @@ def _decided(store: Store, parent: Ref, executor: Executor, job: Job, parts: lis
     if not job.chain.rewrites:
         return Decided(parts)
     if job.recipe.holdout:
-        from dataledger.audit.holdout import without_leaks
-
-        parts = without_leaks(store, parent, executor, job, parts)
+        parts = holdout.without_leaks(store, parent, executor, job, parts)
     return decide(executor, job, parts)
 
 
@@ -111,12 +113,11 @@ def rederive(store: Store, parent: Ref, name: str, chain: Chain, execution: Exec
         tally = counting.tally_of(executor, store, counter, parent, spared)
         written = merged([Written(spared, tally), written])
         steps = with_counts(chain.records, sum((found for _, found in done), Counter[str]()))
-        index = band_index.carried(before, written.shards) if keeps_texts else None
-        manifest = manifest_of(msgspec.structs.replace(child, steps=steps), written, pin, index)
-        if not manifest.documents:
+        index = band_index.carried(before, written.shards) if keeps_texts else BandIndex()
+        draft = Draft(msgspec.structs.replace(child, steps=steps), written, pin, folder, index)
+        if not draft.manifest.documents:
             raise LedgerError(f"No document of {parent} would be left, so no revision was made.")
-        commit_revision(store, name, manifest, written, folder)
-    made = Ref(child.revision, name)
+        made = draft.add_as(store, name)
     if keeps_texts:
         inherit(store, parent, made, execution)
     return made

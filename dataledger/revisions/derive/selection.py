@@ -3,19 +3,20 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow as pa
 
+from dataledger import lazy
+from dataledger.dedup import across, overlap
 from dataledger.engine.start import started
-from dataledger.errors import LedgerError, UsageError
+from dataledger.errors import LedgerError, UsageError, option
 from dataledger.execution import Execution
 from dataledger.model.constants import CONTAMINATED
-from dataledger.model.manifest import Derivation, Pin, Ref, Shard
-from dataledger.query import Session
+from dataledger.model.manifest import Derivation, Pin, Ref, Shard, several
+from dataledger.query import session
 from dataledger.revisions.derive.budget import Order, past_budget, weigh
 from dataledger.revisions.derive.subset import (
     Drop,
@@ -25,6 +26,7 @@ from dataledger.revisions.derive.subset import (
     all_rows,
     write_child,
 )
+from dataledger.settings.datasets import DeriveSettings
 from dataledger.staging import counting
 from dataledger.staging.score_tables import SharedScores
 from dataledger.storage.folder import Folder
@@ -35,30 +37,14 @@ from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
 from dataledger.text.kernel import Hashes, Indexes
 
+with lazy.imports():
+    from dataledger.audit import holdout, search
+
+
 log = logging.getLogger(__name__)
 
 
 _PROVENANCE = ("collected_at", "permission", "uri")
-
-
-@dataclass(frozen=True)
-class SelectionSpec:
-    """`tokens` is a budget for train, counted with `tokenizer`.
-
-    It is filled from the highest of the score `top`, or its lowest after a minus sign; else in the
-    `seed`'s order.
-    """
-
-    where: str | None = None
-    tokens: int | None = None
-    tokenizer: str | None = None
-    seed: int = 0
-    top: str | None = None
-    holdout: Ref | None = None
-    minus: Sequence[Ref] = ()
-
-    def __bool__(self) -> bool:
-        return bool(self.where or self.tokens or self.holdout or self.minus)
 
 
 def weighed(
@@ -75,9 +61,7 @@ def mentions(condition: str | None, name: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", condition or "", re.IGNORECASE))
 
 
-def failing(
-    store: Store, sql: Session, ref: Ref, where: str, pin: Pin, execution: Execution
-) -> ShardRows:
+def failing(store: Store, ref: Ref, where: str, pin: Pin, execution: Execution) -> ShardRows:
     """The rows that do not meet a condition. What it names beside `documents` is joined on."""
     statements, joins = sql_files.statements("derive"), []
     if names := [name for name in score_events(store, ref.revision) if mentions(where, name)]:
@@ -88,25 +72,25 @@ def failing(
         joins.append(statements["with_scores"].replace("{columns}", ", ".join(columns)))
     if any(mentions(where, name) for name in _PROVENANCE):
         joins.append(statements["with_provenance"])
-    if mentions(where, "tokens"):
-        shards = revisions.shards(store, ref)
-        counts = [tokens for _, tokens in weighed(store, shards, pin, 0, execution)]
-        sql.db.register(
-            "counted", pa.table({"shard": [s.sha256 for s in shards], "counts": counts})
-        )
-        joins.append(statements["with_tokens"])
-    head, _, tail = statements["failing"].partition("{condition}")
-    query = head + where + tail.replace("{joins}", "\n".join(joins))
-    if len(sql.db.extract_statements(query)) > 1:
-        raise UsageError("--where takes one condition, and no further statement.")
-    found = sql.db.sql(query, params={"revision": ref.revision}).to_arrow_table()
+    with session(store) as sql:
+        if mentions(where, "tokens"):
+            shards = revisions.shards(store, ref)
+            counts = [tokens for _, tokens in weighed(store, shards, pin, 0, execution)]
+            counted = pa.table({"shard": [each.sha256 for each in shards], "counts": counts})
+            sql.db.register("counted", counted)
+            joins.append(statements["with_tokens"])
+        head, _, tail = statements["failing"].partition("{condition}")
+        query = head + where + tail.replace("{joins}", "\n".join(joins))
+        if len(sql.db.extract_statements(query)) > 1:
+            raise UsageError(f"{option('--where')} takes one condition, and no further statement.")
+        found = sql.db.sql(query, params={"revision": ref.revision}).to_arrow_table()
     if unknown := sum(found["unknown"].to_pylist()):
         log.warning("The condition is NULL for %d documents, which are left out too.", unknown)
     pairs = zip(found["filename"].to_pylist(), found["rows"], strict=True)
     return {PurePosixPath(file).stem: np.sort(rows.values.to_numpy()) for file, rows in pairs}
 
 
-def _order(store: Store, ref: Ref, spec: SelectionSpec, folder: Folder) -> Order:
+def _order(store: Store, ref: Ref, spec: DeriveSettings, folder: Folder) -> Order:
     if not spec.top:
         return Order(spec.seed)
     known = score_events(store, ref.revision)
@@ -120,7 +104,7 @@ def _past_budget(
     store: Store,
     ref: Ref,
     pin: Pin,
-    spec: SelectionSpec,
+    spec: DeriveSettings,
     gone: ShardRows,
     folder: Folder,
     execution: Execution,
@@ -132,47 +116,54 @@ def _past_budget(
         return past_budget(executor, counter, folder, shards, order, spec.tokens or 0, gone)
 
 
-def _for_holdout(store: Store, parent: Ref, holdout: Ref, execution: Execution) -> list[Drop]:
+def _for_holdout(store: Store, parent: Ref, held_out: Ref, execution: Execution) -> list[Drop]:
     """The parent's own held-out documents go: they were never meant to be trained on."""
-    from dataledger.audit.holdout import DETAIL, leaking_rows
-    from dataledger.audit.search import corpus_of
-
-    before, other = (revisions.manifest(store, ref.revision) for ref in (parent, holdout))
+    before, other = (revisions.manifest(store, ref.revision) for ref in (parent, held_out))
     shared = {shard.sha256 for shard in other.held_out_shards}
     own = {s.sha256: np.arange(s.rows) for s in before.held_out_shards if s.sha256 not in shared}
     train = revisions.shards(store, parent.of("train"))
-    corpus = corpus_of(shard_files := ShardFiles.of(store, before.shards[0].location), train)
+    corpus = search.corpus_of(shard_files := ShardFiles.of(store, before.shards[0].location), train)
     with scratch(store, shard_files) as folder, started(execution, corpus.text_bytes) as executor:
-        leaking = leaking_rows(store, holdout, executor, folder, corpus)
+        leaking = holdout.leaking_rows(store, held_out, executor, folder, corpus)
     return [
         Drop(own, "derived", "its split gave way to --holdout"),
-        Drop(leaking, CONTAMINATED, DETAIL),
+        Drop(leaking, CONTAMINATED, holdout.DETAIL),
     ]
 
 
-def derive(
-    store: Store, sql: Session, parent: Ref, name: str, spec: SelectionSpec, execution: Execution
-) -> Ref:
+def _overlapping(
+    store: Store, parent: Ref, shards: Sequence[Shard], other: Ref, execution: Execution
+) -> Drop:
+    """The rows of some of the parent's shards that are in the other, or nearly."""
+    if not (others := revisions.shards(store, other)):
+        raise LedgerError(f"{other} holds no document.")
+    pin = revisions.manifest(store, parent.revision).tokenizer
+    with overlap.comparing(store, [parent, other], pin, execution) as (executor, job):
+        found = across.duplicates_among(executor, job, shards, others)
+    proofs = {shard.sha256: table for shard, table in zip(shards, found, strict=True)}
+    rows = {key: table["row"].to_numpy() for key, table in proofs.items()}
+    return Drop(rows, "overlap", other.revision, proofs)
+
+
+def select(store: Store, parent: Ref, name: str, spec: DeriveSettings, execution: Execution) -> Ref:
+    """The child that --minus, --holdout, --where and --tokens choose, in that order."""
     shards, before = revisions.shards(store, parent), revisions.manifest(store, parent.revision)
     pin = tokenizers.chosen(store, parent.revision, spec.tokenizer)
     counting.ensure_count(store, parent, pin, execution)
     derivation: Derivation = {"where": spec.where and spec.where.strip()}
-    holdout = spec.holdout if spec.holdout and spec.holdout.revision != before.holdout else None
+    holdout = revisions.holdout(store, spec.holdout) if spec.holdout else None
+    holdout = holdout if holdout and holdout.revision != before.holdout else None
     drops = []
-    if spec.minus:
-        from dataledger.dedup.overlap import overlapping
-
+    if others := [revisions.resolve(store, each) for each in several(spec.minus)]:
         free = [s for s in shards if s.split == "train" or not (holdout or before.holdout)]
-        drops += [overlapping(store, parent, free, other, execution) for other in spec.minus]
-        derivation["minus"] = [
-            f"{ref.revision}:{ref.split or ''}".rstrip(":") for ref in spec.minus
-        ]
+        drops += [_overlapping(store, parent, free, other, execution) for other in others]
+        derivation["minus"] = [f"{ref.revision}:{ref.split or ''}".rstrip(":") for ref in others]
     drops += _for_holdout(store, parent, holdout, execution) if holdout else []
     if holdout:
         derivation["holdout"] = holdout.revision
     if mentions(spec.where, "tokens") and pin.revision != before.tokenizer.revision:
         derivation["tokenizer_revision"] = pin.revision
-    rows = failing(store, sql, parent, spec.where, pin, execution) if spec.where else {}
+    rows = failing(store, parent, spec.where, pin, execution) if spec.where else {}
     if holdout or before.holdout:
         rows = {s.sha256: rows[s.sha256] for s in shards if s.split == "train" and s.sha256 in rows}
     detail = "left out by " + " and ".join(

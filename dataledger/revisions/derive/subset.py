@@ -2,25 +2,23 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataledger.engine.executor import Executor
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
-from dataledger.model.manifest import Derivation, Lineage, Manifest, Ref, Shard
-from dataledger.revisions.draft import commit_revision, manifest_of
+from dataledger.model.manifest import Derivation, Ref, Shard
+from dataledger.revisions.draft import Draft, child_lineage
 from dataledger.revisions.inheritance import inherit
 from dataledger.staging import counting
 from dataledger.staging.counting import ShardCounter
-from dataledger.staging.identity import Records, identify, inherited_records
+from dataledger.staging.identity import Records, inherited_records
 from dataledger.staging.write import Written, merged, write_rows
 from dataledger.storage.folder import Folder
 from dataledger.store import band_index, revisions
@@ -71,7 +69,7 @@ class Drop:
 
 
 def all_rows(drops: Iterable[Drop]) -> ShardRows:
-    """But for those that are stored."""
+    """The rows that some drops list themselves, leaving out those in their `stored` files."""
     found: ShardRows = {}
     for drop in drops:
         for shard, rows in drop.rows.items():
@@ -128,7 +126,7 @@ class Selection:
         return table
 
 
-def _rewrite(domains: int, counter: ShardCounter, shard: Shard, dropped: Selection) -> Written:
+def _rewrite(counter: ShardCounter, shard: Shard, dropped: Selection, domains: int) -> Written:
     read, dropped = counter.read(shard, DOCUMENTS.names), dropped.loaded()
     tables = (dropped.proven(shard, first, rows) for first, rows in read)
     return write_rows(counter.shard_files, counter.pin, tables, domains, forget=True)
@@ -141,36 +139,11 @@ def _records(shard_files: ShardFiles, shard: Shard, dropped: Selection) -> Itera
         yield marked.append_column("inherited", marked["reason"].is_null())
 
 
-def child_lineage(
-    executor: Executor,
-    scratch: Folder,
-    parent: Manifest,
-    derivation: Derivation,
-    records: Sequence[Records],
-) -> Lineage:
-    header = {"parent": parent.revision, "derivation": derivation}
-    identity = identify(executor, scratch, header, records)
-    return Lineage(
-        revision=identity.revision,
-        content_digest=identity.content_digest,
-        parent=parent.revision,
-        operation="derive",
-        recipe=parent.recipe
-        | ({"holdout": derivation["holdout"]} if "holdout" in derivation else {}),
-        deduplication=msgspec.structs.replace(parent.deduplication, clusters=[]),
-        inputs=parent.inputs,
-        text_fields=parent.text_fields,
-        pii=parent.pii,
-        derivation=derivation,
-    )
-
-
 def renamed(store: Store, parent: Ref, name: str) -> Ref:
     """What a derivation that changes nothing comes to."""
     if name != parent.name:
         log.warning("This dropped nothing: %s is another name for %s, not a copy.", name, parent)
-    store.journal.commit(lambda: revisions.naming(store, name, parent.revision))
-    return Ref(parent.revision, name)
+    return revisions.give_name(store, name, parent.revision)
 
 
 def write_child(
@@ -196,9 +169,11 @@ def write_child(
         execution,
         counting.unless_counted(__name__, [*changed, *gained], pin),
     ) as (executor, counter):
-        tasks = [(counter, shard, dropped.within(shard)) for shard in changed]
-        rewrite = partial(_rewrite, counting.domains_a_shard(2 * len(shards)))
-        pieces = executor.map("write shards", [partial(rewrite, *task) for task in tasks])
+        domains = counting.domains_a_shard(2 * len(shards))
+        tasks = [
+            partial(_rewrite, counter, each, dropped.within(each), domains) for each in changed
+        ]
+        pieces = executor.map("write shards", tasks)
         same = [shard for shard in shards if not gone[shard.sha256]]
         for owner, taken in ((holdout, gained), (parent, same)):
             if owner:
@@ -206,13 +181,13 @@ def write_child(
                 pieces.insert(0, Written(taken, tally))
         written = merged(pieces)
         records = inherited_records(counter.shard_files, [*same, *gained]) + [
-            Records(partial(_records, counter.shard_files, shard, own), shard.rows)
-            for _, shard, own in tasks
+            Records(
+                partial(_records, counter.shard_files, shard, dropped.within(shard)), shard.rows
+            )
+            for shard in changed
         ]
         lineage = child_lineage(executor, counter.scratch, before, dropped.derivation, records)
         index = band_index.carried(before, written.shards, gained)
-        manifest = manifest_of(lineage, written, pin, index)
-        commit_revision(store, name, manifest, written, counter.scratch)
-    child = Ref(lineage.revision, name)
+        child = Draft(lineage, written, pin, counter.scratch, index).add_as(store, name)
     inherit(store, parent, child, execution)
     return child

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from dataledger import lazy
 from dataledger.dedup.across import adopt
 from dataledger.dedup.decide import Decided, IndexUse, decide
 from dataledger.dedup.paragraphs import cut_paragraphs
@@ -14,14 +15,14 @@ from dataledger.dedup.spans.repeats import Search
 from dataledger.engine.executor import Executor
 from dataledger.errors import InputError
 from dataledger.model.constants import REMOVED, SPAN_WINDOW
-from dataledger.model.manifest import Deduplication, IndexFile, Lineage, Manifest, Shard
-from dataledger.recipe import RULES
-from dataledger.revisions.draft import commit_revision, manifest_of
+from dataledger.model.manifest import Deduplication, IndexFile, Lineage, Manifest, Ref, Shard
+from dataledger.revisions.draft import Draft
 from dataledger.revisions.ingest.compaction import compacted
 from dataledger.revisions.ingest.inputs import Input
 from dataledger.revisions.ingest.parts import Scanned, parts_of
 from dataledger.revisions.ingest.scan import scan
 from dataledger.revisions.ingest.spec import IngestSpec
+from dataledger.settings.recipe import RULES
 from dataledger.splits.settling import settled
 from dataledger.staging import counting
 from dataledger.staging.identity import Identity, identify, inherited_records, records_of
@@ -32,6 +33,10 @@ from dataledger.steps.chain import with_counts
 from dataledger.store import band_index, revisions
 from dataledger.store.band_index import BandIndex
 from dataledger.store.root import Store
+
+with lazy.imports():
+    from dataledger.audit import holdout
+
 
 log = logging.getLogger(__name__)
 _LEAST_INDEXED = 2000
@@ -113,11 +118,9 @@ class Attempt:
         return parts, IndexUse(self.before.index if self.before else (), known, extend)
 
     def _decide(self, parts: list[Part], index: IndexUse) -> Decided:
-        executor, job, holdout = self.executor, self.job, self.spec.holdout
-        if holdout:
-            from dataledger.audit.holdout import without_leaks
-
-            parts = without_leaks(self.store, holdout, executor, job, parts)
+        executor, job = self.executor, self.job
+        if held_out := self.spec.holdout:
+            parts = holdout.without_leaks(self.store, held_out, executor, job, parts)
         decided = decide(executor, job, parts, index)
         if job.recipe.paragraphs:
             decided = cut_paragraphs(executor, job, decided)
@@ -208,16 +211,18 @@ class Attempt:
             cleaned_splits=made.cleaned_splits,
         )
 
-    def run(self, job_key: str) -> tuple[str, bool]:
-        """Do the work and commit it. Returns the revision id, and whether the ledger changed."""
+    def run(self, job_key: str) -> Ref:
+        """Do the work, and add the revision under its name."""
         spec, job = self.spec, self.job
         counting.share_tokenizer(self.store, job.tokenizer, job.scratch)
         scanned = _scanned(self.executor, job, spec.inputs)
         made, costs = self._make(scanned), self.executor.costs
         with self.executor.stage("commit"):
             lineage = self._lineage(scanned, made)
-            manifest = manifest_of(lineage, made.written, job.tokenizer, made.index)
-            fault = _first_fault(spec.inputs, scanned)
+            draft = Draft(
+                lineage, made.written, job.tokenizer, job.scratch, made.index, job_key, costs
+            )
+            manifest, fault = draft.manifest, _first_fault(spec.inputs, scanned)
             if not manifest.documents:
                 removed = ", ".join(f"{n:,} {reason}" for reason, n in manifest.removed.items())
                 raise InputError(
@@ -225,14 +230,5 @@ class Attempt:
                 )
             if fault:
                 log.warning("Unreadable records: %d.%s", manifest.removed["unreadable"], fault)
-            extends = manifest.parent if spec.append else None
-            return manifest.revision, commit_revision(
-                self.store,
-                spec.name,
-                manifest,
-                made.written,
-                job.scratch,
-                job=job_key,
-                extends=extends,
-                costs=costs,
-            )
+            extended = manifest.parent if spec.append else None
+            return draft.add_as(self.store, spec.name, in_place_of=extended)

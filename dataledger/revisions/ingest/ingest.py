@@ -5,18 +5,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 
+from dataledger import lazy
 from dataledger.engine.executor import SHUFFLES, Executor
 from dataledger.engine.start import INLINE_BYTES, started
 from dataledger.execution import Execution
 from dataledger.model.constants import HELD_OUT
 from dataledger.model.events import RevisionEvent, TakedownEvent
 from dataledger.model.manifest import Manifest, Pin, Ref
-from dataledger.recipe import RULES
 from dataledger.revisions.ingest.attempt import Attempt
 from dataledger.revisions.ingest.inputs import Input, Reading, fingerprinted, keyed
 from dataledger.revisions.ingest.provenance import note_provenance
 from dataledger.revisions.ingest.scan import scan
-from dataledger.revisions.ingest.spec import IngestSpec
+from dataledger.revisions.ingest.spec import IngestSpec, ingest_spec
+from dataledger.settings.datasets import IngestSettings
+from dataledger.settings.recipe import RULES
 from dataledger.staging import counting
 from dataledger.staging.blocklist import ledger_blocklist
 from dataledger.staging.chains import share_chain
@@ -28,16 +30,19 @@ from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
 from dataledger.version import __version__
 
+with lazy.imports():
+    from dataledger.audit import auditing
+    from dataledger.store.catalogue import generations
+
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Ingested:
-    """`added` is whether the ledger changed, and `seconds` the time of each stage."""
+    """`seconds` has the time of each stage."""
 
     ref: Ref
     tokenizer: Pin
-    added: bool
     seconds: dict[str, float]
 
 
@@ -65,14 +70,13 @@ def _shard_files(store: Store, spec: IngestSpec, before: Manifest | None) -> Sha
     return ShardFiles.of(store, before.shards[0].location if before else None)
 
 
-def _name_held(store: Store, ref: Ref, job: Job, execution: Execution) -> bool:
-    """Name and count a revision that the ledger holds. False if it had both."""
+def _name_held(store: Store, ref: Ref, job: Job, execution: Execution) -> None:
+    """Name and count a revision that the ledger holds."""
     location = job.shard_files.location
     if location and all(shard.location != location for shard in revisions.shards(store, ref)):
         log.warning("The ledger holds this revision elsewhere; it is not copied to the --store.")
-    added = not revisions.counted(store, ref.revision, job.tokenizer.revision)
     counting.ensure_count(store, ref, job.tokenizer, execution)
-    return store.journal.commit(lambda: revisions.naming(store, ref.name, ref.revision)) or added
+    revisions.give_name(store, ref.name, ref.revision)
 
 
 def _job_key(store: Store, spec: IngestSpec) -> str:
@@ -85,16 +89,8 @@ def _job_key(store: Store, spec: IngestSpec) -> str:
 
 
 def _prepare_catalogue(store: Store) -> None:
-    from dataledger.store.catalogue import generations
-
     if not generations.current(store):
         generations.blank()
-
-
-def _refresh_catalogue(store: Store) -> None:
-    from dataledger.store.catalogue import generations
-
-    generations.refresh(store)
 
 
 def _executor(
@@ -108,25 +104,15 @@ def _executor(
     return started(execution, size + inherited, None if threads else scan.__module__)
 
 
-def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
-    """Reaching a revision that the ledger holds does no work but to name it and count it.
-
-    The catalogue is worked on `aside`. If that fails, the next query tries again and says why.
-    """
-    for path, reason in spec.skipped.items():
-        log.warning("Not read (%s): %s", reason, path)
-    before = revisions.manifest(store, spec.parent.revision) if spec.parent else None
-    with (
-        ThreadPoolExecutor(1) as aside,
-        ExitStack() as downloads,
-        _executor(spec, before, execution) as executor,
-    ):
-        aside.submit(_prepare_catalogue, store)
-        with executor.stage("pin tokenizer"):
-            pin = tokenizers.pin(store, spec.tokenizer)
-        shard_files = _shard_files(store, spec, before)
-        fetched = downloads.enter_context(scratch(store, shard_files))
-        inputs = fingerprinted(executor, spec.inputs, fetched)
+def _ingest(
+    store: Store, spec: IngestSpec, before: Manifest | None, executor: Executor
+) -> tuple[Ref, Pin]:
+    """Reaching a revision that the ledger holds does no work but to name it and count it."""
+    with executor.stage("pin tokenizer"):
+        pin = tokenizers.pin(store, spec.tokenizer)
+    shard_files = _shard_files(store, spec, before)
+    with scratch(store, shard_files) as downloads:
+        inputs = fingerprinted(executor, spec.inputs, downloads)
         spec = replace(spec, inputs=_new_inputs(spec, inputs, before))
         key = _job_key(store, spec)
         attempt = sha256(canonical([key, pin.revision, shard_files.location, __version__]))[:32]
@@ -138,10 +124,27 @@ def ingest(store: Store, spec: IngestSpec, execution: Execution) -> Ingested:
             known = [event.revision for event in store.journal.events(RevisionEvent, job=key)]
             revision = before.revision if before and not spec.inputs else next(iter(known), "")
             if revisions.holds(store, revision):
-                added = _name_held(store, Ref(revision, spec.name), job, execution)
+                _name_held(store, made := Ref(revision, spec.name), job, executor.execution)
             else:
-                revision, added = Attempt(store, spec, executor, job, before).run(key)
-            added = note_provenance(store, revision, inputs) or added
-            aside.submit(_refresh_catalogue, store)
-    seconds = {cost.stage: cost.seconds for cost in executor.costs}
-    return Ingested(Ref(revision, spec.name), pin, added, seconds)
+                made = Attempt(store, spec, executor, job, before).run(key)
+    note_provenance(store, made.revision, inputs)
+    if spec.holdout:
+        auditing.audit_own_splits(store, made, executor.execution)
+    return made, pin
+
+
+def ingest(store: Store, settings: IngestSettings, execution: Execution) -> Ingested:
+    """The catalogue is worked on `aside`. If that fails, the next query tries again."""
+    with ExitStack() as stack:
+        spec = ingest_spec(store, settings, stack)
+        for path, reason in spec.skipped.items():
+            log.warning("Not read (%s): %s", reason, path)
+        before = revisions.manifest(store, spec.parent.revision) if spec.parent else None
+        aside = stack.enter_context(ThreadPoolExecutor(1))
+        executor = stack.enter_context(_executor(spec, before, execution))
+        aside.submit(_prepare_catalogue, store)
+        store.require_writable()
+        with store.transaction() as changing:
+            made, pin = _ingest(changing, spec, before, executor)
+        aside.submit(lambda: generations.refresh(store))
+    return Ingested(made, pin, {cost.stage: cost.seconds for cost in executor.costs})

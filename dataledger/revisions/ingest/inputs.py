@@ -18,7 +18,7 @@ from dataledger.model.constants import HELD_OUT
 from dataledger.model.manifest import InputFile
 from dataledger.readers import Block, Options, Source, block_count, blocks, fields, remote
 from dataledger.readers.source import BLOCK_BYTES
-from dataledger.recipe import INPUT_SETTINGS, PROVENANCE, Recipe
+from dataledger.settings.recipe import INPUT_SETTINGS, PROVENANCE, Recipe
 from dataledger.storage.files import canonical, sha256
 from dataledger.storage.folder import Folder
 

@@ -8,16 +8,19 @@ from dataclasses import replace
 import msgspec
 from msgspec import Struct
 
+from dataledger.errors import option, with_flags
 from dataledger.readers import Block, Fault, fields
-from dataledger.recipe import Recipe
 from dataledger.revisions.ingest.inputs import Input
+from dataledger.settings.recipe import Recipe
 from dataledger.staging.measure import Read, measure, rewrites_files, staging
 from dataledger.staging.parts import Job, Part
 
 _BATCH_CHARACTERS = 4 << 20
 """Enough that the tokenizer's and the other steps' tables stay in the cache for a while."""
 _BATCH_RECORDS = 4096
-_SKIP_ADVICE = " To count such records as unreadable and go on, pass --on-error skip."
+_SKIP_ADVICE = (
+    f" To count such records as unreadable and go on, pass {option('--on-error', 'skip')}."
+)
 
 
 class Scanned(Struct, frozen=True):
@@ -57,7 +60,7 @@ def reads_of(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) 
             each.check_unchanged()
             raise record.error(each.file, _SKIP_ADVICE)
         blank = fields.Document("", (), None, each.source, each.license, each.url, {})
-        yield Read(blank, prefix, row, fault=str(record))
+        yield Read(blank, prefix, row, fault=with_flags(str(record)))
     each.check_unchanged()
 
 

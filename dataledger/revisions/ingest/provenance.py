@@ -27,8 +27,8 @@ def _known(store: Store, revision: str) -> dict[str, InputNote]:
     return known
 
 
-def note_provenance(store: Store, revision: str, inputs: Sequence[Input]) -> bool:
-    """Record what the ledger does not yet say of the revision's inputs. False if nothing."""
+def note_provenance(store: Store, revision: str, inputs: Sequence[Input]) -> None:
+    """Record what the ledger does not yet say of the revision's inputs."""
     given = [InputNote(i.sha256, i.collected_at, i.permission) for i in inputs]
     given = [note for note in given if note.collected_at or note.permission]
 
@@ -37,7 +37,5 @@ def note_provenance(store: Store, revision: str, inputs: Sequence[Input]) -> boo
         new = [note for note in given if _over(note, known[note.sha256]) != known[note.sha256]]
         return [ProvenanceEvent(revision, new)] if new else []
 
-    noted = bool(given) and store.journal.commit(events)
-    if noted:
+    if given and store.journal.commit(events):
         log.warning("The ledger held these files; their new provenance is recorded in `inputs`.")
-    return noted

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
+from dataledger.audit.auditing import audit_own_splits
 from dataledger.dedup.across import duplicates_among
 from dataledger.dedup.overlap import comparing, tokens_at
 from dataledger.engine.executor import Executor
@@ -22,16 +23,18 @@ from dataledger.model.manifest import (
     Ref,
     Shard,
 )
-from dataledger.query import Session
 from dataledger.revisions.derive.selection import failing
-from dataledger.revisions.draft import commit_revision, manifest_of
+from dataledger.revisions.draft import Draft
+from dataledger.revisions.mixtures.parts import named_parts
 from dataledger.revisions.mixtures.weights import planned
+from dataledger.settings.datasets import MixSettings
+from dataledger.splits import cleaning
 from dataledger.staging import counting
 from dataledger.staging.identity import identify, inherited_records
 from dataledger.staging.parts import Job
 from dataledger.staging.write import Written
 from dataledger.storage import files
-from dataledger.store import revisions
+from dataledger.store import revisions, tokenizers
 from dataledger.store.root import Store
 from dataledger.store.shards import ShardFiles
 from dataledger.text.kernel import Indexes
@@ -43,11 +46,9 @@ def without(shard_files: ShardFiles, shard: Shard, rows: Indexes) -> list[Shard]
     return [shard_files.masked(shard, left)] if len(left) else []
 
 
-def _sliced(
-    store: Store, sql: Session, part: MixturePart, pin: Pin, execution: Execution
-) -> list[Shard]:
+def _sliced(store: Store, part: MixturePart, pin: Pin, execution: Execution) -> list[Shard]:
     ref, none = Ref(part.revision, part.dataset), np.empty(0, np.int64)
-    gone = failing(store, sql, ref, part.where, pin, execution) if part.where else {}
+    gone = failing(store, ref, part.where, pin, execution) if part.where else {}
     return [
         replace(own, part=part.name)
         for shard in revisions.shards(store, ref)
@@ -103,11 +104,26 @@ def _lineage(
     )
 
 
-def mix(
-    store: Store, sql: Session, name: str, plan: MixturePlan, pin: Pin, execution: Execution
-) -> Ref:
+def mix(store: Store, settings: MixSettings, execution: Execution) -> Ref:
+    revisions.check_name(settings.name)
+    plan = MixturePlan(
+        parts=named_parts(store, settings.parts),
+        asked_tokens=settings.tokens,
+        max_epochs=settings.max_epochs,
+        temperature=settings.temperature,
+        clean_splits=settings.clean_splits,
+    )
+    store.require_writable()
+    pin = tokenizers.chosen(store, plan.parts[0].revision, settings.tokenizer)
+    made = mix_by_plan(store, settings.name, plan, pin, execution)
+    if settings.audit:
+        audit_own_splits(store, made, execution)
+    return made
+
+
+def mix_by_plan(store: Store, name: str, plan: MixturePlan, pin: Pin, execution: Execution) -> Ref:
     """Of near duplicates the longest stays, as in an ingest; of copies, the smallest part's."""
-    slices = {part.name: _sliced(store, sql, part, pin, execution) for part in plan.parts}
+    slices = {part.name: _sliced(store, part, pin, execution) for part in plan.parts}
     ranked = sorted(
         plan.parts,
         key=lambda p: (sum(s.text_bytes for s in slices[p.name]), p.revision, p.where or ""),
@@ -119,28 +135,25 @@ def mix(
     refs = [Ref(part.revision, part.dataset) for part in plan.parts]
     with comparing(store, refs, pin, execution) as (executor, job):
         lost = [table["row"].to_numpy() for table in duplicates_among(executor, job, train)]
-        tasks, shared = (
-            [(job, *pair) for pair in zip(train, lost, strict=True)],
-            Counter[str | None](),
-        )
-        for shard, tokens in zip(
-            train,
-            executor.map("count tokens", [partial(tokens_at, *task) for task in tasks]),
-            strict=True,
-        ):
+        losses = list(zip(train, lost, strict=True))
+        counts = executor.map("count tokens", [partial(tokens_at, job, *pair) for pair in losses])
+        shared: Counter[str | None] = Counter()
+        for shard, tokens in zip(train, counts, strict=True):
             shared[shard.part] += tokens
-        shards = [own for _, shard, rows in tasks for own in without(job.shard_files, shard, rows)]
+        shards = [own for shard, rows in losses for own in without(job.shard_files, shard, rows)]
         shards += reversed(held_out.values())
+        if plan.clean_splits:
+            leaking = cleaning.leaking_rows(executor, job, shards)
+            shards = [own for s in shards for own in without(job.shard_files, s, leaking[s.key])]
         tally = tally_from(executor, store, job, (ref.revision for ref in refs), shards)
-        counts = {key: each["tokens"] for key, each in counting.part_counts(tally, shards).items()}
+        kept = {key: each["tokens"] for key, each in counting.part_counts(tally, shards).items()}
         parts = [
-            replace(p, unique_tokens=counts.get(p.name) or 0, shared_tokens=shared[p.name])
+            replace(p, unique_tokens=kept.get(p.name) or 0, shared_tokens=shared[p.name])
             for p in plan.parts
         ]
         plan = planned(replace(plan, parts=parts))
         records = inherited_records(job.shard_files, shards)
         content_digest = identify(executor, job.scratch, None, records).content_digest
         rate = sum(map(len, lost)) / sum(shard.rows for shard in every)
-        lineage, written = _lineage(store, plan, job, content_digest, rate), Written(shards, tally)
-        commit_revision(store, name, manifest_of(lineage, written, pin), written, job.scratch)
-    return Ref(lineage.revision, name)
+        lineage = _lineage(store, plan, job, content_digest, rate)
+        return Draft(lineage, Written(shards, tally), pin, job.scratch).add_as(store, name)

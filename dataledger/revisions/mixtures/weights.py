@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, option
 from dataledger.model.manifest import MixturePlan
 from dataledger.text.kernel import Floats
 
@@ -28,8 +28,8 @@ def _capped(plan: MixturePlan, shares: Floats, caps: Floats, total: int) -> Floa
         order = np.argsort(caps / shares)
         ends = ", then ".join(f"{plan.parts[i].name} at {int(caps[i]):,}" for i in order)
         raise LedgerError(
-            f"At --max-epochs {plan.max_epochs:g} there are only {int(caps.sum()):,} tokens, not"
-            f" {total:,}. These run out: {ends}."
+            f"At {option('--max-epochs')} {plan.max_epochs:g} there are only {int(caps.sum()):,}"
+            f" tokens, not {total:,}. These run out: {ends}."
         )
     tokens, free = caps.copy(), np.ones(len(caps), bool)
     while free.any():

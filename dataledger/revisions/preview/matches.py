@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from dataledger.model.results import Match
 from dataledger.staging.measure import Read, documents_of
-from dataledger.steps.pii import redact
+from dataledger.steps.builtin.pii import redact
 from dataledger.text.pii.span import Span
 
 _EXAMPLES_A_KIND, _CONTEXT_BYTES = 5, 120

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,20 +10,21 @@ import numpy as np
 
 from dataledger.engine.executor import Executor
 from dataledger.engine.start import started
+from dataledger.errors import flag_of
 from dataledger.execution import Execution
-from dataledger.model.manifest import Ref
 from dataledger.model.results import Preview
-from dataledger.recipe import Recipe
-from dataledger.revisions.derive.subset import ShardRows
-from dataledger.revisions.ingest.spec import IngestSpec
+from dataledger.revisions.derive import selection
+from dataledger.revisions.ingest.spec import IngestSpec, ingest_spec
 from dataledger.revisions.preview import estimating
 from dataledger.revisions.preview.units import MOST_BYTES, ShardUnit, Unit, file_units, spread
+from dataledger.settings.datasets import DeriveSettings, IngestSettings
+from dataledger.settings.recipe import Recipe
 from dataledger.staging import counting
 from dataledger.staging.blocklist import ledger_blocklist
 from dataledger.staging.chains import share_chain
 from dataledger.staging.parts import Job
 from dataledger.staging.score_tables import SharedScores
-from dataledger.steps.chain import Chain
+from dataledger.steps.chain import Chain, chain_of
 from dataledger.storage.folder import Folder
 from dataledger.store import revisions, tokenizers
 from dataledger.store.root import Store
@@ -58,7 +59,14 @@ def _trial(
         )
 
 
-def preview_ingest(store: Store, spec: IngestSpec, sample: int, execution: Execution) -> Preview:
+def preview_ingest(
+    store: Store, settings: IngestSettings, sample: int, execution: Execution
+) -> Preview:
+    with ExitStack() as copies:
+        return _preview_ingest(store, ingest_spec(store, settings, copies), sample, execution)
+
+
+def _preview_ingest(store: Store, spec: IngestSpec, sample: int, execution: Execution) -> Preview:
     recipe, size = spec.recipe, sum(each.weight for each in spec.inputs)
     with _trial(store, recipe, spec.tokenizer, spec.chain, execution, size) as (executor, job):
         found = estimating.estimate(
@@ -76,12 +84,18 @@ def preview_ingest(store: Store, spec: IngestSpec, sample: int, execution: Execu
 
 
 def preview_derive(
-    store: Store, parent: Ref, chain: Chain, failing: ShardRows, sample: int, execution: Execution
+    store: Store, settings: DeriveSettings, sample: int, execution: Execution
 ) -> Preview:
-    """Of the train split."""
-    manifest, shards = (
-        revisions.manifest(store, parent.revision),
-        revisions.shards(store, parent.of("train")),
+    """Its steps and its condition, on a sample of train."""
+    parent, chain = (
+        revisions.resolve(store, settings.ref),
+        chain_of(settings.steps, settings.preset),
+    )
+    revisions.refuse_mixture(store, parent, "derive")
+    manifest = revisions.manifest(store, parent.revision)
+    shards, where = revisions.shards(store, parent.of("train")), settings.where
+    failing = (
+        selection.failing(store, parent, where, manifest.tokenizer, execution) if where else {}
     )
     sizes, recipe = [shard.text_bytes for shard in shards], Recipe.of(manifest.recipe)
     taken, chances = spread(sizes, max(2, len(sizes) * MOST_BYTES / max(sum(sizes), 1)))
@@ -95,4 +109,7 @@ def preview_derive(
             (ShardUnit(shards[i], scores, failing.get(shards[i].sha256, none)), chance)
             for i, chance in zip(taken, chances, strict=True)
         ]
-        return estimating.estimate(executor, job, units, sample, 1)
+        found = estimating.estimate(executor, job, units, sample, 1)
+    others = settings.given().keys() - {"ref", "name", "where", "steps", "preset"}
+    found.not_estimated.extend(sorted(map(flag_of, others)))
+    return found

@@ -15,14 +15,14 @@ from msgspec import Struct
 
 from dataledger.audit import gathering
 from dataledger.audit.sets import EvalSet
-from dataledger.errors import InputError, LedgerError
+from dataledger.errors import InputError, LedgerError, option
 from dataledger.model.manifest import Ref
 from dataledger.model.values import JsonObject
 from dataledger.readers import remote
-from dataledger.recipe import RULES, Recipe
+from dataledger.settings.recipe import RULES, Recipe
 from dataledger.steps import builtin
 from dataledger.steps.chain import code_sha256, path_sha256
-from dataledger.steps.functions import FunctionStep
+from dataledger.steps.step import Step
 from dataledger.store import tokenizers
 from dataledger.store.root import Store
 
@@ -123,8 +123,8 @@ class Found(NamedTuple):
     inputs: list[JsonObject]
     tokenizer: str | None
     sets: list[EvalSet]
-    steps: list[FunctionStep]
-    scorings: list[tuple[str, list[FunctionStep], list[str]]]
+    steps: list[Step]
+    scorings: list[tuple[str, list[Step], list[str]]]
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class Finder:
 
     recipe: Path
     folders: Sequence[Path]
-    offered: Sequence[FunctionStep]
+    offered: Sequence[Step]
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
@@ -154,7 +154,8 @@ class Finder:
         if places := self._places(uri):
             return InputError(f"{places[0]} differs from the input of {link}. Nothing was made.")
         return InputError(
-            f"{uri}, an input of {link}, is not there. Name the folder that has it with --inputs."
+            f"{uri}, an input of {link}, is not there. Name the folder that has it with"
+            f" {option('--inputs')}."
         )
 
     def file(self, uri: str, sha256: str, link: Link) -> str:
@@ -174,7 +175,7 @@ class Finder:
                 return str(path)
         raise self._failure(link.tokenizer_file, link)
 
-    def step(self, table: StepTable, link: Link) -> FunctionStep:
+    def step(self, table: StepTable, link: Link) -> Step:
         files = {
             key: self.file(table.settings[key], own, link)
             for key, own in table.files.items()
@@ -195,7 +196,7 @@ class Finder:
         raise LedgerError(
             f"{table.step} is a step of {link}, and code runs only if you name it."
             " Read it, and pass"
-            " --step FILE.py. The `steps` relation of its ledger has its source."
+            f" {option('--step', 'FILE')}.py. The `steps` relation of its ledger has its source."
         )
 
     def eval_set(self, store: Store, against: Against, link: Link) -> EvalSet:
@@ -216,7 +217,7 @@ class Finder:
         def files(hashes: Iterable[tuple[str, str]]) -> list[str]:
             return [self.file(uri, sha256, link) for uri, sha256 in hashes]
 
-        def steps(tables: list[StepTable]) -> list[FunctionStep]:
+        def steps(tables: list[StepTable]) -> list[Step]:
             return [self.step(table, link) for table in tables]
 
         return Found(

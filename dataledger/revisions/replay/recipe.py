@@ -111,6 +111,7 @@ def _mix(store: Store, manifest: Manifest, prefix: str) -> str:
         "tokens": plan.asked_tokens,
         "max_epochs": plan.max_epochs,
         "temperature": plan.temperature,
+        "clean_splits": plan.clean_splits or None,
     }
     tokenizer = _lines(_tokenizer(store, manifest.tokenizer))
     return f"{tokenizer}\n[{prefix}mix]\n{_lines({'parts': parts} | how)}"

@@ -13,9 +13,9 @@ from dataledger.errors import UsageError
 from dataledger.execution import Execution
 from dataledger.model.events import ScoresEvent
 from dataledger.model.manifest import Ref, Shard
-from dataledger.recipe import Recipe
+from dataledger.settings.recipe import Recipe
 from dataledger.staging import counting
-from dataledger.staging.chains import as_documents, named_by_id, share_chain, stepped
+from dataledger.staging.chains import as_documents, share_chain, stepped
 from dataledger.staging.parts import Job
 from dataledger.staging.score_tables import SCORES, SharedScores, as_maps, score_rows, scores_event
 from dataledger.steps.chain import Chain
@@ -32,10 +32,9 @@ def _score(job: Job, shard: Shard, groups: slice, shared: SharedScores, names: l
     earlier, tables = shared.columns(shard), [SCORES.empty_table()]
     for first, rows in job.shard_files.read(shard, DOCUMENTS.names, groups=groups):
         own = {name: values[first : first + len(rows)] for name, values in earlier.items()}
-        documents = as_documents(rows, Counter())
-        place = partial(named_by_id, documents.labels["source_id"])
-        found = stepped(job, documents, np.zeros(len(rows), np.int64), own, place).outcome.scores
-        made = as_maps({name: found[name] for name in names}, len(rows))
+        documents = as_documents(rows, own, Counter())
+        stepped(job, documents, np.zeros(len(rows), np.int64))
+        made = as_maps({name: documents.scores[name] for name in names}, len(rows))
         tables.append(score_rows(rows.append_column("scores", made)))
     job.scratch.write_table(
         name := f"{shard.sha256}-{groups.start}.scores", pa.concat_tables(tables)

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from dataledger.audit.erased_items import leaks_without, set_without
-from dataledger.model.events import AuditEvent, EvalSetEvent, SpansEvent, TakedownEvent
+from dataledger.model.events import AuditEvent, EvalSetEvent, SpansEvent
 from dataledger.query import Session
 from dataledger.revisions.derive.selection import mentions
 from dataledger.revisions.takedown.finding import REFUSED, Targets, with_condition
@@ -47,21 +47,6 @@ class Erasure:
 
     def entries(self) -> pa.Table:
         return blocklist.entries(pa.array(sorted(self.items), pa.large_string()))
-
-
-def erased_items(store: Store, sha256: str, table: pa.Table) -> set[int]:
-    """The items of a set whose text a takedown erased or refuses. An audit stores none of it."""
-    if not (takedowns := store.journal.events(TakedownEvent)) or not len(table):
-        return set()
-    entries = [get_table(store, name) for event in takedowns for name in event.files]
-    texts = Texts.of_arrow(table["text"].combine_chunks())
-    refused = blocklist.Blocklist(pa.concat_tables(entries)).holds(texts)
-    items = set(table["item"].filter(refused).to_pylist())
-    copies = {name for event in takedowns for name in event.replaced.values()}
-    for frozen in store.journal.events(EvalSetEvent, sha256=sha256):
-        for name in copies.intersection(frozen.files):
-            items.update(pl.DataFrame(get_table(store, name)).filter(text="")["item"])
-    return items
 
 
 class _Eraser:

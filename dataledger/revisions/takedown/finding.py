@@ -13,7 +13,7 @@ from functools import partial
 import msgspec
 import pyarrow as pa
 
-from dataledger.errors import UsageError
+from dataledger.errors import UsageError, option
 from dataledger.execution import Execution
 from dataledger.model.events import RevisionEvent
 from dataledger.model.manifest import Manifest, Shard
@@ -79,7 +79,7 @@ def with_condition(sql: Session, name: str, where: str, **pieces: str) -> str:
     head, _, tail = sql_files.statements("takedown")[name].partition("{condition}")
     query = head.format(**pieces) + where + tail
     if len(sql.db.extract_statements(query)) > 1:
-        raise UsageError("--where takes one condition, and no further statement.")
+        raise UsageError(f"{option('--where')} takes one condition, and no further statement.")
     return query
 
 

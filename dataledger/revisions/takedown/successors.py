@@ -13,8 +13,7 @@ from dataledger.engine.executor import Executor
 from dataledger.errors import LedgerError
 from dataledger.model.constants import NO_RECORDS, REMOVED, TAKEN_DOWN
 from dataledger.model.manifest import Derivation, Manifest, MixturePlan, Ref, Shard
-from dataledger.revisions.derive.subset import child_lineage
-from dataledger.revisions.draft import manifest_of
+from dataledger.revisions.draft import Draft, child_lineage
 from dataledger.revisions.mixtures.weights import planned
 from dataledger.staging import counting
 from dataledger.staging.counting import ShardCounter
@@ -161,7 +160,7 @@ def successor(
     successors: Mapping[str, str | None],
     executor: Executor,
     counter: ShardCounter,
-) -> Manifest | None:
+) -> Draft | None:
     """None if nothing of it can stand."""
     kept = [shard for shard in written.shards if shard.split != REMOVED]
     plan = before.mixture and _plan(before.mixture, written, successors)
@@ -173,4 +172,4 @@ def successor(
     )
     lineage = child_lineage(executor, counter.scratch, before, derivation, records)
     index = band_index.carried(before, kept)
-    return manifest_of(replace(lineage, mixture=plan), written, before.tokenizer, index)
+    return Draft(replace(lineage, mixture=plan), written, before.tokenizer, counter.scratch, index)

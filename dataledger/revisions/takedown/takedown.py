@@ -6,24 +6,24 @@ A kill before the commit changes nothing, and one after it leaves only the erasi
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, OvertakenError, UsageError, option
 from dataledger.execution import Execution
 from dataledger.model.events import (
+    HOLDING_TEXT,
     Event,
     ExportEvent,
     NameEvent,
     RetireEvent,
-    RevisionEvent,
     TakedownEvent,
 )
 from dataledger.model.manifest import Manifest
 from dataledger.model.results import Takedown
 from dataledger.model.values import storable
 from dataledger.query import session
-from dataledger.revisions.draft import revision_event
 from dataledger.revisions.inheritance import inherit
 from dataledger.revisions.takedown import successors
 from dataledger.revisions.takedown.excerpts import Erasure, erasure_of
@@ -37,6 +37,9 @@ from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import put_table
 from dataledger.store.upkeep.collection import collect
 from dataledger.store.upkeep.retirement import is_intact
+
+_TRIES = 3
+"""It starts again if another command stores some text meanwhile."""
 
 
 def _impact(store: Store, targets: Targets, affected: list[Manifest], erasure: Erasure) -> Takedown:
@@ -68,15 +71,20 @@ def _is_searchable(store: Store, manifest: Manifest) -> bool:
     return revisions.holds(store, manifest.revision) or is_intact(store, manifest)
 
 
+def _retire(store: Store, revision: str) -> None:
+    event = RetireEvent(revision, revisions.manifest_file(store, revision))
+    store.journal.commit(lambda: [event] if revisions.holds(store, revision) else [])
+
+
 def _successors(
     store: Store, targets: Targets, affected: list[Manifest], takedown_id: str, execution: Execution
-) -> tuple[dict[str, str | None], list[Event]]:
-    """A file is rewritten once for each tokenizer that its revisions were made with.
+) -> dict[str, str | None]:
+    """Add each revision's successor, and retire it. Returns the successors, by those revisions.
 
-    The successor of a retired revision is retired too. One that `gc` has begun to free has none.
+    A file is rewritten once for each tokenizer that its revisions were made with. The
+    successor of a retired revision is retired too. One that `gc` has begun to free has none.
     """
     made: dict[str, str | None] = dict.fromkeys(each.revision for each in affected)
-    events: list[Event] = []
     whole = (manifest for manifest in affected if _is_searchable(store, manifest))
     ordered = sorted(whole, key=lambda m: (bool(m.mixture), m.tokenizer.revision))
     for _, group in itertools.groupby(ordered, lambda m: (bool(m.mixture), m.tokenizer.revision)):
@@ -96,17 +104,12 @@ def _successors(
             for before in befores:
                 written = successors.contents(executor, store, counter, before, rewritten)
                 after = successors.successor(before, written, takedown_id, made, executor, counter)
-                if was_held := revisions.holds(store, before.revision):
-                    file = revisions.manifest_file(store, before.revision)
-                    events.append(RetireEvent(before.revision, file))
+                was_held = revisions.holds(store, before.revision)
                 if after:
-                    made[before.revision] = after.revision
-                    revision = revision_event(store, after)
-                    count = counting.count_event(store, after, after.tokenizer, written.tally)
-                    events += [revision, count]
-                    if not was_held:
-                        events.append(RetireEvent(after.revision, revision.manifest))
-    return made, events
+                    made[before.revision] = after.add_to(store)
+                if retired := before.revision if was_held else made[before.revision]:
+                    _retire(store, retired)
+    return made
 
 
 def _names(store: Store, made: Mapping[str, str | None]) -> Iterator[NameEvent]:
@@ -121,12 +124,16 @@ def _names(store: Store, made: Mapping[str, str | None]) -> Iterator[NameEvent]:
             yield from (NameEvent(name, new) for new in (*older, made.get(latest) or latest))
 
 
+def _texts_stored(store: Store) -> int:
+    return sum(len(store.journal.events(kind)) for kind in HOLDING_TEXT)
+
+
 def _commit(
-    store: Store, where: str, reason: str, execution: Execution, confirmed: bool
+    ledger: Store, where: str, reason: str, execution: Execution, confirmed: bool
 ) -> Takedown | None:
     """None if the condition matches nothing."""
-    with store.writing(), session(store) as sql:
-        known = len(store.journal.events(RevisionEvent))
+    known = _texts_stored(ledger)
+    with ledger.transaction() as store, session(store) as sql:
         targets = find(store, sql, where, execution)
         affected = [m for m in manifests(store) if targets.by_shard.keys() & whole_shards([m])]
         # Whether a freed revision had the document cannot be told, so its passages go too.
@@ -138,7 +145,7 @@ def _commit(
         if not confirmed:
             return impact
         takedown_id = files.sha256(files.canonical(targets.records or sorted(erasure.copies)))[:16]
-        made, events = _successors(store, targets, affected, takedown_id, execution)
+        made = _successors(store, targets, affected, takedown_id, execution)
         record = TakedownEvent(
             takedown_id=takedown_id,
             condition_sha256=_hashed(where),
@@ -151,14 +158,22 @@ def _commit(
             files=[put_table(store, targets.entries), put_table(store, erasure.entries())],
         )
 
-        def everything() -> list[Event]:
-            if len(store.journal.events(RevisionEvent)) != known:
-                raise LedgerError(
-                    "A revision was made meanwhile, so nothing was changed. Run it again."
-                )
-            return [*events, *_names(store, made), record]
+        names = list(_names(store, made))
 
-        store.journal.commit(everything)
+        def unless_overtaken() -> list[Event]:
+            if _texts_stored(ledger) != known:
+                raise OvertakenError(
+                    "Other commands kept storing text meanwhile, so nothing was changed."
+                    " Run it again."
+                )
+            return [*names, record]
+
+        store.journal.commit(unless_overtaken)
+        for old, new in made.items():
+            if new and revisions.holds(store, new):
+                inherit(
+                    store, revisions.resolve(store, old), revisions.resolve(store, new), execution
+                )
     return replace(
         impact, revisions=[row | {"successor": made[row["revision"]]} for row in impact.revisions]
     )
@@ -193,9 +208,17 @@ def _erase(store: Store, condition: str) -> list[str]:
 def take_down(
     store: Store, where: str, reason: str, execution: Execution, *, confirmed: bool
 ) -> Takedown:
+    if not (reason.strip() and (where := where.strip())):
+        raise UsageError(f"A takedown needs a condition and a {option('--reason')}.")
     store.require()
     store.require_writable()
-    found, condition = _commit(store, where, reason, execution, confirmed), _hashed(where)
+    for _ in range(_TRIES - 1):
+        with suppress(OvertakenError):
+            found = _commit(store, where, reason, execution, confirmed)
+            break
+    else:
+        found = _commit(store, where, reason, execution, confirmed)
+    condition = _hashed(where)
     if not found:
         if not store.journal.events(TakedownEvent, condition_sha256=condition):
             raise LedgerError(
@@ -208,18 +231,4 @@ def take_down(
         )
     if not confirmed:
         return found
-    known = len(store.journal.events(RevisionEvent))
-    notes = _erase(store, condition)
-    if len(store.journal.events(RevisionEvent)) != known and _commit(
-        store, where, reason, execution, True
-    ):
-        notes = _erase(store, condition)  # An ingest that began before the commit had it too.
-    for event in store.journal.events(
-        TakedownEvent, condition_sha256=condition, origin_record=None
-    ):
-        for old, new in event.successors.items():
-            if new and revisions.holds(store, new):
-                inherit(
-                    store, revisions.resolve(store, old), revisions.resolve(store, new), execution
-                )
-    return replace(found, done=True, examples=[], notes=notes)
+    return replace(found, done=True, examples=[], notes=_erase(store, condition))

@@ -3,7 +3,7 @@
 import re
 
 from dataledger.runs.metric_names import squeezed
-from dataledger.runs.settings import SETTINGS
+from dataledger.settings.runs import SETTINGS, is_number
 
 _SPELLINGS = {
     "run": "run runname name runid model modelname id",
@@ -35,7 +35,7 @@ ROLES = {name: [squeezed(name)] for name in SETTINGS if name not in _UNREAD}
 ROLES |= {role: spellings.split() for role, spellings in _SPELLINGS.items()}
 SHAPE = ("n_layer", "d_model", "n_head")
 LOSSES = ("loss", "val_loss", "train_loss", "test_loss")
-WORDS = {"run", "dataset"} | {name for name, each in SETTINGS.items() if not each.is_number}
+WORDS = {"run", "dataset"} | {name for name in SETTINGS if not is_number(name)}
 _UNIT = re.compile(
     r"(.+?)\s*(?:[(\[](?:in )?(k|m|b|t|millions?|billions?|nats)[)\]]|_(k|m|b|millions|billions))",
     re.I,

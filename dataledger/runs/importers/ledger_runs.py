@@ -6,11 +6,11 @@ from dataledger.readers import numbers
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
 from dataledger.runs.importers.table import Line, Table
-from dataledger.runs.settings import SETTINGS
+from dataledger.settings.runs import SETTINGS, is_number
 
 _MARKS = {"run", "processed_tokens", "unique_tokens_kind", "status"}
 _CARRIED = ("tokenizer_revision", "eval_sha256", "params_total", "params_non_embedding")
-_TEXTS = {name for name, setting in SETTINGS.items() if not setting.is_number}
+_TEXTS = {name for name in SETTINGS if not is_number(name)}
 _READ = {*SETTINGS, *_CARRIED, "run", "processed_tokens", "config", "revision", "dataset"}
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from dataledger.errors import InputError
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
-from dataledger.runs.settings import literal
+from dataledger.settings.runs import literal
 from dataledger.store import sql_files
 
 _STATUSES = {

@@ -12,7 +12,7 @@ from dataledger.readers import delimited, numbers
 from dataledger.runs.importers.columns import LOSSES, SHAPE, WORDS, assigned
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.metric_names import squeezed
-from dataledger.runs.settings import SETTINGS
+from dataledger.settings.runs import SETTINGS
 
 log = logging.getLogger(__name__)
 _HEADER_HINTS = (

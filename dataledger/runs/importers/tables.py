@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 
-from dataledger.errors import InputError, UsageError
+from dataledger.errors import InputError, UsageError, option
 from dataledger.readers import numbers
 from dataledger.runs import metric_names
 from dataledger.runs.importers.columns import LOSSES, WORDS
@@ -50,12 +50,12 @@ def read(file: LogFile) -> list[Imported]:
     listed = ", ".join(table.columns[:40])
     for name, own in file.mapping.items():
         if own not in table.columns:
-            raise UsageError(f"--map {name}={own}: {table.uri} has only {listed}.")
+            raise UsageError(f"{option('--map')} {name}={own}: {table.uri} has only {listed}.")
     if "step" not in table.roles:
         if not table.roles.keys() & _OF_A_RUN:
             raise InputError(
                 f"{table.uri}: no column is known as params, tokens or a loss. Name them, as in "
-                f"--map params=COLUMN. The columns are: {listed}."
+                f"{option('--map')} params=COLUMN. The columns are: {listed}."
             )
         return list(_rows(table, table.lines))
     groups: defaultdict[object, list[Line]] = defaultdict(list)

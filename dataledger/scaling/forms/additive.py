@@ -1,9 +1,12 @@
 """Chinchilla's form: a floor, a term for the model and a term for the data."""
 
-from dataledger.lazy import np
+from dataledger import lazy
 from dataledger.model.scaling import Law
 from dataledger.scaling.forms.form import Centre, Constants, Form, Method, Numbers
 from dataledger.scaling.papers import HOFFMANN, on_chinchilla_runs
+
+with lazy.imports():
+    import numpy as np
 
 
 def loss(c: Constants, n: Numbers, t: Numbers, u: Numbers) -> Numbers:

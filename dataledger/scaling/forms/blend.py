@@ -3,8 +3,11 @@
 import re
 from typing import NamedTuple
 
-from dataledger.lazy import np
+from dataledger import lazy
 from dataledger.scaling.forms.form import Constants, Form, Numbers
+
+with lazy.imports():
+    import numpy as np
 
 
 class Traits(NamedTuple):

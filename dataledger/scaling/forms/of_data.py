@@ -1,8 +1,11 @@
 """The loss by D alone."""
 
-from dataledger.lazy import np
+from dataledger import lazy
 from dataledger.scaling.forms.form import Constants, Form, Numbers
 from dataledger.scaling.papers import by_kaplan
+
+with lazy.imports():
+    import numpy as np
 
 
 def loss(c: Constants, n: Numbers, t: Numbers, u: Numbers) -> Numbers:

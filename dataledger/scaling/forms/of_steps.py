@@ -1,14 +1,16 @@
 """The loss by N and the least steps that reach it."""
 
+from dataledger import lazy
 from dataledger.scaling import kaplan
 from dataledger.scaling.forms.form import Answer, Constants, Form, Question
 from dataledger.scaling.papers import by_kaplan
 
+with lazy.imports():
+    from scipy import optimize
+
 
 def _answer(c: Constants, asked: Question) -> Answer:
     """S_min depends on B_crit, which depends on the loss: solve for the loss."""
-    from scipy.optimize import brentq
-
     assert asked.params and asked.tokens and asked.batch_tokens
     steps, batch = asked.tokens / asked.batch_tokens, asked.batch_tokens
 
@@ -19,7 +21,7 @@ def _answer(c: Constants, asked: Question) -> Answer:
             - loss
         )
 
-    return Answer(loss=float(brentq(gap, 1e-3, 1e12)))
+    return Answer(loss=float(optimize.brentq(gap, 1e-3, 1e12)))
 
 
 _NOTE = "Ample data; S_min follows from S, B and B_crit."

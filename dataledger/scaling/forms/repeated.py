@@ -2,10 +2,13 @@
 
 import math
 
-from dataledger.lazy import np
+from dataledger import lazy
 from dataledger.model.scaling import Law
 from dataledger.scaling.forms import additive
 from dataledger.scaling.forms.form import Centre, Constants, Form, Method, Numbers
+
+with lazy.imports():
+    import numpy as np
 
 
 def worth(fresh: Numbers, total: Numbers, half_life: Numbers) -> Numbers:

@@ -3,29 +3,32 @@
 import importlib
 from dataclasses import replace
 
-from dataledger.errors import UsageError
+from dataledger.errors import UsageError, option
 from dataledger.model.values import Row
-from dataledger.steps.functions import FunctionStep
+from dataledger.steps.step import Step
 
-NAMES = ("gopher", "c4", "fineweb", "length", "language", "domains", "urls", "fasttext", "onnx")
+NAMES = (
+    *("gopher", "c4", "fineweb", "length", "language", "license", "pii"),
+    *("domains", "urls", "fasttext", "onnx"),
+)
 _C4_IN_FINEWEB = "c4(end_punctuation=False, min_line_words=3, min_sentences=5)"
 PRESETS = {"fineweb": ("language", "gopher", _C4_IN_FINEWEB, "fineweb")}
 
 
-def named(name: str) -> FunctionStep:
+def named(name: str) -> Step:
     if (key := name.lower()) not in NAMES:
         raise UsageError(
             f"There is no built-in step {name!r}. They are: {', '.join(NAMES)}. Name your own as"
             " FILE.py:NAME."
         )
     module = importlib.import_module(f"{__name__}.{key}")
-    step: FunctionStep = module.STEP
+    step: Step = module.STEP
     return replace(step, name=key, reference=key, version=module.VERSION)
 
 
 def preset(name: str) -> tuple[str, ...]:
     if name.lower() not in PRESETS:
-        raise UsageError(f"--preset must be one of: {', '.join(PRESETS)}.")
+        raise UsageError(f"{option('--preset')} must be one of: {', '.join(PRESETS)}.")
     return PRESETS[name.lower()]
 
 

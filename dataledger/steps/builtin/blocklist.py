@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from dataledger.errors import InputError, UsageError
-from dataledger.steps.step import strings
+from dataledger.settings.declaring import texts
 
 _PREFIX = r"^(?:(?:[a-z][a-z0-9+.-]*:)?//)?(?:[^/@?#]*@)?(?:\*?\.)?(?:www\.)?"
 _PLAIN = r"^[\w.*-]+(?:/[^\s,;^$|]*)?$"
@@ -102,7 +102,9 @@ def entries(
     in_file = _listed(stripped, str(file), with_paths)
     if file and not in_file.str.contains(r"[.。]\w").any():
         raise InputError(f"{file} lists no address, so the step {name} would block nothing.")
-    given = _listed(pl.Series(strings(listed), dtype=pl.String), name, with_paths)
+    given = _listed(
+        pl.Series(texts(listed, f"{name}(block=...)"), dtype=pl.String), name, with_paths
+    )
     if not (found := frozenset(bare(pl.concat([in_file, given]))) - {""}):
         raise UsageError(f"The step {name} has nothing to block. Give {name}(file='list.txt').")
     return found

@@ -14,7 +14,7 @@ from dataledger.steps.builtin.rules import (
     texts_of,
     totals,
 )
-from dataledger.steps.functions import rewrite
+from dataledger.steps.step import rewrite
 from dataledger.text import english
 from dataledger.text.scripts import SENTENCE_ENDS, UNSPACED, WORD_SEPARATORS
 

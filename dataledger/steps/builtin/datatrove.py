@@ -3,8 +3,11 @@
 import json
 from typing import Any
 
-from dataledger.lazy import pl
-from dataledger.steps.functions import FunctionStep
+from dataledger import lazy
+from dataledger.steps.step import Step
+
+with lazy.imports():
+    import polars as pl
 
 
 def is_datatrove_filter(value: object) -> bool:
@@ -42,8 +45,8 @@ class Filtering:
         return pl.DataFrame({"text": texts, "reason": pl.Series(reasons, dtype=pl.String)})
 
 
-def adapted(found: object) -> FunctionStep:
+def adapted(found: object) -> Step:
     settings = {k: v for k, v in vars(found).items() if k not in ("stats", "exclusion_writer")}
     if isinstance(stops := settings.get("stop_chars"), tuple):  # It is made from a set.
         settings["stop_chars"] = tuple(sorted(stops))
-    return FunctionStep("rewrite", Filtering(type(found), settings), type(found).__name__)
+    return Step("rewrite", Filtering(type(found), settings), type(found).__name__)

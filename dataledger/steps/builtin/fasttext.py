@@ -11,7 +11,7 @@ import polars as pl
 from dataledger import hub
 from dataledger.errors import LedgerError
 from dataledger.model.values import JsonObject
-from dataledger.steps.functions import score
+from dataledger.steps.step import score
 
 VERSION = 2
 _LABEL = "__label__"

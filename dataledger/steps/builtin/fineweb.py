@@ -11,7 +11,7 @@ from dataledger.steps.builtin.rules import (
     texts_of,
     totals,
 )
-from dataledger.steps.functions import keep
+from dataledger.steps.step import keep
 from dataledger.text import english
 from dataledger.text.scripts import SENTENCE_ENDS
 

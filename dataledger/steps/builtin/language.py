@@ -1,15 +1,31 @@
-"""--language as a step, so that `derive` and a preset can take it."""
+"""A filter by the language that was detected."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
-from dataledger.errors import LedgerError
-from dataledger.steps.functions import keep
-from dataledger.steps.language import UNKNOWN, check_codes, codes_of
+from dataledger.errors import LedgerError, UsageError, option
+from dataledger.model.values import JsonObject
+from dataledger.settings.declaring import names
+from dataledger.settings.recipe import RULES
+from dataledger.steps.step import keep
+from dataledger.text import language_model
 
-VERSION = 2
+VERSION = RULES["language"]
+_UNKNOWN, _CODES = "unknown", "language(codes=...)"
+
+
+def _checked(settings: JsonObject) -> JsonObject:
+    detected = {*language_model.load()[1][1:], _UNKNOWN}
+    if unknown := [
+        code for code in names(settings["codes"], _CODES) if code.lower() not in detected
+    ]:
+        raise UsageError(
+            f"{unknown[0]!r} is no language that is detected. Give {option('--language')} or"
+            f" {_CODES} ISO 639-1 codes, like en or ko."
+        )
+    return settings
 
 
 @keep
@@ -17,8 +33,8 @@ def language(
     docs: pl.DataFrame, codes: str | Sequence[str] = "en", min_confidence: float = 0.0
 ) -> pl.Series:
     """Keep the documents that were detected to be in these languages, with this confidence."""
-    check_codes(wanted := codes_of(codes))
-    is_wanted = docs["language"].fill_null(UNKNOWN).is_in(wanted)
+    wanted = [code.lower() for code in names(codes, _CODES)]
+    is_wanted = docs["language"].fill_null(_UNKNOWN).is_in(wanted)
     if not min_confidence:
         return is_wanted
     if (docs["language"].is_not_null() & docs["language_confidence"].is_null()).any():
@@ -26,4 +42,4 @@ def language(
     return is_wanted & (docs["language_confidence"].fill_null(1) >= min_confidence)
 
 
-STEP = replace(language, reason="language")
+STEP = replace(language, reason="language", pin=_checked)

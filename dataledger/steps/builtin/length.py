@@ -6,7 +6,7 @@ from dataledger.steps.builtin.rules import (
     first_failure,
     texts_of,
 )
-from dataledger.steps.functions import keep
+from dataledger.steps.step import keep
 from dataledger.text.words import words
 
 VERSION = 1

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from dataledger.model.values import JsonObject
-from dataledger.steps.functions import score
 from dataledger.steps.onnx_models import OnnxModel, model_files
+from dataledger.steps.step import score
 from dataledger.text.kernel import Floats
 
 VERSION = 2

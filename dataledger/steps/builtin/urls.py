@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from dataledger.steps.builtin.blocklist import bare, entries
-from dataledger.steps.functions import keep
+from dataledger.steps.step import keep
 
 VERSION = 2
 

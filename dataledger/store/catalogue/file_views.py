@@ -13,10 +13,15 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
+from dataledger import lazy
 from dataledger.model.constants import REMOVED
 from dataledger.store import sql_files
 from dataledger.store.root import Store
 from dataledger.store.sql_files import literal
+
+with lazy.imports():
+    from dataledger.storage import folder
+
 
 _LISTED_STEPS = 4
 """The last steps of a line have a list of files each. The earlier ones share one, by a join."""
@@ -35,10 +40,8 @@ class _Shard(NamedTuple):
 
 def _paths(store: Store, names: Iterable[str], address: str | None = None) -> str:
     """One string that is split binds far faster than a list of thousands of expressions."""
-    from dataledger.storage.folder import Folder
-
     if address:  # dir[:0] is empty, and only keeps the path from being bound early.
-        home = f"concat(dir[:0], {literal(glob.escape(Folder(address).shown('')))})"
+        home = f"concat(dir[:0], {literal(glob.escape(folder.Folder(address).shown('')))})"
     else:
         home = f"coalesce(dir, {literal(glob.escape(str(store.root)))}) || '/'"
     listed = f"replace({literal(' '.join(names))}, ' ', chr(0) || {home})"

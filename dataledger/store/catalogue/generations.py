@@ -9,7 +9,8 @@ import logging
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ import duckdb
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
+from dataledger import lazy
 from dataledger.model.events import TakedownEvent
 from dataledger.model.values import JsonObject
 from dataledger.storage import files
@@ -25,6 +27,10 @@ from dataledger.store import holders
 from dataledger.store.catalogue.projection import create, project
 from dataledger.store.catalogue.stamp import Stamp, stamp_now
 from dataledger.store.root import Store
+
+with lazy.imports():
+    from dataledger.store.catalogue import remote_shards
+
 
 log = logging.getLogger(__name__)
 PUBLIC = "ledger.duckdb"
@@ -113,6 +119,7 @@ def _generate(store: Store, wanted: Stamp, start: Generation | None) -> Path:
 
 def refresh(store: Store, *, anew: bool = False) -> Path:
     """Catch up with the journal, or start again from its first record. Returns the generation."""
+    store = store.committed
     store.require()
     announce(store)
     found = current(store)
@@ -134,7 +141,7 @@ def refresh(store: Store, *, anew: bool = False) -> Path:
 def _open_as_reader(store: Store) -> Connection:
     """The generation in use if it is up to date and sound, else a catalogue in memory."""
     found, wanted = current(store), stamp_now(store)
-    if found and found.stamp == wanted:
+    if found and found.stamp == wanted and not store.journal.staged:
         with suppress(duckdb.Error):
             return duckdb.connect(found.folder / BASE, read_only=True, config=NO_DOWNLOADS)
     create(db := duckdb.connect(config=NO_DOWNLOADS))
@@ -157,14 +164,41 @@ def _open(store: Store) -> Connection:
         return _open_as_reader(store)
 
 
+def _open_staged(store: Store, folder: Path) -> Connection:
+    """A copy of the catalogue, in a temporary folder, with what a transaction has staged."""
+    with suppress(duckdb.Error, OSError):
+        generation = refresh(store)
+        stamp = msgspec.json.decode((generation / _STAMP).read_bytes(), type=Stamp)
+        copy = shutil.copyfile(generation / BASE, folder / BASE)
+        with duckdb.connect(copy, config=_WRITING) as db:
+            project(db, store, stamp, stamp)
+        return duckdb.connect(copy, read_only=True, config=NO_DOWNLOADS)
+    return _open_as_reader(store)
+
+
+@contextmanager
+def connected(store: Store) -> Iterator[Connection]:
+    """As `connect`, and within a transaction it sees what that has staged too."""
+    if not store.journal.staged:
+        with connect(store) as db:
+            yield db
+        return
+    with (
+        tempfile.TemporaryDirectory(prefix="dataledger-") as folder,
+        _set_up(_open_staged(store, Path(folder))) as db,
+    ):
+        yield db
+
+
 def connect(store: Store) -> Connection:
     """A read-only connection that sees every committed record."""
     store.require()
-    db = _open(store)
+    return _set_up(_open(store))
+
+
+def _set_up(db: Connection) -> Connection:
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     if stores := db.execute("FROM internal.stores WHERE store[1] <> '/'").fetchall():
-        from dataledger.store.catalogue import remote_shards
-
         remote_shards.register(db, [address for (address,) in stores])
     return db
 

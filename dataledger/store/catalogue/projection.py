@@ -9,18 +9,25 @@ from functools import cache, partial
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
+from dataledger import lazy
 from dataledger.model import events
 from dataledger.model.constants import SPAN_WINDOW
 from dataledger.model.events import Event
 from dataledger.model.values import Row
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.laws import PUBLISHED
-from dataledger.store import sql_files
+from dataledger.store import audits, revisions, sql_files
 from dataledger.store.catalogue import file_views
 from dataledger.store.catalogue.lines import Lines
 from dataledger.store.catalogue.stamp import Stamp
 from dataledger.store.journal import Entry
 from dataledger.store.root import Store
+
+with lazy.imports():
+    import pyarrow as pa
+
+    from dataledger.store import tables, tallies
+    from dataledger.store.catalogue import run_projection
 
 _DATASET_RELATIONS = {"internal.manifests", "internal.names", "internal.retirements"}
 _AS_THEY_ARE: dict[type, str] = {
@@ -54,13 +61,30 @@ def _count(event: events.CountEvent, rows: Rows) -> None:
 
 
 def _tallies(db: Connection, store: Store, files: set[str]) -> None:
-    from dataledger.store.tables import get_table
-
     known = db.execute("SELECT DISTINCT file FROM internal.counts").fetchall()
     for file in sorted(files.difference(name for (name,) in known)):
-        db.register("stored", get_table(store, file))
+        db.register("stored", tables.get_table(store, file))
         db.execute(sql_files.statements("project")["tally"], {"file": file})
         db.unregister("stored")
+
+
+def _part_tally(db: Connection, store: Store, event: Event) -> None:
+    """Load what a mixture's count, or an export that drew from one, says of each part."""
+    if isinstance(event, events.CountEvent) and event.parts:
+        holder, tokenizer = event.revision, event.tokenizer.revision
+        table = tallies.by_part(
+            tallies.read(store, event), revisions.manifest(store, holder).shards
+        )
+    elif isinstance(event, events.ExportEvent) and event.drawn:
+        holder, tokenizer = event.export_id, event.drawn.tokenizer_revision
+        table = tables.get_table(store, event.drawn.tally)
+    else:
+        return
+    key = {"holder": holder, "tokenizer": tokenizer}
+    db.register("stored", table)
+    db.execute(sql_files.statements("project")["forget_part_tally"], key)
+    db.execute(sql_files.statements("project")["part_tally"], key)
+    db.unregister("stored")
 
 
 def _manifest(store: Store, file: str) -> Row:
@@ -79,10 +103,8 @@ def _manifest(store: Store, file: str) -> Row:
 
 
 def _spans(store: Store, event: events.SpansEvent, position: int, rows: Rows) -> None:
-    from dataledger.store.tables import get_table
-
     key = {"revision": event.revision, "tokenizer_revision": event.tokenizer.revision}
-    slices = get_table(store, event.files[0]).to_pylist()
+    slices = tables.get_table(store, event.files[0]).to_pylist()
     rows["repeated_spans"] += [{**key, "window": event.window, **each} for each in slices]
     repeated = sum(each["repeated_tokens"] for each in slices if each["split"] == "train")
     measure = {
@@ -111,6 +133,8 @@ def _apply(
     )
     row = events.encoded(event) | {"number": entry.number, "time": author.time, "user": author.user}
     row["position"] = position = entry.number * _MOST_EVENTS + place
+    if isinstance(event, events.AuditEvent):
+        row["own_split"] = audits.own_split(store, event)
     record = {"summary": _summary(event, row), "sha256": entry.sha256, "pulled_from": source}
     rows["journal"].append(row | record)
     if relation := _AS_THEY_ARE.get(type(event)):
@@ -141,8 +165,6 @@ def _apply(
 
 def _insert(db: Connection, relation: str, rows: list[Row]) -> None:
     """Append the relation's columns of each row; a column that a row lacks is NULL."""
-    import pyarrow as pa
-
     names = [column[0] for column in db.execute(f"FROM {relation} LIMIT 0").description]
     db.register("incoming", pa.table({name: [row.get(name) for row in rows] for name in names}))
     db.execute(f"INSERT INTO {relation} FROM incoming")
@@ -166,19 +188,23 @@ def create(db: Connection) -> None:
 
 
 def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) -> None:
-    """Apply what lies between two generations' stamps; from None, all to what `create` made."""
-    from dataledger.store.catalogue.run_projection import project_runs
+    """Apply what lies between two generations' stamps; from None, all to what `create` made.
 
+    What a transaction has staged is applied too.
+    """
     rows: Rows = defaultdict(list)
     db.execute("SET enable_progress_bar = false; BEGIN")
     if before:
         entries = [store.journal.read(n) for n in range(before.number + 1, stamp.number + 1)]
     else:
         entries = store.journal.entries()[: stamp.number]
+    if store.journal.staged:
+        entries.append(store.journal.staged_entry(stamp.number + 1))
     for entry in entries:
         stored = cache(partial(store.journal.stored_events, entry.number))
         for place in range(len(entry.events)):
             _apply(store, entry, place, stored, rows)
+            _part_tally(db, store, entry.events[place])
     if made := rows.get("internal.manifests"):
         lines = Lines(db, store.manifests)
         for row in made:
@@ -188,7 +214,9 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
         _tallies(db, store, {row["file"] for row in counts})
     was_live = before.live if before else {}
     live = {key for key in (*was_live, *stamp.live) if was_live.get(key) != stamp.live.get(key)}
-    rows |= project_runs(db, store, {row["run"] for row in rows["run_history"]}, live)
+    rows |= run_projection.project_runs(
+        db, store, {row["run"] for row in rows["run_history"]}, live
+    )
     for relation, found in rows.items():
         if found:
             _insert(db, relation, found)

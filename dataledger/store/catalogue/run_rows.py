@@ -65,7 +65,7 @@ def _unique_tokens(facts: RunFacts) -> tuple[int | None, str | None]:
     if not (measured := sum(each.unique_tokens or 0 for each in parts)):
         return facts.unique_tokens, "declared" if facts.unique_tokens else None
     repeats = facts.overlap or any(each.unique_tokens_kind != "measured" for each in parts)
-    return measured, "not_deduplicated" if repeats else "measured"
+    return measured - (facts.overlap_tokens or 0), "not_deduplicated" if repeats else "measured"
 
 
 def _mixture(name: str, parts: list[RunDataset], tokens: int | None) -> Iterator[Row]:

@@ -8,13 +8,16 @@ import duckdb
 from duckdb.func import PythonUDFType
 from duckdb.sqltypes import BLOB, VARCHAR
 
+from dataledger import lazy
 
-def _signed(texts: Any) -> Any:
-    """Arrow arrays. DuckDB evaluates these annotations, and Arrow is not loaded yet."""
+with lazy.imports():
     import pyarrow as pa
 
     from dataledger.text import batch, minhash
 
+
+def _signed(texts: Any) -> Any:
+    """Arrow arrays. DuckDB evaluates these annotations, and Arrow is not loaded yet."""
     signed = minhash.of_texts(batch.Texts.of_arrow(texts.combine_chunks()))
     return pa.array([row.tobytes() for row in signed], pa.binary())
 

@@ -5,9 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from dataledger import lazy
 from dataledger.errors import LedgerError
-from dataledger.lazy import duckdb
 from dataledger.store.root import Store
+
+with lazy.imports():
+    import duckdb
+
 
 _LOGGING = ("enable_logging", "enable_profiling")
 _SETTING = ("attach", "export", "set", "pragma", "call", "execute")

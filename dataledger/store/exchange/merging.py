@@ -1,5 +1,6 @@
 """Which of a parcel's events a ledger lacks, and under what names they go in."""
 
+import dataclasses
 import itertools
 import re
 from collections import defaultdict
@@ -171,7 +172,8 @@ class Merge:
                 return replace(event, run=local("run", event.run), law=local("fit", event.law))
             case FitEvent():
                 name, used = local("fit", event.name), [local("run", run) for run in event.fit.runs]
-                return replace(event, name=name, fit=replace(event.fit, name=name, runs=used))
+                fit = dataclasses.replace(event.fit, name=name, runs=used)
+                return replace(event, name=name, fit=fit)
         return event
 
     def _keep_newer(self) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, option
 from dataledger.model.events import Event, NameEvent, RestoreEvent, RetireEvent
 from dataledger.model.manifest import Manifest, Ref
 from dataledger.model.results import Retirement
@@ -31,8 +31,8 @@ def retire(store: Store, ref: Ref, *, force: bool) -> Retirement:
             return []
         if found["runs"] and not force:
             raise LedgerError(
-                f"These runs use {ref}: {', '.join(found['runs'][:10])}. Pass --force to retire it"
-                " all the same."
+                f"These runs use {ref}: {', '.join(found['runs'][:10])}. Pass"
+                f" {option('--force', True)} to retire it all the same."
             )
         return [RetireEvent(ref.revision, revisions.manifest_file(store, ref.revision))]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from waitress.server import create_server
 
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, option
 from dataledger.model.events import ScoresEvent
 from dataledger.store import revisions
 from dataledger.store.root import Store
@@ -45,7 +45,7 @@ def serve(store: Store, port: int, announce: Callable[[str], object]) -> None:
             server: Any = create_server(app, host="127.0.0.1", port=port, ident="dataledger")
         except OSError as error:
             raise LedgerError(
-                f"Cannot listen on port {port} ({error.strerror}). Give another --port."
+                f"Cannot listen on port {port} ({error.strerror}). Give another {option('--port')}."
             ) from None
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         _warm(app.extensions["viewer"])

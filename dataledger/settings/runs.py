@@ -1,12 +1,11 @@
 """What can be said of a run, the same for `run add`, `run import` and the logger."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
 
 from dataledger import quantities
 from dataledger.errors import UsageError
 from dataledger.model.values import Json, storable
+from dataledger.settings.declaring import Setting, one_of
 
 PARAMS_KINDS = ("total", "non-embedding")
 STATUSES = ("planned", "interrupted", "failed", "finished")
@@ -40,15 +39,6 @@ def _shape(value: Json, what: str) -> Json:
     return storable(dict(value))
 
 
-def _one_of(*allowed: str) -> Callable[[Json, str], str]:
-    def convert(value: Json, what: str) -> str:
-        if (word := str(value).strip().lower().replace("_", "-")) not in allowed:
-            raise UsageError(f"{what} must be {' or '.join(allowed)}, not {value!r}.")
-        return word
-
-    return convert
-
-
 def literal(text: str) -> Json:
     """The number, boolean or JSON that a text spells, else the text."""
     try:
@@ -57,21 +47,14 @@ def literal(text: str) -> Json:
         return text
 
 
-@dataclass(frozen=True)
-class Setting:
-    convert: Callable[[Json, str], Json]
-    metavar: str
-    help: str
-
-    @property
-    def is_number(self) -> bool:
-        return self.convert in (quantities.count, quantities.amount, _whole, _seconds, _loss)
+def is_number(name: str) -> bool:
+    return SETTINGS[name].convert in (quantities.count, quantities.amount, _whole, _seconds, _loss)
 
 
 SETTINGS = {
     "export": Setting(_text, "DIR", "An export that it read: its data, tokenizer and separators."),
     "params": Setting(quantities.count, "N", "The model's parameters."),
-    "params_kind": Setting(_one_of(*PARAMS_KINDS), "|".join(PARAMS_KINDS), "Which N that is."),
+    "params_kind": Setting(one_of(*PARAMS_KINDS), "|".join(PARAMS_KINDS), "Which N that is."),
     "model_config": Setting(_text, "FILE", "A Hugging Face config.json, for N and the shape."),
     "batch_tokens": Setting(quantities.count, "B", "Tokens a step, over all devices."),
     "batch_sequences": Setting(quantities.count, "N", "Or: sequences a device and forward pass."),
@@ -101,9 +84,6 @@ SETTINGS = {
     "config_file": Setting(_text, "FILE", "A config file, recorded by its hash."),
     "seconds": Setting(_seconds, "X", "Wall-clock time."),
     "hardware": Setting(_text, "TEXT", "What it ran on."),
-    "status": Setting(_one_of(*STATUSES), "|".join(STATUSES), "How it ended."),
+    "status": Setting(one_of(*STATUSES), "|".join(STATUSES), "How it ended."),
 }
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+KEYWORDS = ("dataset", *SETTINGS, "losses", "config", "checkpoints")

@@ -1,0 +1,1 @@
+"""Every command's settings. Each is declared once, as a field: see `declaring`."""

@@ -1,0 +1,54 @@
+-- A row for each revision, and each one that it takes documents from. Facts about documents follow these rows.
+CREATE VIEW holdings AS SELECT DISTINCT
+    revision, -- The revision that holds the documents.
+    source_revision, -- Its parent, or the dataset of one of its parts.
+    part, -- The part's name; NULL for a parent.
+    weight, -- The part's share of the tokens.
+    tokens -- That share, repeats included.
+FROM (
+  SELECT revision, parent AS source_revision, NULL AS part, NULL AS weight, NULL AS tokens FROM internal.manifests WHERE parent NOTNULL
+  UNION ALL
+  SELECT revision, part->>'revision', part->>'name', (part->>'weight')::DOUBLE, (part->>'tokens')::BIGINT
+  FROM (SELECT revision, unnest((stored->'$.mixture.parts')::JSON[]) AS part FROM internal.manifests)
+);
+
+-- What is known of each revision's leaks: its own audits, and what was found in the documents that it holds.
+-- A benchmark's leak is carried from `found_in` until a holder is itself audited against that benchmark.
+CREATE VIEW internal.known_audits AS
+WITH RECURSIVE carried AS (
+  SELECT audit_id, eval_sha256, revision AS holder FROM internal.standing_audits
+  WHERE own_split ISNULL AND leaked + partial + coalesce(paraphrase, 0) > 0
+  UNION
+  SELECT audit_id, eval_sha256, revision FROM carried JOIN holdings ON source_revision = holder
+  ANTI JOIN internal.standing_audits USING (revision, eval_sha256)
+)
+SELECT *, NULL::TEXT AS found_in FROM internal.standing_audits
+UNION ALL
+SELECT standing_audits.* REPLACE (holder AS revision),
+  (SELECT arg_min(name, position) FROM internal.names WHERE names.revision = standing_audits.revision) || '@' || revision[:12]
+FROM carried JOIN internal.standing_audits USING (audit_id) WHERE holder <> revision;
+
+-- The distinct train documents of each part of a mixture, and of each export that drew from one.
+CREATE TABLE internal.part_tallies (holder TEXT, tokenizer_revision TEXT, part TEXT, source TEXT, license TEXT, documents BIGINT, tokens BIGINT);
+
+-- A row for each run, and each source and licence of the train documents that it could read.
+CREATE VIEW run_holdings AS SELECT
+    run, -- The run.
+    part, -- The dataset's name, or that of the mixture's part.
+    source, -- The source.
+    license, -- The licence.
+    round(tokens * drawn)::BIGINT AS unique_tokens, -- Its tokens, less separators. Exact for an export; else a part that is drawn in part counts in proportion.
+    round(tokens * drawn * epochs)::BIGINT AS processed_tokens -- Those, times the run's passes over the part.
+FROM (
+  WITH used AS (
+    SELECT run, name AS part, used.revision, used.unique_tokens, used.epochs, tokenizer_revision, coalesce(special_tokens_per_doc, 0) AS separators,
+      if(export IN (SELECT holder FROM internal.part_tallies), export, nullif(runs.revision, used.revision)) AS holder
+    FROM run_datasets used JOIN runs USING (run)
+  ), slices AS (
+    SELECT used.*, source, license, documents, tokens FROM used JOIN internal.part_tallies USING (holder, tokenizer_revision, part)
+    UNION ALL
+    SELECT used.*, source, license, sum(documents), sum(tokens) FROM used JOIN composition USING (revision, tokenizer_revision)
+    WHERE holder ISNULL AND split = 'train' GROUP BY ALL
+  )
+  SELECT *, unique_tokens / sum(tokens + documents * separators) OVER (PARTITION BY run, part) AS drawn FROM slices
+);
