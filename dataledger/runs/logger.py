@@ -22,6 +22,7 @@ from dataledger.model.run import LIVE, RunFacts
 from dataledger.model.values import Json, JsonObject
 from dataledger.runs import completing, recording
 from dataledger.runs.facts import facts_of
+from dataledger.settings.declaring import one_of
 from dataledger.settings.keywords import takes_run_settings
 from dataledger.storage import files
 from dataledger.store import runs
@@ -193,7 +194,7 @@ class Run:
 
         It waits for any count of the run's data, and raises only for an unknown `status`.
         """
-        ended = facts_of({"status": status})
+        ended = facts_of({"status": one_of("failed", "finished")(status, "The status")})
         if not (store := self._store) or os.getpid() != self._process:
             return
         self._clock()

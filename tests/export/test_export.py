@@ -53,7 +53,10 @@ def test_flat_tokens_are_the_count_plus_separators(web, ledger, cli, tmp_path):
 @pytest.mark.parametrize(("format", "kind"), [("bin", "uint32"), ("megatron", "int32")])
 def test_ids_above_65535(web, ledger, tmp_path, format, kind):
     tokenizer = word_tokenizer(tmp_path / "t.json", 70_000)
-    assert ledger.export("web", tmp_path / "out", format, tokenizer=tokenizer)["dtype"] == kind
+    wide = {"dtype": kind} if format == "bin" else {}
+    assert (
+        ledger.export("web", tmp_path / "out", format, tokenizer=tokenizer, **wide)["dtype"] == kind
+    )
     found = [
         ids for path in (tmp_path / "out").glob("*.bin") for ids in documents_in(path, kind, 70_001)
     ]

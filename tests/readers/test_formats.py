@@ -10,6 +10,7 @@ import tarfile
 import threading
 import zipfile
 
+import polars as pl
 import pyarrow as pa
 import pytest
 from conftest import SHARED, column, jsonl, needs_shared, prose
@@ -17,6 +18,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from dataledger import InputError
+from dataledger.steps.builtin.gopher import gopher
 
 PAGE = "<html><title>T</title><body><nav><a href='/'>Home</a></nav><script>x()</script><main><p>%s</p></main></body></html>"
 TEXTS = "SELECT text FROM documents ORDER BY text"
@@ -189,14 +191,12 @@ def test_licences_languages_and_quality(ingest, ledger):
         ("the of " + prose(1, 60).replace(" ", " 1234 "), "few_letters"),
         ("the of " + "x " * 60, "word_length"),
         (prose(1, 60), "stop_words"),
-        ("the of " + f"{prose(1, 20)} " * 3, "repetition"),
+        ("the of " + f"{prose(1, 20)} " * 3, "top_4_gram"),
     ],
 )
 def test_each_quality_rule(text, rule):
-    from dataledger.text import batch, quality, words
-
-    texts = batch.Texts.of([text])
-    assert quality.failures(texts, words.words(texts), ["en"]) == [rule]
+    docs = pl.DataFrame({"text": [text]})
+    assert gopher.function(docs, repetition=rule == "top_4_gram").to_list() == [rule]
 
 
 @needs_shared

@@ -125,6 +125,8 @@ def test_documents_end_with_the_tokenizers_own_token(
 def test_a_nanogpt_export_says_what_to_change(ingest, cli, tmp_path):
     (tmp_path / "big.json").write_bytes(tokenizer_file([f"w{n}" for n in range(70_000)], ["</s>"]))
     ingest(["w1 w69999"], tokenizer=tmp_path / "big.json")
-    said = cli("export", "web", "--format=bin", "--out", tmp_path / "out")
-    assert "np.uint32" in said and "val.bin" in said
+    export = ("export", "web", "--format=bin", "--out", tmp_path / "out")
+    assert "--dtype uint32" in cli(*export, code=2) and not (tmp_path / "out").exists()
+    said = cli(*export, "--dtype=uint32")
+    assert "uint32" in said and "val.bin" in said
     assert pickle.loads((tmp_path / "out/meta.pkl").read_bytes()) == {"vocab_size": 70_001}

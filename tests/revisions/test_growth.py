@@ -40,7 +40,7 @@ name = "mix"
 tokenizer = "bytes"
 seed = 3
 [[inputs]]
-path = "a"
+paths = "a"
 text-field = "body2"
 source = 'it\\"s'
 permission = "by letter"

@@ -140,7 +140,7 @@ def test_repeating_an_ingest_adds_nothing(ingest, ledger):
     assert (first.added, again.added, again.revision) == (True, False, first.revision)
     assert (ledger.log(), sorted((ledger.path / "shards").iterdir())) == before
     ingest(SAMPLES / "corpus", "alias")
-    assert [event["kind"] for event in ledger.log()] == ["revision", "name", "count", "name"]
+    assert [event["kind"] for event in ledger.log()] == ["revision", "count", "name", "name"]
 
 
 def test_splits_stay_put_as_a_corpus_grows(ingest, ledger):

@@ -118,7 +118,7 @@ def test_a_worker_within_one_slurm_task_does_not_write(ledger, monkeypatch):
 
 def test_finish_keeps_its_status(ledger):
     run = ledger.start_run("r")
-    with pytest.raises(LedgerError, match="failed or finished"):
+    with pytest.raises(LedgerError, match="one of: failed, finished"):
         run.finish("crashed")
     run.finish("failed", seconds=0, params="many")
     assert column(ledger, "SELECT (status, seconds) FROM runs") == [("failed", 0)]

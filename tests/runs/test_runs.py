@@ -73,7 +73,7 @@ def test_a_mixture(web, ingest, cli, ledger):
         ("code", 0.25, 2),
         ("web", 0.75, 3),
     ]
-    assert column(ledger, "SELECT (revision, unique_tokens) FROM runs") == [(None, 1500)]
+    assert column(ledger, "SELECT (revision, unique_tokens) FROM runs") == [(None, 1100)]
 
 
 def test_an_empty_split_is_refused(ingest, ledger):

@@ -78,10 +78,10 @@ def test_a_text_is_judged_alone(texts):
 def test_a_condition_and_a_step_can_use_the_confidence(ingest, ledger):
     ingest([PROSE["en"] * 12, (PROSE["en"] * 4 + PROSE["fr"] * 3) * 2, PROSE["ko"]])
     ledger.derive("web", "a", where="language = 'en' AND language_confidence > 0.85")
-    ledger.derive("web", "b", steps=["language(codes='en-US', min_confidence=0.85)"])
+    ledger.derive("web", "b", steps=["language(codes='EN', min_confidence=0.85)"])
     for name in "ab":
         assert column(ledger, f"SELECT text FROM docs('{name}')") == [PROSE["en"] * 12]
-    with pytest.raises(LedgerError, match="'eng1ish' is no code"):
+    with pytest.raises(LedgerError, match="'eng1ish' is no language"):
         ledger.derive("web", "c", steps=["language(codes='eng1ish')"])
 
 

@@ -144,6 +144,8 @@ def ingest(store: Store, settings: IngestSettings, execution: Execution) -> Inge
         executor = stack.enter_context(_executor(spec, before, execution))
         aside.submit(_prepare_catalogue, store)
         store.require_writable()
+        if not store.exists:  # A tokenizer that cannot be had must leave no empty ledger behind.
+            tokenizers.pin(store, spec.tokenizer, keep=False)
         with store.transaction() as changing:
             made, pin = _ingest(changing, spec, before, executor)
         aside.submit(lambda: generations.refresh(store))

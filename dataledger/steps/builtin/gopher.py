@@ -60,9 +60,11 @@ def _repeats(texts: pl.Series, separator: str, name: str, size: Floats) -> dict[
     }
 
 
-def _repetition(texts: pl.Series, tokens: english.Tokens) -> dict[str, Flags]:
+def _repetition(texts: pl.Series, languages: pl.Series, tokens: english.Tokens) -> dict[str, Flags]:
+    """Outside English a token may be a whole clause, so an n-gram counts only if it repeats."""
     size = texts.str.len_chars().to_numpy()
     top, repeated = english.ngram_characters(tokens)
+    top *= (repeated > 0) | (languages == _ENGLISH).to_numpy()[:, None]
     return {
         **_repeats(texts.str.strip_chars(), "\n\n", "paragraph", size),
         **_repeats(texts, "\n", "line", size),
@@ -136,7 +138,7 @@ def gopher(
     return first_failure(
         {
             "": np.zeros(len(docs), bool),
-            **(_repetition(texts, tokens) if repetition else {}),
+            **(_repetition(texts, languages, tokens) if repetition else {}),
             **(_quality(texts, languages, tokens, min_words, min_lettered) if quality else {}),
         }
     )
