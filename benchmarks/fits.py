@@ -13,7 +13,8 @@ from scipy.optimize import minimize
 from scipy.special import huber
 
 from dataledger import Ledger
-from dataledger.scaling import blending, fitting, forecasting, forms, intervals
+from dataledger.scaling import blending, fitting, forecasting, intervals
+from dataledger.scaling.forms import additive
 from dataledger.scaling.loss_fits import Points
 
 RECIPES = [blending.Recipe(power, prior) for power in (0.5, 1) for prior in (0, 0.5, 1, 2)]
@@ -47,9 +48,7 @@ def simulated(sizes, horizons, noise, beta, seed):
     )
     truth = {"E": 1.7, "A": 400, "B": 410 * 1e9 ** (beta - 0.28), "alpha": 0.34, "beta": beta}
     scatter = np.exp(np.random.default_rng(seed).normal(0, noise, len(n)))
-    return truth, Points(
-        n, n * ratio, n * ratio, forms.parametric(truth, n, n * ratio, 0) * scatter
-    )
+    return truth, Points(n, n * ratio, n * ratio, additive.loss(truth, n, n * ratio, 0) * scatter)
 
 
 def forecast(small, large, recipe=blending.SHIPPED, form_errors=(intervals.FORM_ERROR,)):
@@ -110,7 +109,7 @@ def hard_cases(data):
     for beta, seed in itertools.product((0.2, 0.28, 0.5), range(5)):
         truth, runs = simulated(6, 5, 0.001, beta, seed)
         n, d = np.array([2.2e10]), np.array([4.4e11])
-        errors.append(forecast(runs, Points(n, d, d, forms.parametric(truth, n, d, d)))[0][0])
+        errors.append(forecast(runs, Points(n, d, d, additive.loss(truth, n, d, d)))[0][0])
     target("worst error on 15 simulated laws, at 22 times the N", max(errors), most=0.01)
 
 
@@ -119,7 +118,7 @@ def coverage(design):
     for seed in range(100):
         truth, runs = simulated(*design, seed)
         fit = fitting.fit_constants("auto", runs, {}, fitting.Resampling(200, seed))
-        far = (forms.parametric(c, 1e10, 2e11, 0) for c in (truth, fit.constants, fit.samples))
+        far = (additive.loss(c, 1e10, 2e11, 0) for c in (truth, fit.constants, fit.samples))
         pairs = [(truth[k], fit.intervals[k]) for k in truth] + [
             (next(far), intervals.interval(*far))
         ]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import textwrap
 from typing import TYPE_CHECKING
 
 import click
@@ -23,7 +21,7 @@ if TYPE_CHECKING:
     from dataledger.model.results import Audit
     from dataledger.model.values import Json, Row
 
-_EXCERPT, _COLUMN = 300, 47
+_EXCERPT = 300
 
 
 def _print_hit(hit: Row) -> None:
@@ -32,12 +30,8 @@ def _print_hit(hit: Row) -> None:
     answer = ", with its answer" if hit["answer_leaked"] else ""
     if hit["verdict"] == "paraphrase":
         say(f"item {hit['item']}{own}: paraphrase, score {hit['score']:.2f}")
-        texts = [
-            textwrap.wrap(clipped(hit[key], _EXCERPT), _COLUMN) for key in ("item_text", "evidence")
-        ]
         heads = (hit["field"], f"in {hit['source_id']}{more}")
-        for left, right in [heads, *itertools.zip_longest(*texts, fillvalue="")]:
-            say(f"  {left:<{_COLUMN}} | {right}")
+        table(heads, [[clipped(hit[key], _EXCERPT) for key in ("item_text", "evidence")]])
         return
     share = f"{hit['coverage']:.0%} of {hit['field']}"
     say(f"item {hit['item']}{own}: {hit['verdict']}, {share}{answer}")

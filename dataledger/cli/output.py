@@ -5,7 +5,6 @@ import math
 import re
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
@@ -18,7 +17,8 @@ from dataledger.model.result import shareable
 from dataledger.model.values import Json
 
 with lazy.imports():
-    from rich import box, cells
+    import wcwidth
+    from rich import box
     from rich import console as rich_console
     from rich import table as rich_table
     from rich import text as rich_text
@@ -26,6 +26,7 @@ with lazy.imports():
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 COLUMNS = 100
+_PATH = re.compile(r"(?<!\S)/\S|://")
 _LEAST_WRAPPED = 16
 _NUMERIC = re.compile(r"[-+±]?[\d,.]+(e[-+]?\d+)?[%kMBTx]?|")
 
@@ -38,28 +39,25 @@ def safe(text: str, *, lines: bool = False) -> str:
     return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
-def wrapped(text: str) -> str:
-    """Each line within COLUMNS, going on at its own indent. A style's codes take no room.
+def lines_of(text: str, width: int = COLUMNS, first: str = "", indent: str = "") -> list[str]:
+    """Wrap a line by its width on a terminal. A path or an address stays whole, to be copied."""
+    if text.isascii() and len(first + text) <= width:
+        return [first + text]
+    return wcwidth.wrap(
+        text,
+        width,
+        initial_indent=first,
+        subsequent_indent=indent,
+        break_long_words=not _PATH.search(text),
+        break_on_hyphens=False,
+        line_break="ascii",
+    )
 
-    An absolute path or an address is never broken, so that it can be copied.
-    """
-    if len(text) * (1 if text.isascii() else 2) <= COLUMNS:
-        return text
-    lines = []
-    for line in text.split("\n"):
-        indent = re.sub(r"\S.*", "", line)[: COLUMNS // 2]
-        lines.append(indent)
-        for word in re.findall(r"\S+\s*", line):
-            if (
-                cells.cell_len(click.unstyle(lines[-1] + word).rstrip()) > COLUMNS
-                and lines[-1] != indent
-            ):
-                lines.append(indent)
-            stays_whole = "\x1b" in word or word.startswith("/") or "://" in word
-            first, *rest = [word] if stays_whole else cells.chop_cells(word, COLUMNS - len(indent))
-            lines[-1] += first
-            lines += [indent + piece for piece in rest if piece.strip()]
-    return "\n".join(line.rstrip() for line in lines)
+
+def wrapped(text: str) -> str:
+    """Each line within COLUMNS, going on at its own indent."""
+    indented = ((line, re.sub(r"\S.*", "", line)[: COLUMNS // 2]) for line in text.split("\n"))
+    return "\n".join("\n".join(lines_of(line, indent=indent)) for line, indent in indented)
 
 
 def say(text: str = "", **style: Any) -> None:
@@ -78,10 +76,7 @@ def heading(text: str) -> None:
 
 def paragraph(text: str, label: str = "", indent: str = "") -> None:
     start = f"  {label:<10}" if label else indent
-    for line in textwrap.wrap(
-        text, COLUMNS, initial_indent=start, subsequent_indent=" " * len(start)
-    ):
-        say(line)
+    click.echo("\n".join(lines_of(safe(text), first=start, indent=" " * len(start))))
 
 
 def clipped(text: str, most: int) -> str:

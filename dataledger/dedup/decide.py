@@ -87,7 +87,7 @@ def _judged(
 def decide(
     executor: Executor, job: Job, parts: Sequence[Part], index: IndexUse | None = None
 ) -> Decided:
-    """Some of the parts must be new."""
+    """Find which documents of the new parts are duplicates, and of what. One part must be new."""
     if job.recipe.dedup == "off":
         return Decided(list(parts))
     copies, index = exact_copies(executor, job, parts), index or IndexUse()

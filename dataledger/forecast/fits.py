@@ -26,7 +26,7 @@ from dataledger.runs.checks import MOST_EPOCHS
 from dataledger.runs.pinning import evaluated_by_texts
 from dataledger.scaling import fitting, forecasting, tuning
 from dataledger.scaling.fitting import Fitted, Resampling
-from dataledger.scaling.laws import ALIASES, METHODS, PUBLISHED
+from dataledger.scaling.laws import METHODS, PUBLISHED
 from dataledger.scaling.optimum_fits import Curve
 from dataledger.settings.scaling import FitSettings
 from dataledger.store import revisions
@@ -129,7 +129,7 @@ def _leak_warnings(sql: Session, rows: list[Row], loss: str) -> Iterator[str]:
 def _check(spec: FitSettings) -> None:
     if spec.method not in METHODS:
         raise UsageError(f"{option('--method')} must be one of: {', '.join(METHODS)}.")
-    if not revisions.is_printable(spec.name) or spec.name.lower() in (*PUBLISHED, *ALIASES):
+    if not revisions.is_printable(spec.name) or spec.name.lower() in PUBLISHED:
         raise UsageError(
             f"{spec.name!r} cannot name a fit: use printable text that is no published law's name."
         )

@@ -14,7 +14,7 @@ from dataledger.model.scaling import Fit, Law
 from dataledger.model.values import Row, storable
 from dataledger.scaling.fitting import Fitted
 from dataledger.scaling.forms.blend import MEMBERS
-from dataledger.scaling.laws import ALIASES, PUBLISHED
+from dataledger.scaling.laws import PUBLISHED
 from dataledger.storage import files
 from dataledger.store import revisions, runs
 from dataledger.store.root import Store
@@ -78,7 +78,7 @@ def readable(law: Law) -> dict[str, float]:
 
 def find_law(store: Store, name: str) -> Law:
     own, key = own_laws(store), name.lower().replace("_", "-")
-    if law := own.get(name) or PUBLISHED.get(ALIASES.get(key, key)):
+    if law := own.get(name) or PUBLISHED.get(key):
         return law
     raise UsageError(f"There is no law {name!r}. The laws are: {', '.join([*PUBLISHED, *own])}.")
 

@@ -1,4 +1,8 @@
-"""CSV and TSV as people save them: any usual separator, a title above the header, or no header."""
+"""CSV and TSV as people save them: any usual separator, a title above the header, or no header.
+
+The separator is the one under which a known header appears. Dialect sniffers do not know the
+header, and take the punctuation of prose and code for separators.
+"""
 
 import csv
 import itertools

@@ -1,4 +1,7 @@
-"""JSON that is not a record a line: arrays, indented records, or an object around a list."""
+"""JSON that is not a record a line: arrays, indented records, or an object around a list.
+
+The standard decoder reads each value, since streaming parsers refuse the NaN that Python writes.
+"""
 
 import json
 import re

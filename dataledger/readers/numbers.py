@@ -4,11 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from dataledger import quantities
 from dataledger.model.values import Json
 
 _BLANK = ("", "-", "—", "–", "?", "na", "n/a", "#n/a", "none", "null")
 _NUMBER = re.compile(r"([-+]?[\d.,]*\d[\d.,]*)(e[-+]?\d{1,3})?([kmbgt%]?)")
-_POWERS = {"": 0, "%": -2, "k": 3, "m": 6, "b": 9, "g": 9, "t": 12}
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FORMS = {
     ".": re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?"),
@@ -59,10 +59,8 @@ def number(cell: Json, mark: str | None, power: int = 0, *, small: bool = False)
             raise ValueError(f"{cell!r} may have a decimal or a thousands mark; write it without")
         fits = [mark]
     digits = digits.replace("," if fits[0] == "." else ".", "").replace(",", ".")
-    power += (
-        int(exponent[1:] or 0)
-        + (_POWERS[suffix] if suffix or not power else 0)
-        - (power if suffix else 0)
-    )
-    whole = digits.lstrip("+-").isdecimal() and 0 <= power < 20
-    return int(digits) * 10**power if whole else float(f"{digits}e{power}")
+    size = quantities.exact(digits.lstrip("+-") + exponent + suffix.strip("%"), cell)
+    value = size.scaleb(-2 if suffix == "%" else 0 if suffix else power)
+    value = -value if digits.startswith("-") else value
+    is_whole = "." not in digits and value == value.to_integral() and value.adjusted() < 30
+    return int(value) if is_whole else float(value)

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from http.client import HTTPException
 from pathlib import Path
 from typing import IO, Any, BinaryIO
+from urllib.error import HTTPError, URLError
 from urllib.parse import unquote
 
 from pyarrow import fs
@@ -19,6 +21,7 @@ from dataledger.errors import InputError, LedgerError
 
 with lazy.imports():
     import huggingface_hub
+    import tenacity
 
 
 _READ_AHEAD = 4 << 20
@@ -169,8 +172,29 @@ def open_file(uri: str) -> BinaryIO:
     return io.BufferedReader(_RemoteFile(uri), _READ_AHEAD)
 
 
+def _may_pass(error: BaseException) -> bool:
+    """Whether a failure is one that a later attempt may not meet."""
+    if isinstance(error, HTTPError):
+        return error.code in (408, 429) or error.code >= 500
+    cause = error.reason if isinstance(error, URLError) else error
+    return isinstance(cause, ConnectionError | TimeoutError | HTTPException)
+
+
 def download(url: str, file: IO[bytes]) -> None:
-    with _reaching(url), urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+    attempts = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_may_pass),
+        stop=tenacity.stop_after_attempt(4),
+        wait=tenacity.wait_exponential(0.25),
+        reraise=True,
+    )
+    with _reaching(url):
+        attempts(_download_once, url, file)
+
+
+def _download_once(url: str, file: IO[bytes]) -> None:
+    file.seek(0)
+    file.truncate()
+    with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
         shutil.copyfileobj(response, file)
         if response.length:
-            raise OSError(f"the server stopped {response.length:,} bytes short")
+            raise ConnectionError(f"the server stopped {response.length:,} bytes short")

@@ -3,6 +3,5 @@
 from dataledger.scaling.forms import FORMS
 
 PUBLISHED = {law.name: law for form in FORMS.values() for law in form.published}
-ALIASES = {"chinchilla-3": "chinchilla", "kaplan-nd": "kaplan", "repeated": "muennighoff"}
 LOSS_METHODS = {method.name: (form, method) for form in FORMS.values() for method in form.methods}
 METHODS = ("auto", *LOSS_METHODS, "envelope", "isoflop", "batch", "hyperparameters")

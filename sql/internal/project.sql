@@ -12,13 +12,13 @@ SELECT $file, fate, rule, source, language, license,
   sum(documents), sum(tokens), sum(bytes)
 FROM stored GROUP BY fate, rule, source, language, license, pooled;
 
--- name: steps_of
-SELECT list, line, step FROM internal.lists WHERE file = ?;
+-- name: versions_of
+SELECT list, history, version FROM internal.lists WHERE file = ?;
 
--- name: tip
-SELECT (SELECT max(step) FROM internal.lists WHERE line = $1),
-  coalesce(list(place ORDER BY place) FILTER (place NOT IN (SELECT place FROM internal.deaths WHERE line = $1)), []), count(*)
-FROM internal.items WHERE line = $1;
+-- name: latest
+SELECT (SELECT max(version) FROM internal.lists WHERE history = $1),
+  coalesce(list(place ORDER BY place) FILTER (place NOT IN (SELECT place FROM internal.item_ends WHERE history = $1)), []), count(*)
+FROM internal.items WHERE history = $1;
 
 -- name: named
 DELETE FROM internal.named;
@@ -28,19 +28,19 @@ newest AS (SELECT revision, max(position) AS position, arg_max(file, position) A
 SELECT name, revision, last = max(last) OVER (PARTITION BY name), created_at, position, file IN (FROM internal.retired)
 FROM named JOIN newest USING (revision) ORDER BY created_at;
 DELETE FROM internal.stores;
-INSERT INTO internal.stores SELECT DISTINCT store FROM internal.line_shards WHERE store NOTNULL;
+INSERT INTO internal.stores SELECT DISTINCT store FROM internal.history_shards WHERE store NOTNULL;
 
--- name: held_steps
-SELECT line, step, revision FROM internal.manifests JOIN internal.lists USING (file)
+-- name: held_versions
+SELECT history, version, revision FROM internal.manifests JOIN internal.lists USING (file)
 WHERE list = 'shards' AND file NOT IN (FROM internal.retired) GROUP BY ALL ORDER BY min(position);
 
--- name: line_shards
+-- name: history_shards
 -- Shards of one format have the same columns. Those of formats 1 and 2 do not state theirs.
-SELECT line, born, died, sha256, split, store, part, mask, coalesce(format_version, 2 - (sha256 IN (
-  SELECT sha256 FROM internal.line_shards WHERE born = 0 AND line IN (
-    SELECT line FROM internal.lists JOIN internal.manifests USING (file) WHERE format_version = 1
+SELECT history, valid_from, valid_to, sha256, split, store, part, mask, coalesce(format_version, 2 - (sha256 IN (
+  SELECT sha256 FROM internal.history_shards WHERE valid_from = 0 AND history IN (
+    SELECT history FROM internal.lists JOIN internal.manifests USING (file) WHERE format_version = 1
   )
-))::INT) FROM internal.line_shards ORDER BY place;
+))::INT) FROM internal.history_shards ORDER BY place;
 
 -- name: stale_runs
 CREATE TEMP TABLE stale AS SELECT unnest(?::TEXT[]) AS run;

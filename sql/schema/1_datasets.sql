@@ -17,24 +17,24 @@ CREATE TABLE internal.retirements (position BIGINT, kind TEXT, file TEXT);
 -- The manifests whose shards are given up.
 CREATE VIEW internal.retired AS SELECT file FROM internal.retirements GROUP BY file HAVING arg_max(kind, position) = 'retire';
 
--- Each long list of each manifest, as a step of a line: see dataledger/store/catalogue/lines.py.
-CREATE TABLE internal.lists (file TEXT, list TEXT, line TEXT, step BIGINT);
-CREATE TABLE internal.items (list TEXT, line TEXT, place BIGINT, born BIGINT, item JSON);
-CREATE TABLE internal.deaths (line TEXT, place BIGINT, died BIGINT);
+-- Each long list of each manifest, as a version of a history: see dataledger/store/catalogue/list_history.py.
+CREATE TABLE internal.lists (file TEXT, list TEXT, history TEXT, version BIGINT);
+CREATE TABLE internal.items (list TEXT, history TEXT, place BIGINT, valid_from BIGINT, item JSON);
+CREATE TABLE internal.item_ends (history TEXT, place BIGINT, valid_to BIGINT);
 
--- Each item of a line, with the first step that no longer holds it.
-CREATE VIEW internal.lives AS SELECT items.*, coalesce(died, 1 << 30) AS died FROM internal.items LEFT JOIN internal.deaths USING (line, place);
+-- Each item of a history, with the first version that no longer holds it.
+CREATE VIEW internal.valid_items AS SELECT items.*, coalesce(valid_to, 1 << 30) AS valid_to FROM internal.items LEFT JOIN internal.item_ends USING (history, place);
 
--- The shards of every line.
-CREATE VIEW internal.line_shards AS SELECT line, place, born, died, unnest(from_json(item,
+-- The shards of every history.
+CREATE VIEW internal.history_shards AS SELECT history, place, valid_from, valid_to, unnest(from_json(item,
   '{"sha256": "TEXT", "split": "TEXT", "rows": "BIGINT", "bytes": "BIGINT", "store": "TEXT", "part": "TEXT", "mask": "TEXT",
     "format_version": "INT"}'
-)) FROM internal.lives WHERE list = 'shards';
+)) FROM internal.valid_items WHERE list = 'shards';
 
 -- The shards of every manifest.
-CREATE VIEW internal.shards AS SELECT revision, file, line_shards.*
+CREATE VIEW internal.shards AS SELECT revision, file, history_shards.*
 FROM (SELECT DISTINCT revision, file FROM internal.manifests) JOIN internal.lists USING (file)
-JOIN internal.line_shards ON lists.line = line_shards.line AND born <= step AND step < died;
+JOIN internal.history_shards ON lists.history = history_shards.history AND valid_from <= version AND version < valid_to;
 
 -- Each --store that has had a shard.
 CREATE TABLE internal.stores (store TEXT);
@@ -42,12 +42,12 @@ CREATE TABLE internal.stores (store TEXT);
 -- The inputs of every manifest.
 CREATE VIEW internal.inputs AS SELECT revision, file, own.*
 FROM (SELECT DISTINCT revision, file FROM internal.manifests) JOIN internal.lists USING (file) JOIN (
-  SELECT line, place, born, died, unnest(from_json(item, '{
+  SELECT history, place, valid_from, valid_to, unnest(from_json(item, '{
     "uri": "TEXT", "sha256": "TEXT", "size": "BIGINT", "format": "TEXT", "records": "BIGINT", "collected_at": "TEXT",
     "source": "TEXT", "license": "TEXT", "url": "TEXT", "permission": "TEXT", "hub_commit": "TEXT",
     "own_split": "TEXT", "reading_label": "TEXT"
-  }')) FROM internal.lives WHERE list = 'inputs'
-) own ON lists.line = own.line AND born <= step AND step < died;
+  }')) FROM internal.valid_items WHERE list = 'inputs'
+) own ON lists.history = own.history AND valid_from <= version AND version < valid_to;
 
 -- What was said of an input after its revision was made. It holds for the revision's descendants too.
 CREATE TABLE internal.provenance (position BIGINT, revision TEXT, sha256 TEXT, collected_at TIMESTAMP, permission TEXT);
@@ -85,7 +85,7 @@ CREATE VIEW datasets AS SELECT
 FROM internal.datasets LEFT JOIN (
   SELECT file, json_group_object(list, items) AS lists FROM (
     SELECT file, lists.list, to_json(list(item ORDER BY place)) AS items
-    FROM internal.lists JOIN internal.lives ON lists.line = lives.line AND born <= step AND step < died
+    FROM internal.lists JOIN internal.valid_items ON lists.history = valid_items.history AND valid_from <= version AND version < valid_to
     WHERE file IN (SELECT file FROM internal.manifests WHERE NOT is_whole) GROUP BY ALL
   ) GROUP BY file
 ) USING (file) ORDER BY created_at;

@@ -6,7 +6,8 @@ from conftest import SHARED, column, jsonl, needs_shared
 from pytest import approx
 
 from dataledger import LedgerError
-from dataledger.scaling import fitting, forms
+from dataledger.scaling import fitting
+from dataledger.scaling.forms import additive, kaplan_joint
 from dataledger.scaling.loss_fits import Points
 
 TRUTH = {"E": 1.7, "A": 400, "B": 410, "alpha": 0.34, "beta": 0.28}
@@ -14,7 +15,7 @@ N, RATIO = map(np.ravel, np.meshgrid(np.geomspace(2e7, 1e9, 6), np.geomspace(5, 
 
 
 def simulated(noise, seed=0, truth=TRUTH):
-    loss = forms.parametric(truth, N, N * RATIO, None)
+    loss = additive.loss(truth, N, N * RATIO, None)
     return Points(
         N, N * RATIO, N * RATIO, loss * np.exp(np.random.default_rng(seed).normal(0, noise, len(N)))
     )
@@ -38,7 +39,7 @@ def test_the_default_frees_exponents_that_clearly_differ(load, ledger):
     fit = ledger.fit("mine")
     assert (fit.method, fit.unidentified, len(fit.backtest)) == ("parametric", [], 5)
     found = ledger.predict("mine", 2e10, 4e11)
-    assert found.loss == approx(forms.parametric(truth, 2e10, 4e11, None), 0.01)
+    assert found.loss == approx(additive.loss(truth, 2e10, 4e11, None), 0.01)
     assert found.loss_low < found.loss < found.loss_high
     assert ledger.plan(1e22).laws[0].intervals.keys() == {"params", "tokens", "loss"}
     assert column(ledger, "SELECT (len(runs), backtest_error) FROM fits") == [
@@ -59,7 +60,7 @@ def test_intervals_hold_the_truth_about_nine_times_in_ten():
 
 def test_kaplans_form_is_recovered(load, ledger):
     truth = {"N_c": 6.4e13, "D_c": 1.8e13, "alpha_N": 0.076, "alpha_D": 0.103}
-    load(Points(N, N * RATIO, N * RATIO, forms.kaplan(truth, N, N * RATIO, np.inf)))
+    load(Points(N, N * RATIO, N * RATIO, kaplan_joint.loss(truth, N, N * RATIO, np.inf)))
     assert ledger.fit("k", "kaplan", bootstraps=20).constants == approx(truth, 1e-3)
 
 

@@ -1,34 +1,28 @@
 """Write the recipe of a revision. Its own link is at the top, and the others are `[[earlier]]`."""
 
-import json
 import re
-from collections import defaultdict
 
 import msgspec
 
 from dataledger.model.events import AuditEvent, EvalSetEvent, NameEvent, ScoresEvent
-from dataledger.model.manifest import Manifest, Pin, Ref, StepRecord
+from dataledger.model.manifest import Manifest, MixturePlan, Pin, Ref, StepRecord
 from dataledger.model.values import Json, JsonObject
 from dataledger.revisions.ingest.recipe_file import PER_INPUT
+from dataledger.storage.files import canonical
 from dataledger.store import revisions
 from dataledger.store.revisions import score_events
 from dataledger.store.root import Store
 
 
-def _value(value: Json, inline: bool = False) -> str:
+def _stated(value: Json) -> Json:
+    """A value less its keys that hold nothing, since TOML has no null."""
     if isinstance(value, dict):
-        pairs = (f"{json.dumps(k)} = {_value(v, True)}" for k, v in value.items() if v is not None)
-        return f"{{{', '.join(pairs)}}}"
-    if isinstance(value, list):
-        items = [_value(item, inline) for item in value]
-        if len(items) > 2 and not inline:
-            return "[\n" + "".join(f"  {item},\n" for item in items) + "]"
-        return f"[{', '.join(items)}]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        return {key: _stated(own) for key, own in value.items() if own is not None}
+    return list(map(_stated, value)) if isinstance(value, list | tuple) else value
 
 
-def _lines(table: JsonObject) -> str:
-    return "".join(f"{k} = {_value(v)}\n" for k, v in table.items() if v not in (None, []))
+def _table(entries: JsonObject) -> JsonObject:
+    return {key: value for key, value in entries.items() if value not in (None, [])}
 
 
 def _tokenizer(store: Store, pin: Pin) -> JsonObject:
@@ -40,22 +34,17 @@ def _tokenizer(store: Store, pin: Pin) -> JsonObject:
     return {"tokenizer": pin.revision, "tokenizer_file": str(store.root / pin.file)}
 
 
-def _ingest(store: Store, manifest: Manifest, prefix: str) -> str:
-    top = {
-        **_tokenizer(store, manifest.tokenizer),
-        **manifest.recipe,
-        "algorithm": None,
-        "steps": None,
-    }
-    groups: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
-    for each in map(msgspec.structs.asdict, manifest.own_inputs):
+def _ingest(store: Store, manifest: Manifest) -> JsonObject:
+    """Inputs that have the same settings share a table."""
+    top = _tokenizer(store, manifest.tokenizer) | manifest.recipe | {"algorithm": None}
+    groups: dict[bytes, JsonObject] = {}
+    inputs = sorted(manifest.own_inputs, key=lambda each: (each.uri, each.sha256))
+    for each in map(msgspec.structs.asdict, inputs):
         own = {key: each[key] for key in PER_INPUT if each[key] and each[key] != top.get(key)}
-        groups[_lines(own)].append((each["uri"], each["sha256"]))
-    text = _lines(top)
-    for settings, found in groups.items():
-        paths, hashes = map(list, zip(*sorted(found), strict=True))
-        text += f"\n[[{prefix}inputs]]\n{_lines({'paths': paths, 'sha256': hashes})}{settings}"
-    return text
+        group = groups.setdefault(canonical(own), {"paths": [], "sha256": []} | own)
+        group["paths"].append(each["uri"])
+        group["sha256"].append(each["sha256"])
+    return top | {"inputs": list(groups.values())}
 
 
 def _dropped_sets(store: Store, manifest: Manifest) -> list[tuple[EvalSetEvent, AuditEvent]]:
@@ -75,60 +64,53 @@ def _as_ref(store: Store, each: EvalSetEvent) -> Ref | None:
     return revisions.resolve(store, each.origin) if is_ref else None
 
 
-def _derive(store: Store, manifest: Manifest, prefix: str) -> str:
-    derivation: JsonObject = dict(manifest.derivation or {})
-    derivation |= {"rule": None, "steps": None}
+def _against(store: Store, each: EvalSetEvent) -> JsonObject:
+    if ref := _as_ref(store, each):
+        return {"revision": ref.revision, "split": ref.split, "sha256": each.sha256}
+    file = {"path": each.origin, "fields": each.fields, "encoding": each.encoding}
+    return file | {"sha256": each.sha256}
+
+
+def _derive(store: Store, manifest: Manifest) -> JsonObject:
+    derivation: JsonObject = dict(manifest.derivation or {}) | {"rule": None, "steps": None}
     top = {}
     if counted_in := derivation.pop("tokenizer_revision", None):
         count = revisions.counted(store, str(manifest.parent), counted_in)
         top = _tokenizer(store, count.tokenizer if count else manifest.tokenizer)
     sets = _dropped_sets(store, manifest)
     for _, audit in sets:
-        derivation["split"] = audit.split
-        derivation["paraphrase_model"] = (
-            derivation.get("paraphrase_model") or audit.paraphrase_model
-        )
-    text = f"{_lines(top)}\n[{prefix}derive]\n{_lines(derivation)}"
-    for each, _ in sets:
-        if ref := _as_ref(store, each):
-            place: JsonObject = {"revision": ref.revision, "split": ref.split}
-        else:
-            place = {"path": each.origin, "fields": each.fields, "encoding": each.encoding}
-        text += f"\n[[{prefix}against]]\n{_lines(place | {'sha256': each.sha256})}"
-    return text
+        model = derivation.get("paraphrase_model") or audit.paraphrase_model
+        derivation |= {"split": audit.split, "paraphrase_model": model}
+    return top | {"derive": _table(derivation), "against": [_against(store, s) for s, _ in sets]}
 
 
-def _mix(store: Store, manifest: Manifest, prefix: str) -> str:
-    plan = manifest.mixture
-    assert plan
-    parts = [
-        p.revision
-        + (f"[{p.where}]" if p.where else "")
-        + (f"={p.given_weight!r}" if p.given_weight else "")
-        for p in plan.parts
-    ]
+def _mix(store: Store, manifest: Manifest, plan: MixturePlan) -> JsonObject:
     how = {
+        "parts": [
+            part.revision
+            + (f"[{part.where}]" if part.where else "")
+            + (f"={part.given_weight!r}" if part.given_weight else "")
+            for part in plan.parts
+        ],
         "tokens": plan.asked_tokens,
         "max_epochs": plan.max_epochs,
         "temperature": plan.temperature,
         "clean_splits": plan.clean_splits or None,
     }
-    tokenizer = _lines(_tokenizer(store, manifest.tokenizer))
-    return f"{tokenizer}\n[{prefix}mix]\n{_lines({'parts': parts} | how)}"
+    return _tokenizer(store, manifest.tokenizer) | {"mix": how}
 
 
 def _step(record: StepRecord) -> JsonObject:
-    files = record.files or None
     return {
         "step": record.reference or record.name,
         "version": record.version,
         "sha256": record.sha256,
         "settings": record.settings or None,
-        "files": files,
+        "files": record.files or None,
     }
 
 
-def _scores(store: Store, manifest: Manifest, prefix: str) -> str:
+def _scores(store: Store, manifest: Manifest) -> list[JsonObject]:
     """What `score` added to the lineage, if this link may read it: the newest of each name."""
     how, parts = manifest.derivation or {}, manifest.mixture.parts if manifest.mixture else []
     conditions = [how.get("where"), how.get("top"), *(part.where for part in parts)]
@@ -137,7 +119,7 @@ def _scores(store: Store, manifest: Manifest, prefix: str) -> str:
     known = [
         pair for each in sources for pair in score_events(store, each, manifest.revision).items()
     ]
-    text, wanted = "", list[ScoresEvent]()
+    wanted: list[ScoresEvent] = []
     for name, event in reversed(known):
         if (
             name.lower() in spelled.lower()
@@ -146,15 +128,15 @@ def _scores(store: Store, manifest: Manifest, prefix: str) -> str:
         ):
             wanted.insert(0, event)
             spelled += " ".join(step.source or "" for step in event.steps)
-    for event in wanted:
-        own = {
+    return [
+        {
             "revision": event.revision,
-            "paths": list(event.inputs),
-            "sha256": list(event.inputs.values()),
+            "paths": list(event.inputs) or None,
+            "sha256": list(event.inputs.values()) or None,
+            "steps": list(map(_step, event.steps)) or None,
         }
-        text += f"\n[[{prefix}scores]]\n{_lines(own)}"
-        text += "".join(f"\n[[{prefix}scores.steps]]\n{_lines(_step(s))}" for s in event.steps)
-    return text
+        for event in wanted
+    ]
 
 
 def _needs(store: Store, manifest: Manifest) -> list[str]:
@@ -166,14 +148,15 @@ def _needs(store: Store, manifest: Manifest) -> list[str]:
     return [revision for revision in needed if revision]
 
 
-def _link(store: Store, manifest: Manifest, name: str, prefix: str) -> str:
-    head = _lines({"name": name, "revision": manifest.revision, "parent": manifest.parent})
-    head += _lines({"rules": manifest.rules})
-    body = (_derive if manifest.derivation else _mix if manifest.mixture else _ingest)(
-        store, manifest, prefix
-    )
-    steps = "".join(f"\n[[{prefix}steps]]\n{_lines(_step(step))}" for step in manifest.steps)
-    return head + body + steps + _scores(store, manifest, prefix)
+def _link(store: Store, manifest: Manifest, name: str) -> JsonObject:
+    head = {"name": name, "revision": manifest.revision, "parent": manifest.parent}
+    if manifest.mixture and not manifest.derivation:
+        body = _mix(store, manifest, manifest.mixture)
+    else:
+        body = (_derive if manifest.derivation else _ingest)(store, manifest)
+    more = {"steps": list(map(_step, manifest.steps)), "scores": _scores(store, manifest)}
+    link = head | body | more | {"rules": manifest.rules or None}
+    return _table(link)
 
 
 def render(store: Store, ref: Ref) -> str:
@@ -183,8 +166,10 @@ def render(store: Store, ref: Ref) -> str:
         if (revision := waiting.pop()) not in manifests:
             manifests[revision] = revisions.manifest(store, revision)
             waiting += _needs(store, manifests[revision])
-    text = _link(store, manifests.pop(ref.revision), ref.name, "")
-    for event in store.journal.events(NameEvent):
-        if earlier := manifests.pop(event.revision, None):
-            text += f"\n[[earlier]]\n{_link(store, earlier, event.name, 'earlier.')}"
-    return text
+    own = _link(store, manifests.pop(ref.revision), ref.name)
+    earlier = [
+        _link(store, manifests.pop(event.revision), event.name)
+        for event in store.journal.events(NameEvent)
+        if event.revision in manifests
+    ]
+    return msgspec.toml.encode(_stated(own | {"earlier": earlier or None})).decode()

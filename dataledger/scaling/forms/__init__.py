@@ -2,9 +2,7 @@
 
 import importlib
 
-from dataledger.scaling.forms.additive import loss as parametric
 from dataledger.scaling.forms.form import Form
-from dataledger.scaling.forms.kaplan_joint import loss as kaplan
 
 _MODULES = (
     "kaplan_joint",
@@ -23,4 +21,3 @@ _MODULES = (
 FORMS: dict[str, Form] = {
     form.name: form for form in (importlib.import_module(f"{__name__}.{m}").FORM for m in _MODULES)
 }
-__all__ = ["FORMS", "kaplan", "parametric"]

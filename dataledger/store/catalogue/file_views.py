@@ -23,13 +23,13 @@ with lazy.imports():
     from dataledger.storage import folder
 
 
-_LISTED_STEPS = 4
-"""The last steps of a line have a list of files each. The earlier ones share one, by a join."""
+_LISTED_VERSIONS = 4
+"""The last versions of a history have a list of files each. Earlier ones share one, by a join."""
 
 
 class _Shard(NamedTuple):
-    born: int
-    died: int
+    valid_from: int
+    valid_to: int
     sha256: str
     split: str
     store: str | None
@@ -84,11 +84,15 @@ def _branches(store: Store, shards: Iterable[_Shard], **constants: str) -> Itera
         yield branch
 
 
-def _of_earlier_steps(store: Store, line: str, steps: list[int], shards: list[_Shard]) -> list[str]:
-    held = (s for s in shards if bisect_left(steps, s.born) < bisect_left(steps, s.died))
+def _of_earlier_versions(
+    store: Store, history: str, versions: list[int], shards: list[_Shard]
+) -> list[str]:
+    held = (
+        s for s in shards if bisect_left(versions, s.valid_from) < bisect_left(versions, s.valid_to)
+    )
     members = (
         "SELECT revision, sha256 AS shard, store FROM internal.shards JOIN internal.lists"
-        f" USING (file, line) WHERE line = {literal(line)} AND step <= {steps[-1]}"
+        f" USING (file, history) WHERE history = {literal(history)} AND version <= {versions[-1]}"
         " AND file NOT IN (FROM internal.retired)"
     )
     by_store = defaultdict(list)
@@ -103,22 +107,24 @@ def _of_earlier_steps(store: Store, line: str, steps: list[int], shards: list[_S
 
 
 def list_shards(db: Connection, store: Store) -> None:
-    statements, lines = sql_files.statements("project"), defaultdict(list)
-    for line, *shard in db.execute(statements["line_shards"]).fetchall():
-        lines[line].append(_Shard(*shard))
-    held, steps = db.execute(statements["held_steps"]).fetchall(), defaultdict(list)
-    for line, step in sorted({(line, step) for line, step, _ in held}):
-        steps[line].append(step)
-    listed = [each for each in held if each[1] in steps[each[0]][-_LISTED_STEPS:]]
+    statements, histories = sql_files.statements("project"), defaultdict(list)
+    for history, *shard in db.execute(statements["history_shards"]).fetchall():
+        histories[history].append(_Shard(*shard))
+    held, versions = db.execute(statements["held_versions"]).fetchall(), defaultdict(list)
+    for history, version in sorted({(history, version) for history, version, _ in held}):
+        versions[history].append(version)
+    listed = [each for each in held if each[1] in versions[each[0]][-_LISTED_VERSIONS:]]
     for rows, is_removed in (("document", False), ("removed", True)):
-        own = {k: [s for s in lines[k] if (s.split == REMOVED) == is_removed] for k in steps}
+        own = {k: [s for s in histories[k] if (s.split == REMOVED) == is_removed] for k in versions}
         branches, joined = list[str](), list[str]()
-        for line, step, revision in listed:
-            shards = (shard for shard in own[line] if shard.born <= step < shard.died)
+        for history, version, revision in listed:
+            shards = (
+                shard for shard in own[history] if shard.valid_from <= version < shard.valid_to
+            )
             branches += _branches(store, shards, revision=revision)
-        for line, every in steps.items():
-            if earlier := every[:-_LISTED_STEPS]:
-                joined += _of_earlier_steps(store, line, earlier, own[line])
+        for history, every in versions.items():
+            if earlier := every[:-_LISTED_VERSIONS]:
+                joined += _of_earlier_versions(store, history, earlier, own[history])
         if joined:  # A filter on a listed revision contradicts this one, so no join is planned.
             others = " AND ".join(f"revision <> {literal(revision)}" for *_, revision in listed)
             branches.insert(0, f"FROM ({_balanced(joined)}) WHERE {others}")

@@ -18,7 +18,7 @@ from dataledger.scaling.forms import FORMS
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.store import audits, revisions, sql_files
 from dataledger.store.catalogue import file_views
-from dataledger.store.catalogue.lines import Lines
+from dataledger.store.catalogue.list_history import ListHistories
 from dataledger.store.catalogue.stamp import Stamp
 from dataledger.store.journal import Entry
 from dataledger.store.root import Store
@@ -206,10 +206,10 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
             _apply(store, entry, place, stored, rows)
             _part_tally(db, store, entry.events[place])
     if made := rows.get("internal.manifests"):
-        lines = Lines(db, store.manifests)
+        histories = ListHistories(db, store.manifests)
         for row in made:
-            lines.add(row["file"])
-        rows |= {f"internal.{name}": found for name, found in lines.rows.items()}
+            histories.add(row["file"])
+        rows |= {f"internal.{name}": found for name, found in histories.rows.items()}
     if counts := rows.get("internal.counts"):
         _tallies(db, store, {row["file"] for row in counts})
     was_live = before.live if before else {}
