@@ -134,8 +134,7 @@ class Ledger:
         try:
             yield lambda: self.commits > before
             if self.commits > before:
-                with self._session():
-                    pass
+                generations.catch_up(self._store)
         except (OSError, LedgerError) as error:
             if self.commits == before:
                 raise

@@ -14,7 +14,9 @@ _FILE = re.compile(r"(?:/datasets)?/([^/]+/[^/]+)/(resolve)/([^/]+)/(.*)")
 
 
 class Hub:
-    """Repositories by name. One named `x/gated` is gated, and a file named `cut...` ends early."""
+    """Repositories by name. One named `x/gated` is gated, a file named `cut...` ends early, and one named
+    `flaky...` does so the first time.
+    """
 
     def __init__(self):
         self.commits = {}
@@ -64,7 +66,8 @@ class _Handler(BaseHTTPRequestHandler):
             first, last = re.findall(r"(\d+)-(\d*)", self.headers.get("Range", "0-"))[0]
             data = files[path][int(first) : int(last or len(files[path])) + 1]
             headers = {"X-Repo-Commit": commit, "ETag": hashlib.sha1(files[path]).hexdigest()}
-            sent = data[: len(data) // 2] if path.startswith("cut") else data
+            cut = ("cut",) if self.server.hub.bytes_sent[path] else ("cut", "flaky")
+            sent = data[: len(data) // 2] if path.startswith(cut) else data
             self.server.hub.bytes_sent[path] += len(sent) * (self.command == "GET")
             return self.answer(206 if "Range" in self.headers else 200, sent, headers, len(data))
         if action == "tree":

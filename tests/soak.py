@@ -190,9 +190,9 @@ class Soak:
         return True
 
 
-def soak(folder, kills, seed):
+def soak(folder, kills, seed, kinds=None):
     """The commands take turns. The ingests, which are slow, miss every other round."""
-    kinds, draw, done = list(commands(folder))[:kills], random.Random(seed), Counter()
+    kinds, draw, done = kinds or list(commands(folder))[:kills], random.Random(seed), Counter()
     run, turns = Soak(folder, kinds), [*kinds, *kinds[2:]]
     while done.total() < kills:
         kind = turns[done.total() % len(turns)]

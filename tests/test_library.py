@@ -31,6 +31,7 @@ TABLES = {
 
 
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+@pytest.mark.slow
 def test_a_table_serves_as_its_file_does(ingest, ledger, table):
     made = ledger.ingest(table(RECORDS), "table", tokenizer="bytes", split="100")
     assert made.manifest["content_digest"] == ingest(RECORDS).manifest["content_digest"]
@@ -41,6 +42,7 @@ def test_a_table_serves_as_its_file_does(ingest, ledger, table):
     assert ledger.frame("SELECT revision, val_loss FROM runs").rows() == [(made.revision, 3.5)]
 
 
+@pytest.mark.slow
 def test_an_iterable_is_not_held(ledger):
     def records():
         for n in range(400):
@@ -132,23 +134,29 @@ assert not {"numba", "scipy", "polars"} & set(sys.modules)
     subprocess.run([sys.executable, "-c", script, ledger.path], check=True)
 
 
-def test_a_new_step_form_and_importer_are_a_file_and_a_line_each(tmp_path):
-    """The three examples of docs/architecture.md, added to a copy of the package."""
+@pytest.mark.slow
+def test_each_addition_is_as_small_as_the_architecture_says(tmp_path):
+    """The examples of docs/architecture.md, added to a copy of the package."""
     for folder in ("dataledger", "sql"):
-        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.pyc"))
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     manual = (ROOT / "docs" / "architecture.md").read_text()
     examples = re.findall(r"```python\n# (dataledger/\S+)\n(.*?)```", manual, re.S)
-    for (name, code), before in zip(
-        examples, ('"quality"', '"batch_sweep"', '"mlflow"'), strict=True
-    ):
+    listed_before = {"builtin": '"gopher"', "forms": '"batch_sweep"', "importers": '"mlflow"'}
+    for name, code in examples:
         (module := tmp_path / name).write_text(code)
-        index = module.with_name("__init__.py")
-        index.write_text(index.read_text().replace(before, f'"{module.stem}", {before}'))
+        if before := listed_before.get(module.parent.name):
+            index = module.with_name("__init__.py")
+            index.write_text(index.read_text().replace(before, f'"{module.stem}", {before}', 1))
+    [patch] = re.findall(r"```diff\n(.*?)```", manual, re.S)
+    for name, anchor, added in re.findall(r"# (\S+)\n (.*\n)((?:\+.*\n)+)", patch):
+        code = (tmp_path / name).read_text()
+        (tmp_path / name).write_text(code.replace(anchor, anchor + re.sub(r"(?m)^\+", "", added)))
     shutil.copytree(SAMPLES / "study", tmp_path / "study")
-    jsonl(tmp_path / "a.jsonl", ["too short", prose(1)])
+    jsonl(tmp_path / "a.jsonl", ["LOUD", prose(1), prose(2)])
+    jsonl(tmp_path / "b.jsonl", [prose(3)])
     (tmp_path / "mine.log").write_text("#losses\n3.5\n3.25\n")
     commands = [
-        "ingest a.jsonl --name web --tokenizer bytes --min-words 5 --dedup exact",
+        "ingest a.jsonl b.jsonl --name web --tokenizer bytes --split 100 --step quiet --most-files 1",
         "run import mine.log study/runs.csv",
         "fit --name mine --method multiplied --where role='grid' --bootstraps 10",
     ]
@@ -158,7 +166,16 @@ def test_a_new_step_form_and_importer_are_a_file_and_a_line_each(tmp_path):
             cwd=tmp_path,
             check=True,
         )
-    query = "SELECT (FROM removed SELECT reason), (SELECT train_loss FROM runs WHERE run = 'mine'), law_loss('mine', 1e6, 1e7) > 0"
+    halve = """
+from dataledger import Ledger
+from dataledger.revisions.derive.halving import halve
+ledger = Ledger("l")
+with ledger._transaction() as store:
+    halve(store, ledger._ref("web"), "half", ledger.execution)
+assert (ledger.show("web").documents, ledger.show("half").documents) == (2, 1) and ledger.verify().ok
+"""
+    subprocess.run([sys.executable, "-c", halve], cwd=tmp_path, check=True)
+    query = "SELECT (FROM removed SELECT rule WHERE reason = 'step'), (SELECT train_loss FROM runs WHERE run = 'mine'), law_loss('mine', 1e6, 1e7) > 0"
     words = [sys.executable, "-m", "dataledger", "--ledger=l", "sql", query, "--json"]
     [row] = json.loads(subprocess.check_output(words, cwd=tmp_path))
-    assert list(row.values()) == ["length", 3.25, True]
+    assert list(row.values()) == ["quiet", 3.25, True]

@@ -31,7 +31,7 @@ def _label(effect: Effect) -> str:
 
 def _print_matches(found: Preview) -> None:
     for kind, count in found.personal_data.items():
-        heading(f"<{kind.upper()}>: about {count:,} matches, such as")
+        heading(f"<{kind.upper()}>: about {count:,} in all, such as")
         for match in (each for each in found.matches if each.kind == kind):
             before, after = (" ".join(side.splitlines()) for side in (match.before, match.after))
             say(f"  {before[-32:]}[-{clipped(match.value, 44)}-]{after[:16]}")

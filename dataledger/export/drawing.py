@@ -23,7 +23,9 @@ from dataledger.export.splits import Drawn, ExportJob
 from dataledger.model.manifest import Counts, Shard
 from dataledger.revisions.derive.budget import weigh
 from dataledger.staging.counting import ShardCounter
+from dataledger.storage.files import canonical, sha256
 from dataledger.store.sources import Quota
+from dataledger.store.tables import table_bytes
 from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Indexes
 
@@ -141,16 +143,26 @@ def _of_part(
     return drawn.partitions, total
 
 
+def ids_file(shard: Shard) -> str:
+    """The scratch file that has the ids of what was drawn of a shard."""
+    return f"drawn-{sha256(canonical([shard.key, shard.part]))}"
+
+
 def _tally(counter: ShardCounter, shard: Shard, drawn: Partition) -> pa.Table:
-    """The rows of a shard that were drawn, by source and licence: once each, and with repeats."""
+    """The rows of a shard that were drawn, by source and licence: once each, and with repeats.
+
+    Their ids go to a file in the scratch.
+    """
     times = np.bincount(drawn.table()["row"].to_numpy(), minlength=shard.rows)
-    pieces = []
-    for first, rows in counter.read(shard, ["text", *_SLICE[1:]]):
+    pieces, ids = [], []
+    for first, rows in counter.read(shard, ["doc_id", "text", *_SLICE[1:]]):
         own = times[first : first + len(rows)]
         tokens, size = rows["tokens"].to_numpy(), pc.binary_length(rows["text"]).to_numpy()
         sums = [np.minimum(own, 1), tokens, size.astype(np.int64), own, own * tokens]
         labels = [pa.repeat(shard.part, len(rows)), *rows.select(_SLICE[1:]).columns]
         pieces.append(pa.table([*labels, *sums], [*_SLICE, *_SUMS]).filter(own > 0))
+        ids.append(rows.select(["doc_id"]).filter(own > 0))
+    counter.scratch.write(ids_file(shard), table_bytes(pa.concat_tables(ids)))
     return _summed(pa.concat_tables(pieces), _SLICE)
 
 

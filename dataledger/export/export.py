@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.execution import Execution
-from dataledger.export import formats, splits
+from dataledger.export import drawing, formats, splits
 from dataledger.export.contents import Contents, Writer, total
 from dataledger.export.splits import ExportJob
 from dataledger.model.constants import SIDE_FILE, SPLITS
@@ -52,10 +52,10 @@ def _licenses(tally: pa.Table, contents: Contents) -> Counter[str | None]:
     """The exported documents under each licence."""
     found: Counter[str | None] = Counter()
     for split in contents.splits:
-        drawing = contents.drawings.get(split)
-        for row in (drawing.tally if drawing else tally).to_pylist():
-            if drawing or row["fate"] == split:
-                found[row["license"]] += row["written_documents" if drawing else "documents"]
+        drawn = contents.drawings.get(split)
+        for row in (drawn.tally if drawn else tally).to_pylist():
+            if drawn or row["fate"] == split:
+                found[row["license"]] += row["written_documents" if drawn else "documents"]
     return found
 
 
@@ -103,9 +103,10 @@ def _drawn(store: Store, writer: Writer, contents: Contents) -> Drawn | None:
         return None
     held_out = contents.drawings.get("validation")
     validation = total(held_out.distinct.values()) if held_out else None
-    return Drawn(
-        tokenizer, train.written, train.distinct, put_table(store, train.tally), validation
-    )
+    ids = (writer.job.counter.scratch.read(drawing.ids_file(shard)) for shard in train.shards)
+    documents = [store.put("tables", data, "parquet") for data in ids]
+    tally = put_table(store, train.tally)
+    return Drawn(tokenizer, train.written, train.distinct, tally, validation, documents)
 
 
 def _record(store: Store, writer: Writer, contents: Contents, facts: Export, out: Path) -> None:
@@ -122,7 +123,7 @@ def _record(store: Store, writer: Writer, contents: Contents, facts: Export, out
         context_length=facts["context_length"],
         index_starts=train.starts if train and index else [],
         drawn=drawn,
-        files=[*index, *([drawn.tally] if drawn else [])],
+        files=[*index, *([drawn.tally, *drawn.documents] if drawn else [])],
     )
     store.journal.commit(lambda: [] if event in store.journal.events(ExportEvent) else [event])
 

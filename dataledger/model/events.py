@@ -183,6 +183,7 @@ class Drawn(Struct, frozen=True):
 
     `written` has each part's train with its repeats, and `distinct` without them. The file `tally`
     has the distinct ones by source and licence. `validation` is as it was drawn by the weights.
+    The files `documents` have the doc_id of each train document.
     """
 
     tokenizer_revision: str
@@ -190,6 +191,7 @@ class Drawn(Struct, frozen=True):
     distinct: dict[str, Counts]
     tally: str
     validation: Counts | None
+    documents: list[str] = []
 
 
 class ExportEvent(_Event, frozen=True, tag="export"):

@@ -37,6 +37,7 @@ _PARTIAL_RANKS = (
 _MOST_UNWRITTEN = 100_000
 _CLOCK_SECONDS = 10
 _EXIT_WAIT_SECONDS = 10
+_ENDS = ("interrupted", "failed", "finished")
 _OUTCOMES = ("steps", "tokens", "flops", "train_loss", "val_loss", "test_loss", "losses")
 _FIXED = ("params", "tokenizer_revision", "seed")
 
@@ -194,7 +195,7 @@ class Run:
 
         It waits for any count of the run's data, and raises only for an unknown `status`.
         """
-        ended = facts_of({"status": one_of("failed", "finished")(status, "The status")})
+        ended = facts_of({"status": one_of(*_ENDS)(status, "The status")})
         if not (store := self._store) or os.getpid() != self._process:
             return
         self._clock()

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from dataledger import lazy
 from dataledger.errors import LedgerError, option
 from dataledger.execution import OWN_PROCESS
-from dataledger.text.batch import Texts
-from dataledger.text.byte_pairs import UNSURE, BytePairCounter
 
 with lazy.imports():
     import tokenizers
+
+    from dataledger.text import batch, byte_pairs
 
 
 BYTES_FILE = b'{"dataledger_tokenizer": "bytes", "ids": "UTF-8 bytes; 256 ends a document"}\n'
@@ -77,8 +77,8 @@ class Tokenizer:
         _ = self._engine
 
     @cached_property
-    def _counter(self) -> BytePairCounter | None:
-        return BytePairCounter.of(self._file.decode("utf-8-sig", "replace"))
+    def _counter(self) -> "byte_pairs.BytePairCounter | None":
+        return byte_pairs.BytePairCounter.of(self._file.decode("utf-8-sig", "replace"))
 
     @cached_property
     def _engine(self) -> Any:
@@ -107,12 +107,14 @@ class Tokenizer:
         except Exception as error:
             raise LedgerError(f"The tokenizer cannot encode this text: {error}") from None
 
-    def count(self, texts: Sequence[str] | Texts) -> NDArray[np.int64]:
-        texts = texts if isinstance(texts, Texts) else Texts.of(texts)
+    def count(self, texts: "Sequence[str] | batch.Texts") -> NDArray[np.int64]:
+        texts = texts if isinstance(texts, batch.Texts) else batch.Texts.of(texts)
         if self._file == BYTES_FILE:
             return np.diff(texts.offsets)
-        counts = self._counter.count(texts) if self._counter else np.full(len(texts), UNSURE)
-        if len(rows := np.flatnonzero(counts == UNSURE)):
+        counts = (
+            self._counter.count(texts) if self._counter else np.full(len(texts), byte_pairs.UNSURE)
+        )
+        if len(rows := np.flatnonzero(counts == byte_pairs.UNSURE)):
             if not self._counter and not self._is_compiled:
                 _warn_of_old_library()
             counts[rows] = list(

@@ -67,7 +67,8 @@ UPDATE runs SET novel_tokens = novel, novel_epochs = processed_tokens / nullif(n
 
 -- name: part_tally
 INSERT INTO internal.part_tallies
-SELECT $holder, $tokenizer, part, source, license, sum(documents), sum(tokens) FROM stored GROUP BY ALL;
+SELECT $holder, $tokenizer, part, source, license, sum(documents), sum(tokens), sum(written_documents), sum(written_tokens)
+FROM stored GROUP BY ALL;
 
 -- name: forget_part_tally
 DELETE FROM internal.part_tallies WHERE holder = $holder AND tokenizer_revision = $tokenizer;

@@ -7,7 +7,7 @@ WHERE run = $run ORDER BY weight DESC, name;
 
 -- name: audits
 SELECT DISTINCT revision, eval_set, eval_sha256, items, leaked, partial, unchecked, unchecked_fields, rule, own_split, found_in
-FROM internal.known_audits WHERE revision IN (SELECT revision FROM internal.run_revisions WHERE run = $run) ORDER BY ALL;
+FROM ledger_run_audits() WHERE run = $run ORDER BY ALL;
 
 -- name: curves
 SELECT name, list(step ORDER BY step) AS steps, list(value ORDER BY step) AS "values"

@@ -28,8 +28,35 @@ SELECT standing_audits.* REPLACE (holder AS revision),
   (SELECT arg_min(name, position) FROM internal.names WHERE names.revision = standing_audits.revision) || '@' || revision[:12]
 FROM carried JOIN internal.standing_audits USING (audit_id) WHERE holder <> revision;
 
--- The distinct train documents of each part of a mixture, and of each export that drew from one.
-CREATE TABLE internal.part_tallies (holder TEXT, tokenizer_revision TEXT, part TEXT, source TEXT, license TEXT, documents BIGINT, tokens BIGINT);
+-- The stored tables of the ids that each export drew from a mixture.
+CREATE TABLE internal.exported_files (export_id TEXT, file TEXT);
+
+-- Each generation of the catalogue replaces `ledger_exported_rows` with its own list of those files.
+CREATE MACRO ledger_no_exported_rows() AS TABLE SELECT NULL::TEXT AS export, NULL::TEXT AS doc_id WHERE false;
+CREATE MACRO ledger_exported_rows(dir) AS TABLE FROM ledger_no_exported_rows();
+
+-- What is known of each run's leaks. Of a mixture's own audit, only what its export drew counts.
+CREATE MACRO ledger_run_audits() AS TABLE
+WITH known AS (
+  SELECT run, name, known_audits.*, if(found_in ISNULL AND export IN (SELECT export_id FROM internal.exported_files), export, NULL) AS export
+  FROM internal.run_revisions JOIN internal.known_audits USING (revision) JOIN (SELECT run, export FROM runs) USING (run)
+), drawn AS (
+  SELECT audit_id, export, count(*) FILTER (is_whole) AS leaked, count(*) FILTER (NOT is_whole) AS partial FROM (
+    SELECT audit_id, export, item, bool_or(verdict = 'leaked') AS is_whole
+    FROM leaks JOIN (SELECT DISTINCT audit_id, export FROM known WHERE export NOTNULL) USING (audit_id)
+    SEMI JOIN ledger_exported_rows(getvariable('ledger_dir')::TEXT) USING (export, doc_id)
+    WHERE verdict IN ('leaked', 'partial') GROUP BY ALL
+  ) GROUP BY ALL
+)
+SELECT known.* REPLACE (
+  if(export ISNULL, known.leaked, coalesce(drawn.leaked, 0)) AS leaked, if(export ISNULL, known.partial, coalesce(drawn.partial, 0)) AS partial
+) FROM known LEFT JOIN drawn USING (audit_id, export);
+
+-- The train documents of each part of a mixture, and of each export that drew from one: once each, and with repeats.
+CREATE TABLE internal.part_tallies (
+  holder TEXT, tokenizer_revision TEXT, part TEXT, source TEXT, license TEXT,
+  documents BIGINT, tokens BIGINT, written_documents BIGINT, written_tokens BIGINT
+);
 
 -- A row for each run, and each source and licence of the train documents that it could read.
 CREATE VIEW run_holdings AS SELECT
@@ -38,17 +65,21 @@ CREATE VIEW run_holdings AS SELECT
     source, -- The source.
     license, -- The licence.
     round(tokens * drawn)::BIGINT AS unique_tokens, -- Its tokens, less separators. Exact for an export; else a part that is drawn in part counts in proportion.
-    round(tokens * drawn * epochs)::BIGINT AS processed_tokens -- Those, times the run's passes over the part.
+    round(written_tokens * passes)::BIGINT AS processed_tokens -- Those with their repeats, in proportion to what the run processed of the part.
 FROM (
   WITH used AS (
-    SELECT run, name AS part, used.revision, used.unique_tokens, used.epochs, tokenizer_revision, coalesce(special_tokens_per_doc, 0) AS separators,
+    SELECT run, name AS part, used.revision, used.unique_tokens, used.processed_tokens, tokenizer_revision, coalesce(special_tokens_per_doc, 0) AS separators,
       if(export IN (SELECT holder FROM internal.part_tallies), export, nullif(runs.revision, used.revision)) AS holder
     FROM run_datasets used JOIN runs USING (run)
   ), slices AS (
-    SELECT used.*, source, license, documents, tokens FROM used JOIN internal.part_tallies USING (holder, tokenizer_revision, part)
+    SELECT used.*, source, license, documents, tokens, written_documents, written_tokens
+    FROM used JOIN internal.part_tallies USING (holder, tokenizer_revision, part)
     UNION ALL
-    SELECT used.*, source, license, sum(documents), sum(tokens) FROM used JOIN composition USING (revision, tokenizer_revision)
+    SELECT used.*, source, license, sum(documents), sum(tokens), sum(documents), sum(tokens)
+    FROM used JOIN composition USING (revision, tokenizer_revision)
     WHERE holder ISNULL AND split = 'train' GROUP BY ALL
   )
-  SELECT *, unique_tokens / sum(tokens + documents * separators) OVER (PARTITION BY run, part) AS drawn FROM slices
+  SELECT *, unique_tokens / sum(tokens + documents * separators) OVER part AS drawn,
+    processed_tokens / sum(written_tokens + written_documents * separators) OVER part AS passes
+  FROM slices WINDOW part AS (PARTITION BY run, part)
 );

@@ -201,6 +201,7 @@ def test_against_another_dataset(ingest, ledger):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_edited_gsm8k_questions(verdicts):
     questions = [json.loads(line)["question"] for line in (EVALS / "gsm8k/test.jsonl").open()]
     draw, documents = random.Random(0), []

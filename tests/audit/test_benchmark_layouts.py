@@ -37,6 +37,7 @@ def test_a_text_file_is_judged_by_paragraph(audited, cli, tmp_path):
     ("held", "verdict"), [(6, "leaked"), (4, "partial"), (2, "partial"), (1, "clean")]
 )
 @pytest.mark.parametrize("joint", ["\n", ". "])
+@pytest.mark.slow
 def test_a_long_item_is_judged_across_documents(audited, ledger, held, verdict, joint):
     passages = [prose(seed, 30) for seed in range(1, 7)]
     found = audited([*passages[:held], "other"], [{"text": joint.join(passages)}], drop_to="clean")

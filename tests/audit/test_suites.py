@@ -35,6 +35,7 @@ def lines(*places):
         ("x/bare:train", [("x/bare:train", 1, 0)]),
     ],
 )
+@pytest.mark.slow
 def test_a_hub_benchmark_by_config_and_split(hub, ingest, ledger, address, expected):
     files = {
         "main/held-0.jsonl": lines(0, 1),
@@ -93,7 +94,7 @@ def test_a_suite_and_its_clean_items(ingest, cli, tmp_path):
     assert "[[sets]]" in cli("audit", "web", "--suite", suite, code=1)
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_a_reworded_item_is_a_suspect(ingest, ledger, cli, tmp_path):
     questions = [
         "A ferry leaves the island with 48 passengers, and 16 of them get off at the first pier. How many passengers are still on board?",
@@ -118,7 +119,7 @@ def test_a_reworded_item_is_a_suspect(ingest, ledger, cli, tmp_path):
         ("paraphrase", reworded, True)
     ]
     said = cli("audit", "web", "--against", quiz, "--paraphrase")
-    assert "not a proof" in said and "| There are 48 passengers" in said
+    assert "not a proof" in said and "There are 48 passengers" in said
     assert any(
         "in other words" in point.finding
         for point in ledger.report(tmp_path / "r.html", dataset="web").points

@@ -50,6 +50,7 @@ def test_every_named_query_runs_and_every_column_is_described(web, cli):
     assert [row for row in cli("sql", "columns", "--json") if not row["description"]] == []
 
 
+@pytest.mark.slow
 def test_text_stays_text(cli, tmp_path):
     records = [{"id": HOSTILE + n, "text": HOSTILE, "source": HOSTILE} for n in "ab"]
     name = "it's [bold]"

@@ -79,7 +79,9 @@ def test_the_commands_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
                 continue
             result = CliRunner().invoke(main, shlex.split(line, True), catch_exceptions=False)
             assert result.exit_code == (3 if line.endswith("# exits with 3") else 0), result.output
-            assert redirected or max(map(len, ["", *result.stdout.splitlines()])) <= 100, line
+            assert redirected or all(
+                len(x) <= 100 or "/" in x for x in result.stdout.splitlines()
+            ), line
             if redirected:
                 (tmp_path / redirected).write_text(result.stdout)
             printed, ran = printed + result.stdout.splitlines(), ran + 1

@@ -141,6 +141,7 @@ def test_a_duplicate_still_names_its_kept_document(ingest, ledger, tmp_path):
 
 
 @pytest.mark.parametrize("how", ["ingest", "derive", "append"])
+@pytest.mark.slow
 def test_clean_splits_leaves_train_whole(ingest, ledger, cli, how):
     short = [prose(n, 20) for n in range(30)]
     holders = [f"{prose(100 + n, 200)} {text}" for n, text in enumerate(short)]

@@ -68,7 +68,6 @@ def test_ray_gives_the_local_results(site, corpus, tmp_path):
     assert counted["stages"]["raw"]["tokens"] == 800
 
 
-@pytest.mark.soak
 def test_steps_on_ray_give_the_local_id(site, corpus, tmp_path):
     steps = [f"{SAMPLES}/steps/mine.py:{name}" for name in ("digits", "few_digits", "no_footer")]
     flags = [f"--step={step}" for step in steps]
@@ -79,7 +78,6 @@ def test_steps_on_ray_give_the_local_id(site, corpus, tmp_path):
     assert (made["revision"], made["steps"]) == (local.revision, local.steps)
 
 
-@pytest.mark.soak
 def test_both_nodes_work_and_a_killed_worker_is_replaced(site, corpus, tmp_path):
     (files, _, local), nodes, killed = corpus, set(), False
     process = site.start(tmp_path, "ingest", files, *INGEST, RAY)
@@ -102,7 +100,6 @@ def test_a_workers_error_reaches_the_user_as_it_is(site, tmp_path):
     assert message.startswith(f"Error: {tmp_path}/a.jsonl: line 2") and "Traceback" not in message
 
 
-@pytest.mark.soak
 def test_inputs_shards_and_scratch_on_s3(site, corpus, tmp_path):
     if not site.s3_query:
         pytest.skip("MinIO, which serves S3, is not installed")

@@ -42,6 +42,7 @@ def test_a_giant_component_and_a_text_with_many_copies(tmp_path):
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in (1, 2, 3))])
+@pytest.mark.slow
 def test_held_out_splits_in_slices(tmp_path, seed):
     path, other = (jsonl(tmp_path / f"{n}.jsonl", leaky(seed + n)) for n in range(2))
 
@@ -64,6 +65,7 @@ def test_held_out_splits_in_slices(tmp_path, seed):
 
 
 @pytest.mark.parametrize("shuffled", [True, False])
+@pytest.mark.slow
 def test_a_mixture_is_drawn_in_ranges(tmp_path, shuffled):
     paths = [
         jsonl(tmp_path / f"{n}.jsonl", [prose(f"{n} {i}", 1 + i % 40) for i in range(90)])
@@ -82,6 +84,7 @@ def test_a_mixture_is_drawn_in_ranges(tmp_path, shuffled):
 
 
 @pytest.mark.parametrize("budget", [500, 3000, 9000])
+@pytest.mark.slow
 def test_a_budget_takes_the_start_of_the_order(ledger, ingest, small_blocks, budget):
     small_blocks()
     for start in (0, 50):

@@ -64,6 +64,7 @@ def test_a_spooled_block_of_arrow_holds_only_its_own_rows(tmp_path, monkeypatch)
     assert sum(map(len, spooled)) < 1.2 * table.nbytes
 
 
+@pytest.mark.slow
 def test_progress_goes_by_bytes_within_one_stream(tmp_path, small_blocks, monkeypatch):
     small_blocks()
     monkeypatch.setattr(gauge, "_SECONDS", 0.001)

@@ -200,7 +200,7 @@ def test_each_quality_rule(text, rule):
 
 
 @needs_shared
-@pytest.mark.soak
+@pytest.mark.slow
 def test_real_files(ingest):
     ambiguous = {
         "hf_arrow": "problem",

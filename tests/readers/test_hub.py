@@ -29,6 +29,7 @@ FILES |= {"README.md": b"# A card", "dataset_infos.json": b'{"default": {}}'}
         "top.jsonl",
     ],
 )
+@pytest.mark.slow
 def test_a_repository_reads_as_its_folder_does(hub, ingest, tmp_path, pattern):
     hub.push("x/set", FILES)
     for name, data in FILES.items():
@@ -65,6 +66,7 @@ def parquet(seed):
         ("x/set@refs%2Fconvert%2Fparquet/ko:train", {"train": 400}),
     ],
 )
+@pytest.mark.slow
 def test_a_configuration_and_its_splits_are_downloaded_once(
     hub, ingest, ledger, address, documents
 ):
@@ -130,3 +132,8 @@ def test_a_nanogpt_export_says_what_to_change(ingest, cli, tmp_path):
     said = cli(*export, "--dtype=uint32")
     assert "uint32" in said and "val.bin" in said
     assert pickle.loads((tmp_path / "out/meta.pkl").read_bytes()) == {"vocab_size": 70_001}
+
+
+def test_a_download_that_breaks_off_is_tried_again(hub, ingest):
+    hub.push("a/b", {"flaky.jsonl": b'{"text": "one"}\n{"text": "two"}\n'})
+    assert ingest(f"{hub.endpoint}/a/b/resolve/main/flaky.jsonl").documents == 2

@@ -111,6 +111,7 @@ def test_a_bad_record_is_named_or_counted(read, ledger, name, data, message):
 
 
 @pytest.mark.parametrize("extension", PACKERS)
+@pytest.mark.slow
 def test_a_cut_stream(read, ledger, tmp_path, extension):
     whole = jsonl(tmp_path / "x", [prose(i, 500) for i in range(700)]).read_bytes()
     packed = PACKERS[extension](whole)

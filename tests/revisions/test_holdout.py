@@ -11,6 +11,7 @@ def texts(ledger, made, *splits):
     return sorted(column(ledger, query, made.revision, list(splits)))
 
 
+@pytest.mark.slow
 def test_the_arms_share_one_set_that_no_step_touches(ingest, ledger):
     corpus = [prose(n, 60 + n) for n in range(60)] + [f"tiny {n}" for n in range(20)]
     base = ingest(corpus, "base", split="60/20/20")

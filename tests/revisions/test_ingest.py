@@ -178,7 +178,7 @@ def test_senseless_settings_are_refused(ingest, settings):
 
 
 @needs_shared
-@pytest.mark.soak
+@pytest.mark.slow
 def test_the_public_corpus(ledger):
     made = ledger.ingest(SHARED / "corpus", "web", pii="off")
     assert made.stages["raw"]["tokens"] == 101_959_565

@@ -177,6 +177,7 @@ def test_a_mixture_serves_as_a_dataset(blend, tmp_path):
         ledger.derive("blend", "x", where="true")
 
 
+@pytest.mark.slow
 def test_overlap_counts_once_and_no_text_is_copied(ingest, ledger, cli, tmp_path):
     first = [prose(n, 80 + n) for n in range(100)]
     second = [

@@ -8,6 +8,7 @@ from conftest import jsonl, prose
 from dataledger import Ledger, LedgerError
 
 
+@pytest.mark.slow
 def test_a_lineage_replays_and_names_what_differs(ledger, cli, tmp_path):
     from test_tokens import word_tokenizer
 

@@ -38,6 +38,12 @@ def large(tmp_path_factory):
     return path, Ledger(folder / "l").ingest(path, "web", tokenizer="bytes", split="100").revision
 
 
+@pytest.mark.slow
+def test_an_append_a_takedown_and_a_logger_survive_a_kill(tmp_path):
+    kinds = ["append", "takedown", "logging"]
+    assert soak.soak(tmp_path, kills=3, seed=1, kinds=kinds) == dict.fromkeys(kinds, 1)
+
+
 @pytest.mark.soak
 def test_seeded_kills(tmp_path):
     kinds = soak.commands(tmp_path)
@@ -59,7 +65,7 @@ def test_ctrl_c_stops_every_process_and_the_rerun_resumes(ledger, large, ingest,
     assert "Resumed" in caplog.text and not list(ledger.path.glob("scratch/*"))
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_gc_spares_a_running_ingest_and_clears_a_dead_one(ledger, large, ingest):
     process = started(ledger, large[0])
     once_a_part_is_done(ledger, process)
@@ -103,6 +109,7 @@ def test_finished_blocks_of_one_file_are_not_measured_again(
 
 
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.slow
 def test_a_full_disk_is_a_clear_error(ledger, large, ingest, workers):
     ingest(["kept"], "before")
     limit = (1 << 20, 1 << 20)
@@ -130,7 +137,7 @@ def test_an_input_that_changes_while_it_is_read(ingest, ledger, tmp_path, monkey
     assert ledger.datasets() == [] and ledger.verify().ok
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_four_ingests_at_once_all_land(ledger, tmp_path):
     paths = [jsonl(tmp_path / f"{n}.jsonl", [prose(n % 3), prose(9)]) for n in range(4)]
     processes = [started(ledger, path, f"--name={path.stem}") for path in paths]

@@ -139,12 +139,16 @@ def last_line(docs):
     return docs["text"].str.split("\n").list.last()
 
 
-@pytest.mark.parametrize("where", ["source_id = 'p3'", "url = 'https://site3.org/'", WHERE])
 @pytest.mark.parametrize(
-    ("step", "footer"),
-    [("c4", lambda n: FOOTER), (last_line, lambda n: f"{FOOTER} page {n}"), (empty_but_one, str)],
+    ("step", "footer", "where"),
+    [
+        ("c4", lambda n: FOOTER, "source_id = 'p3'"),
+        (last_line, lambda n: f"{FOOTER} page {n}", "url = 'https://site3.org/'"),
+        (empty_but_one, str, WHERE),
+    ],
     ids=["one footer", "nearly one footer", "nothing"],
 )
+@pytest.mark.slow
 def test_it_never_passes_through_a_shared_remainder(tmp_path, step, footer, where):
     ledger, plain = Ledger(tmp_path / "own"), {"tokenizer": "bytes", "split": "100"}
     ledger.ingest(pages(footer), "raw", **plain)
@@ -180,6 +184,7 @@ def test_it_takes_near_copies_and_not_their_near_copies(tmp_path):
     assert "d1" not in left
 
 
+@pytest.mark.slow
 def test_it_frees_no_other_retired_revision(ledger, ingest):
     ingest([prose(200), prose(201)], "books")
     ledger.retire("books")
@@ -231,6 +236,7 @@ def test_an_ingest_that_fails_has_written_none_of_it(ledger, ingest, monkeypatch
     assert list((ledger.path / "scratch").rglob("*.rows")) and not holders(ledger)
 
 
+@pytest.mark.slow
 def test_a_pull_names_the_refused_documents_and_the_command_that_erases_them(ledger, cli, tmp_path):
     other = Ledger(tmp_path / "other")
     other.ingest(

@@ -88,7 +88,7 @@ def test_only_rank_zero_writes(ledger, monkeypatch):
     assert not ledger.path.exists()
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_sixteen_loggers_beside_an_open_database(ingest, ledger):
     ingest(["a"])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -118,13 +118,13 @@ def test_a_worker_within_one_slurm_task_does_not_write(ledger, monkeypatch):
 
 def test_finish_keeps_its_status(ledger):
     run = ledger.start_run("r")
-    with pytest.raises(LedgerError, match="one of: failed, finished"):
+    with pytest.raises(LedgerError, match="one of: interrupted, failed, finished"):
         run.finish("crashed")
     run.finish("failed", seconds=0, params="many")
     assert column(ledger, "SELECT (status, seconds) FROM runs") == [("failed", 0)]
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_the_data_is_measured_outside_the_training_process(ingest, ledger, tmp_path):
     for name in ("a", "b"):
         ingest([prose(n, 10) for n in range(20)] + [name], name, split="80/20/0")

@@ -116,7 +116,7 @@ def test_tensorboard(ledger, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["sqlite:///{}/mlflow.db", "file://{}/mlruns"])
-@pytest.mark.soak
+@pytest.mark.slow
 def test_mlflow(ledger, tmp_path, monkeypatch, form):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
@@ -136,6 +136,7 @@ def test_mlflow(ledger, tmp_path, monkeypatch, form):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_real_logs(ledger):
     for number, (file, facts) in enumerate(
         json.loads((SHARED / "logs/expected.json").read_text()).items()

@@ -68,7 +68,7 @@ def test_megatrons_samples_are_not_steps(ledger, tmp_path):
 
 
 @pytest.mark.parametrize("store", ["mlruns", "mlflow.db"])
-@pytest.mark.soak
+@pytest.mark.slow
 def test_mlflow_as_its_client_wrote_it(ledger, tmp_path, monkeypatch, store):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")

@@ -29,7 +29,7 @@ def study(sizes, other, seed, noise=0.005, unique=(None, None)):
     return compared(joint, 1, Arm("new", 0, unique[0]), Arm("base", 0, unique[1]))
 
 
-@pytest.mark.parametrize("sizes", [GRID, pytest.param(LADDER, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("sizes", [GRID, pytest.param(LADDER, marks=pytest.mark.slow)])
 def test_simulated_multipliers_are_recovered_and_no_winner_is_made_up(sizes):
     found = [study(sizes, lambda n, t: law(n * 1.5**0.5, t * 1.5**0.5), seed) for seed in range(30)]
     assert np.mean([abs(each.multiplier / 1.5 - 1) for each in found]) < 0.1
@@ -69,6 +69,7 @@ def test_a_lead_that_shrinks_and_one_that_repeats_undo():
     assert gaps[0] < 0 < gaps[1] and small.crossing.epochs > 2
 
 
+@pytest.mark.slow
 def test_fits_know_their_data_and_their_metric(ingest, ledger, cli, tmp_path):
     ingest([prose(n, 80 + n) for n in range(40)], "base", split="80/20/0", clean_splits=True)
     ledger.derive("base", "filtered", where="words > 95", holdout="base")

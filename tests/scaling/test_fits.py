@@ -47,7 +47,7 @@ def test_the_default_frees_exponents_that_clearly_differ(load, ledger):
     ]
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_intervals_hold_the_truth_about_nine_times_in_ten():
     held = []
     for seed in range(60):
@@ -81,6 +81,7 @@ def test_outliers_are_named(load, cli):
 
 
 @pytest.mark.parametrize("what", ["tokenizer", "eval_set", "params_kind"])
+@pytest.mark.slow
 def test_unlike_runs_are_not_pooled(load, ledger, what):
     load(simulated(0.01), "a", **{what: "total"})
     load(simulated(0.01, 1), "b", **{what: "non-embedding"})
@@ -143,7 +144,7 @@ def test_repeated_data_runs(fit):
 @pytest.mark.parametrize(
     ("method", "least", "most"), [("auto", 0, 0.015), ("parametric", 0.0246, 0.0248)]
 )
-@pytest.mark.soak
+@pytest.mark.slow
 def test_predicting_gadres_larger_runs(fit, ledger, method, least, most):
     errors, held, widths = [], [], []
     for corpus in ("c4_original", "rpj", "rw_original"):
@@ -162,6 +163,7 @@ def test_predicting_gadres_larger_runs(fit, ledger, method, least, most):
     assert method != "auto" or (sum(held) >= 8 and np.mean(widths) < 0.06)
 
 
+@pytest.mark.slow
 def test_a_fit_in_which_size_does_not_matter_plans_nothing(ledger):
     for params, tokens in itertools.product((1e6, 3e6, 1e7), (1e8, 1e9, 1e10)):
         loss = 20 / tokens**0.1 * params**0.001

@@ -140,6 +140,7 @@ def test_a_study_reads_back(ingest, ledger, cli, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_every_row_of_a_plan_spends_the_budget(ledger):
     ledger.import_runs(SAMPLES / "study" / "runs.csv")
     for method in ("auto", "parametric", "kaplan"):

@@ -144,6 +144,7 @@ def test_a_rewrite_is_redacted_and_may_forget(ingest, ledger):
     assert column(ledger, "SELECT before FROM rewrites UNION SELECT text FROM removed") == [None]
 
 
+@pytest.mark.slow
 def test_scores_are_data(ingest, ledger, cli, tmp_path):
     made = ingest(CORPUS[:60], split="80/20", collected_at="2026-01-02")
     assert ledger.score("web", THREE[0]).added and not ledger.score("web", THREE[0]).added
@@ -199,6 +200,7 @@ def test_a_preview_estimates_and_commits_nothing(ledger, cli, ingest, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz"])
+@pytest.mark.slow
 def test_a_preview_of_much_reads_a_part(ledger, tmp_path, small_blocks, monkeypatch, name):
     import gzip
 

@@ -51,6 +51,7 @@ def test_a_stored_size_that_is_none_is_read_as_unknown(size):
     assert (event.facts.params, event.facts.steps) == (None, 4)
 
 
+@pytest.mark.slow
 def test_a_change_succeeds_though_the_catalogue_has_no_room(ledger, cli, ingest, monkeypatch):
     ingest(["some text"])
     with monkeypatch.context() as patch:

@@ -35,6 +35,7 @@ def work(folder, user, seed):
     return ledger
 
 
+@pytest.mark.slow
 def test_two_ledgers_pull_from_each_other(tmp_path):
     ann, bob = work(tmp_path, "ann", 100), work(tmp_path, "bob", 200)
     own = ann.show("web").revision

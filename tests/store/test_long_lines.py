@@ -50,6 +50,7 @@ def copy(line, tmp_path):
 pytestmark = pytest.mark.xdist_group("line")
 
 
+@pytest.mark.slow
 def test_each_revision_has_its_own_rows(line):
     ledger, made = line
     with ledger.connect() as db:
@@ -83,6 +84,7 @@ def test_the_catalogue_is_the_same_when_rebuilt(copy):
     assert everything(copy) == before
 
 
+@pytest.mark.slow
 def test_a_branch_leaves_the_line_as_it_was(line, copy, tmp_path):
     copy.derive(line[1][3], "fork", where="true")
     copy.ingest(jsonl(tmp_path / "fork.jsonl", batch(99)), "fork", append=True)
@@ -94,6 +96,7 @@ def test_a_branch_leaves_the_line_as_it_was(line, copy, tmp_path):
     assert counts == [15, 3 * APPENDS + 3, 15]
 
 
+@pytest.mark.slow
 def test_the_latest_outlives_all_that_it_rests_on(line, copy):
     texts = column(copy, "SELECT text FROM docs('web') ORDER BY 1")
     for each in line[1][:-1]:
@@ -122,6 +125,7 @@ def test_signatures_are_made_from_the_texts(line):
 
 
 @pytest.mark.parametrize("store", [None, "store"])
+@pytest.mark.slow
 def test_an_append_finds_by_the_index_what_it_finds_by_signing_all(tmp_path, monkeypatch, store):
     texts = [prose(n, 40) for n in range(200)]
     batches = [texts, [f"{t} more" for t in texts[:9]] + [prose(-n, 40) for n in range(200, 230)]]

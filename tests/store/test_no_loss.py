@@ -128,6 +128,7 @@ def test_provenance_given_later_is_recorded(ingest, ledger, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_what_was_not_retired_stays_whole(tmp_path, seed):
     draw = random.Random(seed)
     ledgers = [(Ledger(tmp_path / "first"), {})]

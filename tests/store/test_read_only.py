@@ -9,6 +9,7 @@ from conftest import jsonl, prose
 from reader import as_reader
 
 
+@pytest.mark.slow
 def test_a_reader_sees_a_live_run_and_exports(ingest, ledger, tmp_path):
     ingest([prose(1), prose(2)])
     with ledger.start_run("live", dataset="web") as run:

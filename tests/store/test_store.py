@@ -65,6 +65,7 @@ def test_a_lost_record_or_shard_is_named(ingest, ledger, cli):
 
 
 @pytest.mark.parametrize("damage", ["delete", "garble"])
+@pytest.mark.slow
 def test_the_catalogue_is_disposable(ingest, ledger, damage):
     ingest(SAMPLES / "corpus")
     ingest(["more"], "other")

@@ -36,7 +36,7 @@ def levels(report):
     }
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_the_verdict_follows_the_data(ingest, ledger, tmp_path):
     out = tmp_path / "report.html"
     ingest(SAMPLES / "corpus", "rough", dedup="off", pii="off")
@@ -64,6 +64,7 @@ def test_nothing_to_report(ingest, ledger, tmp_path, cli):
     assert not cli("report", "--out", tmp_path / "a.html", "--json")["ready"]
 
 
+@pytest.mark.slow
 def test_text_stays_text(ingest, ledger, opened, tmp_path):
     text = f"{HOSTILE} {KOREAN} {prose(1, 60)}"
     labels = {"source": "<script>한국어 $x^$", "license": HOSTILE}

@@ -15,7 +15,7 @@ from dataledger import Ledger
 from dataledger.store.root import Store
 
 HOSTILE = "<script>document.title='run'</script><img src=x onerror=alert(1)> \u202egnp.exe {{7*7}} "
-pytestmark = pytest.mark.xdist_group("viewer")
+pytestmark = [pytest.mark.xdist_group("viewer"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
@@ -172,7 +172,6 @@ def page(request, browser, address):
     opened.close()
 
 
-@pytest.mark.slow
 def test_a_removal_and_its_proof_in_three_clicks_and_a_leak_to_its_source(page):
     for name in ("demo", "less near duplicate", "lock-edited"):
         page.go(name)
@@ -185,7 +184,6 @@ def test_a_removal_and_its_proof_in_three_clicks_and_a_leak_to_its_source(page):
     assert page.inner_text("h1") == source and page.inner_text("mark").split() == leaked.split()
 
 
-@pytest.mark.slow
 def test_cuts_rewrites_and_hostile_text(page):
     for name in ("odd", "less span duplicate", "d21"):
         page.go(name)
@@ -201,7 +199,6 @@ def test_cuts_rewrites_and_hostile_text(page):
     page.go("Further")
 
 
-@pytest.mark.slow
 def test_runs_by_epoch_and_a_live_one(page, full, request):
     for name in ("Fits", "mine", "SQL", "Runs", *[re.compile("^epochs$")] * 2):
         page.go(name)

@@ -19,6 +19,7 @@ from dataledger.model.manifest import Deduplication, IndexFile, Lineage, Manifes
 from dataledger.revisions.draft import Draft
 from dataledger.revisions.ingest.compaction import compacted
 from dataledger.revisions.ingest.inputs import Input
+from dataledger.revisions.ingest.lost_proofs import without_lost_proofs
 from dataledger.revisions.ingest.parts import Scanned, parts_of
 from dataledger.revisions.ingest.scan import scan
 from dataledger.revisions.ingest.spec import IngestSpec
@@ -137,14 +138,16 @@ class Attempt:
         removed = [s for s in self.before.shards if s.split == REMOVED] if self.before else []
         return settled(self.executor, self.job, parts, sized, removed)
 
-    def _taken_over(self, held_out: list[Shard], new: Written, ruled: list[Part]) -> Written:
-        """The parent's shards that no ruling changes, or else the --holdout's, with a tally."""
-        job, parent = self.job, self.spec.parent
-        counter = counting.ShardCounter(job.shard_files, job.scratch, job.tokenizer)
+    @property
+    def _counter(self) -> counting.ShardCounter:
+        return counting.ShardCounter(self.job.shard_files, self.job.scratch, self.job.tokenizer)
+
+    def _taken_over(self, held_out: list[Shard], new: Written, changed: set[Shard]) -> Written:
+        """The parent's shards that have not `changed`, or else the --holdout's, with a tally."""
+        counter, parent = self._counter, self.spec.parent
         if not (owner := parent or self.spec.holdout):
             return merged([])
         shards = revisions.shards(self.store, owner, removed=True) if parent else held_out
-        changed = {part.shard for part in ruled}
         shards = [shard for shard in shards if shard not in changed]
         taken = Written(
             shards, counting.tally_of(self.executor, self.store, counter, owner, shards)
@@ -173,8 +176,12 @@ class Attempt:
         identity = identify(executor, job.scratch, header, records)
         ruled = [part for part in parts if part.pinned and part.rulings]
         new = write(executor, job, [part for part in parts if not part.pinned])
-        new = merged([write_again(executor, job, ruled), new])
-        written = merged([self._taken_over(held_out, new, ruled), new])
+        again = write_again(executor, job, ruled)
+        inherited = self.before.shards if self.before else []
+        restated = without_lost_proofs(executor, self._counter, inherited, again)
+        new = merged([again, *restated.values(), new])
+        changed = {part.shard for part in ruled if part.shard} | restated.keys()
+        written = merged([self._taken_over(held_out, new, changed), new])
         index = self._index(decided.index, written.shards, new, held_out)
         return _Made(identity, decided, written, index, cleaned_splits)
 

@@ -136,6 +136,12 @@ def list_leaks(db: Connection, store: Store) -> None:
     _define(db, "leak", (_branch(_paths(store, [file]), audit_id=audit) for audit, file in listed))
 
 
+def list_exported(db: Connection, store: Store) -> None:
+    listed = db.execute("SELECT export_id, list(file) FROM internal.exported_files GROUP BY ALL")
+    branches = [_branch(_paths(store, own), export=export) for export, own in listed.fetchall()]
+    _define(db, "exported", branches)
+
+
 def list_scores(db: Connection, store: Store) -> None:
     listed = db.execute(
         "SELECT position::TEXT, list(file) FROM internal.score_files GROUP BY ALL"

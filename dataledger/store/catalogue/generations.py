@@ -138,6 +138,19 @@ def refresh(store: Store, *, anew: bool = False) -> Path:
         return _generate(store, wanted, None)
 
 
+def _warn_behind(store: Store, error: Exception) -> None:
+    """The journal has every fact, so a full disk fails neither a query nor a committed change."""
+    log.warning("%s is behind, as it cannot be written (%s).", store.root / PUBLIC, error)
+
+
+def catch_up(store: Store) -> None:
+    """Bring ledger.duckdb up to date after a commit, if it can be written."""
+    try:
+        refresh(store)
+    except (duckdb.Error, OSError) as error:
+        _warn_behind(store, error)
+
+
 def _open_as_reader(store: Store) -> Connection:
     """The generation in use if it is up to date and sound, else a catalogue in memory."""
     found, wanted = current(store), stamp_now(store)
@@ -159,8 +172,7 @@ def _open(store: Store) -> Connection:
     try:
         return duckdb.connect(refresh(store, anew=True) / BASE, True, NO_DOWNLOADS)
     except (duckdb.Error, OSError) as error:
-        # The journal has every fact, so a full disk fails neither a query nor a committed change.
-        log.warning("%s is behind, as it cannot be written (%s).", store.root / PUBLIC, error)
+        _warn_behind(store, error)
         return _open_as_reader(store)
 
 

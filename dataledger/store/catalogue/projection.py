@@ -80,6 +80,9 @@ def _part_tally(db: Connection, store: Store, event: Event) -> None:
         table = tables.get_table(store, event.drawn.tally)
     else:
         return
+    if "written_tokens" not in table.schema.names:  # Each document stands once.
+        table = table.append_column("written_documents", table["documents"])
+        table = table.append_column("written_tokens", table["tokens"])
     key = {"holder": holder, "tokenizer": tokenizer}
     db.register("stored", table)
     db.execute(sql_files.statements("project")["forget_part_tally"], key)
@@ -153,6 +156,8 @@ def _apply(
         case events.ScoresEvent():
             rows["internal.score_names"] += [row | {"name": name} for name in event.names]
             rows["internal.score_files"] += [row | {"file": file} for file in event.files]
+        case events.ExportEvent() if event.drawn:
+            rows["internal.exported_files"] += [row | {"file": f} for f in event.drawn.documents]
         case events.TakedownEvent():
             rows["takedowns"].append(row | {"successors": json.dumps(event.successors)})
         case events.RunEvent():
@@ -229,6 +234,8 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
         file_views.list_names(db)
     if moved or "internal.leak_files" in rows:
         file_views.list_leaks(db, store)
+    if moved or "internal.exported_files" in rows:
+        file_views.list_exported(db, store)
     if moved or "internal.score_files" in rows:
         file_views.list_scores(db, store)
     db.execute("COMMIT")
