@@ -10,6 +10,7 @@ import argparse
 import ast
 import io
 import random
+import re
 import sysconfig
 import tokenize
 import warnings
@@ -41,7 +42,7 @@ def code_of(suffix, source):
         return python_code(source)
     tokens = LEXERS[suffix]().get_tokens(source)
     return [
-        text
+        re.sub(r'"[^"]*"', "", text)  # The lexer does not look into a #define.
         for kind, text in tokens
         if kind in Comment.Preproc or (kind not in String and kind not in Comment)
     ]

@@ -57,6 +57,9 @@ def test_each_help_has_an_example_that_parses(path):
         "docs/filters.md",
         "docs/leakage.md",
         "docs/mixtures.md",
+        "docs/export.md",
+        "docs/importing-runs.md",
+        "docs/scaling.md",
         "samples/study/README.md",
     ],
 )

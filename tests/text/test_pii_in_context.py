@@ -88,6 +88,7 @@ def test_strings_comments_and_data_are_redacted(code, expected):
         "https://lists.example.org/d/20210615123456.GA1234@example.org/",
         "Message-ID: <abc@example.org>\nIn-Reply-To: <def@example.org>",
         "References: <a@example.org>\n <b@example.org>\nid <001c4$e060$5610@example.edu>",
+        "Ciphers aes128-gcm@openssh.com,curve25519-sha256@libssh.org,zlib@openssh.com",
         "from -2147483648 to +2147483647; 0101011010",
         "The passport rules of 2019-2020, 계좌에 1000000원, token: next_page_of_the_results",
         "secret = get_secret_from_the_environment",

@@ -33,6 +33,11 @@ _AMONG_IDS = re.compile(
     rb"(?:[0-9a-f]\$|References: <\S+>(?:\s+<\S+>)*\s+<|<\S+@\S+> +<\S+@\S+> +<)\Z"
 )
 _ROLES_OF_MACHINES = (b"git", b"hg")
+_SSH_NAME = re.compile(
+    rb"(?:[\w.-]*[-\d][\w.-]*|zlib|keepalive|f?statvfs|fsync|hardlink|limits|eow)"
+    rb"@(?:openssh\.com|libssh\.org)"
+)
+"""SSH names its algorithms and extensions in the form of an address (RFC 4251, section 6)."""
 
 _IP = Cue("ips?|ipv4|ip_?addr(?:ess)?|addr|address(?:es)?|host|dns|ping|nameserver|https?", 8)
 _NO_IP = Cue(
@@ -60,7 +65,7 @@ def email(text: bytes, at: int, _: int) -> Iterator[Span]:
     start, is_usual = at - len(name), bool(_USUAL_TOP.fullmatch(host["top"]))
     if not name or name in _ROLES_OF_MACHINES or _is_message_id(text, start, name):
         return
-    if not is_usual and _is_product(text, start, host):
+    if _SSH_NAME.match(text, start) or (not is_usual and _is_product(text, start, host)):
         return
     yield Span(start, host.end(), "email", not is_usual)
 
