@@ -82,7 +82,7 @@ with lazy.imports():
     from dataledger.revisions.replay import replaying
     from dataledger.revisions.scores import scoring
     from dataledger.revisions.takedown import refusals, takedown
-    from dataledger.runs import checks, details, exported, importing, recording
+    from dataledger.runs import details, exported, importing, recording, window_samples
     from dataledger.staging import counting
     from dataledger.steps import builtin
     from dataledger.store.catalogue import generations, signing
@@ -373,7 +373,9 @@ class Ledger:
 
     def check_run(self, name: str) -> RunCheck:
         """What may be wrong with a run."""
-        return checks.check(self.show_run(name))
+        window_samples.ensure(self._store, name, self.execution)
+        with self._session() as sql:
+            return details.check(sql, details.details(sql, name))
 
     # Scaling laws. Quantities may be numbers, or text like "70B".
 

@@ -87,6 +87,9 @@ def _print_run(found: RunDetails) -> None:
         found.datasets,
         ["name", "weight", "unique_tokens", "processed_tokens", "epochs"],
     )
+    _print_rows("Read", found.consumption, ["part", "split", "tokens", "unique_tokens", "passes"])
+    if len(found.stages) > 1:
+        _print_rows("Stages", found.stages, ["stage", "last_step", "tokens"])
     if found.epochs:
         _print_rows("Epochs", found.epochs, list(found.epochs[0])[1:])
     if any(row["name"] not in found.run for row in found.losses):
@@ -278,8 +281,9 @@ def _print_check(found: RunCheck) -> None:
             say(f"  This rests on {finding.rests_on}.")
     if found.not_checked:
         heading("Not checked")
-    for name, needs in found.not_checked.items():
-        say(f"  {name}: needs {needs}")
+    for needs in dict.fromkeys(found.not_checked.values()):
+        names = [name for name, own in found.not_checked.items() if own == needs]
+        say(f"  {', '.join(names)}: needs {needs}")
 
 
 @command(_print_check, found=lambda result: bool(result.findings), group=run)

@@ -19,10 +19,10 @@ from dataledger.forecast.fitted_runs import (
     with_novel_tokens,
 )
 from dataledger.forecast.own_laws import Kept, datasets_of, find_law, keep, readable
+from dataledger.model.constants import USEFUL_EPOCHS
 from dataledger.model.scaling import Fit
 from dataledger.model.values import Row
 from dataledger.query import Session
-from dataledger.runs.checks import MOST_EPOCHS
 from dataledger.runs.pinning import evaluated_by_texts
 from dataledger.scaling import fitting, forecasting, tuning
 from dataledger.scaling.fitting import Fitted, Resampling
@@ -90,11 +90,11 @@ def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, spec: FitSet
 
 def _warnings(rows: list[Row], fitted: Fitted, spec: FitSettings) -> list[str]:
     warnings = []
-    repeating = [row for row in rows if (row["epochs"] or 0) > MOST_EPOCHS]
+    repeating = [row for row in rows if (row["epochs"] or 0) > USEFUL_EPOCHS]
     if repeating and fitted.form == "parametric":
         warnings.append(
-            f"{len(repeating)} runs repeat their data past {MOST_EPOCHS} epochs, which this form"
-            f" ignores: leave them out with --where 'epochs <= {MOST_EPOCHS}'."
+            f"{len(repeating)} runs repeat their data past {USEFUL_EPOCHS} epochs, which this form"
+            f" ignores: leave them out with --where 'epochs <= {USEFUL_EPOCHS}'."
         )
     if len({row["dataset"] for row in rows}) > 1 and fitted.form not in ("repeated", "kaplan"):
         warnings.append(

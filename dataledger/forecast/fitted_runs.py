@@ -32,7 +32,8 @@ def selected(sql: Session, where: str | None, wanted: Sequence[str] = ()) -> lis
         pointer = sql_files.literal("/" + key["key"].replace("~", "~0").replace("/", "~1"))
         extra += f", (config->>{pointer})::{'DOUBLE' if key['numeric'] else 'TEXT'} AS {name}"
     return sql.rows(
-        f"FROM (SELECT *{extra} FROM runs) runs WHERE (\n{where or 'true'}\n) ORDER BY run"
+        f"FROM (SELECT *{extra} FROM internal.law_runs) runs"
+        f" WHERE (\n{where or 'true'}\n) ORDER BY run"
     )
 
 

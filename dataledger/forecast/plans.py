@@ -14,7 +14,8 @@ from dataledger.forecast.own_laws import (
     own_fits,
     own_laws,
 )
-from dataledger.inspection.coverage import audit_gaps
+from dataledger.inspection.coverage import audit_gaps, leaked_items
+from dataledger.model.constants import USEFUL_EPOCHS
 from dataledger.model.events import Event, PredictionEvent, encoded
 from dataledger.model.manifest import Pin, Ref, RefLike
 from dataledger.model.scaling import (
@@ -29,7 +30,6 @@ from dataledger.model.scaling import (
 )
 from dataledger.query import session
 from dataledger.runs import pinning, recording
-from dataledger.runs.checks import MOST_EPOCHS, leaked_items
 from dataledger.scaling import accounting, planning, predicting
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.scaling.mixing import limit_of_parts
@@ -150,7 +150,7 @@ def _leading(choices: Sequence[Choice], limit: DataLimit | None, named: bool) ->
     own = [c for c in choices if c.law not in PUBLISHED and c.loss and not too_far(c.outside)]
     usual = [c for c in choices if c.law == defaults.LEADING_LAW]
     lead = (own[::-1] or usual or choices)[0]
-    return limit.choice if limit and (lead.epochs or 0) > MOST_EPOCHS else lead
+    return limit.choice if limit and (lead.epochs or 0) > USEFUL_EPOCHS else lead
 
 
 def plan(

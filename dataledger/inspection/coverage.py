@@ -131,3 +131,9 @@ def audit_gaps(audits: list[Row]) -> list[str]:
         if audit["rule"] < AUDIT_RULE:
             gaps.append(f"{name} was audited by an earlier rule, which errs more.")
     return gaps
+
+
+def leaked_items(audits: list[Row]) -> str:
+    """What some audits found leaked, in words; empty if nothing."""
+    leaking = (audit for audit in audits if audit["leaked"])
+    return ", ".join(f"{a['leaked']:,} of {a['items']:,} items of {set_name(a)}" for a in leaking)

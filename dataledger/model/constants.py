@@ -27,3 +27,5 @@ CONTAMINATED, LEAKS_TO_TRAIN = "contaminated", "train holds some of it"
 TAKEN_DOWN = "takedown"
 SIDE_FILE = "dataledger.json"
 """What an export says of itself."""
+USEFUL_EPOCHS = 4
+"""Past so many passes, repeated data is worth much less than new (Muennighoff et al. 2023)."""

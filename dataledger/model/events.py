@@ -172,10 +172,17 @@ class AccessEvent(_Event, frozen=True, tag="access"):
 
 
 class RunEvent(_Event, frozen=True, tag="run"):
-    """It takes the place of the run's earlier ones. Its file is the sealed log."""
+    """It takes the place of the run's earlier ones. Its files are the sealed log, and `seen`."""
 
     run: str
     facts: RunFacts
+
+
+class WindowsEvent(_Event, frozen=True, tag="windows"):
+    """Its file is the sample of the token windows of some revisions, taken together."""
+
+    revisions: list[str]
+    tokenizer_revision: str
 
 
 class Drawn(Struct, frozen=True):
@@ -258,6 +265,7 @@ Event = (
     | AuditEvent
     | AccessEvent
     | RunEvent
+    | WindowsEvent
     | ExportEvent
     | TakedownEvent
     | FitEvent

@@ -104,11 +104,21 @@ class RunFacts(Struct, kw_only=True, omit_defaults=True):
     mixture: Ref | None = None
     """The mixture that `datasets` are the parts of, if it is one that `mix` made."""
     export: str | None = None
+    parent_run: str | None = None
+    parent_step: int | None = None
+    """The parent's step whose weights it began with; None for its last."""
+    seen: str | None = None
+    """The sealed file of what its ranks saw."""
 
     @property
     def revisions(self) -> list[str]:
         """All that it trained on."""
         return [each.revision for each in (*(self.datasets or ()), self.mixture) if each]
+
+    @property
+    def read_revisions(self) -> list[str]:
+        """Those whose shards it read: a mixture's own, and not its parts'."""
+        return [self.mixture.revision] if self.mixture else sorted(self.revisions)
 
     def but(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -130,6 +140,8 @@ class RunDetails(Result):
     checkpoints: list[Row]
     curves: Curves
     losses: list[Row] = field(default_factory=list)
+    consumption: list[Row] = field(default_factory=list)
+    stages: list[Row] = field(default_factory=list)
     _bulky = ("curves",)
 
     def __repr__(self) -> str:

@@ -1,15 +1,20 @@
-"""Measure what a live run's facts are `pending` on, in a process other than the trainer's."""
+"""Measure a live run's data, in a process other than the trainer's: its counts and its windows."""
 
 import subprocess
 import sys
 from pathlib import Path
 
+from dataledger import lazy
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution, tune_process
 from dataledger.model.events import Event, RunEvent, encoded
 from dataledger.runs import pinning
 from dataledger.store import runs
 from dataledger.store.root import Store
+
+with lazy.imports():
+    from dataledger.runs import window_samples
+    from dataledger.store import seen
 
 
 def start(store: Store, name: str, execution: Execution) -> "subprocess.Popen[str]":
@@ -38,6 +43,8 @@ def complete(store: Store, name: str, execution: Execution) -> None:
     with store.writing():
         pinning.pinned(store, runs.find(store, name).facts, None, execution)
         store.journal.commit(events)
+    if seen.folder(store, name).exists():
+        window_samples.ensure(store, name, execution)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 
 from dataledger.errors import LedgerError
-from dataledger.model.run import Comparison, RunDetails
+from dataledger.inspection.coverage import audit_gaps
+from dataledger.model.run import Comparison, Finding, RunCheck, RunDetails
 from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.runs.pinning import evaluated_by_texts
@@ -32,8 +33,25 @@ def details(sql: Session, name: str) -> RunDetails:
         epochs=sql.rows("FROM epochs WHERE run = ? ORDER BY epoch", [name]),
         checkpoints=sql.rows("FROM checkpoints WHERE run = ? ORDER BY step", [name]),
         losses=sql.rows("FROM run_losses WHERE run = ?", [name]),
+        consumption=sql.rows("FROM run_consumption WHERE run = ?", [name]),
+        stages=sql.rows("FROM run_stages WHERE run = ? ORDER BY position", [name]),
         curves={c["name"]: dict(zip(c["steps"], c["values"], strict=True)) for c in curves},
     )
+
+
+def check(sql: Session, run: RunDetails) -> RunCheck:
+    """What may be wrong with a run, and what could not be checked."""
+    name = run.run["run"]
+    rows = sql.rows("SELECT * EXCLUDE run FROM run_findings WHERE run = ?", [name])
+    needs = sql.rows("SELECT finding, needs FROM internal.unchecked WHERE run = ?", [name])
+    not_checked = {row["finding"]: row["needs"] for row in needs}
+    if not run.datasets:
+        not_checked["dataset"] = "a dataset in the ledger"
+    if not (run.datasets and any(row["eval_set"] for row in (run.run, *run.losses))):
+        not_checked["evaluation_set"] = "an evaluation set, and a dataset in the ledger"
+    if gaps := audit_gaps(run.audits):
+        not_checked["leaking_dataset"] = f"a fuller audit. {' '.join(gaps)}"
+    return RunCheck(name, [Finding(*row.values()) for row in rows], not_checked)
 
 
 def loss_basis(run: Row) -> dict[str, str | None]:

@@ -45,6 +45,7 @@ def facts_of(settings: Mapping[str, Json]) -> RunFacts:
         }
         if facts.get("params_kind") == "non-embedding" and "params" not in given:
             facts["params"] = facts["params_non_embedding"]
+    facts["parent_run"] = facts.pop("init_from", None)  # `stages.with_parent` takes its step off.
     if path := facts.pop("config_file", None):
         facts["config_file_sha256"] = sha256(Path(path).read_bytes())
     return RunFacts(**facts, config=storable(config) if config else None, losses=losses or None)

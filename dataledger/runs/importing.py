@@ -128,7 +128,7 @@ def _named(
             yield (name if total == 1 else f"{name}/{own}") if name else own, path, run
 
 
-def _facts(store: Store, run: Imported, spec: ImportSpec) -> RunFacts:
+def _facts(store: Store, name: str, run: Imported, spec: ImportSpec) -> RunFacts:
     given, own = dict(spec.given), dict(run.settings)
     mixture, label = given.pop("dataset", None), own.pop("dataset", None)
     if label and not mixture and pinning.held_out(store, str(label), "train"):
@@ -153,7 +153,9 @@ def _facts(store: Store, run: Imported, spec: ImportSpec) -> RunFacts:
     base = RunFacts(status="finished" if has_loss else "planned", **run.facts).under(stated)
     if flags.batch_tokens:
         base.batch_sequences = None
-    return recording.described(store, overlaid(RunFacts(), base), flags, mixture, spec.execution)
+    return recording.described(
+        store, name, overlaid(RunFacts(), base), flags, mixture, spec.execution
+    )
 
 
 def _steady_batch(run: Imported) -> float | None:
@@ -209,7 +211,7 @@ def import_runs(store: Store, paths: Sequence[str | Source], spec: ImportSpec) -
             recording.check_name(name)
             run.rename_curves(spec.mapping)
             try:
-                facts = _facts(store, run, spec).but(origin=storable(origin))
+                facts = _facts(store, name, run, spec).but(origin=storable(origin))
             except UsageError as error:
                 raise InputError(f"{origin}, run {name!r}: {error.message}") from None
             missing.update(_missing(facts, run))

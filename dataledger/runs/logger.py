@@ -9,19 +9,23 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import TracebackType
+from typing import Any, TypeVar
 
+from dataledger import lazy
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.model.events import encoded
 from dataledger.model.run import LIVE, RunFacts
 from dataledger.model.values import Json, JsonObject
-from dataledger.runs import completing, recording
+from dataledger.runs import completing, pinning, recording
 from dataledger.runs.facts import facts_of
+from dataledger.runs.ranks import own_rank
+from dataledger.runs.watching import Watched
 from dataledger.settings.declaring import one_of
 from dataledger.settings.keywords import takes_run_settings
 from dataledger.storage import files
@@ -29,24 +33,19 @@ from dataledger.store import runs
 from dataledger.store.root import Store
 from dataledger.store.runs import encode_line
 
+with lazy.imports():
+    from dataledger.consumption import streams
+    from dataledger.runs import meter
+    from dataledger.store import seen
+
+B = TypeVar("B")
 log = logging.getLogger(__name__)
-_PARTIAL_RANKS = (
-    *("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"),
-    *("LOCAL_RANK", "NODE_RANK", "GROUP_RANK"),
-)
 _MOST_UNWRITTEN = 100_000
 _CLOCK_SECONDS = 10
 _EXIT_WAIT_SECONDS = 10
 _ENDS = ("interrupted", "failed", "finished")
 _OUTCOMES = ("steps", "tokens", "flops", "train_loss", "val_loss", "test_loss", "losses")
 _FIXED = ("params", "tokenizer_revision", "seed")
-
-
-def _is_rank_zero() -> bool:
-    """RANK is the global rank. Any other counts within one launcher, and those may be nested."""
-    names = ("RANK",) if os.environ.get("RANK", "").isdecimal() else _PARTIAL_RANKS
-    stated = (os.environ.get(name, "") for name in names)
-    return not any(int(value) for value in stated if value.isdecimal())
 
 
 @cache
@@ -75,8 +74,12 @@ class Run:
     Leaving a `with` block finishes it, as `failed` if by an exception.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, ledger: Store | None = None, rank: int = 0) -> None:
         self.name = name
+        self._ledger, self._rank, self._began = ledger, rank, time.time()
+        """Every rank has the `_ledger` until it finishes. Only rank 0 has a `_store` to log to."""
+        self._meter: meter.Meter | None = None
+        self._last_step: int | None = None
         self.resumed_from: int | None = None
         """The last step that an earlier attempt logged."""
         self._store: Store | None = None
@@ -134,9 +137,14 @@ class Run:
 
         `batch_tokens=` changes B from this step on.
         """
-        if self._descriptor < 0:
-            return
         try:
+            if not 0 <= (number := int(step)) < 2**63:
+                raise ValueError(f"step {step} is out of range")
+            if self._meter and number != self._last_step:
+                self._meter.mark(number)
+            self._last_step = number
+            if self._descriptor < 0 or not (metrics or more):
+                return
             values, self._once = self._once, {}
             for name, value in ({**metrics, **more} if metrics else more).items():
                 try:
@@ -144,13 +152,51 @@ class Run:
                         values[name] = float(value.item() if hasattr(value, "item") else value)
                 except Exception as error:
                     self._warn(f"the metric {name!r}", error)
-            if not 0 <= (number := int(step)) < 2**63:
-                raise ValueError(f"step {step} is out of range")
             self._append((number, values))
+            if "val_loss" in values and (label := self._usual_eval_set()):
+                self.update(eval_set=label)
             if time.monotonic() - self._clocked > _CLOCK_SECONDS:
                 self._clock()
         except Exception as error:
             self._warn("a step", error)
+
+    def _usual_eval_set(self) -> str | None:
+        """What a validation loss is taken to be measured on, if the run has not said."""
+        if self._facts.eval_set or not self._store:
+            return None
+        return pinning.own_validation(self._store, self._facts)
+
+    def _prepare_to_compare(self) -> None:
+        """Tell the ranks what to watch for, or have another process find that out."""
+        store, facts = self._store, self._facts
+        if store and facts.datasets and not seen.share_watch_list(store, self.name, facts):
+            self._measuring.append(completing.start(store, self.name, self._execution))
+
+    def _saw(self, batch: Any, mask: Any = None, labels: Any = None, *, is_watched: bool) -> None:
+        try:
+            if not self._ledger or os.getpid() != self._process:
+                return
+            if not self._meter:
+                stream = streams.Stream(rank=self._rank, started=self._began)
+                self._meter = meter.Meter(
+                    self._ledger, self.name, stream, self._warn, self._prepare_to_compare
+                )
+                if self._last_step is not None:
+                    self._meter.mark(self._last_step)
+            self._meter.add(batch, mask, labels, is_watched=is_watched)
+        except Exception as error:
+            self._warn("a batch", error)
+
+    def saw(self, input_ids: Any, attention_mask: Any = None, labels: Any = None) -> None:
+        """Measure a batch that the model is trained on. Call it on every rank.
+
+        It takes arrays or tensors, or a mapping of them. The mask, else the labels, show padding.
+        """
+        self._saw(input_ids, attention_mask, labels, is_watched=False)
+
+    def watch(self, loader: Iterable[B]) -> Watched[B]:
+        """The loader, with `saw` called on each batch that it gives."""
+        return Watched(loader, partial(self._saw, is_watched=True))
 
     @takes_run_settings
     def update(self, **given: Json) -> None:
@@ -159,7 +205,9 @@ class Run:
             if self._store:
                 mixture = given.pop("dataset", None)
                 new = facts_of(given)
-                self._facts = recording.described(self._store, self._facts, new, mixture, None)
+                self._facts = recording.described(
+                    self._store, self.name, self._facts, new, mixture, None
+                )
                 self._state(self._store)
 
     def _state(self, store: Store) -> None:
@@ -185,6 +233,8 @@ class Run:
                 self._append({"checkpoints": [encoded(recording.checkpoint(Path(path), number))]})
 
         with self._quietly("a checkpoint"):
+            if self._meter:
+                self._meter.save()
             if self._store:
                 self._hashing.append(threading.Thread(target=record))
                 self._hashing[-1].start()
@@ -196,18 +246,33 @@ class Run:
         It waits for any count of the run's data, and raises only for an unknown `status`.
         """
         ended = facts_of({"status": one_of(*_ENDS)(status, "The status")})
-        if not (store := self._store) or os.getpid() != self._process:
+        if not (ledger := self._ledger) or os.getpid() != self._process:
             return
+        if self._meter:
+            self._meter.close()
+        if self._store:
+            self._end(self._store, ended, given)
+        self._ledger, self._meter = None, None
+        if runs.seen_folder(ledger, runs.log_key(self.name)).exists():
+            with self._quietly("the sealing of what it saw"):
+                seen.seal(ledger, self.name)
+
+    def _end(self, store: Store, ended: RunFacts, given: JsonObject) -> None:
         self._clock()
+        if "val_loss" in given and (label := self._usual_eval_set()):
+            given = {"eval_set": label} | given
         for name, value in given.items():  # One at a time, so that a mistake loses no other.
             with self._quietly(f"the setting {name}"):
                 new = facts_of({name: value})
-                self._facts = recording.described(store, self._facts, new, None, None)
+                self._facts = recording.described(store, self.name, self._facts, new, None, None)
         with self._quietly("the counts of its data"):
             if self._facts.pending and not self._measuring:
                 self._state(store)
             self._await_measures()
-            self._facts = recording.described(store, self._facts, RunFacts(), None, None)
+            if runs.seen_folder(store, runs.log_key(self.name)).exists():
+                self._prepare_to_compare()
+                self._await_measures()
+            self._facts = recording.described(store, self.name, self._facts, RunFacts(), None, None)
         self._facts = self._facts.under(ended)
         with self._quietly("its end"), self._held, store.writing():
             for thread in self._hashing:
@@ -256,7 +321,7 @@ class Run:
         old = old.but(**dict.fromkeys(_OUTCOMES))
         kind = "total" if new.params and not old.params_kind else None
         new = RunFacts(params_kind=kind).under(new).but(status=LIVE)
-        facts = recording.described(store, old, new, mixture, None)
+        facts = recording.described(store, self.name, old, new, mixture, None)
         data = runs.log_bytes(store, before) if before else b""
         if old.status != "planned":
             _check_same_run(self.name, old, facts)
@@ -270,7 +335,7 @@ class Run:
                 )
         path = runs.live_path(store, runs.log_key(self.name))
         with files.draft(path.parent) as draft:
-            draft.write_bytes(data + b'\n{"attempt":true}\n')
+            draft.write_bytes(data + f"\n{encode_line({'attempt': self._began})}\n".encode())
             files.sync(draft)
             draft.replace(path)
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
@@ -306,8 +371,8 @@ def start_run(
 ) -> Run:
     """A mistake in the arguments raises, before any training; a failing disk only warns."""
     recording.check_name(name)
-    run = Run(name)
-    if _is_rank_zero() if rank is None else rank == 0:
+    run = Run(name, store, rank := own_rank() if rank is None else rank)
+    if rank == 0:
         if given.get("dataset"):
             store.require()
         with ExitStack() as undo:

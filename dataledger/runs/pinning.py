@@ -228,6 +228,15 @@ def _shared_validation(store: Store, refs: list[Ref]) -> str | None:
     return None
 
 
+def own_validation(store: Store, facts: RunFacts) -> str | None:
+    """The validation split of a run's one dataset or mixture, if that has one."""
+    if len(facts.read_revisions) != 1 or not facts.datasets:
+        return None
+    ref = facts.mixture or Ref(facts.datasets[0].revision, facts.datasets[0].name)
+    has_one = revisions.manifest(store, ref.revision).stages["validation"]["documents"]
+    return str(ref.of("validation")) if has_one else None
+
+
 def pinned(
     store: Store, facts: RunFacts, mixture: Mixture | None, execution: Execution | None
 ) -> RunFacts:

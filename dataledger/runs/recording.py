@@ -9,7 +9,7 @@ from dataledger.execution import Execution
 from dataledger.model.events import AccessEvent, Event, RunEvent, encoded
 from dataledger.model.run import LIVE, Checkpoint, Mixture, RunFacts
 from dataledger.model.values import Json
-from dataledger.runs import pinning
+from dataledger.runs import pinning, stages
 from dataledger.runs.facts import facts_of, overlaid
 from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions, runs
@@ -34,14 +34,22 @@ def checkpoint(path: Path, step: int | None = None) -> Checkpoint:
 
 
 def described(
-    store: Store, old: RunFacts, new: RunFacts, mixture: Mixture | None, execution: Execution | None
+    store: Store,
+    name: str,
+    old: RunFacts,
+    new: RunFacts,
+    mixture: Mixture | None,
+    execution: Execution | None,
 ) -> RunFacts:
     """Old facts with new ones over them, pinned to the ledger."""
     if new.tokenizer:
         old = old.but(tokenizer_revision=None, eval_bytes_per_token=None)
     if new.eval_set:
         old = old.but(eval_sha256=None, eval_bytes_per_token=None)
-    return pinning.pinned(store, overlaid(old, new), mixture, execution)
+    facts = overlaid(old, new)
+    if new.parent_run:
+        facts = stages.with_parent(store, name, facts, new.parent_run)
+    return pinning.pinned(store, facts, mixture, execution)
 
 
 def test_access(store: Store, name: str, facts: RunFacts, looks: int) -> list[Event]:
@@ -73,6 +81,8 @@ def archive(store: Store, names: Sequence[str], *, undo: bool) -> list[str]:
         changed.clear()
         for event in (runs.find(store, name) for name in dict.fromkeys(names)):
             refuse_if_logging(store, event)
+            if not undo:
+                stages.refuse_if_continued(store, event.run, set(names))
             if bool(event.facts.archived) == undo:
                 facts = event.facts.but(archived=None if undo else True)
                 changed.append(RunEvent(event.run, facts, files=event.files))
@@ -102,7 +112,7 @@ def record(
     if mixture:
         store.require()
     with store.transaction() as store:
-        facts = described(store, old, new, mixture, execution)
+        facts = described(store, name, old, new, mixture, execution)
         log_file = before.files[0] if before and before.files else None
         if before and old.status == LIVE:  # Its writer is gone; this seals its log.
             log_file = store.put("metrics", runs.log_bytes(store, before), "jsonl")

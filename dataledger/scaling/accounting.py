@@ -1,6 +1,7 @@
 """Tokens, epochs and compute. Step s is the s-th update of the weights, counting from 1."""
 
 import bisect
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -14,24 +15,34 @@ def flops(params: float, tokens: float) -> float:
 
 
 class Batches:
-    """A batch size that may change: each of `changes` holds from its step until the next."""
+    """A batch size that may change: each of `changes` holds from its step until the next.
 
-    def __init__(self, first: int, changes: Mapping[int, float]) -> None:
-        self._steps, self._tokens, self._sizes = [0], [0], [first]
+    The run's steps follow step `start`, which is 0 unless it goes on counting from its parent's.
+    """
+
+    def __init__(self, first: float, changes: Mapping[int, float], start: int = 0) -> None:
+        self._steps, self._tokens, self._sizes = [start], [0], [first]
         for step, size in sorted(changes.items()):
-            if 1 <= size < 2**53 and round(size) != self._sizes[-1]:
-                self._tokens.append(self.tokens_after(max(step - 1, 0)))
-                self._steps.append(max(step - 1, 0))
-                self._sizes.append(round(size))
+            if 0 < size < 2**53 and size != self._sizes[-1]:
+                self._tokens.append(self.tokens_after(max(step - 1, start)))
+                self._steps.append(max(step - 1, start))
+                self._sizes.append(size)
+
+    @classmethod
+    def through(cls, totals: Mapping[int, float], start: int = 0) -> "Batches | None":
+        """Those that come to so many tokens by each of some steps."""
+        points = [(start, 0.0), *(pair for pair in sorted(totals.items()) if pair[0] > start)]
+        sizes = {a + 1: (y - x) / (b - a) for (a, x), (b, y) in itertools.pairwise(points) if y > x}
+        return cls(next(iter(sizes.values())), sizes, start) if sizes else None
 
     def tokens_after(self, steps: int) -> int:
-        at = bisect.bisect_right(self._steps, steps) - 1
-        return self._tokens[at] + (steps - self._steps[at]) * self._sizes[at]
+        at = max(bisect.bisect_right(self._steps, steps) - 1, 0)
+        return self._tokens[at] + round(max(steps - self._steps[at], 0) * self._sizes[at])
 
     def steps_within(self, tokens: int) -> int:
-        """The most steps that process no more than `tokens`."""
+        """The last step by which no more than `tokens` are processed."""
         at = bisect.bisect_right(self._tokens, tokens) - 1
-        return self._steps[at] + (tokens - self._tokens[at]) // self._sizes[at]
+        return self._steps[at] + int((tokens - self._tokens[at]) // self._sizes[at])
 
 
 @dataclass(frozen=True)

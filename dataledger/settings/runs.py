@@ -53,6 +53,9 @@ def is_number(name: str) -> bool:
 
 SETTINGS = {
     "export": Setting(_text, "DIR", "An export that it read: its data, tokenizer and separators."),
+    "init_from": Setting(
+        _text, "RUN[@STEP]", "The run, and its step, whose weights it began with."
+    ),
     "params": Setting(quantities.count, "N", "The model's parameters."),
     "params_kind": Setting(one_of(*PARAMS_KINDS), "|".join(PARAMS_KINDS), "Which N that is."),
     "model_config": Setting(_text, "FILE", "A Hugging Face config.json, for N and the shape."),

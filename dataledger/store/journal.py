@@ -19,6 +19,7 @@ from dataledger.model.events import (
     Event,
     RevisionEvent,
     TakedownEvent,
+    WindowsEvent,
     after_takedown,
     decoded,
     encoded,
@@ -177,7 +178,9 @@ class Journal:
                 return False
             self.require_writable()
             stored = _readable(events)
-            if any(isinstance(event, RevisionEvent | CountEvent) for event in events):
+            if any(
+                isinstance(event, RevisionEvent | CountEvent | WindowsEvent) for event in events
+            ):
                 self._upgrade()
             body = {"number": number, "previous": previous, "time": now(), "user": _user()}
             if put_if_absent(self.path(number), _sealed(body | {"events": stored})):

@@ -38,13 +38,22 @@ def is_logging(store: Store, key: str) -> bool:
     return False
 
 
+def seen_folder(store: Store, key: str) -> Path:
+    """It has a file for each rank, until the run is finished."""
+    return store.root / "live" / f"{key}.seen"
+
+
 def live_logs(store: Store) -> dict[str, list[int]]:
-    """Each unsealed log's size, and whether its writer is alive."""
-    found = {}
-    for path in (store.root / "live").glob("*.jsonl"):
+    """For each run with unsealed files: numbers that change when those do, or its writer dies."""
+    found: defaultdict[str, list[int]] = defaultdict(list)
+    for path in sorted((store.root / "live").glob("*.*")):
         with suppress(FileNotFoundError):
-            found[path.stem] = [path.stat().st_size, int(is_logging(store, path.stem))]
-    return found
+            if path.suffix == ".jsonl":
+                found[path.stem] += [path.stat().st_size, int(is_logging(store, path.stem))]
+            elif path.suffix == ".seen":
+                ranks = [each.stat() for each in path.glob("*.rank")]
+                found[path.stem].append(sum(e.st_size + e.st_mtime_ns % 10**12 for e in ranks))
+    return dict(found)
 
 
 def latest(store: Store) -> dict[str, RunEvent]:
@@ -59,7 +68,7 @@ def find(store: Store, name: str) -> RunEvent:
 
 
 def run_event(name: str, facts: RunFacts, log_file: str | None = None) -> RunEvent:
-    return RunEvent(name, facts, files=[log_file] if log_file else [])
+    return RunEvent(name, facts, files=[file for file in (log_file, facts.seen) if file])
 
 
 def put_curves(store: Store, curves: Curves) -> str | None:
@@ -88,6 +97,8 @@ class Log:
     curves: Curves = field(default_factory=lambda: defaultdict(dict))
     seconds: float | None = None
     checkpoints: list[Checkpoint] = field(default_factory=list)
+    attempts: list[float] = field(default_factory=list)
+    """When each began, in seconds since 1970. Logs before format 3 have True for that."""
 
     def extend(self, lines: list[tuple[int, dict[str, float]]]) -> None:
         """Add one attempt. It abandons what earlier ones logged past the step it resumed from."""
@@ -112,6 +123,7 @@ def replay(data: bytes) -> Log:
             elif "attempt" in line:
                 log.extend(attempt)
                 attempt = []
+                log.attempts.append(float(line["attempt"]))
             else:
                 log.seconds = line.get("facts", {}).get("seconds", log.seconds)
                 log.checkpoints += [Checkpoint(**each) for each in line.get("checkpoints", ())]

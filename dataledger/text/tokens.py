@@ -131,6 +131,11 @@ class Tokenizer:
         """One more than the largest id."""
         return max(self._engine.get_vocab().values()) + 1 if self._engine else _BYTES_END + 1
 
+    @property
+    def special_ids(self) -> list[int]:
+        added = json.loads(self._file).get("added_tokens") or ()
+        return [each["id"] for each in added if each["special"]] if self._engine else [_BYTES_END]
+
     def ids(self, texts: Sequence[str]) -> list[NDArray[np.uint32]]:
         if not self._engine:
             return [np.frombuffer(text.encode(), np.uint8).astype(np.uint32) for text in texts]

@@ -7,11 +7,11 @@ from matplotlib.colors import LogNorm
 
 from dataledger import quantities
 from dataledger.forecast.fitted_runs import points_of
+from dataledger.model.constants import USEFUL_EPOCHS
 from dataledger.model.run import RunDetails
 from dataledger.model.scaling import ArmComparison, Plan, Residual
 from dataledger.model.values import JsonObject, Row
 from dataledger.quantities import short
-from dataledger.runs.checks import MOST_EPOCHS
 from dataledger.scaling import optimum_fits
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.intervals import band
@@ -158,11 +158,11 @@ def frontier(axes: Axes, points: list[Row], cost: str, title: str) -> None:
     """Each run's loss against what it cost, and the best loss reached by each cost"""
     ordered = sorted(points, key=lambda point: point[cost])
     costs, losses = np.array([[point[cost], point["loss"]] for point in ordered]).T
-    repeats = np.array([(point["epochs"] or 0) > MOST_EPOCHS for point in ordered])
+    repeats = np.array([(point["epochs"] or 0) > USEFUL_EPOCHS for point in ordered])
     axes.step(costs, np.minimum.accumulate(losses), where="post", color=GREEN, label="best so far")
     axes.scatter(costs[~repeats], losses[~repeats], 14, BLUE, zorder=3, label="a run")
     if repeats.any():
-        many = f"past {MOST_EPOCHS} epochs"
+        many = f"past {USEFUL_EPOCHS} epochs"
         axes.scatter(costs[repeats], losses[repeats], 18, ORANGE, marker="s", label=many)
     scale(axes.xaxis, title, log=True)
     scale(axes.yaxis, "loss")

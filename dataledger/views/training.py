@@ -13,8 +13,7 @@ from dataledger.model.run import RunCheck, RunDetails
 from dataledger.model.scaling import Fit, Law
 from dataledger.model.values import Row
 from dataledger.query import Session
-from dataledger.runs.checks import check
-from dataledger.runs.details import details, loss_basis
+from dataledger.runs.details import check, details, loss_basis
 from dataledger.runs.pinning import evaluated_by_texts
 from dataledger.scaling.forms import FORMS
 from dataledger.store.root import Store
@@ -84,7 +83,7 @@ def training(
 ) -> Training:
     """`data` is the dataset that the user asked about, if any."""
     fit = _chosen_fit(store, fit_name, data.revision if data else None)
-    runs = evaluated_by_texts(store, sql.rows("FROM runs ORDER BY run"))
+    runs = evaluated_by_texts(store, sql.rows("FROM internal.law_runs ORDER BY run"))
     metric = "val_loss" if any(run["val_loss"] for run in runs) else "train_loss"
     with suppress(LedgerError):  # The runs that had the fit's metric may all be archived.
         runs = with_metric(sql, runs, metric)
@@ -93,7 +92,7 @@ def training(
     drawn = sql.ask("report.curves", most=most_curves) if most_curves else []
     shown = [details(sql, row["run"]) for row in drawn]
     curves, recorded = (
-        [(run, check(run)) for run in shown],
+        [(run, check(sql, run)) for run in shown],
         sql.ask("report.recorded") if most_curves else [],
     )
     law = own_laws(store)[fit.name] if fit else None

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from dataledger import quantities
 from dataledger.inspection.coverage import audit_gaps, set_name
+from dataledger.model.constants import USEFUL_EPOCHS
 from dataledger.model.results import Point, Summary
 from dataledger.model.scaling import Plan
 from dataledger.quantities import short
-from dataledger.runs.checks import MOST_EPOCHS
 from dataledger.scaling.planning import ABSURD_EPOCHS
 from dataledger.views.data import Dataset
 
@@ -108,7 +108,7 @@ def _size(data: Dataset, plan: Plan | None) -> Iterator[Point]:
     elif plan.limit != "data":
         yield Point(FINE, f"{finding} There is enough data.")
     else:
-        yield Point(BLOCKS if epochs > MOST_EPOCHS else CAUTION, f"{finding} {plan.verdict}")
+        yield Point(BLOCKS if epochs > USEFUL_EPOCHS else CAUTION, f"{finding} {plan.verdict}")
 
 
 def points(data: Dataset | None, plan: Plan | None) -> list[Point]:

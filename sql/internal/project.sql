@@ -42,6 +42,9 @@ SELECT history, valid_from, valid_to, sha256, split, store, part, mask, coalesce
   )
 ))::INT) FROM internal.history_shards ORDER BY place;
 
+-- name: uncompared
+SELECT run FROM runs WHERE processed_tokens_kind = 'measured' AND seen_unique_tokens ISNULL;
+
 -- name: stale_runs
 CREATE TEMP TABLE stale AS SELECT unnest(?::TEXT[]) AS run;
 
@@ -52,6 +55,10 @@ DELETE FROM run_losses WHERE run IN (FROM stale);
 DELETE FROM epochs WHERE run IN (FROM stale);
 DELETE FROM metrics WHERE run IN (FROM stale);
 DELETE FROM checkpoints WHERE run IN (FROM stale);
+DELETE FROM run_stages WHERE run IN (FROM stale);
+DELETE FROM run_consumption WHERE run IN (FROM stale);
+DELETE FROM internal.findings WHERE run IN (FROM stale);
+DELETE FROM internal.unchecked WHERE run IN (FROM stale);
 DROP TABLE stale;
 
 -- name: novel_tokens

@@ -5,9 +5,9 @@ CREATE TABLE runs (
     tokenizer_revision TEXT, -- The SHA-256 of its tokenizer's file.
     params BIGINT, -- N.
     params_kind TEXT, -- Which N that is: total or non-embedding; NULL if a file did not say.
-    batch_tokens BIGINT, -- B at the first step; changes are the metric batch_tokens.
+    batch_tokens BIGINT, -- B at the first step, as stated; else the measured mean. Changes are the metric batch_tokens.
     steps BIGINT, -- S: as stated, else the largest step logged.
-    processed_tokens BIGINT, -- B×S, summed over any changes of B; else as stated.
+    processed_tokens BIGINT, -- The tokens that the model was given: as measured, else as logged, else B×S.
     unique_tokens BIGINT, -- D: the train splits' tokens, with the run's special tokens.
     unique_tokens_kind TEXT, -- measured, not_deduplicated (also a mixture that overlaps) or declared.
     epochs DOUBLE, -- B×S / D.
@@ -48,7 +48,35 @@ CREATE TABLE runs (
     origin TEXT, -- The file it was imported from.
     novel_tokens BIGINT, -- D less the tokens of repeated passages; NULL until `spans` has measured all its datasets.
     novel_epochs DOUBLE, -- B×S / novel_tokens.
-    export TEXT -- The id of the export that it read, as in `exports`.
+    export TEXT, -- The id of the export that it read, as in `exports`.
+    processed_tokens_kind TEXT, -- measured (by run.saw), logged or declared.
+    seen_unique_tokens BIGINT, -- The distinct tokens that it really read, estimated from a sample; NULL if not measured.
+    seen_epochs DOUBLE, -- processed_tokens / seen_unique_tokens: how often it passed over what it read.
+    parent_run TEXT, -- The run whose weights it began with.
+    parent_step BIGINT, -- The parent's step of those weights.
+    lineage_tokens BIGINT, -- Its own processed tokens, and those of the stages before it.
+    lineage_flops DOUBLE -- The same of compute.
+);
+
+-- A row for each run and each stage of its lineage, of which the last is the run itself.
+CREATE TABLE run_stages (
+    run TEXT, -- The run.
+    stage TEXT, -- The run that is this stage.
+    position BIGINT, -- The stage's place, from 1.
+    last_step BIGINT, -- The stage's last step that the lineage has.
+    tokens BIGINT, -- Its tokens up to there.
+    flops DOUBLE, -- Its compute up to there.
+    share DOUBLE -- Those tokens' share of all that the stage processed.
+);
+
+-- A row for each measured run, and each part and split of which it read anything. Train parts are always there.
+CREATE TABLE run_consumption (
+    run TEXT, -- The run.
+    part TEXT, -- The dataset's name, or that of the mixture's part; NULL for data that the run does not name.
+    split TEXT, -- train, validation or test; other for such data.
+    tokens BIGINT, -- The tokens that it read of this. A run's sum to its processed tokens.
+    unique_tokens BIGINT, -- How many of those were distinct.
+    passes DOUBLE -- tokens / unique_tokens.
 );
 
 -- A row for each run and dataset of its mixture.
@@ -56,11 +84,29 @@ CREATE TABLE run_datasets (
     run TEXT, -- The run.
     revision TEXT, -- The dataset's revision.
     weight DOUBLE, -- Its share of the processed tokens; a run's weights sum to 1.
-    processed_tokens BIGINT, -- That share of B×S.
+    processed_tokens BIGINT, -- The tokens that were seen of it, else that share of the processed ones.
     unique_tokens BIGINT, -- Its own D.
     epochs DOUBLE, -- How often the run passed over it.
     name TEXT -- The dataset's name.
 );
+
+-- A row for each run, and each dataset that it or a stage before it trained on.
+CREATE VIEW lineage_datasets AS SELECT
+    run_stages.run AS run, -- The run.
+    name, -- The dataset's name.
+    revision, -- The dataset's revision.
+    round(sum(processed_tokens * share))::BIGINT AS processed_tokens, -- Its tokens in all the stages.
+    max(unique_tokens) AS unique_tokens, -- Its D.
+    sum(processed_tokens * share) / nullif(max(unique_tokens), 0) AS epochs -- How often the lineage passed over it.
+FROM run_stages JOIN run_datasets ON stage = run_datasets.run GROUP BY ALL;
+
+-- Each run's N and tokens as a law takes them: with its lineage, and with the unique tokens that it really read.
+CREATE VIEW internal.law_runs AS SELECT runs.* REPLACE (
+  lineage_tokens AS processed_tokens, lineage_flops AS flops, law_unique AS unique_tokens, lineage_tokens / law_unique AS epochs
+) FROM runs JOIN (
+  SELECT run, if(parent_run ISNULL, coalesce(if(seen_epochs > 1.01, seen_unique_tokens, NULL), unique_tokens), of_lineage) AS law_unique
+  FROM runs LEFT JOIN (SELECT run, sum(unique_tokens)::BIGINT AS of_lineage FROM lineage_datasets GROUP BY run) USING (run)
+) USING (run);
 
 -- What each run trained on, with a mixture that `mix` made as one revision.
 CREATE VIEW internal.run_revisions AS

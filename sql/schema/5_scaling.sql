@@ -85,7 +85,7 @@ SELECT run, name AS law, source = 'fit' AS own,
   form_loss(form, constants, coalesce(if(laws.params_kind = 'total', params_total, NULL),
     if(laws.params_kind = 'non-embedding', params_non_embedding, NULL), params)::DOUBLE,
     processed_tokens::DOUBLE, unique_tokens::DOUBLE) AS loss
-FROM runs, laws WHERE params > 0 AND processed_tokens > 0 AND loss NOTNULL;
+FROM internal.law_runs, laws WHERE params > 0 AND processed_tokens > 0 AND loss NOTNULL;
 
 -- What is known of each run's data, weighted over its mixture; NULL unless known of all of it.
 CREATE VIEW internal.run_data AS

@@ -35,11 +35,16 @@ CREATE TABLE internal.exported_files (export_id TEXT, file TEXT);
 CREATE MACRO ledger_no_exported_rows() AS TABLE SELECT NULL::TEXT AS export, NULL::TEXT AS doc_id WHERE false;
 CREATE MACRO ledger_exported_rows(dir) AS TABLE FROM ledger_no_exported_rows();
 
--- What is known of each run's leaks. Of a mixture's own audit, only what its export drew counts.
+-- What each run, and each stage before it, trained on.
+CREATE VIEW internal.stage_revisions AS
+SELECT run_stages.run, stage, revision, name, export
+FROM run_stages JOIN internal.run_revisions ON stage = run_revisions.run JOIN (SELECT run AS stage, export FROM runs) USING (stage);
+
+-- What is known of the leaks of each run and its earlier stages. Of a mixture's own audit, only what its export drew counts.
 CREATE MACRO ledger_run_audits() AS TABLE
 WITH known AS (
-  SELECT run, name, known_audits.*, if(found_in ISNULL AND export IN (SELECT export_id FROM internal.exported_files), export, NULL) AS export
-  FROM internal.run_revisions JOIN internal.known_audits USING (revision) JOIN (SELECT run, export FROM runs) USING (run)
+  SELECT run, stage, name, known_audits.*, if(found_in ISNULL AND export IN (SELECT export_id FROM internal.exported_files), export, NULL) AS export
+  FROM internal.stage_revisions JOIN internal.known_audits USING (revision)
 ), drawn AS (
   SELECT audit_id, export, count(*) FILTER (is_whole) AS leaked, count(*) FILTER (NOT is_whole) AS partial FROM (
     SELECT audit_id, export, item, bool_or(verdict = 'leaked') AS is_whole
@@ -58,14 +63,15 @@ CREATE TABLE internal.part_tallies (
   documents BIGINT, tokens BIGINT, written_documents BIGINT, written_tokens BIGINT
 );
 
--- A row for each run, and each source and licence of the train documents that it could read.
+-- A row for each run, and each source and licence of the train documents that it, or a stage before it, could read.
 CREATE VIEW run_holdings AS SELECT
-    run, -- The run.
+    run_stages.run AS run, -- The run.
+    stage, -- The run of its lineage that read them.
     part, -- The dataset's name, or that of the mixture's part.
     source, -- The source.
     license, -- The licence.
-    round(tokens * drawn)::BIGINT AS unique_tokens, -- Its tokens, less separators. Exact for an export; else a part that is drawn in part counts in proportion.
-    round(written_tokens * passes)::BIGINT AS processed_tokens -- Those with their repeats, in proportion to what the run processed of the part.
+    round(held.tokens * drawn)::BIGINT AS unique_tokens, -- Its tokens, less separators. Exact for an export; else a part that is drawn in part counts in proportion.
+    round(written_tokens * passes * share)::BIGINT AS processed_tokens -- Those with their repeats, in proportion to what the run processed of the part.
 FROM (
   WITH used AS (
     SELECT run, name AS part, used.revision, used.unique_tokens, used.processed_tokens, tokenizer_revision, coalesce(special_tokens_per_doc, 0) AS separators,
@@ -82,4 +88,4 @@ FROM (
   SELECT *, unique_tokens / sum(tokens + documents * separators) OVER part AS drawn,
     processed_tokens / sum(written_tokens + written_documents * separators) OVER part AS passes
   FROM slices WINDOW part AS (PARTITION BY run, part)
-);
+) held JOIN run_stages ON stage = held.run;

@@ -30,7 +30,15 @@ _SPELLINGS = {
     "d_model": "dmodel nembd hiddensize",
     "n_head": "nhead nheads",
 }
-_UNREAD = ("export", "model_config", "config_file", "devices", "accumulation", "batch_sequences")
+_UNREAD = (
+    "export",
+    "init_from",
+    "model_config",
+    "config_file",
+    "devices",
+    "accumulation",
+    "batch_sequences",
+)
 ROLES = {name: [squeezed(name)] for name in SETTINGS if name not in _UNREAD}
 ROLES |= {role: spellings.split() for role, spellings in _SPELLINGS.items()}
 SHAPE = ("n_layer", "d_model", "n_head")

@@ -219,9 +219,9 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
         _tallies(db, store, {row["file"] for row in counts})
     was_live = before.live if before else {}
     live = {key for key in (*was_live, *stamp.live) if was_live.get(key) != stamp.live.get(key)}
-    rows |= run_projection.project_runs(
-        db, store, {row["run"] for row in rows["run_history"]}, live
-    )
+    changed = {row["run"] for row in rows["run_history"]}
+    has_sample = any(row["kind"] == "windows" for row in rows["journal"])
+    rows |= run_projection.project_runs(db, store, changed, live, has_new_sample=has_sample)
     for relation, found in rows.items():
         if found:
             _insert(db, relation, found)

@@ -5,10 +5,11 @@ from collections import defaultdict
 import pyarrow as pa
 from duckdb import DuckDBPyConnection as Connection
 
-from dataledger.model.run import LIVE
+from dataledger.model.events import RunEvent
 from dataledger.model.values import Row
 from dataledger.store import runs, sql_files
 from dataledger.store.catalogue import run_rows
+from dataledger.store.catalogue.run_records import RunRecords
 from dataledger.store.root import Store
 
 _METRICS = pa.schema(
@@ -24,27 +25,37 @@ def _insert_metrics(db: Connection, batches: list[pa.RecordBatch]) -> None:
     batches.clear()
 
 
+def _with_descendants(latest: dict[str, RunEvent], names: set[str]) -> set[str]:
+    while more := {n for n, event in latest.items() if event.facts.parent_run in names} - names:
+        names = names | more
+    return names
+
+
 def project_runs(
-    db: Connection, store: Store, names: set[str], live: set[str]
+    db: Connection, store: Store, names: set[str], live: set[str], *, has_new_sample: bool
 ) -> dict[str, list[Row]]:
     """Clear the runs' rows and load their metrics; returns their other rows.
 
-    `live` has the keys of the live logs that have changed.
+    `live` has the keys of the runs whose unsealed files have changed. A new sample of some data
+    concerns the runs that were measured, and have no comparison yet.
     """
-    latest = runs.latest(store) if names or live else {}
+    latest = runs.latest(store) if names or live or has_new_sample else {}
     names = names | {name for name in latest if live and runs.log_key(name) in live}
+    if has_new_sample:
+        names |= {
+            name for (name,) in db.execute(sql_files.statements("project")["uncompared"]).fetchall()
+        }
+    names, records = _with_descendants(latest, names), RunRecords(store, latest)
     if names:
         db.execute(sql_files.statements("project")["stale_runs"], [sorted(names)])
         db.execute(sql_files.statements("project")["forget_runs"])
     found: defaultdict[str, list[Row]] = defaultdict(list)
     batches, held = [], 0
     for name in (name for name in latest if name in names and not latest[name].facts.archived):
-        facts, log = latest[name].facts, runs.replay(runs.log_bytes(store, latest[name]))
-        if facts.status == LIVE and not runs.is_logging(store, runs.log_key(name)):
-            facts = facts.but(status="interrupted")
-        for relation, rows in run_rows.rows(name, facts, log).items():
+        record = records.read(name)
+        for relation, rows in run_rows.rows(record).items():
             found[relation] += rows
-        for metric, curve in log.curves.items():
+        for metric, curve in record.log.curves.items():
             columns = [pa.repeat(name, len(curve)), list(curve), pa.repeat(metric, len(curve))]
             batches.append(pa.record_batch([*columns, list(curve.values())], schema=_METRICS))
             held += len(curve)

@@ -1,4 +1,4 @@
-"""A run's facts and its log into the rows of `runs`, `run_datasets` and `epochs`."""
+"""A run's record into its rows of `runs` and of the relations around that."""
 
 import bisect
 import json
@@ -7,11 +7,14 @@ from collections.abc import Iterator
 
 import msgspec
 
-from dataledger.model.run import Curves, RunDataset, RunFacts
+from dataledger.consumption.summary import Consumption
+from dataledger.findings.checked import Checked
+from dataledger.findings.every import check
+from dataledger.model.run import Curves, RunFacts
 from dataledger.model.values import Row
 from dataledger.scaling import accounting
 from dataledger.store.catalogue.loss_rows import bits_per_byte, loss_rows
-from dataledger.store.runs import Log
+from dataledger.store.catalogue.run_records import RunRecord
 
 _LOSSES = ("train_loss", "val_loss", "test_loss")
 
@@ -43,22 +46,6 @@ def _epochs(run: Row, curves: Curves, batches: accounting.Batches | None) -> Ite
         yield {"run": run["run"], **vars(epoch), **losses, **final}
 
 
-def _processed(
-    facts: RunFacts, curves: Curves, steps: int | None
-) -> tuple[int | None, accounting.Batches | None]:
-    """B×S where both are known, else the tokens that were stated or logged."""
-    changes = curves.get("batch_tokens", {})
-    first = facts.batch_tokens or next((b for b in changes.values() if 1 <= b < 2**53), None)
-    batches = accounting.Batches(round(first), changes) if first else None
-    logged = _last(curves, "tokens")
-    if batches and steps is not None:
-        tokens: float = batches.tokens_after(steps)
-    else:
-        tokens = facts.tokens or logged or 0
-    known = (tokens or (batches and steps == 0)) and 0 <= tokens < 2**63
-    return round(tokens) if known else None, batches
-
-
 def _unique_tokens(facts: RunFacts) -> tuple[int | None, str | None]:
     """D, and its kind."""
     parts = facts.datasets or []
@@ -68,30 +55,64 @@ def _unique_tokens(facts: RunFacts) -> tuple[int | None, str | None]:
     return measured - (facts.overlap_tokens or 0), "not_deduplicated" if repeats else "measured"
 
 
-def _mixture(name: str, parts: list[RunDataset], tokens: int | None) -> Iterator[Row]:
-    for each in parts:
+def _datasets(record: RunRecord) -> Iterator[Row]:
+    """A dataset's tokens are those that were seen of it, else its planned share."""
+    tokens, parts = record.totals.tokens, record.consumption and record.consumption.parts
+    measured = {part.name: part.tokens for part in parts or () if part.split == "train"}
+    for each in record.facts.datasets or ():
         share = None if tokens is None or each.weight is None else round(tokens * each.weight)
+        share = measured.get(each.name, share)
         processed = {"processed_tokens": share, "epochs": _over(share, each.unique_tokens)}
-        yield {"run": name, **msgspec.structs.asdict(each), **processed}
+        yield {"run": record.name, **msgspec.structs.asdict(each), **processed}
 
 
-def rows(name: str, facts: RunFacts, log: Log) -> dict[str, list[Row]]:
+def _consumption(name: str, measured: Consumption | None) -> Iterator[Row]:
+    if not measured:
+        return
+    for part in measured.parts or ():
+        yield {"run": name, "part": part.name, **vars(part)}
+    if tokens := measured.other_tokens:
+        unique = measured.other_unique_tokens
+        counts = {"tokens": tokens, "unique_tokens": unique, "passes": _over(tokens, unique)}
+        yield {"run": name, "split": "other", **counts}
+
+
+def _stages(record: RunRecord) -> Iterator[Row]:
+    for position, stage in enumerate(record.stages(), 1):
+        facts, tokens = stage.record.facts, stage.tokens
+        is_whole = tokens == stage.record.totals.tokens
+        flops = facts.flops if is_whole else None
+        if facts.params and tokens is not None:
+            flops = accounting.flops(facts.params, tokens)
+        yield {
+            "run": record.name,
+            "stage": stage.record.name,
+            "position": position,
+            "last_step": stage.step,
+            "tokens": tokens,
+            "flops": flops,
+            "share": 1.0 if is_whole else _over(tokens, stage.record.totals.tokens),
+        }
+
+
+def _sum_if_known(stages: list[Row], column: str) -> float | None:
+    values = [stage[column] for stage in stages]
+    return None if None in values else sum(values)
+
+
+def rows(record: RunRecord) -> dict[str, list[Row]]:
     """What a run's record states outright wins over what its log implies."""
-    curves, parts = log.curves, facts.datasets or []
-    logged_steps = max((max(curve) for curve in curves.values()), default=None)
-    steps = logged_steps if facts.steps is None else facts.steps
+    name, facts, log, totals = record.name, record.facts, record.log, record.totals
+    curves, parts, tokens = log.curves, facts.datasets or [], totals.tokens
     seconds = log.seconds if facts.seconds is None else facts.seconds
-    tokens, batches = _processed(facts, curves, steps)
+    seen = record.consumption.unique_tokens if record.consumption else None
+    stages, datasets = list(_stages(record)), list(_datasets(record))
     unique, kind = _unique_tokens(facts)
     stated = msgspec.structs.asdict(facts)
     losses = {n: _last(curves, n) if stated[n] is None else stated[n] for n in _LOSSES}
     finite = [(v, step) for step, v in curves.get("val_loss", {}).items() if math.isfinite(v)]
     best_loss, best_step = min(finite, default=(None, None))
-    flops = (
-        accounting.flops(facts.params, tokens)
-        if facts.params and tokens is not None
-        else facts.flops
-    )
+    flops = stages[-1]["flops"]
     train_bytes = sum((each.weight or 0) * (each.bytes_per_token or 0) for each in parts)
     whole = facts.mixture or (parts[0] if len(parts) == 1 else None)
     run = {
@@ -100,10 +121,16 @@ def rows(name: str, facts: RunFacts, log: Log) -> dict[str, list[Row]]:
         "run": name,
         "revision": whole.revision if whole else None,
         "dataset": whole.name if whole else " + ".join(each.name for each in parts) or None,
-        "batch_tokens": batches.tokens_after(1) if batches else None,
-        "steps": steps,
+        "batch_tokens": totals.batch_tokens,
+        "steps": totals.steps,
         "seconds": seconds,
         "processed_tokens": tokens,
+        "processed_tokens_kind": totals.kind,
+        "seen_unique_tokens": seen,
+        "seen_epochs": _over(tokens, seen),
+        "parent_step": record.earlier[-1].step if record.earlier else None,
+        "lineage_tokens": _sum_if_known(stages, "tokens"),
+        "lineage_flops": _sum_if_known(stages, "flops"),
         "unique_tokens": unique,
         "unique_tokens_kind": kind,
         "epochs": _over(tokens, unique),
@@ -119,10 +146,23 @@ def rows(name: str, facts: RunFacts, log: Log) -> dict[str, list[Row]]:
         "config": json.dumps(facts.config or {}),
     }
     checkpoints = [*log.checkpoints, *(facts.checkpoints or ())]
+    shape, measured = facts.architecture or {}, record.consumption
+    checked = check(
+        Checked(run, shape, datasets, curves, totals.last_step, totals.declared, measured)
+    )
     return {
         "runs": [run],
+        "run_stages": stages,
+        "run_consumption": list(_consumption(name, measured)),
+        "internal.findings": [
+            {"run": name, "position": position, **vars(finding)}
+            for position, finding in enumerate(checked.findings)
+        ],
+        "internal.unchecked": [
+            {"run": name, "finding": key, "needs": own} for key, own in checked.not_checked.items()
+        ],
         "run_losses": list(loss_rows(run, facts, curves)),
-        "run_datasets": list(_mixture(name, parts, tokens)),
-        "epochs": list(_epochs(run, curves, batches)) if tokens and unique else [],
+        "run_datasets": datasets,
+        "epochs": list(_epochs(run, curves, totals.batches)) if tokens and unique else [],
         "checkpoints": [{"run": name, **msgspec.structs.asdict(each)} for each in checkpoints],
     }

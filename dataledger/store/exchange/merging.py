@@ -26,6 +26,7 @@ from dataledger.model.events import (
     ScoresEvent,
     SpansEvent,
     SplitTextsEvent,
+    WindowsEvent,
     encoded,
 )
 from dataledger.model.run import LIVE
@@ -42,6 +43,8 @@ def _identity(event: Event) -> object:
             return "count", event.revision, event.tokenizer.revision
         case SpansEvent():
             return "spans", event.revision, event.tokenizer.revision, event.window
+        case WindowsEvent():
+            return "windows", *event.revisions, event.tokenizer_revision
         case AuditEvent():
             return "audit", event.audit_id
         case EvalSetEvent():
@@ -167,7 +170,9 @@ class Merge:
             case NameEvent():
                 return replace(event, name=local("dataset", event.name))
             case RunEvent():
-                return replace(event, run=local("run", event.run))
+                parent = event.facts.parent_run and local("run", event.facts.parent_run)
+                facts = event.facts.but(parent_run=parent)
+                return replace(event, run=local("run", event.run), facts=facts)
             case PredictionEvent():
                 return replace(event, run=local("run", event.run), law=local("fit", event.law))
             case FitEvent():

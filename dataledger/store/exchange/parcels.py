@@ -12,6 +12,7 @@ from typing import IO
 import pyarrow as pa
 from msgspec.structs import replace
 
+from dataledger.consumption import streams
 from dataledger.errors import LedgerError
 from dataledger.model.events import (
     AuditEvent,
@@ -28,7 +29,7 @@ from dataledger.model.events import (
 )
 from dataledger.model.run import LIVE
 from dataledger.storage import files
-from dataledger.store import revisions, runs
+from dataledger.store import revisions, runs, seen
 from dataledger.store.manifests import Manifests
 from dataledger.store.root import Store
 from dataledger.store.shards import ShardFiles
@@ -139,7 +140,15 @@ def _sealed(store: Store, event: RunEvent, origin: OriginRecord, parcel: Parcel)
     name = parcel.add("metrics", runs.log_bytes(store, event), "jsonl")
     origin = replace(origin, key=f"{origin.key}+{Path(name).stem[:16]}")
     facts = event.facts.but(status="interrupted")
-    return replace(event, facts=facts, files=[name], origin_record=origin)
+    return replace(event, facts=facts, files=[name, *event.files], origin_record=origin)
+
+
+def _with_all_seen(store: Store, event: RunEvent, parcel: Parcel) -> RunEvent:
+    """A run with what its ranks saw, where that is not sealed."""
+    if not any(seen.folder(store, event.run).glob("*.rank")):
+        return event
+    name = parcel.add("metrics", streams.encode(seen.streams_of(store, event)), "seen")
+    return replace(event, facts=event.facts.but(seen=name), files=[event.files[0], name])
 
 
 def parcel_of(store: Store, with_data: bool) -> Parcel:
@@ -166,6 +175,8 @@ def parcel_of(store: Store, with_data: bool) -> Parcel:
                     parcel.notes.append(f"The run {event.run!r} is being logged, and is left out.")
                     continue
                 event = _sealed(store, event, origin, parcel)
+        if isinstance(event, RunEvent) and stored is latest[event.run]:
+            event = _with_all_seen(store, event, parcel)
         event = event if with_data else _without_text(store, event, parcel)
         parcel.events.append(event)
         for name in event.files:

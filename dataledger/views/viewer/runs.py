@@ -5,8 +5,7 @@ from flask import Blueprint, request
 from dataledger.errors import LedgerError, UsageError
 from dataledger.forecast.own_laws import own_fits
 from dataledger.model.run import LIVE
-from dataledger.runs.checks import check
-from dataledger.runs.details import compare, details
+from dataledger.runs.details import check, compare, details
 from dataledger.store import sql_files
 from dataledger.views.curves import AXES, line_of
 from dataledger.views.training import training
@@ -63,7 +62,7 @@ def curves() -> str:
         undrawn=[name for name, line in lines.items() if not line],
         is_live=any(run.run["status"] == LIVE for run in found),
         comparison=compare(store(), found) if names[1:] else None,
-        checked=None if names[1:] else check(found[0]),
+        checked=None if names[1:] else check(sql(), found[0]),
     )
 
 
