@@ -27,6 +27,8 @@ TOKENS = RANKS * STEPS * BATCH
 
 def cost_of_saw(ledger, draw):
     batches = draw.integers(50_000, size=(64, *SHAPE))
+    with ledger.start_run("first", dataset="web") as run:  # This has the corpus sampled.
+        run.saw(batches[0])
     with ledger.start_run("paced", dataset="web") as run:
         held = []
         for step in range(1000):
@@ -48,7 +50,7 @@ def cost_of_saw(ledger, draw):
 def simulate(ledger, draw):
     """The run is left unsealed, which makes it the slower to read. Returns its files' bytes."""
     store = Store(ledger.path)
-    ledger.start_run("huge", dataset="huge", devices=RANKS, batch_tokens=RANKS * BATCH).finish(
+    ledger.start_run("huge", dataset="small", devices=RANKS, batch_tokens=RANKS * BATCH).finish(
         "failed"
     )
     facts = runs.find(store, "huge").facts
@@ -84,8 +86,8 @@ def main():
     corpus, draw = arguments(__doc__).data / "corpus", np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         ledger = Ledger(Path(folder) / "ledger")
-        ledger.ingest(corpus / "corpus-00.jsonl.zst", "web")
-        ledger.ingest(corpus, "huge")
+        ledger.ingest(corpus, "web")
+        ledger.derive("web", "small", tokens="90M")
         cost_of_saw(ledger, draw)
         ledger.runs()
         target("GB stored for 1T tokens on 1,024 ranks", simulate(ledger, draw) / 1e9, most=1)

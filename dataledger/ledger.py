@@ -82,7 +82,7 @@ with lazy.imports():
     from dataledger.revisions.replay import replaying
     from dataledger.revisions.scores import scoring
     from dataledger.revisions.takedown import refusals, takedown
-    from dataledger.runs import details, exported, importing, recording, window_samples
+    from dataledger.runs import details, importing, recording, step_documents, window_samples
     from dataledger.staging import counting
     from dataledger.steps import builtin
     from dataledger.store.catalogue import generations, signing
@@ -365,11 +365,12 @@ class Ledger:
             raise UsageError("Name at least two runs to compare.")
         return details.compare(self._store, list(map(self.show_run, names)))
 
-    def batch(self, run: str | Run, step: int | str) -> list[Row]:
+    def batch(self, run: str | Run, step: int | str, *, in_order: bool = False) -> list[Row]:
         """The documents that a step saw, in order, for a run that read a packed export in order."""
         found = self.show_run(run if isinstance(run, str) else run.name)
         with self._session() as sql:
-            return exported.batch(self._store, sql, found, quantities.count(step, "The step"))
+            number = quantities.count(step, "The step")
+            return step_documents.batch(self._store, sql, found, number, in_order=in_order)
 
     def check_run(self, name: str) -> RunCheck:
         """What may be wrong with a run."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import TYPE_CHECKING
 
 import click
@@ -28,11 +29,16 @@ def _print_export(facts: Export) -> None:
             [name, p["documents"], p["tokens"], f"{p['weight']:.1%}"] for name, p in parts.items()
         )
         table(["part", "train documents", "tokens", "weight"], rows)
-    if blend := facts.get("blend"):
-        if words := blend["megatron_data_path"]:
-            say(f"For Megatron, from that folder: --data-path {' '.join(words)}")
-        else:
-            say(f"For interleave_datasets: probabilities={blend['probabilities']}")
+    if words := facts.get("megatron_arguments"):
+        say("For Megatron, from that folder, in place of --data-path and --split:")
+        click.echo(f"  {shlex.join(words)}")
+    elif (blend := facts.get("blend")) and facts["format"] != "bin":
+        say("For the datasets of the parts' folders, in their order:")
+        chances = [float(f"{each:.6g}") for each in blend["probabilities"][:-1]]
+        click.echo(
+            f"  interleave_datasets(parts, probabilities={[*chances, round(1 - sum(chances), 12)]},"
+            ' seed=0, stopping_strategy="all_exhausted")'
+        )
     ids = f" Ids are {facts['dtype']}." if facts["dtype"] else ""
     say(f"dataledger.json names the revision, the tokenizer and these counts.{ids}")
 

@@ -177,7 +177,7 @@ def import_(
     """Import runs from tables and from trainers' logs, told apart by content.
 
     Reads CSV, JSON and Parquet tables, trainer_state.json, TensorBoard events, Lightning's
-    metrics.csv, W&B exports, MLflow stores, and Megatron, nanoGPT and llm.c logs. A flag wins over
+    metrics.csv, W&B exports, MLflow stores, and what the usual trainers print. A flag wins over
     what a file says. A table's runs take the curves that another FILE has under their names.
 
     Example:
@@ -256,19 +256,20 @@ def _print_batch(rows: list[Row]) -> None:
         for r in rows
     )
     table(["sequence", "tokens", "doc_id", "source_id", "of", "begins"], shown)
-    say("This holds if the run read its export in order.")
+    say("This holds if the run read its export in order, which only a measured run can show.")
 
 
 @command(_print_batch, group=run)
 @click.argument("name")
 @click.argument("step")
-def batch(ledger: Ledger, name: str, step: str) -> list[Row]:
+@click.option("--in-order", is_flag=True, help="Take it to have read in order, whatever is known.")
+def batch(ledger: Ledger, name: str, step: str, in_order: bool) -> list[Row]:
     """List the documents that a step saw, for a run that read a packed export in order.
 
     Example:
       dataledger run batch 1b 48210
     """
-    return ledger.batch(name, step)
+    return ledger.batch(name, step, in_order=in_order)
 
 
 def _print_check(found: RunCheck) -> None:

@@ -110,15 +110,19 @@ class Trained:
     def tokens(self) -> int:
         return sum(each.tokens for each in self.attempts)
 
-    def moment(self, time: int) -> str:
-        """The step that took a batch or, if the run logs none, the batch's number."""
+    def step_of(self, time: int) -> int | None:
+        """The step that took a batch, if the run logs its steps."""
         number = int(self.starts.searchsorted(time, "right")) - 1
         marks, batches = self.attempts[number].marks, time - self.starts[number] + 1
         if not (len(marks) and self.rate):
-            return f"batch {time + 1:,}"
+            return None
         outside = min(batches - marks[0, 1], 0) + max(batches - marks[-1, 1], 0)
         step = np.interp(batches, marks[:, 1], marks[:, 0]) + outside / self.rate
-        return f"step {math.ceil(step - 1e-9):,}"
+        return math.ceil(float(step) - 1e-9)
+
+    def moment(self, time: int) -> str:
+        step = self.step_of(time)
+        return f"batch {time + 1:,}" if step is None else f"step {step:,}"
 
     def totals(self) -> Iterator[tuple[int, int]]:
         """Some steps, each with the tokens by then."""

@@ -1,16 +1,21 @@
 """A trainer's batch, in whatever form, as NumPy arrays. Taking one never waits for a device."""
 
+from collections import deque
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dataledger import lazy
 from dataledger.consumption.sampler import Batch
 from dataledger.text.kernel import Flags
 
+with lazy.imports():
+    import torch
+
 _ID_KEYS = ("input_ids", "tokens", "input", "inputs", "text", "ids")
-_IGNORED_LABEL = -100
+_IGNORED_LABEL, _MOST_SPARES = -100, 8
 
 
 class Taken(NamedTuple):
@@ -22,36 +27,53 @@ class Taken(NamedTuple):
     copied: Any
 
 
-def _copy(array: Any) -> Any:
-    if isinstance(array, np.ndarray):
-        return array.copy()
-    if isinstance(array, list | tuple):
-        return [_copy(row) for row in array] if len(array) and np.ndim(array[0]) else list(array)
-    if not hasattr(array, "is_cuda"):
-        return array  # None, or an array that cannot be changed, as JAX's.
-    tensor = array.to_local() if hasattr(array, "to_local") else array
-    if tensor.is_cpu:
-        return tensor.numpy().copy()  # PyTorch's own copy would wake its pool of threads.
-    return tensor.to("cpu", non_blocking=True) if tensor.is_cuda else tensor.clone()
+class Copier:
+    """Takes batches from the trainer. It reuses its arrays, since fresh memory is slow to touch."""
 
+    def __init__(self) -> None:
+        self._spares: deque[NDArray[np.int32]] = deque(maxlen=_MOST_SPARES)
 
-def take(batch: Any, mask: Any = None, labels: Any = None) -> Taken:
-    """Of a mapping, its ids with any mask and labels; of inputs and targets, the inputs."""
-    is_pair = isinstance(batch, list) and (isinstance(batch[0], Mapping) or np.ndim(batch[0]) > 1)
-    if is_pair or isinstance(batch, tuple):
-        batch = batch[0]
-    if isinstance(batch, Mapping):
-        if not (key := next((key for key in _ID_KEYS if key in batch), None)):
-            raise ValueError(f"a batch has no input_ids, but only {', '.join(map(str, batch))}")
-        batch, mask, labels = batch[key], batch.get("attention_mask"), batch.get("labels")
-    if getattr(mask, "ndim", 0) > getattr(batch, "ndim", 2):  # Of each token on each other one.
-        mask = None
-    taken = Taken(_copy(batch), _copy(mask), _copy(labels if mask is None else None), None)
-    if device := next((e.device for e in (batch, mask, labels) if getattr(e, "is_cuda", 0)), None):
-        import torch
+    def _of_array(self, array: NDArray[Any]) -> NDArray[Any]:
+        if array.dtype.kind not in "iub":
+            return array.copy()
+        spare = self._spares.pop() if self._spares else None
+        if spare is None or spare.size < array.size:
+            spare = np.empty(array.size, np.int32)
+        np.copyto(copy := spare[: array.size].reshape(array.shape), array, "unsafe")
+        return copy
 
-        return taken._replace(copied=torch.cuda.current_stream(device).record_event())
-    return taken
+    def _copy(self, array: Any) -> Any:
+        if isinstance(array, np.ndarray):
+            return self._of_array(array)
+        if isinstance(array, list | tuple):
+            return list(map(self._copy, array)) if array and np.ndim(array[0]) else list(array)
+        if not hasattr(array, "is_cuda"):
+            return array  # None, or an array that cannot be changed, as JAX's.
+        tensor = array.to_local() if hasattr(array, "to_local") else array
+        if tensor.is_cpu:
+            return self._of_array(tensor.numpy())
+        return tensor.to("cpu", non_blocking=True) if tensor.is_cuda else tensor.clone()
+
+    def take(self, batch: Any, mask: Any = None, labels: Any = None) -> Taken:
+        """Of a mapping, its ids with any mask and labels; of inputs and targets, the inputs."""
+        first = batch[0] if isinstance(batch, list | tuple) else None
+        if isinstance(batch, tuple) or isinstance(first, Mapping) or np.ndim(first) > 1:
+            batch = first
+        if isinstance(batch, Mapping):
+            if not (key := next((key for key in _ID_KEYS if key in batch), None)):
+                raise ValueError(f"a batch has no input_ids, only {', '.join(map(str, batch))}")
+            batch, mask, labels = batch[key], batch.get("attention_mask"), batch.get("labels")
+        if getattr(mask, "ndim", 0) > getattr(batch, "ndim", 2):  # Of each token on each other one.
+            mask = None
+        arrays = batch, mask, labels if mask is None else None
+        ids, mask, labels = map(self._copy, arrays)
+        device = next((each.device for each in arrays if getattr(each, "is_cuda", False)), None)
+        copied = torch.cuda.current_stream(device).record_event() if device else None
+        return Taken(ids, mask, labels, copied)
+
+    def give_back(self, taken: Taken) -> None:
+        own = (each for each in taken if isinstance(each, np.ndarray) and each.base is not None)
+        self._spares.extend(cast(NDArray[np.int32], each.base) for each in own)
 
 
 def _rows(array: Any) -> Batch:

@@ -62,7 +62,7 @@ class _Sieve:
 class WatchList:
     """Windows that are kept whatever the bound, since their split or their part is small.
 
-    Most others fall at the first of two sieves, which is small enough to stay in the cache.
+    Most others lie above them all. Where they do not, a sieve that fits in the cache comes first.
     """
 
     def __init__(self, hashes: Hashes) -> None:
@@ -70,7 +70,9 @@ class WatchList:
         self._coarse, self._fine = _Sieve(hashes, 18, 4), _Sieve(hashes, 22, 22)
 
     def holds(self, hashes: Hashes) -> NDArray[np.bool_]:
-        suspects, is_held = self._coarse.passed(hashes), np.zeros(len(hashes), bool)
+        top, is_held = self.hashes[-1:].sum(), np.zeros(len(hashes), bool)
+        is_low = top < EVERYTHING // 10
+        suspects = np.flatnonzero(hashes <= top) if is_low else self._coarse.passed(hashes)
         suspects = suspects[self._fine.passed(hashes[suspects])]
         is_held[suspects] = places_in(self.hashes, hashes[suspects]) >= 0
         return is_held

@@ -28,6 +28,7 @@ class Contents:
     drawings: dict[str, Drawing] = field(default_factory=dict)
     train: WrittenSplit | None = None
     blend: Blend | None = None
+    megatron_arguments: list[str] = field(default_factory=list)
 
 
 def total(counts: Iterable[Counts]) -> Counts:
@@ -66,7 +67,10 @@ class Writer:
                 f" {separators:,} separators. The count was made by other rules: ingest it again."
             )
         exported = ExportedSplit(
-            documents=counts["documents"], tokens=tokens, separators=separators, files=written.files
+            documents=counts["documents"],
+            tokens=tokens - written.left_out,
+            separators=separators,
+            files=written.files,
         )
         return exported, written
 
@@ -114,6 +118,9 @@ class Writer:
         if self.job.format == "bin":
             vocabulary = self.job.counter.tokenizer.vocab_size
             formats.prepare_nanogpt(self.job.out, vocabulary, list(contents.splits))
+        contents.megatron_arguments = formats.megatron_arguments(
+            {"": 1}, {"": list(contents.splits)}
+        )
         return contents
 
     def by_part(self) -> Contents:
@@ -147,6 +154,11 @@ class Writer:
         ]
         pairs = (
             (repr(p["weight"]), f"{name}/train") for p, name in zip(parts, folders, strict=True)
+        )
+        by_folder = dict(zip(folders, parts, strict=True))
+        contents.megatron_arguments = formats.megatron_arguments(
+            {name: part["weight"] for name, part in by_folder.items()},
+            {name: list(part["splits"]) for name, part in by_folder.items()},
         )
         contents.blend = Blend(
             megatron_data_path=[

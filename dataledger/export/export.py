@@ -80,6 +80,8 @@ def _described(writer: Writer, contents: Contents) -> Export:
         context_length=job.context_length,
     )
     facts["export_id"] = files.sha256(files.canonical(facts))[:16]
+    if job.format == "megatron":
+        facts["megatron_arguments"] = contents.megatron_arguments
     if contents.parts:
         facts["parts"] = contents.parts
     if contents.blend:
@@ -123,6 +125,7 @@ def _record(store: Store, writer: Writer, contents: Contents, facts: Export, out
         context_length=facts["context_length"],
         index_starts=train.starts if train and index else [],
         drawn=drawn,
+        left_out=train.left_out if train else 0,
         files=[*index, *([drawn.tally, *drawn.documents] if drawn else [])],
     )
     store.journal.commit(lambda: [] if event in store.journal.events(ExportEvent) else [event])

@@ -4,8 +4,9 @@ import json
 import logging
 import pickle
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,11 @@ with lazy.imports():
 log = logging.getLogger(__name__)
 _GPT2_VOCABULARY = 50_257
 COLUMNS = ["doc_id", "source_id", "text", "source", "license", "language", "url", "meta"]
+_MEGATRON_FLAGS = {
+    "train": "--train-data-path",
+    "validation": "--valid-data-path",
+    "test": "--test-data-path",
+}
 _MEGATRON_CODES = {"int32": 4, "uint16": 8}
 _MEGATRON_HEADER = struct.Struct("<9sQBQQ")
 
@@ -43,6 +49,27 @@ def numbered_files(split: str, format: str, count: int) -> list[str]:
 def packed_lengths(tokens: int, context_length: int) -> Indexes:
     """The last sequence has what is left."""
     return np.diff(np.arange(0, tokens, context_length), append=tokens)
+
+
+def long_sequences(tokens: int, context_length: int) -> Indexes:
+    """Megatron shuffles an index's sequences and cuts samples across them. So a packed split is as
+    few as its 32-bit lengths allow, each of whole samples.
+    """
+    return packed_lengths(tokens, (1 << 30) // context_length * context_length)
+
+
+def megatron_arguments(folders: Mapping[str, float], splits: Mapping[str, list[str]]) -> list[str]:
+    """Its paths for each split, so that it cuts no validation from train.
+
+    `folders` have their weights, and `splits` the splits that each has.
+    """
+    words = []
+    for split, flag in _MEGATRON_FLAGS.items():
+        if own := {name: weight for name, weight in folders.items() if split in splits[name]}:
+            words.append(flag)
+            for name, weight in own.items():
+                words += [repr(weight)] * (len(own) > 1) + [str(PurePosixPath(name, split))]
+    return words
 
 
 def write_sequences(path: Path, ids: NDArray[np.integer], context_length: int) -> None:

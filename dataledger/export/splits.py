@@ -1,9 +1,9 @@
 """Write one split through the engine's shuffle: partition by a key, and sort each partition."""
 
-import itertools
 import math
+import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,6 @@ from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Floats, Indexes
 
 _PARTITION_BYTES = 32 << 20
-_INDEXED_SEQUENCES = 1 << 20
 
 
 INDEX = pa.schema(
@@ -149,15 +148,20 @@ def _write_partition(job: ExportJob, stretch: _Stretch, megatron: MegatronIndex 
         megatron.fill(before, start, lengths)
 
 
-def _index_sequences(megatron: MegatronIndex, length: int, start: int, stop: int) -> None:
-    megatron.fill(start // length, start, formats.packed_lengths(stop - start, length))
+def _in_turn(tasks: Sequence[Callable[[], None]]) -> None:
+    for task in tasks:
+        task()
 
 
 class WrittenSplit(NamedTuple):
-    """`indexes` has the Parquet files of a packed split's INDEX; `starts`, their first tokens."""
+    """`indexes` has the Parquet files of a packed split's INDEX; `starts`, their first tokens.
+
+    Of its `ids`, the last `left_out` fill no sequence.
+    """
 
     files: list[str]
     ids: int
+    left_out: int
     indexes: list[tuple[Folder, str]]
     starts: list[int]
 
@@ -186,27 +190,28 @@ def write_split(
         names = [f"{stem}.bin"] * len(partitions)
         (job.out / names[0]).touch()
     documents, length = offsets_of([each.rows for each in partitions]).tolist(), job.context_length
-    megatron = None
+    is_cut = length and job.format != "bin" and offsets[-1] > length
+    left_out = offsets[-1] % length if length and is_cut else 0
+    total, megatron = offsets[-1] - left_out, None
     if job.dtype and job.format == "megatron":
-        sequences = -(-offsets[-1] // length) if length else documents[-1]
-        (megatron := MegatronIndex(job.out / f"{split}.idx", sequences, job.dtype)).create()
+        lengths = formats.long_sequences(total, length) if length else None
+        count = documents[-1] if lengths is None else len(lengths)
+        (megatron := MegatronIndex(job.out / f"{split}.idx", count, job.dtype)).create()
+        if lengths is not None:
+            megatron.fill(0, 0, lengths)
     stretches = map(_Stretch, partitions, names, offsets, documents)
-    executor.map(
-        f"write {split}", [partial(_write_partition, job, each, megatron) for each in stretches]
-    )
+    writes = [partial(_write_partition, job, each, megatron) for each in stretches]
+    # NFS can lose what two nodes write to one file, even at different places.
+    is_shared = job.dtype and executor.execution.engine != "local"
+    executor.map(f"write {split}", [partial(_in_turn, writes)] if is_shared else writes)
     if megatron:
+        os.truncate(job.out / names[0], total * np.dtype(job.dtype).itemsize)
         names.append(megatron.path.name)
-        if length:
-            edges = [*range(0, offsets[-1], length * _INDEXED_SEQUENCES), offsets[-1]]
-            spans = [
-                partial(_index_sequences, megatron, length, *pair)
-                for pair in itertools.pairwise(edges)
-            ]
-            executor.map(f"index {split}", spans)
-    elif job.dtype and job.context_length and job.format != "bin":
-        names = _as_sequences(executor, job, split, job.out / names[0], offsets[-1])
-    index = [(each.folder, f"index-{each.number}") for each in partitions if job.context_length]
-    return WrittenSplit(list(dict.fromkeys(names)), offsets[-1], index, offsets)
+    elif job.dtype and length and job.format != "bin":
+        names = _as_sequences(executor, job, split, job.out / names[0], total)
+    index = [(each.folder, f"index-{each.number}") for each in partitions if length]
+    starts = [min(offset, total) for offset in offsets]
+    return WrittenSplit(list(dict.fromkeys(names)), offsets[-1], left_out, index, starts)
 
 
 def _write_sequences(job: ExportJob, source: Path, start: int, count: int, name: str) -> None:
@@ -224,7 +229,7 @@ def _as_sequences(
     starts = range(0, total, step)
     names = formats.numbered_files(split, job.format, len(starts))
     tasks = [
-        partial(_write_sequences, job, source, start, step, name)
+        partial(_write_sequences, job, source, start, min(step, total - start), name)
         for start, name in zip(starts, names, strict=True)
     ]
     executor.map(f"pack {split}", tasks)

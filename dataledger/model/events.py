@@ -214,6 +214,8 @@ class ExportEvent(_Event, frozen=True, tag="export"):
     index_starts: list[int] = []
     """The first token of each file, and the end of the last."""
     drawn: Drawn | None = None
+    left_out: int = 0
+    """The last tokens of train, which fill no sequence."""
 
 
 class TakedownEvent(_Event, frozen=True, tag="takedown"):

@@ -243,6 +243,7 @@ class Export(TypedDict):
     export_id: str
     context_length: int | None
     parts: NotRequired[dict[str, ExportedPart]]
+    megatron_arguments: NotRequired[list[str]]
     blend: NotRequired[Blend]
     dataledger: str
 

@@ -20,12 +20,13 @@ from dataledger.runs.facts import facts_of, overlaid
 from dataledger.runs.importers import IMPORTERS
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
+from dataledger.runs.importers.log_formats import FORMATS
 from dataledger.store import runs
 from dataledger.store.root import Store
 
 log = logging.getLogger(__name__)
 _GENERIC = re.compile(
-    r"trainer_state|metrics|log|stdout|train|history|version_\d+|checkpoint-\d+|lightning_logs"
+    r"trainer_(?:state|log)|metrics|log|stdout|train|history|version_\d+|checkpoint-\d+|lightning_logs"
 )
 
 
@@ -96,7 +97,7 @@ def _last_checkpoints(
 def _default_name(path: Path) -> str:
     """The file's stem, after as many of its folders as it takes to reach a telling name."""
     pieces = [path.name if path.is_dir() else path.name.split(".")[0], *reversed(path.parts[1:-1])]
-    if "tfevents" in path.name or pieces[0] in ("trainer_state", "metrics"):
+    if "tfevents" in path.name or pieces[0] in ("trainer_state", "trainer_log", "metrics"):
         pieces = pieces[1:] or pieces
     telling = next((i for i, piece in enumerate(pieces) if not _GENERIC.fullmatch(piece)), 0)
     return "/".join(reversed(pieces[: telling + 1]))
@@ -197,8 +198,8 @@ def import_runs(store: Store, paths: Sequence[str | Source], spec: ImportSpec) -
             raise InputError(
                 f"{getattr(path, 'uri', path)}: no run was found in it. These are read:"
                 " tables, trainer_state.json,"
-                " TensorBoard, Lightning, W&B and MLflow records, and Megatron, nanoGPT and llm.c"
-                " logs."
+                " TensorBoard, Lightning, W&B and MLflow records, and the logs of the Trainer,"
+                f" LLaMA-Factory, {', '.join(each.trainer for each in FORMATS)}."
             )
         found += here
     found = _last_checkpoints(found)
@@ -210,6 +211,7 @@ def import_runs(store: Store, paths: Sequence[str | Source], spec: ImportSpec) -
         for name, origin, run in named:
             recording.check_name(name)
             run.rename_curves(spec.mapping)
+            run.drop_impossible()
             try:
                 facts = _facts(store, name, run, spec).but(origin=storable(origin))
             except UsageError as error:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from dataledger.consumption import batches, streams
-from dataledger.consumption.batches import Taken, Unpacker
+from dataledger.consumption import streams
+from dataledger.consumption.batches import Copier, Taken, Unpacker
 from dataledger.consumption.sampler import Sampler
 from dataledger.consumption.streams import Stream
 from dataledger.consumption.windows import WatchList
@@ -21,6 +21,8 @@ from dataledger.store import seen
 from dataledger.store.root import Store
 
 _QUEUED_TOKENS = 1 << 24
+_POLL_SECONDS = 0.01
+"""The thread looks for work, since waking it would cost the trainer more than copying a batch."""
 _LONGEST_UNSAVED = 30
 _PATIENCE = 20
 """The file is saved once the run is a twentieth older, in at most a twentieth of the time."""
@@ -50,6 +52,7 @@ class Meter:
         self._store, self._stream, self._warn, self._prepare = store, stream, warn, prepare
         self._file = seen.folder(store, name) / f"{stream.rank}.rank"
         self._queue: queue.Queue[Taken | Mark | str] = queue.Queue(256)
+        self._copier = Copier()
         self._held, self._is_locked = ExitStack(), False
         self._thread = threading.Thread(target=self._work, name="dataledger", daemon=True)
         self._thread.start()
@@ -57,7 +60,7 @@ class Meter:
 
     def add(self, batch: Any, mask: Any, labels: Any, *, is_watched: bool) -> None:
         self._stream.is_watched = is_watched
-        self._queue.put(batches.take(batch, mask, labels))
+        self._queue.put(self._copier.take(batch, mask, labels))
 
     def mark(self, step: int) -> None:
         self._queue.put(Mark(step))
@@ -114,13 +117,14 @@ class Meter:
         sampler, unpacker, begun = self._started(), Unpacker(), time.monotonic()
         due, is_saved = begun, True
         while True:
-            try:
-                item = self._queue.get(timeout=None if is_saved else max(due - time.monotonic(), 0))
-            except queue.Empty:
-                item = _SAVE
+            if self._queue.empty() and (is_saved or time.monotonic() < due):
+                time.sleep(_POLL_SECONDS)
+                continue
+            item = _SAVE if self._queue.empty() else self._queue.get()
             with self._quietly("a batch"):
                 if isinstance(item, Taken):
                     sampler.add(batch := unpacker.unpacked(item))
+                    self._copier.give_back(item)
                     self._queue.maxsize = max(_QUEUED_TOKENS // max(batch.ids.size, 4096), 4)
                 elif isinstance(item, Mark):
                     sampler.mark(item.step)

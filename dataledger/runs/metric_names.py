@@ -6,18 +6,20 @@ from collections.abc import Mapping
 _SPELLINGS = {
     "train_loss": (
         "loss trainloss trainingloss losstrain trainlossstep lmloss trl traincrossentropyloss"
-        " lmlosstraininglmloss"
+        " lmlosstraininglmloss reducedtrainloss lossmetricsglobalavgloss trainceloss learningloss"
+        " trainlmloss"
     ),
     "val_loss": (
         "valloss validloss validationloss evalloss lossval lossvalid lossvalidation losseval tel"
         " devloss lmlossvalidation vallossepoch lmlossvalidationlmlossvalidation"
+        " validationmetricsloss evalavgloss validationlmloss"
     ),
     "test_loss": "testloss losstest",
-    "grad_norm": "gradnorm norm gradientnorm traingradnorm optimtotalgradnorm",
+    "grad_norm": "gradnorm norm gradientnorm traingradnorm optimtotalgradnorm learninggradnorm",
     "lr": "lr learningrate trainlr trainlearningrate optimlearningrategroup0",
     "tokens": (
         "tokens totaltokens tokensseen consumedtokens numinputtokensseen throughputtotaltokens"
-        " trainnuminputtokensseen"
+        " trainnuminputtokensseen ntokensseen"
     ),
     "batch_tokens": "batchtokens batchsizeintokens tokensperstep",
 }

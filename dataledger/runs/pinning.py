@@ -13,7 +13,7 @@ import msgspec
 from dataledger import lazy, quantities
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.execution import Execution
-from dataledger.model.events import CountEvent, Drawn, ExportEvent, OverlapEvent
+from dataledger.model.events import CountEvent, ExportEvent, OverlapEvent
 from dataledger.model.manifest import Counts, Pin, Ref, several, spelled
 from dataledger.model.run import Mixture, Pending, RunDataset, RunFacts, RunLoss
 from dataledger.model.values import Row
@@ -102,25 +102,24 @@ def _size(counts: Counts, facts: RunFacts) -> tuple[int, float]:
     return total, (counts["bytes"] or 0) / max(total, 1)
 
 
-def _drawn(store: Store, facts: RunFacts) -> Drawn | None:
-    exports = store.journal.events(ExportEvent, export_id=facts.export) if facts.export else []
-    return next((event.drawn for event in exports), None)
+def _export(store: Store, facts: RunFacts) -> ExportEvent | None:
+    return next(iter(store.journal.events(ExportEvent, export_id=facts.export)), None)
 
 
 def _readable(
-    held: Holding, weight: float | None, facts: RunFacts, drawn: Drawn | None
+    held: Holding, weight: float | None, facts: RunFacts, export: ExportEvent | None
 ) -> RunDataset:
     """A dataset or a part, with the D that the run could read of it."""
     if not held.train:
         return RunDataset(held.name, held.revision, weight)
-    if drawn:
+    if export and (drawn := export.drawn):
         unique, size = _size(drawn.distinct.get(held.name, _NOTHING), facts)
         weight = (
             _size(drawn.written.get(held.name, _NOTHING), facts)[0] if drawn.written else weight
         )
     else:
         unique, size = _size(held.train, facts)
-        unique = round(unique * held.drawn)
+        unique = round(unique * held.drawn) - (export.left_out if export else 0)
     weight = unique if weight is None else weight
     return RunDataset(held.name, held.revision, weight, unique, held.unique_tokens_kind, size)
 
@@ -129,7 +128,7 @@ def _with_data(
     store: Store, facts: RunFacts, weights: Weighted, pin: Pin, execution: Execution | None
 ) -> RunFacts:
     """D counts a document once, however many of the datasets have it."""
-    parts, mixture, drawn = [], None, _drawn(store, facts)
+    parts, mixture, export = [], None, _export(store, facts)
     for ref, weight in weights:
         revision = sources.of(store, ref.of(None))
         if not revision.manifest.stages["train"]["documents"]:
@@ -138,7 +137,7 @@ def _with_data(
             )
         for held in revision.holdings(_count(store, ref, pin, execution)):
             mixture = None if held.revision == ref.revision else revision.ref
-            parts.append(_readable(held, held.weight if mixture else weight, facts, drawn))
+            parts.append(_readable(held, held.weight if mixture else weight, facts, export))
     refs = [ref for ref, _ in weights]
     if not (overlap := _known_overlap(store, refs, pin)) and execution:
         overlap = _overlap(store, refs, pin)
@@ -189,7 +188,8 @@ def _evaluated(
     count = _count(store, ref, pin, execution) if pin else None
     counts = count.stages[str(ref.split)] if count else None
     is_own = facts.mixture and (ref.revision, ref.split) == (facts.mixture.revision, "validation")
-    if is_own and (drawn := _drawn(store, facts)) and drawn.validation and texts:
+    export = _export(store, facts)
+    if is_own and export and (drawn := export.drawn) and drawn.validation and texts:
         # The export's validation follows the weights, so other weights make another set.
         weights = sorted(each.weight for each in sources.of(store, ref).holdings(None))
         counts, texts = drawn.validation, sha256(canonical([texts, drawn.validation, weights]))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from dataledger.consumption import streams
+from dataledger.consumption import attempts, streams
 from dataledger.consumption.reference import Reference
 from dataledger.consumption.streams import Stream
 from dataledger.model.events import Event, RunEvent, WindowsEvent
@@ -39,6 +39,15 @@ def streams_of(store: Store, event: RunEvent) -> list[Stream]:
         with suppress(FileNotFoundError, msgspec.DecodeError):
             stored.append(streams.decode(path.read_bytes()))
     return streams.combined(each for own in stored for each in own)
+
+
+def trained_on(store: Store, event: RunEvent, log: runs.Log) -> attempts.Trained | None:
+    """What the run's final model was trained on, if that was measured."""
+    facts, own = event.facts, streams_of(store, event) if log.attempts else []
+    is_finished = facts.status == "finished"
+    return attempts.trained(
+        own, log.attempts, facts.devices, facts.batch_tokens, is_finished=is_finished
+    )
 
 
 def _is_any_open(own: Path) -> bool:

@@ -5,7 +5,7 @@ CREATE TABLE runs (
     tokenizer_revision TEXT, -- The SHA-256 of its tokenizer's file.
     params BIGINT, -- N.
     params_kind TEXT, -- Which N that is: total or non-embedding; NULL if a file did not say.
-    batch_tokens BIGINT, -- B at the first step, as stated; else the measured mean. Changes are the metric batch_tokens.
+    batch_tokens BIGINT, -- B at the first step, as stated; else the measured median. Changes are the metric batch_tokens.
     steps BIGINT, -- S: as stated, else the largest step logged.
     processed_tokens BIGINT, -- The tokens that the model was given: as measured, else as logged, else B×S.
     unique_tokens BIGINT, -- D: the train splits' tokens, with the run's special tokens.

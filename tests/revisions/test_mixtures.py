@@ -129,7 +129,7 @@ def test_a_step_is_traced_to_its_documents(blend, tmp_path, monkeypatch):
     ledger, made = blend
     ledger.export("blend", tmp_path / "packed", "parquet", context_length=64)
     rows = pl.read_parquet(tmp_path / "packed" / "train-*.parquet")["input_ids"].to_list()
-    assert {len(row) for row in rows[:-1]} == {64}
+    assert {len(row) for row in rows} == {64}
     stream = [token for row in rows for token in row]
     with ledger.start_run("r", export=tmp_path / "packed", batch_sequences=16, params=1e4) as run:
         run.log(200, val_loss=3)
@@ -140,7 +140,9 @@ def test_a_step_is_traced_to_its_documents(blend, tmp_path, monkeypatch):
         1024,
     )
     exported = set(bytes(token % 256 for token in stream).split(b"\0")[:-1])
-    assert found.run["unique_tokens"] == sum(len(text) + 1 for text in exported)
+    assert found.run["unique_tokens"] == pytest.approx(
+        sum(len(text) + 1 for text in exported), abs=400
+    )
     assert [each["weight"] for each in found.datasets] == pytest.approx(
         list(WEIGHTS.values()), abs=0.002
     )

@@ -122,3 +122,115 @@ def test_a_bad_cell_is_placed(ledger, tmp_path, name, cell):
     (tmp_path / "a.csv").write_text(f"run,params,loss,{name}\na,1B,3,\nb,1B,3,{cell}\n")
     with pytest.raises(InputError, match=rf"a\.csv: line 3, column '{name}': the value"):
         ledger.import_runs(tmp_path / "a.csv")
+
+
+TITAN = "[rank0]:[titan] 2026-03-01 10:00:00,100 - root - INFO - "
+PRINTED = {
+    "torchtitan": (
+        f"{TITAN}Trainer is initialized with 512 tokens per DP rank, 1024 tokens per train step, gradient accumulation steps 1, maximum context length 64, total steps 20 (warmup 2)\n"
+        f"{TITAN}\x1b[31mstep: 10  \x1b[32mloss:  5.00000  \x1b[38;2;1;6;0mgrad_norm:  0.8  memory:  9.46GiB(64.99%)  tps: 7,282\x1b[39m\n"
+        f"{TITAN}step: 20  loss:  4.00000  grad_norm:  0.8  memory:  9.46GiB(64.99%)  tps: 7,282\n"
+        f"{TITAN}step: 20  loss: -1.00000  grad_norm:  0.8  memory:  9.46GiB(64.99%)  tps: 7,282\n"
+        f"{TITAN}validate step: 20  loss:  4.5000  memory:  9.46GiB(64.99%)  tps: 17,282\n",
+        20_480,
+    ),
+    "LitGPT": (
+        "Epoch 1 | iter 80 step 10 | loss train: 5.000, val: n/a | iter time: 1.20 ms (step) remaining time: 0:01:00\n"
+        "Epoch 1 | iter 160 step 20 | loss train: 4.000, val: 6.100 | iter time: 1.20 ms (step) remaining time: 0:00:00\n"
+        "iter 160: val loss 4.5000, val time: 912.11 ms\n",
+        None,
+    ),
+    "OLMo": (
+        "2026-03-01 10:00:00.181\ta:0\tolmo.train:908\tINFO\t[step=10/20,epoch=0]\n    train/CrossEntropyLoss=5.000\n    throughput/total_tokens=10,240\n"
+        "2026-03-01 10:00:00.181\ta:0\tolmo.train:908\tINFO\t[step=20/20,epoch=0]\n    train/CrossEntropyLoss=4.000\n    throughput/total_tokens=20,480\n"
+        "2026-03-01 10:00:00.181\ta:0\tolmo.train:1030\tINFO\t[eval_step=300/300]\n    eval/c4/CrossEntropyLoss=4.500\n",
+        20_480,
+    ),
+    "OLMo-core": (
+        "INFO\t[step=10/20,epoch=1,eta=2m]\n    train/CE loss=5.000\n    throughput/total tokens=600,000,000\n"
+        "INFO\t[step=20/20,epoch=1,eta=0s]\n    train/CE loss=4.000\n    throughput/total tokens=1.200B\n"
+        "INFO\t[eval=lm,step=5/70]\nINFO\tFinished lm evals in 3.0 seconds. Metrics:\n    c4/CE loss=4.500\n",
+        1_200_000_000,
+    ),
+    "GPT-NeoX": (
+        "  seq_length ...................... 64........................updated\n  train_batch_size ................ 16..........................updated\n"
+        " samples/sec: 3.1 | iteration       10/      20 | learning rate: 6.000E-04 | approx flops per GPU: 9.1TFLOPS | lm_loss: 5.000000E+00 |\n"
+        " samples/sec: 3.1 | iteration       20/      20 | learning rate: 6.000E-04 | approx flops per GPU: 9.1TFLOPS | lm_loss: 4.000000E+00 |\n"
+        " validation results at iteration 20 | lm_loss value: 4.500000E+00 | lm_loss_ppl value: 9.0E+01 | \n"
+        " test results at the end of training for test data | lm_loss value: 4.700000E+00 | \n",
+        20_480,
+    ),
+    "Megatron, ramping up": (
+        "  seq_length ...................................... 64\n  global_batch_size ............................... 16\n"
+        " iteration 10/ 20 | consumed samples: 60 | global batch size: 8 | lm loss: 5.0E+00 |\n"
+        " iteration 20/ 20 | consumed samples: 180 | global batch size: 16 | lm loss: 4.0E+00 |\n"
+        " validation loss at iteration 20 on validation set | lm loss value: 4.5E+00 |\n",
+        11_520,
+    ),
+    "NeMo": (
+        "Training epoch 0, iteration 9/19 | lr: 1e-05 | global_batch_size: 16 | global_step: 9 | reduced_train_loss: 5 | consumed_samples: 160\n"
+        "Training epoch 1, iteration 4/19 | lr: 1e-05 | global_batch_size: 16 | global_step: 19 | reduced_train_loss: 4 | consumed_samples: 320 | val_loss: 4.5\n",
+        None,
+    ),
+    "MaxText": (
+        "completed step: 9, seconds: 0.301, TFLOP/s/device: 1.2, total_weights: 1024, loss: 5.000, lm_loss: 4.900\n"
+        "completed step: 19, seconds: 0.301, TFLOP/s/device: 1.2, total_weights: 1024, loss: 4.000, lm_loss: 3.900\n"
+        "Completed eval step: 77, seconds: 0.1, running loss=9.000\nCompleted eval after train step 19, loss=4.500, perplexity=90.017\n",
+        20_480,
+    ),
+    "nanotron": (
+        "10/17/2025 16:31:56 [INFO|DP=0|PP=0|TP=0]: iteration: 10 / 20 | consumed_tokens: 10.2K | global_batch_size: 16 | lm_loss: 5 | lr: 1e-05\n"
+        "10/17/2025 16:31:57 [INFO|DP=0|PP=0|TP=0]: iteration: 20 / 20 | consumed_tokens: 20.5K | global_batch_size: 16 | lm_loss: 4 | val_loss: 4.5\n",
+        20_500,
+    ),
+    "LLaMA-Factory": (
+        '{"current_steps": 10, "total_steps": 20, "loss": 5, "total_tokens": 10240}\n{"current_steps": 20, "total_steps": 20, "loss": 4, "total_tokens": 20480}\n'
+        '{"current_steps": 20, "total_steps": 20, "eval_loss": 4.5, "elapsed_time": "0:01:00"}\n',
+        20_480,
+    ),
+    "the Trainer, with bars": (
+        "Map: 100%|##| 99/99 [00:00<00:00, 9 examples/s]\n  0%|  | 0/20 [00:00<?, ?it/s]\r 40%|# | 8/20 [00:01<00:01, 9.0it/s]\r  \r{'loss': '5', 'epoch': '0.5'}\n"
+        "\r 50%|# | 10/20 [00:01<00:01, 9.0it/s]\r{'loss': '4', 'epoch': '1'}\n\r100%|##| 20/20 [00:02<00:00, 9.0it/s]\n 50%|# | 1/2 [00:00<00:00, 9.0it/s]\r{'eval_loss': '4.5', 'epoch': '1'}\n",
+        None,
+    ),
+    "the Trainer, with none": (
+        "{'loss': 5.0, 'epoch': 0.5}\n{'loss': 4.0, 'epoch': 1.0}\n{'eval_loss': 4.5, 'epoch': 1.0}\n"
+        "{'train_runtime': 3.0, 'train_steps_per_second': 6.667, 'train_loss': 4.4, 'epoch': 1.0}\n",
+        None,
+    ),
+}  # fmt: skip
+
+
+def test_what_each_trainer_prints(ledger, tmp_path):
+    for name, (text, _) in PRINTED.items():
+        (tmp_path / f"{name}.log").write_text(text)
+    ledger.import_runs([tmp_path / f"{name}.log" for name in PRINTED])
+    facts = "SELECT run, (steps, val_loss, processed_tokens, status) AS facts FROM runs"
+    assert {row["run"]: row["facts"] for row in ledger.sql(facts)} == {
+        name: (20, 4.5, tokens, "finished") for name, (_, tokens) in PRINTED.items()
+    }
+    curves = "SELECT list((step, value) ORDER BY step) FROM metrics WHERE name = 'train_loss' GROUP BY run"
+    assert column(ledger, curves) == [[(10, 5), (20, 4)]] * len(PRINTED)
+    assert not ledger.sql("FROM run_findings WHERE finding = 'batch_differs'")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("step 3 of the plan, loss 12 of 40 files\nstep 4 done, loss 13\n", "no run was found"),
+        ("{'loss': 5.0, 'epoch': 0.5}\n", "trainer_state.json"),
+    ],
+)
+def test_no_other_text_is_guessed_at(ledger, tmp_path, text, cause):
+    (tmp_path / "odd.log").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        ledger.import_runs(tmp_path / "odd.log")
+
+
+def test_lightnings_validation_batches_are_no_steps(ledger, tmp_path):
+    batches = "".join(f"0,{n},,4.{n},\n" for n in range(30))
+    (tmp_path / "metrics.csv").write_text(
+        f"epoch,step,train_loss,val_loss_step,val_loss_epoch\n0,4,5,,\n0,9,4.5,,\n{batches}0,9,,,4.2\n"
+    )
+    ledger.import_runs(tmp_path / "metrics.csv")
+    assert column(ledger, "SELECT (steps, val_loss) FROM runs") == [(10, 4.2)]

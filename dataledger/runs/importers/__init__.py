@@ -7,8 +7,10 @@ that is not its kind. The first in IMPORTERS that answers has the file or the fo
 IMPORTERS = (
     "mlflow",
     "trainer_state",
+    "llama_factory",
     "lightning",
     "tensorboard",
+    "printed_dicts",
     "text_logs",
     "ledger_runs",
     "long_metrics",

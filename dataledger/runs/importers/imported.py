@@ -1,11 +1,14 @@
 """What every importer returns."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dataledger.model.run import Curves
 from dataledger.model.values import JsonObject
-from dataledger.runs.metric_names import canonical
+from dataledger.runs.metric_names import canonical, is_evaluation_loss
+
+_LOSSES, _COUNTS = ("train_loss", "val_loss", "test_loss"), ("tokens", "batch_tokens")
 
 
 @dataclass
@@ -47,7 +50,30 @@ class Imported:
         return self.last_step > 0 and reach < planned
 
     def add(self, step: int, name: str, value: float) -> None:
-        self.curves.setdefault(name, {})[step] = float(value)
+        """Where several ranks print a step, one that has no value does not hide another's."""
+        curve = self.curves.setdefault(name, {})
+        if value != -1 or step not in curve:
+            curve[step] = float(value)
+
+    def choose_validation(self, chosen: dict[str, str]) -> None:
+        """With losses on several sets and none that is plainly `val_loss`, the first is that."""
+        losses = [name for name in self.curves if is_evaluation_loss(name)]
+        if losses and "val_loss" not in {*map(canonical, losses), *chosen}:
+            self.curves["val_loss"], self.settings["eval_set"] = self.curves[losses[0]], losses[0]
+            self.notes.append(f"val_loss is {losses[0]}; --map val_loss=COLUMN chooses another.")
+
+    def drop_impossible(self) -> None:
+        """A rank that has no loss may print -1 for it. No count is negative, or NaN."""
+        for name in self.curves.keys() & {*_LOSSES, *_COUNTS}:
+            curve, is_count = self.curves[name], name in _COUNTS
+            wrong = [s for s, v in curve.items() if v < 0 or (is_count and not math.isfinite(v))]
+            if wrong:
+                self.notes.append(
+                    f"Left out: values of {name} that it cannot have, such as {curve[wrong[0]]:g}."
+                )
+            for step in wrong:
+                del curve[step]
+        self.curves = {name: curve for name, curve in self.curves.items() if curve}
 
     def rename_curves(self, chosen: dict[str, str]) -> None:
         """Give the known metrics their usual names; `chosen` maps a name to the file's own."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dataledger import readers
+from dataledger.errors import InputError
 from dataledger.readers.discovery import local_source
 from dataledger.readers.formats import kind_of
 from dataledger.runs.importers.table import Table, read_table
@@ -48,6 +49,14 @@ class LogFile:
     def is_plain_text(self) -> bool:
         named_table = kind_of(self.path.name)[0] in ("csv", "tsv")
         return bool(self.head) and not (self.is_json or named_table)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether plain text has a header that names a column of runs."""
+        try:
+            return bool(self.table.roles)
+        except InputError:
+            return False
 
     @cached_property
     def table(self) -> Table:

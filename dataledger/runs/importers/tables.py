@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from dataledger.errors import InputError, UsageError, option
 from dataledger.readers import numbers
-from dataledger.runs import metric_names
 from dataledger.runs.importers.columns import LOSSES, WORDS
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
@@ -64,8 +63,5 @@ def read(file: LogFile) -> list[Imported]:
         groups[key[0] if "run" in table.roles else tuple(key)].append(line)
     found = [_curves(table, group) for group in groups.values()]
     for run in found:
-        losses = [name for name in run.curves if metric_names.is_evaluation_loss(name)]
-        if losses and "val_loss" not in {*map(metric_names.canonical, losses), *file.mapping}:
-            run.curves["val_loss"], run.settings["eval_set"] = run.curves[losses[0]], losses[0]
-            run.notes.append(f"val_loss is {losses[0]}; --map val_loss=COLUMN chooses another.")
+        run.choose_validation(file.mapping)
     return found

@@ -34,6 +34,11 @@ def _events(paths: Iterable[Path]) -> Imported:
             raise InputError("its tags count samples or tokens, and none counts steps")
         run.curves = {tag: curve for tag, curve in run.curves.items() if tag not in repeats}
         run.notes.append(f"Left out, since their axis is not the step: {', '.join(repeats[:8])}.")
+    if "iter" in run.curves and (steps := run.curves.pop("step", None)):  # LitGPT's axis is `iter`.
+        rate = steps[max(steps)] / (max(steps) + 1)
+        curves = run.curves.items()
+        run.curves = {n: {round((at + 1) * rate): v for at, v in own.items()} for n, own in curves}
+        return run
     is_lightning = bool(run.curves.pop("hp_metric", None)) or "epoch" in run.curves
     return count_updates(run) if is_lightning else run
 

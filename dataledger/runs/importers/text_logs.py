@@ -1,51 +1,42 @@
-"""What Megatron, nanoGPT, its descendants and llm.c print."""
+"""What a trainer printed, by the table of `log_formats`. No other text is guessed at."""
 
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+import click
+
 from dataledger.model.values import JsonObject
+from dataledger.readers import numbers
 from dataledger.readers.discovery import local_source
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
+from dataledger.runs.importers.log_formats import FORMATS, NUMBER, LogFormat
+from dataledger.runs.metric_names import canonical
 
-_NUMBER = r"[-+]?(?:\d[\d,]*\.?\d*(?:[eE][-+]?\d+)?|(?i:nan|inf))"
-_PAIR = re.compile(
-    rf"([A-Za-z][\w/()]*(?: [A-Za-z(][\w/()]*){{0,5}})(?:: *| +)({_NUMBER})(?![\d.])"
-)
-_STEP = re.compile(r"(?<!\w)(?:iteration|iter|step|s)[: ] *(\d+)(?:/ *(\d+))?(?=[ :|])")
-_COLUMNS = re.compile(rf"(\d+) (train|val|hella) ({_NUMBER})")
-_BARE_VALIDATION = re.compile(rf"(?:val|validation) loss:? ({_NUMBER})")
-_EVALUATION = re.compile(
-    rf"loss at (?:iteration (\d+)|the end of training)(.*?)\| *lm loss value: *({_NUMBER})"
-)
-_STATED = {
-    "params": r"num_parameters[ |:]+(\d+)|number of parameters: ([\d.]+M)",
-    "batch_tokens": (
-        r"total batch size[ |]+(\d+)|(?:tokens per iteration will be|total desired batch size):"
-        r" ([\d,]+)"
-    ),
-    "context_length": r"sequence length T[ |]+(\d+)|\sseq_length \.+ (\d+)",
-    "batch_sequences": r"\sglobal_batch_size \.+ (\d+)",
-    "learning_rate": r"learning rate \(LR\)[ |]+(\S+)|\slr \.+ ([\d.e-]+)",
-    "lr_schedule": r"LR scheduler[ |]+(\w+)|\slr_decay_style \.+ (\S+)",
-    "optimizer": r"\soptimizer \.+ (\w+)",
-    "seed": r"\sseed \.+ (\d+)",
-    "hardware": r"^\| device +\| (.*?) *\|",
-    "n_layer": r"num_layers L[ |]+(\d+)|\snum_layers \.+ (\d+)",
-    "d_model": r"channels C[ |]+(\d+)|\shidden_size \.+ (\d+)",
-    "tensor_parallel": r"\stensor_model_parallel_size \.+ (\d+)",
-    "pipeline_parallel": r"\spipeline_model_parallel_size \.+ (\d+)",
-    "rank_params": r"number of parameters on \(tensor, pipeline\).*?: (\d+)",
-}
-_LONGEST_LINE = 4000
+_PAIR = re.compile(rf"([A-Za-z][\w/()]*(?: [A-Za-z(][\w/()]*){{0,5}})(?:: *| +)({NUMBER})(?![\d.])")
+_LONGEST_LINE, _MOST_OTHER_LINES = 4000, 20_000
+_PLACES = ("step", "planned", "iter", "pairs", "name", "value")
 
 
-def _settings(lines: list[str]) -> JsonObject:
-    text, found = "\n".join(lines), {}
-    for name, pattern in _STATED.items():
+def lines_of(file: LogFile) -> Iterator[str]:
+    """Its lines without their colours, or what Slurm wrote into them."""
+    with local_source(file.path, "txt").text(file.options) as lines:
+        for line in lines:
+            yield click.unstyle(line[:_LONGEST_LINE]).partition("slurmstepd")[0].rstrip()
+
+
+def _format_of(lines: Iterable[str]) -> LogFormat | None:
+    patterns = [(re.compile(pattern), each) for each in FORMATS for pattern in each.lines]
+    return next((each for line in lines for own, each in patterns if own.search(line)), None)
+
+
+def _settings(form: LogFormat, text: str) -> JsonObject:
+    found = {}
+    for name, pattern in form.settings.items():
         if match := re.search(pattern, text, re.MULTILINE):
-            found[name] = next(filter(None, match.groups()))
+            found[name] = next(filter(None, match.groups())).replace(",", "")
     shape = {name: int(found.pop(name)) for name in ("n_layer", "d_model") if name in found}
     ways = [found.pop(name, None) for name in ("tensor_parallel", "pipeline_parallel")]
     if (whole := found.pop("rank_params", None)) and ways == ["1", "1"]:
@@ -56,46 +47,75 @@ def _settings(lines: list[str]) -> JsonObject:
     return {**found, **kind, "architecture": shape or None}
 
 
-def _number(text: str) -> float:
-    return float(text.replace(",", ""))
+class _Reader:
+    def __init__(self, form: LogFormat) -> None:
+        self.run, self._form = Imported(), form
+        self._step, self._steps_an_iteration = 0, 1.0
+        self._last: dict[str, str] = {}
+
+    def _add(self, name: str, text: str) -> None:
+        """A total that is printed to a few digits gives the run's tokens, and no curve."""
+        name, step = self._form.names.get(name, name), self._step
+        if name in self._form.stale:
+            if self._last.get(name) == text:
+                return
+            self._last[name], step = text, step - 1
+        if re.fullmatch("(?!train/|eval/).+/CE loss", name):  # OLMo-core leaves the prefix out.
+            name = f"eval/{name}"
+        with suppress(ValueError):
+            value = numbers.number(text.replace(",", ""), ".")
+            if canonical(name) == "tokens" and text[-1].isalpha():
+                self.run.settings["tokens"] = value
+            else:
+                self.run.add(step, name, value)
+
+    def read(self, match: re.Match[str]) -> None:
+        found = {name: text for name, text in match.groupdict().items() if text}
+        shift = 1 - self._form.first_step
+        if "step" in found:
+            self._step = int(found["step"]) + shift
+            self._steps_an_iteration = self._step / (int(found.get("iter", 1)) or 1)
+        elif "iter" in found:
+            self._step = round(int(found["iter"]) * self._steps_an_iteration)
+        if int(found.get("planned", 0)):
+            self.run.settings["planned_steps"] = int(found["planned"]) + shift
+        values = {name: text for name, text in found.items() if name not in _PLACES}
+        values |= {n.replace(" ", "_"): v for n, v in _PAIR.findall(found.get("pairs", ""))}
+        values |= {found["name"]: found["value"]} if "name" in found else {}
+        for name, text in values.items():
+            self._add(name, text)
 
 
-def _parsed(lines: Iterable[str]) -> Imported:
-    run, preamble, step = Imported(), [], 0
-    for line in (line[:_LONGEST_LINE].strip() for line in lines):
-        if found := _COLUMNS.fullmatch(line):
-            run.add(
-                int(found[1]),
-                {"hella": "hellaswag"}.get(found[2], f"{found[2]}_loss"),
-                _number(found[3]),
-            )
-        elif found := _BARE_VALIDATION.fullmatch(line):
-            run.add(step, "val_loss", _number(found[1]))
-        elif found := _EVALUATION.search(line):
-            name = "test_loss" if "test" in found[2] else "val_loss"
-            run.add(int(found[1] or step), name, _number(found[3]))
-        elif (found := _STEP.search(line)) and re.search(r"loss|\bt[re]l:", line[found.end() :]):
-            step = int(found[1])
-            run.settings |= {"planned_steps": found[2]} if found[2] and int(found[2]) else {}
-            pairs = dict(_PAIR.findall(line[found.end() :].partition("slurmstepd")[0]))
-            if {"train loss", "val loss"} <= pairs.keys():  # nanoGPT's estimate, beside its steps'.
-                pairs["train_loss_estimate"] = pairs.pop("train loss")
-            for name, value in pairs.items():
-                with suppress(ValueError):
-                    run.add(step, name.replace(" ", "_"), _number(value))
-        elif not run.curves:
-            preamble.append(f" {line}" if "..." in line else line)
-    run.settings |= _settings(preamble)
-    if (sizes := run.curves.get("global_batch_size")) and "context_length" in run.settings:
-        for at, size in sizes.items():
-            run.add(at, "batch_tokens", size * int(run.settings["context_length"]))
-    return run
+def _count_tokens(run: Imported) -> None:
+    """A batch may grow between two lines, so only the samples so far give the tokens."""
+    if "tokens" in run.settings:  # The early totals, which had all their digits, end too soon.
+        run.curves = {n: curve for n, curve in run.curves.items() if canonical(n) != "tokens"}
+    sizes, samples = (run.curves.get(n, {}) for n in ("global_batch_size", "consumed_samples"))
+    if not (length := int(run.settings.get("context_length", 0))) or not samples:
+        return
+    tokens = {step: count * length for step, count in samples.items()}
+    run.curves.setdefault("consumed_tokens", tokens)
+    if len(set(sizes.values())) > 1:
+        run.settings.pop("batch_sequences", None)
+        for (before, then), (step, now) in itertools.pairwise([(0, 0.0), *sorted(tokens.items())]):
+            run.add(before + 1, "batch_tokens", (now - then) // max(step - before, 1))
+    elif sizes:
+        run.settings.setdefault("batch_sequences", next(iter(sizes.values())))
 
 
 def read(file: LogFile) -> list[Imported] | None:
     if not file.is_plain_text:
         return None
-    with local_source(file.path, "txt").text(file.options) as lines:
-        run = _parsed(lines)
-    may_be_table = re.search("[,;\t]", file.head)
-    return [run] if run.curves else None if may_be_table else []
+    if not (form := _format_of(lines_of(file))):
+        return None if file.is_table else []
+    reader, others = _Reader(form), list[str]()
+    patterns = list(map(re.compile, [*form.lines, *form.more]))
+    for line in lines_of(file):
+        if match := next(filter(None, (pattern.search(line) for pattern in patterns)), None):
+            reader.read(match)
+        elif len(others) < _MOST_OTHER_LINES:
+            others.append(line)
+    reader.run.settings = _settings(form, "\n" + "\n".join(others)) | reader.run.settings
+    _count_tokens(reader.run)
+    reader.run.choose_validation(file.mapping)
+    return [reader.run]

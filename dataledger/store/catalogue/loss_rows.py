@@ -8,7 +8,8 @@ from dataledger.model.run import Curves, RunFacts, RunLoss
 from dataledger.model.values import Row
 
 _OF_A_SET = re.compile(
-    r"(?:val|valid|validation|eval)[_/](?:loss[_/](?P<after>.+)|(?P<before>.+?)[_/]loss)"
+    r"(?:val|valid|validation|eval)[_/](?:loss[_/](?P<after>.+)|(?P<before>.+?)[_/]"
+    r"(?:loss|CrossEntropyLoss|CE loss))"
     r"|loss[_/](?:val|valid|validation|eval)[_/](?P<last>.+)",
     re.IGNORECASE,
 )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from dataledger.consumption.attempts import trained
 from dataledger.consumption.summary import Consumption, Planned, consumption
 from dataledger.model.events import ExportEvent, RunEvent
 from dataledger.model.run import LIVE, RunFacts
@@ -54,12 +53,8 @@ def _planned(store: Store, facts: RunFacts, tokens: int) -> dict[str, Planned]:
 
 
 def _consumption(store: Store, event: RunEvent, log: Log) -> Consumption | None:
-    facts, streams = event.facts, seen.streams_of(store, event)
-    is_finished = facts.status == "finished"
-    kept = trained(
-        streams, log.attempts, facts.devices, facts.batch_tokens, is_finished=is_finished
-    )
-    if not kept:
+    facts = event.facts
+    if not (kept := seen.trained_on(store, event, log)):
         return None
     file = None if facts.pending else seen.reference_file(store, facts)
     reference = (file, seen.reference(store, file)) if file else None
@@ -85,7 +80,7 @@ class RunRecords:
         facts, log = event.facts, runs.replay(runs.log_bytes(store, event))
         if facts.status == LIVE and not runs.is_logging(store, runs.log_key(name)):
             facts = facts.but(status="interrupted")
-        measured = _consumption(store, event, log) if log.attempts else None
+        measured = _consumption(store, event, log)
         earlier = self._stages_before(facts)
         parent_step = earlier[-1].step if earlier else None
         inherited = sum(stage.tokens or 0 for stage in earlier)

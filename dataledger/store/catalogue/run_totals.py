@@ -1,6 +1,7 @@
 """How many steps and tokens a run took. What was measured wins, then what was logged."""
 
 import itertools
+import statistics
 from dataclasses import dataclass
 
 from dataledger.consumption.summary import Consumption
@@ -83,7 +84,9 @@ def totals_of(
         tokens = facts.tokens or 0 if declared is None else declared
     batch = stated.tokens_after(start + 1) if stated else None
     if measured and not stated and last and last > start:
-        batch = round(tokens / (last - start))
+        pairs = itertools.pairwise(sorted(measured.totals.items()))
+        sizes_seen = [(y - x) / (b - a) for (a, x), (b, y) in pairs]
+        batch = round(statistics.median_high(sizes_seen or [tokens / (last - start)]))
     if not tokens and declared is None:
         return Totals(start, last, None, None, batches, batch, None)
     return Totals(start, last, tokens, kind, batches, batch, declared)

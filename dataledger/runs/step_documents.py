@@ -1,0 +1,97 @@
+"""The documents of one step of a run that read a packed export in order."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pyarrow import compute as pc
+
+from dataledger.consumption.estimates import Sightings
+from dataledger.consumption.windows import window_hashes
+from dataledger.errors import LedgerError, UsageError, option
+from dataledger.model.events import ExportEvent
+from dataledger.model.run import RunDetails
+from dataledger.model.values import Row
+from dataledger.query import Session
+from dataledger.scaling.accounting import Batches
+from dataledger.store import runs, seen, tables, tokenizers
+from dataledger.store.root import Store
+from dataledger.text.tokens import Tokenizer
+
+_EXCERPT, _WHOLE = 300, 2**31
+_PROBES, _LEAST_AGREEING = 3, 0.3
+"""Windows across two documents are in neither, so fewer than all of a step's agree."""
+
+
+def _export_of(store: Store, run: RunDetails) -> ExportEvent:
+    name, export = run.run["run"], run.run["export"]
+    found = [e for e in store.journal.events(ExportEvent, export_id=export) if e.index_starts]
+    if not found:
+        raise LedgerError(
+            f"Run {name!r} names no packed export. Write one with `dataledger export"
+            f" --context-length N`, and give its folder to the run as {option('--export')}."
+        )
+    return found[0]
+
+
+def _pieces(store: Store, export: ExportEvent, batches: Batches, step: int) -> Iterator[Row]:
+    """At the end of train, a run starts again."""
+    starts = export.index_starts
+    first, end = batches.tokens_after(step - 1), batches.tokens_after(step)
+    for lap in range(first // starts[-1] * starts[-1], end, starts[-1]):
+        low, high = first - lap, min(end - lap, starts[-1])
+        is_within = (pc.field("start") < high) & (pc.field("start") + pc.field("tokens") > low)
+        for name, start, stop in zip(export.files, starts, starts[1:], strict=False):
+            if start >= high or low >= stop:
+                continue
+            for row in tables.get_table(store, name).filter(is_within).to_pylist():
+                begins, ends = max(row["start"], low), min(row["start"] + row["tokens"], high)
+                skipped = begins - row.pop("start")
+                sequence = (begins - low) // (export.context_length or 1)
+                yield row | {"tokens": ends - begins, "from_token": skipped, "sequence": sequence}
+
+
+def _with_texts(sql: Session, export: ExportEvent, rows: list[Row], most: int) -> list[Row]:
+    ids = [row["doc_id"] for row in rows]
+    texts = sql.ask("runs.texts", revision=export.revision, ids=ids, most=most)
+    known = {row.pop("doc_id"): row for row in texts}
+    return [row | known.get(row["doc_id"], {"source": None, "text": None}) for row in rows]
+
+
+def _doubt(
+    store: Store, sql: Session, run: RunDetails, export: ExportEvent, batches: Batches, step: int
+) -> str | None:
+    """Why the run may not have read in order. If it was measured, the nearest steps tell."""
+    event = runs.find(store, run.run["run"])
+    kept = seen.trained_on(store, event, runs.replay(runs.log_bytes(store, event)))
+    pin = tokenizers.known(store, run.run["tokenizer_revision"])
+    if not (kept and kept.rate and pin):
+        if export.format == "megatron":
+            return "Megatron shuffles its samples"
+        return "it was imported, and trainers shuffle by default" if run.run["origin"] else None
+    sightings, tokenizer = Sightings.of(kept), Tokenizer(store.get(pin.file))
+    times, owners = np.unique(sightings.times, return_inverse=True)
+    nearest = sorted(range(len(times)), key=lambda at: abs(times[at] / kept.rate - step))[:_PROBES]
+    agreeing = []
+    for place in nearest:
+        rows = list(_pieces(store, export, batches, kept.step_of(int(times[place])) or 1))
+        ids = tokenizer.ids([row["text"] or "" for row in _with_texts(sql, export, rows, _WHOLE)])
+        windows = window_hashes(np.concatenate([np.empty(0, np.uint32), *ids]))
+        agreeing += np.isin(sightings.hits["hash"][owners == place], windows).tolist()
+    is_in_order = agreeing and np.mean(agreeing) >= _LEAST_AGREEING
+    return None if is_in_order else "what it was seen to read there is not what stands there"
+
+
+def batch(store: Store, sql: Session, run: RunDetails, step: int, *, in_order: bool) -> list[Row]:
+    name, export = run.run["run"], _export_of(store, run)
+    last = run.run["steps"] or run.run["planned_steps"]
+    if not run.run["batch_tokens"]:
+        raise LedgerError(f"Run {name!r} has no {option('--batch-tokens')}.")
+    if last and step > last and run.run["status"] == "finished":
+        raise UsageError(f"Run {name!r} took {last:,} steps, from 1.")
+    batches = Batches(run.run["batch_tokens"], run.curves.get("batch_tokens", {}))
+    if not in_order and (doubt := _doubt(store, sql, run, export, batches, step)):
+        raise LedgerError(
+            f"Run {name!r} cannot be taken to have read its export in order: {doubt}. If you know"
+            f" that it did, pass {option('--in-order', True)}."
+        )
+    return _with_texts(sql, export, list(_pieces(store, export, batches, step)), _EXCERPT)
