@@ -98,7 +98,7 @@ def _print_checks(summary: Summary) -> None:
         say("There is no validation or test document to check against train.")
     elif not all(audit and not audit["leaked"] + audit["partial"] for audit in audits.values()):
         cleans = (
-            f"`audit PART --against {name}:validation --drop-to` cleans a part"
+            "its `--drop-to` cleans them"
             if summary.mixture
             else "`derive --clean-splits` cleans them"
         )

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from dataledger.consumption.windows import EVERYTHING, WINDOW, WatchList, window_hashes
+from dataledger.consumption.windows import EVERYTHING, WINDOW, WatchList, chosen
 from dataledger.model.constants import SPLITS
 from dataledger.text.kernel import Hashes
 
@@ -71,11 +71,11 @@ def sampled(
     lengths = np.array([len(each) for each in documents])
     if lengths.sum() < WINDOW:
         return np.empty(0, KNOWN)
-    hashes, ends = window_hashes(np.concatenate(documents)), np.cumsum(lengths)
-    places = np.flatnonzero((hashes < np.uint64(bound)) | denser.holds(hashes))
+    places, hashes, _, _ = chosen(np.concatenate(documents), bound, denser)
+    ends = np.cumsum(lengths)
     owners = ends.searchsorted(places, "right")
     windows = np.empty(len(places), KNOWN)
-    windows["hash"], windows["group"] = hashes[places], number
+    windows["hash"], windows["group"] = hashes, number
     windows["offset"] = places - (ends - lengths)[owners]
     return windows[places + WINDOW <= ends[owners]]
 

@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from dataledger.consumption.streams import HIT, MARGIN, Hits, Stream, below, joined
-from dataledger.consumption.windows import WINDOW, WatchList, places_in, window_hashes
+from dataledger.consumption.windows import WINDOW, WatchList, chosen, places_in
 from dataledger.text.kernel import Flags, Indexes
 
 _HITS_A_RUN, _LEAST_HITS = 1 << 18, 1 << 10
 _SIGNED_BATCHES = 4
 _FIRST_KEPT, _LAST_KEPT = 4, 2
-_OFFSETS = np.arange(WINDOW)[:, None]
-_CHUNK = 1 << 15
+_CHUNK = 1 << 16
 """So many ids are hashed at once, which keeps the work within the processor's cache."""
 
 
@@ -79,6 +78,7 @@ class Sampler:
         self._capacity = capacity(stream.rank)
         self._hits: list[Hits] = [np.empty(0, HIT)]
         self._unthinned = 0
+        self._room = np.empty((2, _CHUNK + WINDOW), np.uint32)
         self._progress, self._marks = (_Series(min(self._capacity // 16, 4096)) for _ in range(2))
         self._progress.add(0, 0)
         self._watched: WatchList | None = None
@@ -101,23 +101,21 @@ class Sampler:
 
     def _sample(self, ids: NDArray[np.integer], starts: Indexes, ends: Indexes, at: int) -> None:
         """Sample the windows from place `at` of the flat `ids`, whose rows have those bounds."""
-        own = ids[at : at + _CHUNK + WINDOW - 1]
-        hashes = window_hashes(own)
-        is_listed = self._watched.holds(hashes) if self._watched else np.zeros(len(hashes), bool)
-        places = np.flatnonzero((hashes < np.uint64(self._stream.bound)) | is_listed)
-        rows = starts.searchsorted(places + at, "right") - 1
-        room = np.where(rows < 0, -1, ends[rows] - (places + at + WINDOW))
-        places, room = places[room >= 0], room[room >= 0]
-        if len(places):
-            windows = own.take(places + _OFFSETS)
-            least, most = windows.min(0), windows.max(0)
-            hits = np.empty(len(places), HIT)
-            hits["hash"], hits["is_listed"] = hashes[places], is_listed[places]
-            hits["batch"], hits["count"] = self._stream.batches, 1
-            hits["least"], hits["most"] = least, most
-            hits["margin"] = np.minimum(room // MARGIN, 2)
-            self._hits.append(hits.compress(least < most))  # One id over and over is padding.
-            self._unthinned += len(places)
+        own = chosen(
+            ids[at : at + _CHUNK + WINDOW - 1], self._stream.bound, self._watched, self._room
+        )
+        if not len(places := own.places + at):
+            return
+        rows = starts.searchsorted(places, "right") - 1
+        room = np.where(rows < 0, -1, ends[rows] - (places + WINDOW))
+        hits = np.empty(len(places), HIT)
+        hits["hash"], hits["is_listed"] = own.hashes, own.is_listed
+        hits["batch"], hits["count"] = self._stream.batches, 1
+        hits["least"], hits["most"] = own.ids.min(0), own.ids.max(0)
+        hits["margin"] = np.minimum(room // MARGIN, 2)
+        is_padding = hits["least"] == hits["most"]  # One id, over and over.
+        self._hits.append(hits.compress((room >= 0) & ~is_padding))
+        self._unthinned += len(places)
         if self._unthinned > self._capacity:
             self._thin()
 

@@ -62,7 +62,8 @@ class Consumption:
     other_unique_tokens: int = 0
 
 
-def _part(trained: Trained, group: Group, read: Read | None, plan: Planned) -> Part:
+def _part(trained: Trained, group: Group, read: Read | None, plan: Planned, other: float) -> Part:
+    """So many `other` tokens may share passages with the part, which then seem to repeat."""
     available = plan.unique_tokens if group.is_train else group.tokens
     if not read:
         return Part(plan.name, group.split, plan.weight, available)
@@ -72,6 +73,7 @@ def _part(trained: Trained, group: Group, read: Read | None, plan: Planned) -> P
     replay, is_ordered = None, plan.mixed_passes <= 1
     is_checked = group.is_train and sightings >= replays.LEAST_SIGHTINGS
     expected = max(plan.mixed_passes, read.tokens / available)
+    is_checked &= not other or read.tokens - read.unique_tokens > other / 2
     if is_checked and (is_ordered or read.passes > _BEYOND_THE_PLAN * expected):
         share = read.readable_share(max(each.widest for each in streams))
         replay = replays.replay_of(trained, read, min(available, group.tokens * share))
@@ -114,7 +116,7 @@ def consumption(
         return counted
     reads = {read.group: read for read in found.reads}
     parts = [
-        _part(trained, group, reads.get(group), planned[group.part])
+        _part(trained, group, reads.get(group), planned[group.part], found.other_tokens)
         for group in reference[1].groups
         if group.is_train or group in reads
     ]

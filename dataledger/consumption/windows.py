@@ -1,32 +1,31 @@
 """Hashes of windows of token ids. A sample keeps those below a bound, so content alone decides."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from dataledger.text.kernel import Hashes, Indexes
+from dataledger.text.kernel import Codes, Flags, Hashes, Indexes
 
 WINDOW = 16
 EVERYTHING = 2**64 - 1
 """The bound that keeps every window."""
-_FIRST, _OFFSET = np.uint64(0x9E3779B97F4A7C15), np.uint64(0x243F6A8885A308D3)
-_FACTORS = {
-    1: np.uint64(0xD6E8FEB86659FD93),
-    2: np.uint64(0xBF58476D1CE4E5BB),
-    4: np.uint64(0x94D049BB133111EB),
-    8: np.uint64(0xC2B2AE3D27D4EB53),
-}
+_SIEVE_SLOTS = 1 << 20
+_FIRST = np.uint32(0x9E3779B1)
+_FACTORS = {1: 0x85EBCA77, 2: 0xC2B2AE3D, 4: 0x27D4EB2F, 8: 0x165667B1}
+_OFFSETS, _HALF = np.arange(WINDOW)[:, None], np.uint64(32)
+_WEIGHTS = np.cumprod(np.full(WINDOW, 0xD6E8FEB86659FD93, np.uint64))
 
 
-def window_hashes(ids: NDArray[np.integer]) -> Hashes:
-    """The hash of the window that starts at each place. Each pass doubles the windows' length."""
-    hashes = ids.astype(np.uint64)
-    hashes *= _FIRST
-    hashes += _OFFSET
+def _leading_halves(ids: NDArray[np.integer], room: Codes | None) -> Codes:
+    """The first 32 bits of each window's hash. Each pass doubles the windows' length."""
+    hashes, spare = np.empty((2, len(ids)), np.uint32) if room is None else room[:, : len(ids)]
+    np.multiply(ids, _FIRST, hashes, dtype=np.uint32, casting="unsafe")
     for length, factor in _FACTORS.items():
-        longer = hashes[:-length] * factor
+        longer = np.multiply(hashes[:-length], factor, spare[: max(len(hashes) - length, 0)])
         longer += hashes[length:]
-        hashes = longer
-    return hashes
+        hashes, spare = longer, hashes
+    return np.asarray(hashes)
 
 
 def distinct_count(hashes: Hashes) -> int:
@@ -43,36 +42,49 @@ def places_in(known: Hashes, hashes: Hashes) -> Indexes:
     return np.where(known[places] == hashes, places, -1)
 
 
-class _Sieve:
-    """Marks the slots of some hashes. A slot is so many `bits` of a hash, above the `shift`."""
-
-    def __init__(self, hashes: Hashes, bits: int, shift: int) -> None:
-        self._is_marked, self._shift = np.zeros(1 << bits, bool), np.uint64(shift)
-        self._is_marked[self._slots(hashes)] = True
-
-    def _slots(self, hashes: Hashes) -> Indexes:
-        slots = hashes >> self._shift
-        slots &= np.uint64(len(self._is_marked) - 1)
-        return slots.view(np.int64)
-
-    def passed(self, hashes: Hashes) -> Indexes:
-        return np.flatnonzero(self._is_marked.take(self._slots(hashes)))
-
-
 class WatchList:
-    """Windows that are kept whatever the bound, since their split or their part is small.
-
-    Most others lie above them all. Where they do not, a sieve that fits in the cache comes first.
-    """
+    """Windows that are kept whatever the bound, since their split or their part is small."""
 
     def __init__(self, hashes: Hashes) -> None:
         self.hashes = np.sort(hashes)
-        self._coarse, self._fine = _Sieve(hashes, 18, 4), _Sieve(hashes, 22, 22)
+        leading = (self.hashes >> _HALF).astype(np.uint32)
+        self.top = int(leading.max(initial=0))
+        self._sieve = np.zeros(_SIEVE_SLOTS, bool)
+        self._sieve[leading % _SIEVE_SLOTS] = True
 
-    def holds(self, hashes: Hashes) -> NDArray[np.bool_]:
-        top, is_held = self.hashes[-1:].sum(), np.zeros(len(hashes), bool)
-        is_low = top < EVERYTHING // 10
-        suspects = np.flatnonzero(hashes <= top) if is_low else self._coarse.passed(hashes)
-        suspects = suspects[self._fine.passed(hashes[suspects])]
-        is_held[suspects] = places_in(self.hashes, hashes[suspects]) >= 0
-        return is_held
+    def may_hold(self, leading: Codes) -> Flags:
+        return self._sieve.take(leading & (_SIEVE_SLOTS - 1))
+
+    def holds(self, hashes: Hashes) -> Flags:
+        return places_in(self.hashes, hashes) >= 0
+
+
+class Chosen(NamedTuple):
+    """Where some windows start, their hashes, and their ids: a column for each."""
+
+    places: Indexes
+    hashes: Hashes
+    is_listed: Flags
+    ids: NDArray[np.integer]
+
+
+def chosen(
+    ids: NDArray[np.integer],
+    bound: int = EVERYTHING,
+    watched: WatchList | None = None,
+    room: Codes | None = None,
+) -> Chosen:
+    """The windows that lie below the bound or are watched. `room` has two rows to work in.
+
+    Half a hash, which the processor makes several at once, rules out nearly all the others.
+    """
+    leading, top = _leading_halves(ids, room), bound >> 32
+    places = np.flatnonzero(leading <= max(top, watched.top if watched else 0))
+    if watched:
+        low = leading[places]
+        places = places[(low <= top) | watched.may_hold(low)]
+    own = ids.take(places + _OFFSETS)
+    hashes = leading[places].astype(np.uint64) << _HALF | _WEIGHTS @ own.astype(np.uint64) >> _HALF
+    is_listed = watched.holds(hashes) if watched else np.zeros(len(hashes), bool)
+    is_kept = (hashes < np.uint64(bound)) | is_listed
+    return Chosen(places[is_kept], hashes[is_kept], is_listed[is_kept], own.compress(is_kept, 1))

@@ -6,7 +6,7 @@ import numpy as np
 from pyarrow import compute as pc
 
 from dataledger.consumption.estimates import Sightings
-from dataledger.consumption.windows import window_hashes
+from dataledger.consumption.windows import chosen
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.model.events import ExportEvent
 from dataledger.model.run import RunDetails
@@ -69,13 +69,16 @@ def _doubt(
             return "Megatron shuffles its samples"
         return "it was imported, and trainers shuffle by default" if run.run["origin"] else None
     sightings, tokenizer = Sightings.of(kept), Tokenizer(store.get(pin.file))
+    sightings = sightings.only(sightings.hits["hash"] < np.uint64(kept.streams[0].bound))
     times, owners = np.unique(sightings.times, return_inverse=True)
     nearest = sorted(range(len(times)), key=lambda at: abs(times[at] / kept.rate - step))[:_PROBES]
     agreeing = []
     for place in nearest:
         rows = list(_pieces(store, export, batches, kept.step_of(int(times[place])) or 1))
         ids = tokenizer.ids([row["text"] or "" for row in _with_texts(sql, export, rows, _WHOLE)])
-        windows = window_hashes(np.concatenate([np.empty(0, np.uint32), *ids]))
+        windows = chosen(
+            np.concatenate([np.empty(0, np.uint32), *ids]), kept.streams[0].bound
+        ).hashes
         agreeing += np.isin(sightings.hits["hash"][owners == place], windows).tolist()
     is_in_order = agreeing and np.mean(agreeing) >= _LEAST_AGREEING
     return None if is_in_order else "what it was seen to read there is not what stands there"

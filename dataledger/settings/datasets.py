@@ -139,7 +139,7 @@ class MixSettings(Settings):
         quantities.amount, "X", "Raise the weights to 1/X; over 1 evens them out."
     )
     tokenizer: str | None = setting(text, "T", "By default, the first part's first.")
-    clean_splits: bool = switch(CLEAN_SPLITS_HELP)
+    clean_splits: bool = switch(CLEAN_SPLITS_HELP, True)
     audit: bool = switch("Look for every part's validation and test in every part's train.", True)
 
 

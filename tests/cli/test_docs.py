@@ -58,6 +58,7 @@ def test_each_help_has_an_example_that_parses(path):
         "docs/leakage.md",
         "docs/mixtures.md",
         "docs/export.md",
+        "docs/measuring.md",
         "docs/importing-runs.md",
         "docs/scaling.md",
         "samples/study/README.md",

@@ -11,7 +11,7 @@ from conftest import column, prose
 
 from dataledger import Ledger, LedgerError
 from dataledger.consumption import attempts, reference, sampler, streams, summary
-from dataledger.consumption.windows import WatchList, window_hashes
+from dataledger.consumption.windows import WatchList, chosen
 
 NEW = ["replayed_data", "ranks_overlap", "held_out_seen", "other_data", "weights_differ", "batch_differs"]  # fmt: skip
 
@@ -41,7 +41,7 @@ def train(ledger, export, batches, name="r", **settings):
 def test_a_windows_hash_is_of_its_ids_alone():
     draw = random.Random(0)
     ids = [draw.randrange(2) * 70_000 for _ in range(3000)]
-    hashes = window_hashes(np.array(ids)).tolist()
+    hashes = chosen(np.array(ids)).hashes.tolist()
     windows = [tuple(ids[at : at + 16]) for at in range(len(ids) - 15)]
     assert len(set(zip(hashes, windows, strict=True))) == len(set(hashes)) == len(set(windows))
 

@@ -24,7 +24,7 @@ def test_a_datatrove_filter_is_a_step(ingest, ledger):
     assert made.documents == 1 and not ingest(records, steps=chain()).added
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_the_sample_redacts_names(ingest, ledger):
     pytest.importorskip("transformers")
     ingest(

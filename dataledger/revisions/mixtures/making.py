@@ -106,12 +106,14 @@ def _lineage(
 
 def mix(store: Store, settings: MixSettings, execution: Execution) -> Ref:
     revisions.check_name(settings.name)
+    parts = named_parts(store, settings.parts)
+    is_shared = any(revisions.manifest(store, part.revision).holdout for part in parts)
     plan = MixturePlan(
-        parts=named_parts(store, settings.parts),
+        parts=parts,
         asked_tokens=settings.tokens,
         max_epochs=settings.max_epochs,
         temperature=settings.temperature,
-        clean_splits=settings.clean_splits,
+        clean_splits=settings.clean_splits and not is_shared,  # A --holdout set never changes.
     )
     store.require_writable()
     pin = tokenizers.chosen(store, plan.parts[0].revision, settings.tokenizer)
