@@ -27,6 +27,10 @@ class Taken(NamedTuple):
     copied: Any
 
 
+def _is_a_batch(item: Any) -> bool:
+    return isinstance(item, Mapping) or np.ndim(item) > 1
+
+
 class Copier:
     """Takes batches from the trainer. It reuses its arrays, since fresh memory is slow to touch."""
 
@@ -43,12 +47,14 @@ class Copier:
         return copy
 
     def _copy(self, array: Any) -> Any:
+        if array is None:
+            return None
         if isinstance(array, np.ndarray):
             return self._of_array(array)
         if isinstance(array, list | tuple):
             return list(map(self._copy, array)) if array and np.ndim(array[0]) else list(array)
         if not hasattr(array, "is_cuda"):
-            return array  # None, or an array that cannot be changed, as JAX's.
+            return array  # An array that cannot be changed, as JAX's.
         tensor = array.to_local() if hasattr(array, "to_local") else array
         if tensor.is_cpu:
             return self._of_array(tensor.numpy())
@@ -56,16 +62,15 @@ class Copier:
 
     def take(self, batch: Any, mask: Any = None, labels: Any = None) -> Taken:
         """Of a mapping, its ids with any mask and labels; of inputs and targets, the inputs."""
-        first = batch[0] if isinstance(batch, list | tuple) else None
-        if isinstance(batch, tuple) or isinstance(first, Mapping) or np.ndim(first) > 1:
-            batch = first
+        if isinstance(batch, tuple) or (isinstance(batch, list) and _is_a_batch(batch[0])):
+            batch = batch[0]
         if isinstance(batch, Mapping):
             if not (key := next((key for key in _ID_KEYS if key in batch), None)):
                 raise ValueError(f"a batch has no input_ids, only {', '.join(map(str, batch))}")
             batch, mask, labels = batch[key], batch.get("attention_mask"), batch.get("labels")
         if getattr(mask, "ndim", 0) > getattr(batch, "ndim", 2):  # Of each token on each other one.
             mask = None
-        arrays = batch, mask, labels if mask is None else None
+        arrays: tuple[Any, ...] = batch, mask, labels if mask is None else None
         ids, mask, labels = map(self._copy, arrays)
         device = next((each.device for each in arrays if getattr(each, "is_cuda", False)), None)
         copied = torch.cuda.current_stream(device).record_event() if device else None

@@ -84,7 +84,8 @@ def chosen(
         low = leading[places]
         places = places[(low <= top) | watched.may_hold(low)]
     own = ids.take(places + _OFFSETS)
-    hashes = leading[places].astype(np.uint64) << _HALF | _WEIGHTS @ own.astype(np.uint64) >> _HALF
+    hashes: Hashes = leading[places].astype(np.uint64) << _HALF
+    hashes |= _WEIGHTS @ own.astype(np.uint64) >> _HALF
     is_listed = watched.holds(hashes) if watched else np.zeros(len(hashes), bool)
     is_kept = (hashes < np.uint64(bound)) | is_listed
     return Chosen(places[is_kept], hashes[is_kept], is_listed[is_kept], own.compress(is_kept, 1))

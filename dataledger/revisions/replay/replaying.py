@@ -47,8 +47,8 @@ def _made(store: Store, link: Link, found: Found, execution: Execution) -> Ref:
     for revision, steps, paths in found.scorings:
         score(store, ScoreSettings(revision, steps, table=paths), execution)
     if link.mix is not None:
-        how = {"clean_splits": False} | link.mix
-        return mix(store, MixSettings(name=link.name, tokenizer=found.tokenizer, **how), execution)
+        plan: JsonObject = {"clean_splits": False} | link.mix
+        return mix(store, MixSettings(name=link.name, tokenizer=found.tokenizer, **plan), execution)
     if link.against:
         return _audited(store, link, found.sets, execution)
     if link.derive is not None:
