@@ -237,13 +237,13 @@ def play(folder, seed, turns):
     model.check()
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0])
 @pytest.mark.slow
 def test_exactly_the_expected_documents_remain(tmp_path, seed):
     play(tmp_path, seed, 12)
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("seed", range(2, 22))
+@pytest.mark.parametrize("seed", range(1, 21))
 def test_longer_sequences(tmp_path, seed):
     play(tmp_path, seed, 30)

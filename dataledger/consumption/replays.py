@@ -18,7 +18,7 @@ LEAST_SIGHTINGS = 50
 _LEAST_REPEATS, _MOST_STRETCHES = 5, 64
 _AT_FIRST, _LATER = 0.001, 0.05
 """The share of repeats that ends a stretch. Between passes a sampler may repeat a few rows."""
-_WHOLE, _MUCH = 0.85, 0.5
+_WHOLE = 0.85
 
 
 class Replay(NamedTuple):
@@ -87,11 +87,7 @@ def _resume_before(
 
 
 def replay_of(trained: Trained, read: Read, readable: float) -> Replay | None:
-    """The first stretch that is too short for a pass. `readable` is the part's D.
-
-    Passes of equal length are taken to be all that the loader can reach, unless they leave out
-    half of D, or the second begins just where the run was resumed.
-    """
+    """The first stretch that is too short for a pass. `readable` is the part's D."""
     seen = read.sightings
     a_token = seen.hits["count"].sum() / read.tokens
     previous = _previous(seen.hits["hash"].view(np.int64))
@@ -100,8 +96,8 @@ def replay_of(trained: Trained, read: Read, readable: float) -> Replay | None:
     slack = 2 * len(seen.times) / trained.starts[-1] + 3 * np.sqrt(a_pass)
     for stretch in (*islice(_stretches(seen, previous, _AT_FIRST), 1), *stretches):
         length = (stretch.end - stretch.start if stretch.start else stretch.onset) + slack
-        resume = _resume_before(trained, seen, stretch, a_pass)
-        if length < max(_WHOLE * a_pass, (_WHOLE if resume else _MUCH) * readable * a_token):
+        if length < _WHOLE * max(a_pass, readable * a_token):
+            resume = _resume_before(trained, seen, stretch, a_pass)
             reach = max(a_pass, stretch.end - stretch.start)
             is_between_ranks = _is_between_ranks(trained, seen, stretch.start, reach)
             return Replay(resume or int(seen.times[stretch.onset]), is_between_ranks, bool(resume))

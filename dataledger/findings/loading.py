@@ -68,11 +68,12 @@ def held_out_seen(run: Checked) -> Iterator[Finding]:
     for part in _compared(run):
         if part.split != "train":
             share = min(part.unique_tokens / part.available, 1)
+            size = f"{share:.0%}" if share >= 0.01 else "under 1%"
             yield Finding(
                 "held_out_seen",
                 f"It was trained on about {short(part.unique_tokens)} tokens of the {part.split}"
-                f" split of {part.name} ({share:.0%} of it), from {part.first_seen} on.",
-                "Take those files out of the train glob. This run's loss on them is too low.",
+                f" split of {part.name} ({size} of it), from {part.first_seen} on.",
+                "Look for those files in the train glob. This run's loss on them is too low.",
             )
 
 

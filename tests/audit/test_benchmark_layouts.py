@@ -80,6 +80,7 @@ def test_a_passage_with_many_questions_is_no_boilerplate(audited):
         [{"passage": {"text": "Short.", "questions": [{"question": q} for q in ASKED]}}],
     ],
 )
+@pytest.mark.slow
 def test_an_item_is_a_question_whatever_the_layout(audited, layout):
     found = audited([ASKED[1]], layout)
     assert (found.items, found.leaked, found.clean) == (3, 1, 2)

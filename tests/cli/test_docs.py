@@ -92,6 +92,7 @@ def test_the_commands_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     assert ran >= 4
 
 
+@pytest.mark.slow
 def test_the_python_manual_runs(tmp_path, monkeypatch):
     shutil.copytree(SAMPLES, tmp_path / "samples")
     monkeypatch.chdir(tmp_path)

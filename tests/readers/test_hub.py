@@ -105,6 +105,7 @@ def test_errors_name_their_cause(hub, ingest, monkeypatch):
     ],
 )
 @pytest.mark.parametrize("is_local", [False, True])
+@pytest.mark.slow
 def test_documents_end_with_the_tokenizers_own_token(
     hub, ingest, ledger, tmp_path, configuration, end, is_local
 ):

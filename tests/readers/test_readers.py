@@ -102,6 +102,7 @@ def test_concatenated_streams(read, extension):
     ],
     ids=range(13),
 )
+@pytest.mark.slow
 def test_a_bad_record_is_named_or_counted(read, ledger, name, data, message):
     with pytest.raises(InputError, match=message):
         read(name, data)

@@ -9,6 +9,7 @@ import zlib
 import brotli
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from backports import zstd
 from conftest import column, prose
 
@@ -71,6 +72,7 @@ def test_pages_are_decoded_or_unreadable(ingest, ledger, tmp_path):
     assert found.manifest["removed"] == {"unreadable": 2}
 
 
+@pytest.mark.slow
 def test_the_plain_install_reads_wet(ledger, tmp_path):
     path = warc(tmp_path / "a.wet", "conversion", "물레방아".encode())
     arguments = ["--ledger", ledger.path, "ingest", path, "--name=web", "--tokenizer=bytes"]

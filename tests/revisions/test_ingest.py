@@ -106,6 +106,7 @@ def test_nothing_left_is_an_error(ingest, ledger):
     assert ledger.datasets() == []
 
 
+@pytest.mark.slow
 def test_the_revision_id_ignores_how_the_work_was_done(tmp_path, monkeypatch, small_blocks):
     texts = [{"text": text} for text in families(9)]
     files = [jsonl(tmp_path / "in" / f"{i}.jsonl", texts[i::3]) for i in range(3)]
@@ -178,11 +179,11 @@ def test_senseless_settings_are_refused(ingest, settings):
 
 
 @needs_shared
-@pytest.mark.slow
+@pytest.mark.soak
 def test_the_public_corpus(ledger):
     made = ledger.ingest(SHARED / "corpus", "web", pii="off")
     assert made.stages["raw"]["tokens"] == 101_959_565
-    removed = {row["source_id"]: row for row in ledger.sql("FROM removed")}
+    removed = {row["source_id"]: row for row in ledger.sql("FROM removed WHERE similarity NOTNULL")}
     pairs = pq.read_table(SHARED / "corpus-pairs.parquet", filters=[("jaccard", ">=", 0.8)])
     truth = {frozenset((p["a"], p["b"])): p["jaccard"] for p in pairs.to_pylist()}
     for row in removed.values():

@@ -108,7 +108,7 @@ def test_finished_blocks_of_one_file_are_not_measured_again(
     assert sorted(seen) == sorted(f"d{i}" for i in range(60))
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [pytest.param(1, marks=pytest.mark.soak), 2])
 @pytest.mark.slow
 def test_a_full_disk_is_a_clear_error(ledger, large, ingest, workers):
     ingest(["kept"], "before")

@@ -54,6 +54,7 @@ def ledger(original, tmp_path):
     return Ledger(shutil.copytree(original.path, tmp_path / "ledger", symlinks=True))
 
 
+@pytest.mark.slow
 def test_it_is_complete(ledger, cli, ingest, tmp_path):
     assert holders(ledger) >= {"shards", "tables", "evalsets", "dead"}
     facts = [ledger.sql(f"FROM {name} ORDER BY ALL") for name in ("runs", "token_counts")]
@@ -193,6 +194,7 @@ def test_it_frees_no_other_retired_revision(ledger, ingest):
     assert len(ledger.scan("books").collect()) == 2 and ledger.verify().ok
 
 
+@pytest.mark.slow
 def test_it_reaches_retired_revisions_whose_other_documents_come_back(ledger):
     before = ledger.show("web").documents
     for revision in column(ledger, "SELECT DISTINCT revision FROM datasets"):
@@ -204,6 +206,7 @@ def test_it_reaches_retired_revisions_whose_other_documents_come_back(ledger):
 
 
 @pytest.mark.parametrize("where", [WHERE, "source_id IN ('w0', 'w1', 'w2', 'w3')"])
+@pytest.mark.slow
 def test_it_reaches_the_excerpts_of_freed_revisions(tmp_path, where):
     ledger = Ledger(tmp_path / "own")
     ledger.ingest([{"id": "w0", "text": SECRET}], "web", tokenizer="bytes", split="100")

@@ -34,6 +34,7 @@ def summed(rows, key, size):
 @pytest.mark.parametrize(
     "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.soak) for n in range(2, 30))]
 )
+@pytest.mark.slow
 def test_its_facts_are_those_of_its_export(ingest, ledger, tmp_path, seed):
     draw, by_words = random.Random(seed), seed % 2
     corpora = {name: corpus(name, draw) for name in "abc"[: draw.randint(2, 3)]}

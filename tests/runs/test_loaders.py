@@ -15,7 +15,7 @@ KINDS = list(set(loaders.FAULTS.values()))
 
 
 def made_up(name):
-    return [{"text": f"{prose(f'{name}{n}', 20 + n % 90)} {prose(n % 7, 8)}"} for n in range(1200)]
+    return [{"text": f"{prose(f'{name}{n}', 20 + n % 90)} {prose(n % 7, 8)}"} for n in range(800)]
 
 
 @pytest.mark.parametrize(

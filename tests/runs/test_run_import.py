@@ -115,7 +115,9 @@ def test_tensorboard(ledger, tmp_path):
     assert ledger.show_run("small").curves == {"train_loss": {1: 4, 2: 2}, "val_loss": {2: 2.5}}
 
 
-@pytest.mark.parametrize("form", ["sqlite:///{}/mlflow.db", "file://{}/mlruns"])
+@pytest.mark.parametrize(
+    "form", [pytest.param("sqlite:///{}/mlflow.db", marks=pytest.mark.soak), "file://{}/mlruns"]
+)
 @pytest.mark.slow
 def test_mlflow(ledger, tmp_path, monkeypatch, form):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -185,6 +187,7 @@ def test_real_logs(ledger):
 @pytest.mark.parametrize(
     "table", sorted((SHARED / "runs").glob("*.csv")), ids=lambda path: path.stem
 )
+@pytest.mark.slow
 def test_real_tables(ledger, table):
     ledger.import_runs(table)
     losses = column(ledger, "SELECT loss FROM read_csv(?) ORDER BY 1", str(table))

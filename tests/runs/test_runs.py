@@ -18,6 +18,7 @@ def web(ingest):
     return ingest(["a" * 400, "b" * 600])
 
 
+@pytest.mark.slow
 def test_compute(web, cli):
     words = ["--dataset", "web", "--params", "1B", "--batch-tokens", "524,288", "--steps", "250k"]
     run = cli("run", "add", "big", *words, "--set", "lr=3e-4", "--json")["run"]
@@ -152,6 +153,7 @@ def healthy(step):
         ),
     ],
 )
+@pytest.mark.slow
 def test_checks(ingest, ledger, cli, expected, settings, change):
     ingest([prose(i) for i in range(100)], split="90/10/0")
     ledger.audit("web")

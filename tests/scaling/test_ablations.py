@@ -29,7 +29,8 @@ def study(sizes, other, seed, noise=0.005, unique=(None, None)):
     return compared(joint, 1, Arm("new", 0, unique[0]), Arm("base", 0, unique[1]))
 
 
-@pytest.mark.parametrize("sizes", [GRID, pytest.param(LADDER, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("sizes", [GRID, LADDER])
+@pytest.mark.slow
 def test_simulated_multipliers_are_recovered_and_no_winner_is_made_up(sizes):
     found = [study(sizes, lambda n, t: law(n * 1.5**0.5, t * 1.5**0.5), seed) for seed in range(30)]
     assert np.mean([abs(each.multiplier / 1.5 - 1) for each in found]) < 0.1

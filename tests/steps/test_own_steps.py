@@ -184,6 +184,7 @@ def test_scores_are_data(ingest, ledger, cli, tmp_path):
     assert Ledger(tmp_path / "other").replay(recipe, steps=[MINE]).revision == late.revision
 
 
+@pytest.mark.slow
 def test_a_preview_estimates_and_commits_nothing(ledger, cli, ingest, tmp_path):
     corpus = jsonl(tmp_path / "c.jsonl", [prose(n, 5 + n * n % 900) + FOOTER for n in range(1500)])
     flags = ["--tokenizer=bytes", "--step=length(min_words=400)", "--step", THREE[2]]

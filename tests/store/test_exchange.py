@@ -71,6 +71,7 @@ def test_two_ledgers_pull_from_each_other(tmp_path):
     assert relations(ann) == before
 
 
+@pytest.mark.slow
 def test_a_bundle_holds_no_text_and_damage_changes_nothing(tmp_path, ledger, cli, monkeypatch):
     ann, path = work(tmp_path, "ann", 100), tmp_path / "ann.zip"
 

@@ -95,6 +95,7 @@ def test_ingesting_its_files_again_adds_nothing(stored):
 
 
 @pytest.mark.parametrize("recipe", make.INGESTS)
+@pytest.mark.slow
 def test_a_recipe_gives_the_id_that_it_gave_unless_its_splits_leaked(ledger, recipe):
     is_same = make.ingested(ledger, recipe) == EXPECTED["ids"][recipe]
     leaked = "contaminated" in ledger.show(recipe).manifest["removed"]

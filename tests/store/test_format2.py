@@ -54,6 +54,7 @@ def test_its_rows_hold_when_opened_and_when_rebuilt(stored):
     assert [row["doc_id"] for row in stored.batch("logged", 3)] == EXPECTED["batch"]
 
 
+@pytest.mark.slow
 def test_it_takes_an_append_a_mixture_and_a_takedown(stored, tmp_path):
     before = stored.show("tides")
     added = stored.ingest(

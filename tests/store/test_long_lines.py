@@ -71,6 +71,7 @@ def test_each_revision_has_its_own_rows(line):
             assert json.loads(manifest) == json.loads(json.dumps(each.manifest))
 
 
+@pytest.mark.slow
 def test_a_child_stores_only_what_is_new_and_small_shards_are_merged(line):
     ledger, made = line
     stored = [json.loads(path.read_bytes()) for path in ledger.path.glob("manifests/*")]

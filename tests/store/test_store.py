@@ -78,6 +78,7 @@ def test_the_catalogue_is_disposable(ingest, ledger, damage):
     assert everything(ledger) == before
 
 
+@pytest.mark.slow
 def test_a_database_left_open_blocks_nothing(ingest, ledger):
     ingest(["a"])
     script = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); db.sql('DROP VIEW datasets'); print(); input(); db.sql('CREATE TABLE t AS FROM documents')"

@@ -88,7 +88,7 @@ def test_text_stays_text(ingest, ledger, opened, tmp_path):
     assert len(pictures) == 3
 
 
-@pytest.mark.parametrize("width", [400, 1100])
+@pytest.mark.parametrize("width", [400, pytest.param(1100, marks=pytest.mark.soak)])
 @pytest.mark.slow
 def test_a_study(ingest, ledger, opened, width):
     made = ingest(SAMPLES / "corpus")
@@ -111,6 +111,7 @@ def test_a_study(ingest, ledger, opened, width):
 
 @needs_shared
 @pytest.mark.parametrize("method", [None, "isoflop"])
+@pytest.mark.slow
 def test_runs_alone(ledger, tmp_path, method):
     ledger.import_runs(SHARED / "runs" / "isoflop_porian.csv")
     if method:

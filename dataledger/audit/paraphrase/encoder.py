@@ -3,6 +3,7 @@
 import numpy as np
 
 from dataledger.engine.executor import grouped
+from dataledger.model.constants import PARAPHRASE_MODEL
 from dataledger.steps.onnx_models import OnnxModel
 from dataledger.text.kernel import Floats
 
@@ -20,7 +21,8 @@ class Encoder:
     def __init__(self, spec: str, threads: int) -> None:
         self._model = OnnxModel(spec, threads, _MOST_TOKENS)
         self.name = self._model.name
-        stated = self._model.config("1_Pooling/config.json")
+        is_usual = spec == PARAPHRASE_MODEL  # It has no such file, and the hub need not be asked.
+        stated = {} if is_usual else self._model.config("1_Pooling/config.json")
         flagged = (mode for mode, flag in _POOLING_FLAGS.items() if stated.get(flag))
         self._pooling = stated.get("pooling_mode") or next(flagged, "mean")
 

@@ -24,7 +24,8 @@ def lines_of(file: LogFile) -> Iterator[str]:
     """Its lines without their colours, or what Slurm wrote into them."""
     with local_source(file.path, "txt").text(file.options) as lines:
         for line in lines:
-            yield click.unstyle(line[:_LONGEST_LINE]).partition("slurmstepd")[0].rstrip()
+            plain = click.unstyle(line[:_LONGEST_LINE]).replace("\N{NO-BREAK SPACE}", " ")
+            yield plain.partition("slurmstepd")[0].rstrip()
 
 
 def _format_of(lines: Iterable[str]) -> LogFormat | None:
