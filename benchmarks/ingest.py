@@ -84,17 +84,18 @@ PEERS = {"daft": daft, "text-dedup": text_dedup, "datatrove": datatrove}
 
 
 def main():
-    given = arguments(__doc__, no_peers="time dataledger alone")
+    given = arguments(__doc__, no_peers="time dataledger alone", quick="leave out the slow peers")
     with tempfile.TemporaryDirectory() as folder:
         data, work = given.data, Path(folder)
         dataledger(work / "warm", "ingest", *sorted((data / "corpus").iterdir())[:2], "--name", "w")
         runs, peers = ours(data, work, range(REPEATS)), {}
         append = appended(data, work)
         helps = [measured([sys.executable, "-m", "dataledger", "--help"]) for _ in range(5)]
-        for name, tool in {} if given.no_peers else PEERS.items():
+        chosen = {} if given.no_peers else {"daft": daft} if given.quick else PEERS
+        for name, tool in chosen.items():
             peers[name] = tool(data, work)
             runs += ours(data, work, range(len(runs), len(runs) + 2))  # A machine's speed drifts.
-        removed = Ledger(work / "ledger0").sql("SELECT source_id FROM removed")
+        removed = Ledger(work / "ledger0").sql("FROM removed WHERE similarity NOTNULL")
     results = {"dataledger": (median(runs), {row["source_id"] for row in removed}), **peers}
     print("| tool | seconds | peak GB | removed | precision | recall |\n" + "|---" * 6 + "|")
     for name, (run, removed) in results.items():

@@ -16,6 +16,8 @@ from dataledger.quantities import short
 from dataledger.settings.runs import SETTINGS, literal
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
     from dataledger.ledger import Ledger
     from dataledger.model.run import Comparison, Curves, RunCheck, RunDetails, RunImport
     from dataledger.model.values import Json, JsonObject, Row
@@ -72,7 +74,7 @@ def _print_curves(curves: Curves) -> None:
     say(f"{'':10}0{last:>{_WIDTH - 1},}")
 
 
-def _print_rows(title: str, rows: list[Row], columns: list[str]) -> None:
+def _print_rows(title: str, rows: Sequence[Mapping[str, object]], columns: list[str]) -> None:
     if rows:
         heading(title + f" (the last {_MOST_ROWS} of {len(rows):,})" * (len(rows) > _MOST_ROWS))
         table(columns, ([row[name] for name in columns] for row in rows[-_MOST_ROWS:]))

@@ -18,6 +18,7 @@ from dataledger.inspection.coverage import audit_gaps, leaked_items
 from dataledger.model.constants import USEFUL_EPOCHS
 from dataledger.model.events import Event, PredictionEvent, encoded
 from dataledger.model.manifest import Pin, Ref, RefLike
+from dataledger.model.rows import KnownAudit
 from dataledger.model.scaling import (
     Choice,
     DataLimit,
@@ -51,7 +52,7 @@ _TINY = 2e6
 
 def audit_state(store: Store, revision: str) -> str:
     with session(store) as sql:
-        audits = sql.ask("report.audits", revision=revision)
+        audits = sql.typed(KnownAudit, "report.audits", revision=revision)
     if not audits:
         return "not checked"
     if leaks := leaked_items(audits):

@@ -2,12 +2,13 @@
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from dataledger.model.manifest import Manifest
 from dataledger.model.results import Coverage, PersonalData
-from dataledger.model.values import Json, Row
+from dataledger.model.rows import KnownAudit
+from dataledger.model.values import Json
 from dataledger.query import Session
 from dataledger.settings.recipe import AUDIT_RULE, RULES, Recipe
 from dataledger.store import revisions
@@ -113,13 +114,13 @@ def coverage(store: Store, sql: Session, lineages: list[list[Manifest]]) -> list
     return flagged + list(_of_chains(ingests, documents))
 
 
-def set_name(audit: Row) -> str:
+def set_name(audit: KnownAudit) -> str:
     """An audit's set and, if its leak is carried from another revision, which one."""
     carried = f" (found in {audit['found_in']})" if audit["found_in"] else ""
     return f"{audit['eval_set']}{carried}"
 
 
-def audit_gaps(audits: list[Row]) -> list[str]:
+def audit_gaps(audits: Sequence[KnownAudit]) -> list[str]:
     """A sentence for each way in which some rows of `audits` fall short of their sets."""
     gaps = []
     for audit in audits:
@@ -133,7 +134,7 @@ def audit_gaps(audits: list[Row]) -> list[str]:
     return gaps
 
 
-def leaked_items(audits: list[Row]) -> str:
+def leaked_items(audits: Sequence[KnownAudit]) -> str:
     """What some audits found leaked, in words; empty if nothing."""
     leaking = (audit for audit in audits if audit["leaked"])
     return ", ".join(f"{a['leaked']:,} of {a['items']:,} items of {set_name(a)}" for a in leaking)

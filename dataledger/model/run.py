@@ -9,6 +9,15 @@ from msgspec import Struct
 
 from dataledger.model.manifest import Pin, Ref, RefLike
 from dataledger.model.result import Result
+from dataledger.model.rows import (
+    CheckpointRow,
+    ConsumptionRow,
+    DatasetUse,
+    EpochRow,
+    KnownAudit,
+    LossRow,
+    StageRow,
+)
 from dataledger.model.values import Json, JsonObject, Row
 
 Curves = dict[str, dict[int, float]]
@@ -134,14 +143,14 @@ class RunDetails(Result):
     """A run's rows from `runs`, `run_datasets`, `audits`, `epochs`, `checkpoints` and so on."""
 
     run: Row
-    datasets: list[Row]
-    audits: list[Row]
-    epochs: list[Row]
-    checkpoints: list[Row]
+    datasets: list[DatasetUse]
+    audits: list[KnownAudit]
+    epochs: list[EpochRow]
+    checkpoints: list[CheckpointRow]
     curves: Curves
-    losses: list[Row] = field(default_factory=list)
-    consumption: list[Row] = field(default_factory=list)
-    stages: list[Row] = field(default_factory=list)
+    losses: list[LossRow] = field(default_factory=list)
+    consumption: list[ConsumptionRow] = field(default_factory=list)
+    stages: list[StageRow] = field(default_factory=list)
     _bulky = ("curves",)
 
     def __repr__(self) -> str:

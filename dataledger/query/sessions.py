@@ -5,6 +5,9 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
 
 from dataledger import lazy
 from dataledger.errors import LedgerError, UsageError, option
@@ -22,6 +25,7 @@ with lazy.imports():
 
 Values = Sequence[Json] | Mapping[str, Json] | None
 """For a query's parameters, by place or by name."""
+R = TypeVar("R")
 _FETCH_ROWS = 2048
 
 
@@ -94,6 +98,10 @@ class Session:
     def rows(self, query: str, values: Values = None) -> list[Row]:
         result = self.stream(query, values)
         return [dict(zip(result.columns, row, strict=True)) for row in result.rows]
+
+    def typed(self, kind: type[R], statement: str, /, **values: object) -> list[R]:
+        """As `ask`, with each row checked to be of a kind, and cut to its columns."""
+        return [msgspec.convert(row, kind) for row in self.ask(statement, **values)]
 
     def frame(self, query: str, values: Values = None) -> "pl.DataFrame":
         with warnings.catch_warnings():  # DuckDB advises a relation, which skips the write guard.

@@ -5,6 +5,15 @@ from collections.abc import Sequence
 
 from dataledger.errors import LedgerError
 from dataledger.inspection.coverage import audit_gaps
+from dataledger.model.rows import (
+    CheckpointRow,
+    ConsumptionRow,
+    DatasetUse,
+    EpochRow,
+    KnownAudit,
+    LossRow,
+    StageRow,
+)
 from dataledger.model.run import Comparison, Finding, RunCheck, RunDetails
 from dataledger.model.values import Row
 from dataledger.query import Session
@@ -28,13 +37,13 @@ def details(sql: Session, name: str) -> RunDetails:
     curves = sql.ask("runs.curves", run=name)
     return RunDetails(
         run=decoded(rows[0]),
-        datasets=sql.ask("runs.datasets", run=name),
-        audits=sql.ask("runs.audits", run=name),
-        epochs=sql.rows("FROM epochs WHERE run = ? ORDER BY epoch", [name]),
-        checkpoints=sql.rows("FROM checkpoints WHERE run = ? ORDER BY step", [name]),
-        losses=sql.rows("FROM run_losses WHERE run = ?", [name]),
-        consumption=sql.rows("FROM run_consumption WHERE run = ?", [name]),
-        stages=sql.rows("FROM run_stages WHERE run = ? ORDER BY position", [name]),
+        datasets=sql.typed(DatasetUse, "runs.datasets", run=name),
+        audits=sql.typed(KnownAudit, "runs.audits", run=name),
+        epochs=sql.typed(EpochRow, "runs.epochs", run=name),
+        checkpoints=sql.typed(CheckpointRow, "runs.checkpoints", run=name),
+        losses=sql.typed(LossRow, "runs.losses", run=name),
+        consumption=sql.typed(ConsumptionRow, "runs.consumption", run=name),
+        stages=sql.typed(StageRow, "runs.stages", run=name),
         curves={c["name"]: dict(zip(c["steps"], c["values"], strict=True)) for c in curves},
     )
 
@@ -47,7 +56,7 @@ def check(sql: Session, run: RunDetails) -> RunCheck:
     not_checked = {row["finding"]: row["needs"] for row in needs}
     if not run.datasets:
         not_checked["dataset"] = "a dataset in the ledger"
-    if not (run.datasets and any(row["eval_set"] for row in (run.run, *run.losses))):
+    if not (run.datasets and (run.run["eval_set"] or any(row["eval_set"] for row in run.losses))):
         not_checked["evaluation_set"] = "an evaluation set, and a dataset in the ledger"
     if gaps := audit_gaps(run.audits):
         not_checked["leaking_dataset"] = f"a fuller audit. {' '.join(gaps)}"

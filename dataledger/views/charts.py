@@ -67,16 +67,16 @@ def curve(axes: Axes, run: RunDetails) -> None:
             steps, losses = np.array([piece.mean(0) for piece in pieces]).T
             axes.plot(steps, losses, color=colour, lw=width, label=name.removesuffix("_loss"))
             settled += list(losses[len(losses) // 12 :])
-    ends = [epoch for epoch in run.epochs if epoch["complete"] and epoch["last_step"]]
+    ends = [(e["epoch"], step) for e in run.epochs if e["complete"] and (step := e["last_step"])]
     stride = 1 + len(ends) // _MOST_MARKS
-    for epoch in ends[stride - 1 :: stride]:
-        axes.axvline(epoch["last_step"], color=GREY, lw=0.6, ls=":")
+    for epoch, step in ends[stride - 1 :: stride]:
+        axes.axvline(step, color=GREY, lw=0.6, ls=":")
         place: JsonObject = {
             "transform": axes.get_xaxis_transform(),
             "ha": "center",
             "va": "bottom",
         }
-        axes.text(epoch["last_step"], 1, epoch["epoch"], color=GREY, size=7, **place)
+        axes.text(step, 1, str(epoch), color=GREY, size=7, **place)
     if settled:  # The first steps would flatten the rest.
         margin = 0.1 * np.ptp(settled) or 0.1
         axes.set_ylim(min(settled) - margin, max(settled) + margin)

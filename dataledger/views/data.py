@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+import msgspec
+
 from dataledger.errors import LedgerError
 from dataledger.inspection.differences import difference
 from dataledger.inspection.summary import summarise
 from dataledger.model.constants import DUPLICATES, SPLITS
 from dataledger.model.manifest import Ref, RefLike
 from dataledger.model.results import Summary
+from dataledger.model.rows import KnownAudit
 from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.store import revisions
@@ -33,8 +36,9 @@ class Dataset:
         return self.lineage[-1]
 
     @property
-    def own_audits(self) -> list[Row]:
-        return [audit for audit in self.audits if audit["revision"] == self.summary.revision]
+    def own_audits(self) -> list[KnownAudit]:
+        own = [audit for audit in self.audits if audit["revision"] == self.summary.revision]
+        return msgspec.convert(own, list[KnownAudit])
 
 
 def summaries(store: Store, sql: Session, ref: Ref) -> list[Summary]:

@@ -21,12 +21,13 @@ def _leakage(data: Dataset) -> Iterator[Point]:
         yield Point(BLOCKS, "Leakage was not checked.", f"dataledger audit {name} --against FILE")
         return
     advice = f"dataledger audit {name} --against FILE --drop-to NAME"
-    for level, kind, how in (
-        (BLOCKS, "leaked", "whole"),
-        (CAUTION, "partial", "in part"),
-        (CAUTION, "paraphrase", "in other words, it seems"),
+    for level, how, counts in (
+        (BLOCKS, "whole", [audit["leaked"] for audit in audits]),
+        (CAUTION, "in part", [audit["partial"] for audit in audits]),
+        (CAUTION, "in other words, it seems", [audit["paraphrase"] for audit in audits]),
     ):
-        held = [f"{a[kind]:,} of {a['items']:,} in {set_name(a)}" for a in audits if a[kind]]
+        pairs = zip(counts, audits, strict=True)
+        held = [f"{n:,} of {a['items']:,} in {set_name(a)}" for n, a in pairs if n]
         if listed := "; ".join(held):
             yield Point(level, f"Train holds evaluation items {how}: {listed}.", advice)
     if clean := [a for a in audits if a["clean"] + a["unchecked"] == a["items"]]:

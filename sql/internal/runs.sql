@@ -6,8 +6,23 @@ FROM run_datasets JOIN (SELECT DISTINCT revision, dedup, duplicate_rate FROM dat
 WHERE run = $run ORDER BY weight DESC, name;
 
 -- name: audits
-SELECT DISTINCT revision, eval_set, eval_sha256, items, leaked, partial, unchecked, unchecked_fields, rule, own_split, found_in
+SELECT DISTINCT revision, eval_set, eval_sha256, items, leaked, partial, paraphrase, unchecked, clean, unchecked_fields, rule, own_split, found_in
 FROM ledger_run_audits() WHERE run = $run ORDER BY ALL;
+
+-- name: epochs
+FROM epochs WHERE run = $run ORDER BY epoch;
+
+-- name: checkpoints
+FROM checkpoints WHERE run = $run ORDER BY step;
+
+-- name: losses
+FROM run_losses WHERE run = $run;
+
+-- name: consumption
+FROM run_consumption WHERE run = $run;
+
+-- name: stages
+FROM run_stages WHERE run = $run ORDER BY position;
 
 -- name: curves
 SELECT name, list(step ORDER BY step) AS steps, list(value ORDER BY step) AS "values"

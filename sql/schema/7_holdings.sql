@@ -54,7 +54,8 @@ WITH known AS (
   ) GROUP BY ALL
 )
 SELECT known.* REPLACE (
-  if(export ISNULL, known.leaked, coalesce(drawn.leaked, 0)) AS leaked, if(export ISNULL, known.partial, coalesce(drawn.partial, 0)) AS partial
+  if(export ISNULL, known.leaked, coalesce(drawn.leaked, 0)) AS leaked, if(export ISNULL, known.partial, coalesce(drawn.partial, 0)) AS partial,
+  if(export ISNULL, clean, clean + known.leaked + known.partial - coalesce(drawn.leaked + drawn.partial, 0)) AS clean
 ) FROM known LEFT JOIN drawn USING (audit_id, export);
 
 -- The train documents of each part of a mixture, and of each export that drew from one: once each, and with repeats.

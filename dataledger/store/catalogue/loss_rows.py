@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
+from dataledger.model.rows import LossRow
 from dataledger.model.run import Curves, RunFacts, RunLoss
 from dataledger.model.values import Row
 
@@ -27,26 +28,31 @@ def _named_sets(facts: RunFacts, curves: Curves) -> Iterator[RunLoss]:
             yield RunLoss(name, value, found[found.lastindex or 0])
 
 
-def loss_rows(run: Row, facts: RunFacts, curves: Curves) -> Iterator[Row]:
+def loss_rows(run: Row, facts: RunFacts, curves: Curves) -> Iterator[LossRow]:
     """`run` is the row of `runs`."""
 
-    def row(
-        name: str, metric: str, value: float | None, label: str | None, sha256: str | None = None
-    ) -> Row:
-        known = {"eval_set": label, "eval_sha256": sha256}
-        return {"run": run["run"], "name": name, "metric": metric, "value": value, **known}
+    rows: dict[str, LossRow] = {}
 
-    rows = [
-        row("train_loss", "train_loss", run["train_loss"], None),
-        row("test_loss", "test_loss", run["test_loss"], facts.test_set),
-        *(
-            row(n, n, run[n], facts.eval_set, facts.eval_sha256)
-            for n in ("val_loss", "bits_per_byte")
-        ),
-    ]
+    def add(
+        name: str, metric: str, value: float | None, label: str | None, sha256: str | None = None
+    ) -> None:
+        if value is not None:
+            rows[name] = LossRow(
+                run=run["run"],
+                eval_set=label,
+                metric=metric,
+                value=value,
+                name=name,
+                eval_sha256=sha256,
+            )
+
+    add("train_loss", "train_loss", run["train_loss"], None)
+    add("test_loss", "test_loss", run["test_loss"], facts.test_set)
+    for name in ("val_loss", "bits_per_byte"):
+        add(name, name, run[name], facts.eval_set, facts.eval_sha256)
     for each in (*_named_sets(facts, curves), *(facts.losses or ())):
         known = (each.eval_set or each.name, each.eval_sha256)
         bits = bits_per_byte(each.value, each.bytes_per_token)
-        rows.append(row(each.name, "val_loss", each.value, *known))
-        rows.append(row(f"bits_per_byte:{each.name}", "bits_per_byte", bits, *known))
-    return iter({each["name"]: each for each in rows if each["value"] is not None}.values())
+        add(each.name, "val_loss", each.value, *known)
+        add(f"bits_per_byte:{each.name}", "bits_per_byte", bits, *known)
+    return iter(rows.values())

@@ -161,7 +161,7 @@ def rows(record: RunRecord) -> dict[str, list[Row]]:
         "internal.unchecked": [
             {"run": name, "finding": key, "needs": own} for key, own in checked.not_checked.items()
         ],
-        "run_losses": list(loss_rows(run, facts, curves)),
+        "run_losses": list(map(dict, loss_rows(run, facts, curves))),
         "run_datasets": datasets,
         "epochs": list(_epochs(run, curves, totals.batches)) if tokens and unique else [],
         "checkpoints": [{"run": name, **msgspec.structs.asdict(each)} for each in checkpoints],
