@@ -34,6 +34,7 @@ def test_a_known_leak_follows_its_part_until_the_advice_cleans_it(parts, ledger,
     assert [part.weight for part in ledger.show("clean").mixture.parts] == [0.5, 0.5]
 
 
+@pytest.mark.slow
 def test_a_diff_a_card_and_validation_follow_the_weights(parts, ledger, tmp_path):
     ledger.mix({"a": 9, "b": 1}, "first", tokens=4000, audit=False)
     ledger.mix({"a": 1, "b": 9}, "second", tokens=4000, audit=False)

@@ -47,6 +47,7 @@ def buried(text, seed=0):
         lambda text: unicodedata.normalize("NFD", text).replace(" ", " -- ").replace("?", "!"),
     ],
 )
+@pytest.mark.slow
 def test_a_planted_question_is_leaked(verdicts, question, change):
     assert verdicts([buried(change(question))], [question, prose(7, 12)]) == ["leaked", "clean"]
 
@@ -92,6 +93,7 @@ def test_pieces_far_apart_or_in_two_documents_do_not_add_up(verdicts):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_coverage_matches_the_twin(verdicts, ledger, seed):
     draw = random.Random(seed)
     items = [" ".join(draw.choices("abcd", k=draw.randint(8, 30))) for _ in range(12)]
@@ -140,6 +142,7 @@ def test_question_fields_are_found(ingest, ledger, tmp_path, name, data, fields)
     assert (result.fields, result.leaked) == (fields, 1)
 
 
+@pytest.mark.slow
 def test_drop_to_cuts_train_for_benchmarks_and_own_splits_on_their_side(
     ingest, ledger, cli, tmp_path
 ):

@@ -70,6 +70,7 @@ def test_an_article_is_found_wherever_it_stands(around):
         ("iso-8859-1", "utf-8-sig", "café"),
     ],
 )
+@pytest.mark.slow
 def test_pages_are_decoded_as_browsers_do(ledger, tmp_path, label, codec, text):
     assert decoded(text.encode(codec), label) == text
     assert page(f"<p>{text}</p>".encode(codec), label)["text"] == text

@@ -164,6 +164,7 @@ def test_logged_tokens_win_and_a_validation_loss_is_of_the_runs_own_split(ingest
     assert "100 tokens, but 50 a step" in findings(ledger)["batch_differs"]
 
 
+@pytest.mark.slow
 def test_a_lineage_carries_tokens_compute_epochs_licences_and_leaks(ingest, ledger):
     ingest(
         [{"text": "a" * 999 + " " + prose(1, 30), "license": "GPL-3.0", "source": "forum"}], "web"

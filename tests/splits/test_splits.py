@@ -128,6 +128,7 @@ def split_of_files(ledger, made):
         ("TRAIN_1.jsonl", "Val_1.jsonl", "Test_1.jsonl"),
     ],
 )
+@pytest.mark.slow
 def test_a_corpus_keeps_its_own_splits(ledger, tmp_path, names):
     made = ledger.ingest(corpus(tmp_path / "set", names), "web", tokenizer="bytes")
     assert split_of_files(ledger, made) == set(

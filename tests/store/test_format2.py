@@ -46,6 +46,7 @@ def test_it_uses_every_kind_of_event_and_verifies(stored):
     assert stored.verify().problems == []
 
 
+@pytest.mark.slow
 def test_its_rows_hold_when_opened_and_when_rebuilt(stored):
     assert changed_relations(stored) == []
     stored.rebuild()
