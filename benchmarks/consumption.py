@@ -17,7 +17,8 @@ from dataledger import Ledger
 from dataledger.consumption import reference, sampler, streams
 from dataledger.consumption.windows import EVERYTHING
 from dataledger.model.events import WindowsEvent
-from dataledger.store import runs, seen
+from dataledger.storage import files
+from dataledger.store import runs
 from dataledger.store.root import Store
 
 RANKS, STEPS, SHAPE = 1024, 15_000, (16, 4096)
@@ -78,8 +79,8 @@ def simulate(ledger, draw):
             progress=np.column_stack([marks, marks * BATCH]).tobytes(),
             marks=np.column_stack([marks, marks]).tobytes(), sample=hits.tobytes(),
         )  # fmt: skip
-        seen.replace_file(seen.folder(store, "huge") / f"{rank}.rank", streams.encode([stream]))
-    return sum(path.stat().st_size for path in seen.folder(store, "huge").iterdir())
+        files.overwrite(runs.seen_folder(store, "huge") / f"{rank}.rank", streams.encode([stream]))
+    return sum(path.stat().st_size for path in runs.seen_folder(store, "huge").iterdir())
 
 
 def main():

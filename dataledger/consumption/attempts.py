@@ -50,9 +50,14 @@ def _rate(marks: Indexes) -> float | None:
     return float(np.median(rates[rates > 0])) if (rates > 0).any() else None
 
 
+def _along(x: float, xs: Indexes, ys: Indexes, slope: float) -> float:
+    """The y at an x, on the line through some points that goes on past its ends at a `slope`."""
+    outside = min(x - xs[0], 0) + max(x - xs[-1], 0)
+    return float(np.interp(x, xs, ys) + outside * slope)
+
+
 def _batches_by(marks: Indexes, step: float, rate: float) -> int:
-    outside = min(step - marks[0, 0], 0) + max(step - marks[-1, 0], 0)
-    return max(round(np.interp(step, marks[:, 0], marks[:, 1]) + outside * rate), 0)
+    return max(round(_along(step, marks[:, 0], marks[:, 1], rate)), 0)
 
 
 def _by_attempt(streams: Sequence[Stream], starts: Sequence[float]) -> list[list[Stream]]:
@@ -93,7 +98,10 @@ def _unused(streams: list[Stream], marks: Indexes) -> int | None:
 
 @dataclass(frozen=True)
 class Trained:
-    """The attempts that the model keeps. A hit's time counts the batches of a rank through them."""
+    """The attempts that the final model keeps, and the `rate` of batches a step.
+
+    A *time* is the number of a rank's batch, counted from 0 through all these attempts.
+    """
 
     attempts: list[Attempt]
     rate: float | None
@@ -116,9 +124,7 @@ class Trained:
         marks, batches = self.attempts[number].marks, time - self.starts[number] + 1
         if not (len(marks) and self.rate):
             return None
-        outside = min(batches - marks[0, 1], 0) + max(batches - marks[-1, 1], 0)
-        step = np.interp(batches, marks[:, 1], marks[:, 0]) + outside / self.rate
-        return math.ceil(float(step) - 1e-9)
+        return math.ceil(_along(batches, marks[:, 1], marks[:, 0], 1 / self.rate) - 1e-9)
 
     def moment(self, time: int) -> str:
         step = self.step_of(time)

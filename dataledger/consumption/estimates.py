@@ -23,7 +23,9 @@ _LEAST_OTHER = 0.02
 
 
 def passes_of(hits: Hits) -> float:
-    """A window that one pass cuts at the end of a row seems new in the next, and longer ones more
+    """How often the sighted tokens were read, on average.
+
+    A window that one pass cuts at the end of a row seems new in the next, and a longer window more
     often. So the share of new sightings is measured for three lengths, and extended to one token.
     """
     longer = [hits["margin"] >= margin for margin in range(3)]
@@ -31,7 +33,7 @@ def passes_of(hits: Hits) -> float:
     new = np.array([distinct_count(hits["hash"][each]) for each in longer]) / np.maximum(totals, 1)
     if totals[2] < max(totals[0] / 8, 200):
         return float(1 / new[0])
-    return float(1 / np.clip(new @ _TO_ONE_TOKEN, new[0] / 2, new[0] if new[0] == 1 else 1))
+    return float(1 / np.clip(new @ _TO_ONE_TOKEN, new[0] / 2, 1))
 
 
 @dataclass(frozen=True)

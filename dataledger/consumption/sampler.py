@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from dataledger.consumption.streams import HIT, MARGIN, Hits, Stream, below, joined
-from dataledger.consumption.windows import WINDOW, WatchList, chosen, places_in
+from dataledger.consumption.windows import EVERYTHING, WINDOW, WatchList, chosen, places_in
 from dataledger.text.kernel import Flags, Indexes
 
 _HITS_A_RUN, _LEAST_HITS = 1 << 18, 1 << 10
@@ -93,7 +93,7 @@ class Sampler:
         hits["is_listed"] = watched.holds(hits["hash"])
         self._hits, self._watched = [hits], watched
         self._stream.listed = name
-        self._stream.listed_bound = self._stream.bound if self._stream.batches else 2**64 - 1
+        self._stream.listed_bound = self._stream.bound if self._stream.batches else EVERYTHING
 
     def mark(self, step: int) -> None:
         """Note that the batches so far make up so many steps."""

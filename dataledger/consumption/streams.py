@@ -76,7 +76,7 @@ def pairs(stored: bytes) -> Indexes:
 
 
 def joined(pieces: Iterable[Hits]) -> Hits:
-    """Records are copied as bytes, or by `take` and `compress`: indexing is far slower."""
+    """The pieces as one array. They are copied as bytes, since NumPy joins records slowly."""
     return np.frombuffer(bytearray().join(piece.view(np.uint8).data for piece in pieces), HIT)
 
 

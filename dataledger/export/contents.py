@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dataledger.engine.executor import Executor
 from dataledger.errors import LedgerError
@@ -16,6 +15,7 @@ from dataledger.model.constants import HELD_OUT, SPLITS
 from dataledger.model.manifest import Counts, Shard
 from dataledger.model.results import Blend, ExportedPart, ExportedSplit
 from dataledger.staging import counting
+from dataledger.store import tallies
 from dataledger.store.sources import Revision
 
 
@@ -50,8 +50,7 @@ class Writer:
     tally: pa.Table
 
     def _counts(self, shards: list[Shard]) -> Counts:
-        keys = pa.array([shard.key for shard in shards], pa.string())
-        return counting.stages(self.tally.filter(pc.is_in(self.tally["shard"], keys)))["raw"]
+        return counting.stages(tallies.of_shards(self.tally, shards))["raw"]
 
     def _write(
         self, job: ExportJob, shards: list[Shard], counts: Counts, drawn: list[Drawn] | None = None

@@ -24,11 +24,9 @@ def overfitting(run: Checked) -> Iterator[Finding]:
     val, train = run.curve("val_loss", 3), run.curve("train_loss", 3)
     best, last = min(val, key=val.__getitem__), max(val)
     after = [value for step, value in val.items() if step > best][-3:]
-    jumps = sorted(
-        abs(a - 2 * b + c)
-        for a, b, c in zip(*([*val.values()][i:] for i in range(3)), strict=False)
-    )
-    margin = max(_RISE * abs(val[best]), 2 * median(jumps) if len(jumps) > 4 else 0)
+    bends = np.abs(np.diff(list(val.values()), 2))
+    noise = float(np.median(bends)) if len(bends) > 4 else 0
+    margin = max(_RISE * abs(val[best]), 2 * noise)
     then, now = (_level(train, step - last / 20, step) for step in (best, last))
     if after and val[last] > val[best] + margin and min(after) > val[best] and now < then:
         yield Finding(
@@ -45,11 +43,11 @@ def plateau(run: Checked) -> Iterator[Finding]:
     last = max(max(curve) for curve in curves)
     levels = [(_level(c, 0.5 * last, 0.65 * last), _level(c, 0.85 * last, last)) for c in curves]
     if all(abs(now - then) <= _FLAT * abs(then) for then, now in levels):
-        (a, b), (c, d) = levels
+        (train_then, train_now), (val_then, val_now) = levels
         yield Finding(
             "plateau",
-            f"Both losses are flat since step {last // 2:,}: train {a:.4g} to {b:.4g}, "
-            f"validation {c:.4g} to {d:.4g}.",
+            f"Both losses are flat since step {last // 2:,}: train {train_then:.4g} to"
+            f" {train_now:.4g}, validation {val_then:.4g} to {val_now:.4g}.",
             "More steps will not help. Check the learning rate, or grow the model.",
         )
 

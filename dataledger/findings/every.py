@@ -7,10 +7,21 @@ from dataledger.findings.checked import Checked, Unknown
 from dataledger.model.run import Finding, RunCheck
 
 _CHECKS: tuple[Callable[[Checked], Iterator[Finding]], ...] = (
-    *(curves.non_finite, loading.held_out_seen, loading.other_data, loading.ranks_overlap),
-    *(loading.replayed_data, loading.weights_differ, loading.batch_differs, curves.overfitting),
-    *(sizes.repeated_data, sizes.too_little_data, curves.test_watched, curves.gradient_spikes),
-    *(curves.plateau, sizes.batch_too_large, sizes.long_context),
+    curves.non_finite,
+    loading.held_out_seen,
+    loading.other_data,
+    loading.ranks_overlap,
+    loading.replayed_data,
+    loading.weights_differ,
+    loading.batch_differs,
+    curves.overfitting,
+    sizes.repeated_data,
+    sizes.too_little_data,
+    curves.test_watched,
+    curves.gradient_spikes,
+    curves.plateau,
+    sizes.batch_too_large,
+    sizes.long_context,
 )
 
 

@@ -14,7 +14,6 @@ from dataledger.store.root import Store
 
 with lazy.imports():
     from dataledger.runs import window_samples
-    from dataledger.store import seen
 
 
 def start(store: Store, name: str, execution: Execution) -> "subprocess.Popen[str]":
@@ -43,7 +42,7 @@ def complete(store: Store, name: str, execution: Execution) -> None:
     with store.writing():
         pinning.pinned(store, runs.find(store, name).facts, None, execution)
         store.journal.commit(events)
-    if seen.folder(store, name).exists():
+    if runs.seen_folder(store, name).exists():
         window_samples.ensure(store, name, execution)
 
 

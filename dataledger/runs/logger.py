@@ -53,15 +53,7 @@ def _refresh_at_exit(root: Path) -> None:
     """Have another process bring ledger.duckdb up to date once this one is done."""
 
     def refresh() -> None:
-        command = [
-            sys.executable,
-            "-m",
-            "dataledger",
-            "--ledger",
-            str(root),
-            "sql",
-            "SELECT 1",
-        ]
+        command = [sys.executable, "-m", "dataledger", "--ledger", str(root), "sql", "SELECT 1"]
         with suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(command, capture_output=True, timeout=_EXIT_WAIT_SECONDS, check=False)
 
@@ -179,7 +171,7 @@ class Run:
             if not self._meter:
                 stream = streams.Stream(rank=self._rank, started=self._began)
                 self._meter = meter.Meter(
-                    self._ledger, self.name, stream, self._warn, self._prepare_to_compare
+                    self._ledger, self.name, stream, self._quietly, self._prepare_to_compare
                 )
                 if self._last_step is not None:
                     self._meter.mark(self._last_step)
@@ -253,7 +245,7 @@ class Run:
         if self._store:
             self._end(self._store, ended, given)
         self._ledger, self._meter = None, None
-        if runs.seen_folder(ledger, runs.log_key(self.name)).exists():
+        if runs.seen_folder(ledger, self.name).exists():
             with self._quietly("the sealing of what it saw"):
                 seen.seal(ledger, self.name)
 
@@ -269,7 +261,7 @@ class Run:
             if self._facts.pending and not self._measuring:
                 self._state(store)
             self._await_measures()
-            if runs.seen_folder(store, runs.log_key(self.name)).exists():
+            if runs.seen_folder(store, self.name).exists():
                 self._prepare_to_compare()
                 self._await_measures()
             self._facts = recording.described(store, self.name, self._facts, RunFacts(), None, None)
@@ -334,10 +326,8 @@ class Run:
                     old.batch_tokens,
                 )
         path = runs.live_path(store, runs.log_key(self.name))
-        with files.draft(path.parent) as draft:
-            draft.write_bytes(data + f"\n{encode_line({'attempt': self._began})}\n".encode())
-            files.sync(draft)
-            draft.replace(path)
+        attempt = f"\n{encode_line({'attempt': self._began})}\n".encode()
+        files.overwrite(path, data + attempt, flush=True)
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
         self._held.callback(os.close, descriptor)
         self._facts, self._execution = facts, execution

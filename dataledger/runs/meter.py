@@ -4,8 +4,8 @@ import atexit
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,7 +17,7 @@ from dataledger.consumption.sampler import Sampler
 from dataledger.consumption.streams import Stream
 from dataledger.consumption.windows import WatchList
 from dataledger.storage import files
-from dataledger.store import seen
+from dataledger.store import runs, seen
 from dataledger.store.root import Store
 
 _QUEUED_TOKENS = 1 << 24
@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.01
 """The thread looks for work, since waking it would cost the trainer more than copying a batch."""
 _LONGEST_UNSAVED = 30
 _PATIENCE = 20
-"""The file is saved once the run is a twentieth older, in at most a twentieth of the time."""
+"""Between saves it waits a twentieth of the run's age, and 20 times what the last save took."""
 
 
 class Mark(NamedTuple):
@@ -36,8 +36,9 @@ _SAVE, _END = "save", "end"
 
 
 class Meter:
-    """`warn` takes a subject and its error. `prepare` is called on the thread, before any batch.
+    """Samples one rank's batches on a thread of its own.
 
+    `quietly` turns a failure into the run's warning. `prepare` is called before the first batch.
     The caller waits only if the thread is so far behind that the queue is full.
     """
 
@@ -46,11 +47,12 @@ class Meter:
         store: Store,
         name: str,
         stream: Stream,
-        warn: Callable[[str, object], None],
+        quietly: Callable[[str], AbstractContextManager[None]],
         prepare: Callable[[], None],
     ) -> None:
-        self._store, self._stream, self._warn, self._prepare = store, stream, warn, prepare
-        self._file = seen.folder(store, name) / f"{stream.rank}.rank"
+        self._store, self._stream = store, stream
+        self._quietly, self._prepare = quietly, prepare
+        self._file = runs.seen_folder(store, name) / f"{stream.rank}.rank"
         self._queue: queue.Queue[Taken | Mark | str] = queue.Queue(256)
         self._copier = Copier()
         self._held, self._is_locked = ExitStack(), False
@@ -74,13 +76,6 @@ class Meter:
             self._queue.put(_END)
             self._thread.join()
 
-    @contextmanager
-    def _quietly(self, subject: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._warn(subject, error)
-
     def _open(self) -> None:
         """Rank 0 may not have made the ledger yet."""
         if not self._is_locked:
@@ -97,7 +92,7 @@ class Meter:
         with self._quietly("what it saw, for now"):
             self._open()
             self._stream.ended = time.time()
-            seen.replace_file(self._file, streams.encode(sampler.streams()))
+            files.overwrite(self._file, streams.encode(sampler.streams()))
             if not sampler.has_list:
                 self._look_for_list(sampler)
 

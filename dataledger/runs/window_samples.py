@@ -5,8 +5,6 @@ from functools import partial
 
 import msgspec
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dataledger.consumption import reference
 from dataledger.consumption.reference import Group, Known, Reference
@@ -36,8 +34,7 @@ def _groups(
                 by_place[shard.part or ref.revision, shard.split].append(shard)
             held_out |= {shard.key} if shard.split != "train" else set()
         for (part, split), shards in by_place.items():
-            is_own = pc.is_in(tally["shard"], pa.array([shard.key for shard in shards]))
-            counts = counting.stages(tally.filter(is_own))[split]
+            counts = counting.stages(tallies.of_shards(tally, shards))[split]
             groups[Group(part, split, counts["documents"], counts["tokens"] or 0)] = shards
     return groups
 
@@ -81,7 +78,7 @@ def ensure(store: Store, name: str, execution: Execution) -> None:
     event = runs.find(store, name)
     facts, pin = event.facts, tokenizers.known(store, event.facts.tokenizer_revision or "")
     wanted = facts.read_revisions
-    is_measured = facts.seen or seen.folder(store, name).exists()
+    is_measured = facts.seen or runs.seen_folder(store, name).exists()
     if not (is_measured and wanted and pin and store.writable) or seen.reference_file(store, facts):
         return
     if not all(revisions.holds(store, each) for each in wanted):

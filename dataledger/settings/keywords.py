@@ -14,7 +14,7 @@ F = TypeVar("F", bound=Callable[..., object])
 
 
 def takes(kind: type[S]) -> Callable[[Callable[[Any, S], R]], Callable[..., R]]:
-    """Callers give the settings one by one, and it gets them checked, as one record."""
+    """Callers give the settings one by one, and the method gets them checked, as one record."""
 
     def decorate(method: Callable[[Any, S], R]) -> Callable[..., R]:
         @functools.wraps(method)

@@ -199,9 +199,7 @@ def tally_of(
     """The tally of some of a revision's shards: from its stored count, else by counting them."""
     known = TALLY.empty_table()
     if event := revisions.counted(store, ref.revision, counter.pin.revision):
-        stored = tallies.read(store, event)
-        wanted = pa.array([shard.key for shard in shards], pa.string())
-        known = stored.filter(pc.is_in(stored["shard"], wanted))
+        known = tallies.of_shards(tallies.read(store, event), shards)
     have = set(known["shard"].to_pylist())
     uncounted = [shard for shard in shards if shard.key not in have]
     tasks = [partial(counter.tally, shard, domains_a_shard(len(shards))) for shard in uncounted]

@@ -52,6 +52,15 @@ def publish(source: Path, target: Path) -> None:
     sync(target.parent)
 
 
+def overwrite(target: Path, data: bytes, *, flush: bool = False) -> None:
+    """Replace a file whole, so that no reader sees half of it. `flush` writes it to disk first."""
+    with draft(target.parent) as path:
+        path.write_bytes(data)
+        if flush:
+            sync(path)
+        path.replace(target)
+
+
 def put_if_absent(target: Path, data: bytes) -> bool:
     """Create a read-only file whole, unless another process has. True if this call did."""
     with draft(target.parent) as path:

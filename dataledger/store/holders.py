@@ -59,9 +59,7 @@ def announce(store: Store, earlier_root: str | None) -> None:
             for address in store.addresses():
                 register(store, address)
                 register(source or store, address)
-            with files.draft(path.parent) as draft:
-                draft.write_bytes(note)
-                draft.replace(path)
+            files.overwrite(path, note)
 
 
 def other_copies(store: Store, address: str) -> tuple[list[Store], list[str]]:

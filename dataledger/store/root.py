@@ -80,10 +80,8 @@ class Store:
         """Keep older releases from misreading the next commit. Nothing else changes."""
         stated = json.loads(self.format_path.read_bytes())
         if stated["format_version"] < FORMAT_VERSION:
-            with files.draft(self.root) as path:
-                path.write_bytes(files.canonical(stated | {"format_version": FORMAT_VERSION}))
-                files.sync(path)
-                path.replace(self.format_path)
+            upgraded = files.canonical(stated | {"format_version": FORMAT_VERSION})
+            files.overwrite(self.format_path, upgraded, flush=True)
             files.sync(self.root)
 
     def addresses(self) -> set[str]:

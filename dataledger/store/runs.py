@@ -38,9 +38,9 @@ def is_logging(store: Store, key: str) -> bool:
     return False
 
 
-def seen_folder(store: Store, key: str) -> Path:
-    """It has a file for each rank, until the run is finished."""
-    return store.root / "live" / f"{key}.seen"
+def seen_folder(store: Store, name: str) -> Path:
+    """Where each rank of a run keeps a file of what it saw, until the run is finished."""
+    return store.root / "live" / f"{log_key(name)}.seen"
 
 
 def live_logs(store: Store) -> dict[str, list[int]]:

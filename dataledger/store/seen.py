@@ -22,20 +22,10 @@ WATCH_LIST = "watch-list"
 """The file from which ranks learn the windows to watch for: its sample's name, a line, hashes."""
 
 
-def folder(store: Store, name: str) -> Path:
-    return runs.seen_folder(store, runs.log_key(name))
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    with files.draft(path.parent) as draft:
-        draft.write_bytes(data)
-        draft.replace(path)
-
-
 def streams_of(store: Store, event: RunEvent) -> list[Stream]:
     """Sealed or not. A rank's file that a power cut has emptied is passed over."""
     stored = [streams.decode(store.get(event.facts.seen))] if event.facts.seen else []
-    for path in folder(store, event.run).glob("*.rank"):
+    for path in runs.seen_folder(store, event.run).glob("*.rank"):
         with suppress(FileNotFoundError, msgspec.DecodeError):
             stored.append(streams.decode(path.read_bytes()))
     return streams.combined(each for own in stored for each in own)
@@ -59,8 +49,8 @@ def _is_any_open(own: Path) -> bool:
 
 
 def seal(store: Store, name: str) -> None:
-    """Whichever rank is the last to finish does this. Unsealed files count all the same."""
-    own = folder(store, name)
+    """Commit the ranks' files as one, if the run and every rank have finished."""
+    own = runs.seen_folder(store, name)
     if not own.exists() or _is_any_open(own):
         return
 
@@ -77,7 +67,7 @@ def seal(store: Store, name: str) -> None:
 
 
 def reference_file(store: Store, facts: RunFacts) -> str | None:
-    """That of the sample of a run's data, if it has been taken."""
+    """The file of the sample of a run's data, if that has been taken."""
     key = {"revisions": facts.read_revisions, "tokenizer_revision": facts.tokenizer_revision}
     return next((event.files[0] for event in store.journal.events(WindowsEvent, **key)), None)
 
@@ -87,8 +77,8 @@ def reference(store: Store, file: str) -> Reference:
 
 
 def share_watch_list(store: Store, name: str, facts: RunFacts) -> bool:
-    """False if the sample of the run's data is yet to be taken."""
-    if (file := reference_file(store, facts)) and folder(store, name).exists():
+    """Give the ranks the windows to watch for. False if the run's data has no sample yet."""
+    if (file := reference_file(store, facts)) and runs.seen_folder(store, name).exists():
         hashes = reference(store, file).listed().tobytes()
-        replace_file(folder(store, name) / WATCH_LIST, file.encode() + b"\n" + hashes)
+        files.overwrite(runs.seen_folder(store, name) / WATCH_LIST, file.encode() + b"\n" + hashes)
     return bool(file)

@@ -56,6 +56,12 @@ def write(store: Store, tally: pa.Table, before: CountEvent | None) -> list[str]
     return files
 
 
+def of_shards(tally: pa.Table, shards: Sequence[Shard]) -> pa.Table:
+    """The rows that count some of the shards."""
+    keys = pa.array([shard.key for shard in shards], pa.string())
+    return tally.filter(pc.is_in(tally["shard"], keys))
+
+
 def by_part(tally: pa.Table, shards: Sequence[Shard], split: str = SPLITS[0]) -> pa.Table:
     """The rows of one split of a mixture, each with its `part`."""
     own = [shard for shard in shards if shard.part and shard.split == split]

@@ -8,14 +8,12 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from functools import partial
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from dataledger.engine.executor import Executor
 from dataledger.model.constants import REMOVED
 from dataledger.model.manifest import Shard
 from dataledger.staging.counting import MOST_DOMAINS, ShardCounter, as_one_shard
 from dataledger.staging.write import Written, merged
+from dataledger.store import tallies
 from dataledger.store.shards import DOCUMENTS, FAN_IN, SMALL_TIERS, ShardWriter, size_tier
 
 
@@ -57,13 +55,11 @@ def compacted(
     if not runs:
         return inherited
 
-    def holds(shards: Sequence[Shard]) -> pa.ChunkedArray:
-        return pc.is_in(inherited.tally["shard"], pa.array([s.key for s in shards], pa.string()))
-
+    counts_of = partial(tallies.of_shards, inherited.tally)
     made = executor.map("merge small shards", [partial(_merge, counter, run) for run in runs])
     left = [shard for shard in inherited.shards if not any(shard in run for run in runs)]
     pieces = (
-        Written([shard], as_one_shard(inherited.tally.filter(holds(run)), shard, MOST_DOMAINS))
+        Written([shard], as_one_shard(counts_of(run), shard, MOST_DOMAINS))
         for shard, run in zip(made, runs, strict=True)
     )
-    return merged([Written(left, inherited.tally.filter(holds(left))), *pieces])
+    return merged([Written(left, counts_of(left)), *pieces])

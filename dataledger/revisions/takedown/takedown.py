@@ -39,7 +39,7 @@ from dataledger.store.upkeep.collection import collect
 from dataledger.store.upkeep.retirement import is_intact
 
 _TRIES = 3
-"""It starts again if another command stores some text meanwhile."""
+"""A takedown starts again if another command stores some text meanwhile."""
 
 
 def _impact(store: Store, targets: Targets, affected: list[Manifest], erasure: Erasure) -> Takedown:

@@ -12,7 +12,7 @@ from dataledger.runs.metric_names import metrics_of_trainer
 _DICT = re.compile(r"\{'(?:loss|eval_\w*loss|train_runtime)': .*'epoch': .*\}")
 _ITEM = re.compile(rf"'([^']+)': '?({NUMBER})'?[,}}]")
 _BAR = re.compile(r" *\d+%\|[^|]*\| (\d+)/(\d+) \[[^\]]*(?:it/s|s/it)\]")
-"""One with no label: that of the steps, or an evaluation's."""
+"""A progress bar with no label, which counts either the steps or an evaluation's batches."""
 Entry = dict[str, float]
 
 
@@ -28,7 +28,7 @@ def _planned(file: LogFile) -> int:
 
 
 def _entries(file: LogFile, planned: int) -> list[tuple[int | None, Entry]]:
-    """Each with its step, by the next bar."""
+    """Each printed dictionary, with the step that the next progress bar shows."""
     entries: list[tuple[int | None, Entry]] = []
     waiting: list[Entry] = []
     step = None

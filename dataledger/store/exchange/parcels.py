@@ -145,7 +145,7 @@ def _sealed(store: Store, event: RunEvent, origin: OriginRecord, parcel: Parcel)
 
 def _with_all_seen(store: Store, event: RunEvent, parcel: Parcel) -> RunEvent:
     """A run with what its ranks saw, where that is not sealed."""
-    if not any(seen.folder(store, event.run).glob("*.rank")):
+    if not any(runs.seen_folder(store, event.run).glob("*.rank")):
         return event
     name = parcel.add("metrics", streams.encode(seen.streams_of(store, event)), "seen")
     return replace(event, facts=event.facts.but(seen=name), files=[event.files[0], name])
