@@ -79,14 +79,16 @@ def _counted(
     """Ranks with the same batches count once if they are one of the run's data-parallel `devices`.
 
     Where those are not stated, the batches that would fill its B tell their number. Where neither
-    is, every rank counts.
+    is, every rank counts. Each set of like ranks keeps a share of that number by its size.
     """
     alike = defaultdict(list)
     for stream in sorted(streams, key=lambda each: -each.batches):
         alike[stream.signature].append(stream)
     wanted = devices or step_batches or len(streams)
-    each = max(round(wanted / len(alike)), 1)
-    return [stream for own in alike.values() for stream in own[:each]]
+    counted = []
+    for own in alike.values():
+        counted += own[: max(round(wanted * len(own) / len(streams)), 1)]
+    return counted
 
 
 def _unused(streams: list[Stream], marks: Indexes) -> int | None:

@@ -94,6 +94,29 @@ def test_ranks_that_share_a_batch_count_once_only_if_the_run_says_so(ledger, exp
     assert other.sql("FROM run_consumption") == ledger.sql("FROM run_consumption") != []
 
 
+@pytest.mark.parametrize(
+    ("shards", "settings", "counted"),
+    [
+        ([0, 0, 0, 1], {}, 4),
+        ([0, 0, 0, 1], {"devices": 4}, 4),
+        ([0, 0, 0, 1], {"batch_tokens": 1024}, 4),
+        ([0, 0, 1, 2], {}, 4),
+        ([0, 0, 0, 0, 1, 1], {"devices": 3}, 3),
+    ],
+)
+def test_no_rank_is_lost_where_only_some_ranks_overlap(ledger, export, shards, settings, counted):
+    batches = batches_of(export / "train.bin")
+    ranks = [ledger.start_run("r", export=export, rank=n, **settings) for n in range(len(shards))]
+    for step in range(30):
+        for shard, run in zip(shards, ranks, strict=True):
+            run.saw(batches[3 * step + shard])
+            run.log(step + 1, train_loss=3)
+    for run in ranks:
+        run.finish()
+    assert column(ledger, "SELECT processed_tokens FROM runs") == [counted * 30 * 256]
+    assert list(findings(ledger)) == ["ranks_overlap"]
+
+
 @pytest.mark.slow
 def test_a_killed_run_that_starts_its_loader_again_is_caught_while_it_is_live(ledger, export):
     batches = batches_of(export / "train.bin")
