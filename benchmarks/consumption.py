@@ -60,7 +60,7 @@ def simulate(ledger, draw):
     )
     known = np.zeros(2 * round(group.bound / EVERYTHING * TOKENS), reference.KNOWN)
     known["hash"] = np.sort(draw.integers(2 * group.bound, size=len(known), dtype=np.uint64))
-    sample = reference.Reference([group], [0], known[: len(known) // 2].tobytes())
+    sample = reference.Reference([group], [0], reference.packed(known[: len(known) // 2]))
     file = store.put("tables", msgspec.msgpack.encode(sample), "windows")
     store.journal.commit(
         lambda: [WindowsEvent(facts.revisions, facts.tokenizer_revision, files=[file])]

@@ -40,6 +40,8 @@ class _Option(NamedTuple):
         return self.flag if self.value in ("", "True") else f"{self.flag} {self.value}"
 
     def as_keyword(self) -> str:
+        if self.flag.startswith("--no-"):
+            return f"{keyword_of(self.flag.removeprefix('--no-'))}=False"
         value = f'"{self.value}"' if self.value.islower() else self.value
         return f"{keyword_of(self.flag)}={value}" if value else keyword_of(self.flag)
 

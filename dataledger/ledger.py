@@ -44,6 +44,7 @@ from dataledger.settings.datasets import (
     Inputs,
     MixSettings,
     PathLike,
+    RegisterSettings,
     ScoreSettings,
     SpansSettings,
     Steps,
@@ -76,7 +77,7 @@ with lazy.imports():
     from dataledger.readers import in_memory
     from dataledger.revisions import decontaminating
     from dataledger.revisions.derive import deriving
-    from dataledger.revisions.ingest import ingest
+    from dataledger.revisions.ingest import ingest, registering
     from dataledger.revisions.mixtures import making
     from dataledger.revisions.preview import previews
     from dataledger.revisions.replay import replaying
@@ -154,6 +155,14 @@ class Ledger:
 
         An argument that is given wins over `recipe`, which is a Recipe or a TOML file.
         """
+        return self._ingested(settings)
+
+    @takes(RegisterSettings)
+    def register(self, settings: RegisterSettings) -> Summary:
+        """Make a revision of text or token files that stay where they are, and as they are."""
+        return self._ingested(registering.as_ingest(settings))
+
+    def _ingested(self, settings: IngestSettings) -> Summary:
         with self._changing() as added:
             made = ingest.ingest(self._store, settings, self.execution)
             shown = summary.summary_of(self._store, made.ref, made.tokenizer.revision)

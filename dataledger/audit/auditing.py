@@ -32,11 +32,12 @@ from dataledger.readers.source import Source
 from dataledger.settings.datasets import AuditSettings
 from dataledger.settings.recipe import AUDIT_RULE
 from dataledger.storage.files import canonical, sha256
-from dataledger.store import audits, revisions
+from dataledger.store import audits, revisions, sources
 from dataledger.store.root import Store
 from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import put_table
+from dataledger.text import pii
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,20 @@ def gather(
     names = Counter(each.name for each in found)
     found = [replace(each, name=each.origin) if names[each.name] > 1 else each for each in found]
     return found, [split for split, each in own.items() if not each]
+
+
+def _storable(store: Store, ref: Ref, each: EvalSet, rows: pl.DataFrame) -> pl.DataFrame:
+    """Registered files were never redacted. So their excerpts are, and their items are not kept."""
+
+    def is_registered(own: Ref | None) -> bool:
+        return bool(own and any(shard.files for shard in revisions.shards(store, own)))
+
+    if is_registered(each.ref):
+        return leaks_without(rows, rows["item"].to_list())
+    if is_registered(ref):
+        evidence = pii.without_personal_data(rows["evidence"].to_list())
+        return rows.with_columns(pl.Series("evidence", evidence, pl.String))
+    return rows
 
 
 def _judge(
@@ -102,7 +117,12 @@ def _judge(
         rule=AUDIT_RULE,
         paraphrase=verdicts["paraphrase"] if model else None,
         paraphrase_model=model,
-        files=[put_table(store, rows.to_arrow(compat_level=pl.CompatLevel.oldest()))],
+        files=[
+            put_table(
+                store,
+                _storable(store, ref, each, rows).to_arrow(compat_level=pl.CompatLevel.oldest()),
+            )
+        ],
     )
     if (changed := eval_sets.has_changed(store, each)) and not each.ref:
         log.warning("%s has changed since its last audit, or other fields are used.", each.name)
@@ -141,6 +161,8 @@ def check(
     store, executor, judged = splits.store, splits.executor, []
     if not (shards := revisions.shards(store, ref)):
         raise LedgerError(f"{ref} holds no document, so there is nothing to search.")
+    if ref.split == SPLITS[0]:  # A near duplicate may hold an item that the kept document lacks.
+        shards += sources.of(store, ref).duplicates()
     corpus = corpus_of(ShardFiles.of(store), shards)
     probes, finds = find(
         executor, splits.scratch, found, corpus, partial(_require_checkable, ref, found)

@@ -99,10 +99,10 @@ def _finds(needles: Needles, texts: Texts) -> Iterator[_Find]:
 
 
 def shard_readers(shard_files: ShardFiles, shards: Sequence[Shard]) -> list[Reader]:
-    """A large shard is read by several tasks."""
+    """A large shard is read by several tasks, unless each would have to parse the user's files."""
     readers: list[Reader] = []
     for shard in shards:
-        pieces = math.ceil(shard.text_bytes / _TASK_BYTES)
+        pieces = 1 if shard.files else math.ceil(shard.text_bytes / _TASK_BYTES)
         readers += [
             partial(_read, shard_files, shard, slice(i, None, pieces)) for i in range(pieces)
         ]

@@ -20,6 +20,7 @@ MODULES = (
 SECTIONS = {
     "Make datasets": {
         "ingest": "Make a deduplicated, token-counted revision from files.",
+        "register": "Measure text or token files where they lie, and store no text.",
         "derive": "Make a child revision with some of a revision's documents.",
         "mix": "Make a mixture of datasets.",
         "steps": "List the built-in steps.",

@@ -76,6 +76,12 @@ def _print_funnel(summary: Summary) -> None:
         f"D = {summary.unique_tokens:,} train tokens ({short(summary.unique_tokens)}, {caveat})"
     )
     say(f"tokenizer {summary.tokenizer}, revision {summary.tokenizer_revision[:SHORT_ID]}")
+    if (held := summary.in_files) and not summary.mixture:
+        paragraph(
+            f"The train files hold {held.train_tokens:,} tokens. Nothing was removed from them:"
+            f" {held.duplicate_documents:,} duplicates and any personal data are still there."
+            f" `dataledger derive {summary.name} --name NAME` stores a cleaned copy."
+        )
 
 
 def _print_checks(summary: Summary) -> None:
@@ -99,7 +105,7 @@ def _print_checks(summary: Summary) -> None:
     elif not all(audit and not audit["leaked"] + audit["partial"] for audit in audits.values()):
         cleans = (
             "its `--drop-to` cleans them"
-            if summary.mixture
+            if summary.mixture or summary.in_files
             else "`derive --clean-splits` cleans them"
         )
         paragraph(f"`dataledger audit {name}` checks the splits, and {cleans}.")
@@ -218,6 +224,11 @@ def _print_why(rows: list[Row]) -> None:
     for row in rows:
         if row["fate"] == "kept":
             say(f"{row['source_id']} is kept, in {row['split']}.", bold=True)
+        elif row["is_in_files"]:
+            say(
+                f"{row['source_id']} is still in its file, and not counted: {row['fate']}.",
+                bold=True,
+            )
         else:
             detail = f" ({row['detail']})" if row["detail"] else ""
             say(f"{row['source_id']} was removed: {row['fate']}{detail}.", bold=True)
@@ -289,7 +300,7 @@ def why(ledger: Ledger, ref: str, doc: str) -> list[Row]:
 
 @command(_print_funnel)
 @click.argument("ref")
-@click.option("--tokenizer", required=True, metavar="REPO[@REV]|FILE|bytes", help="The tokenizer.")
+@click.option("--tokenizer", required=True, metavar="REPO[@REV]|FILE|NAME", help="The tokenizer.")
 @parallel
 def count(ledger: Ledger, ref: str, tokenizer: str) -> Summary:
     """Count a revision's tokens under another tokenizer.

@@ -10,7 +10,7 @@ from dataledger import lazy
 from dataledger.cli.base import command, given, parallel, settings_of
 from dataledger.cli.datasets import print_outcome
 from dataledger.cli.steps import print_preview
-from dataledger.settings.datasets import DeriveSettings, IngestSettings
+from dataledger.settings.datasets import DeriveSettings, IngestSettings, RegisterSettings
 
 with lazy.imports():
     from dataledger.model import results
@@ -51,12 +51,29 @@ def ingest(ledger: Ledger, preview: str | None, **settings: Json) -> Summary | P
     return ledger.ingest(**given(**settings))
 
 
+@command(print_outcome)
+@settings_of(RegisterSettings)
+@parallel
+def register(ledger: Ledger, **settings: Json) -> Summary:
+    """Measure text or token files where they lie. No text is stored, and nothing is removed.
+
+    If the files move, run it again on their new place.
+
+    Example:
+      dataledger register fineweb10B/ --name fineweb
+      dataledger register s3://corpora/dolma/ --name dolma --tokenizer tokenizer.json
+    """
+    return ledger.register(**given(**settings))
+
+
 @command(_print_made)
 @settings_of(DeriveSettings)
 @_preview
 @parallel
 def derive(ledger: Ledger, preview: str | None, **settings: Json) -> Summary | Preview:
     """Make a child revision with some of a revision's documents.
+
+    The child of a registered revision is a stored copy, redacted and without duplicates.
 
     Example:
       dataledger derive web --name web-ko --where "language = 'ko'"

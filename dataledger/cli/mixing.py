@@ -92,6 +92,10 @@ def _print_takedown(found: Takedown) -> None:
         click.echo()
         paragraph(f"Runs on them, whose facts stay: {', '.join(found.runs) or 'none'}.")
         paragraph(f"Exports of them, which are NOT erased: {', '.join(found.exports) or 'none'}.")
+    if found.files:
+        heading("Registered files that hold them, which are NOT touched")
+        for uri, ids in found.files.items():
+            say(f"{uri}: {clipped(', '.join(ids), 80)}")
     for note in found.notes:
         paragraph(note)
     if found.done:

@@ -34,7 +34,7 @@ def _after_fit(fit: Any) -> str:
 
 
 NEXT: dict[str, Callable[[Any], str]] = {
-    **dict.fromkeys(("ingest", "derive", "mix", "replay"), _after_making),
+    **dict.fromkeys(("ingest", "register", "derive", "mix", "replay"), _after_making),
     "audit": _after_audit,
     "fit": _after_fit,
     "datasets": lambda rows: (

@@ -77,7 +77,9 @@ class Read:
 
     @property
     def unique_tokens(self) -> float:
-        return self.tokens / self.passes
+        """A duplicate in the files is a repeat if the document that it copies was read too."""
+        once, group = self.tokens / self.passes, self.group
+        return once - group.duplicate_tokens * min(once / group.held_tokens, 1) ** 2
 
     def readable_share(self, widest: int) -> float:
         """The share of the group that is left if the loader cuts each document at a row's end."""
@@ -148,7 +150,7 @@ def estimate(trained: Trained, reference: Reference, listed: str) -> Estimate | 
             bound = np.uint64(group.bound)
         windows = known.compress((known["group"] == number) & (known["hash"] < bound))
         if len(own.hits):
-            tokens = own.hits["count"].sum() / len(windows) * group.tokens
+            tokens = own.hits["count"].sum() / len(windows) * group.held_tokens
             reads.append(Read(group, tokens, own, windows))
     share, passes = _other(trained, every.hits, reference)
     if not reads and share < 0.5:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from backports import zstd
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from dataledger.consumption.windows import EVERYTHING, WINDOW, WatchList, chosen
@@ -28,6 +30,12 @@ class Group(Struct, frozen=True):
     tokens: int
     bound: int = EVERYTHING
     listed_bound: int = EVERYTHING
+    duplicate_tokens: int = 0
+    """Those that registered files hold beside their unique `tokens`."""
+
+    @property
+    def held_tokens(self) -> int:
+        return self.tokens + self.duplicate_tokens
 
     @property
     def is_train(self) -> bool:
@@ -38,17 +46,25 @@ class Reference(Struct, frozen=True, dict=True):
     groups: list[Group]
     special_ids: list[int]
     sample: bytes
+    """As `packed` gives it."""
 
     @cached_property
     def windows(self) -> Known:
         """Sorted by hash."""
-        return np.frombuffer(self.sample, KNOWN)
+        planes = np.frombuffer(zstd.decompress(self.sample), np.uint8).reshape(KNOWN.itemsize, -1)
+        return np.ascontiguousarray(planes.T).view(KNOWN).ravel()
 
     def listed(self) -> Hashes:
         """The windows that a run is to keep whatever its bound."""
         own = self.windows[self.windows["group"] != SHARED]
         bounds = np.array([group.listed_bound for group in self.groups], np.uint64)
         return np.ascontiguousarray(own["hash"][own["hash"] < bounds[own["group"]]])
+
+
+def packed(windows: Known) -> bytes:
+    """The first byte of every window, then the second, and so on, compressed to under half."""
+    planes = np.frombuffer(windows.tobytes(), np.uint8).reshape(-1, KNOWN.itemsize).T
+    return bytes(zstd.compress(planes.tobytes()))
 
 
 def bounded(groups: Sequence[Group]) -> list[Group]:
@@ -58,8 +74,10 @@ def bounded(groups: Sequence[Group]) -> list[Group]:
 
     def with_bounds(group: Group) -> Group:
         size = max(_TRAIN_WINDOWS // parts if group.is_train else 0, _LEAST_WINDOWS)
-        bounds = (min(EVERYTHING * n // max(group.tokens, 1), EVERYTHING) for n in (size, listed))
-        return Group(group.part, group.split, group.documents, group.tokens, *bounds)
+        bound, listed_bound = (
+            min(EVERYTHING * n // max(group.held_tokens, 1), EVERYTHING) for n in (size, listed)
+        )
+        return replace(group, bound=bound, listed_bound=listed_bound)
 
     return sorted(map(with_bounds, groups), key=lambda group: -group.bound)
 

@@ -72,11 +72,13 @@ def _part(trained: Trained, group: Group, read: Read | None, plan: Planned, othe
     draw = max(row, group.tokens / group.documents)
     replay, is_ordered = None, plan.mixed_passes <= 1
     is_checked = group.is_train and sightings >= replays.LEAST_SIGHTINGS
-    expected = max(plan.mixed_passes, read.tokens / available)
+    expected = max(plan.mixed_passes, read.tokens / (available + group.duplicate_tokens))
     is_checked &= not other or read.tokens - read.unique_tokens > other / 2
     if is_checked and (is_ordered or read.passes > _BEYOND_THE_PLAN * expected):
         share = read.readable_share(max(each.widest for each in streams))
-        replay = replays.replay_of(trained, read, min(available, group.tokens * share))
+        replay = replays.replay_of(
+            trained, read, min(available + group.duplicate_tokens, group.held_tokens * share)
+        )
     return Part(
         name=plan.name,
         split=group.split,
@@ -84,7 +86,7 @@ def _part(trained: Trained, group: Group, read: Read | None, plan: Planned, othe
         available=available,
         tokens=round(read.tokens),
         unique_tokens=round(read.unique_tokens),
-        passes=read.passes,
+        passes=read.tokens / read.unique_tokens,
         draws=min(sightings, read.tokens / draw) / 2,
         first_seen=trained.moment(int(read.sightings.times[0])),
         is_order_checked=is_checked and is_ordered,

@@ -16,6 +16,7 @@ from dataledger.staging.parts import Homes, Job, Part, at_home
 from dataledger.staging.signing import as_lists, as_matrix, bands_of
 from dataledger.staging.verdicts import CLAIMS
 from dataledger.storage.paged import Paged
+from dataledger.store.shards import with_columns
 from dataledger.text import survivors
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Indexes
@@ -36,11 +37,13 @@ def _texts(job: Job, part: Part, rows: Indexes) -> Iterator[pa.Table]:
     if part.shard:
         for first, table in job.shard_files.read(part.shard, columns, rows):
             yield table.take(rows[slice(*rows.searchsorted([first, first + len(table)]))] - first)
-    else:
-        for batch in job.scratch.batches(part.rows_file, columns):
-            own = rows[slice(*rows.searchsorted([first, first + len(batch)]))]
-            yield pa.table(batch).take(own - first)
-            first += len(batch)
+        return
+    reader = job.shard_files.rereader(part.files, job.shard_files.location) if part.files else None
+    for batch in job.scratch.batches(part.rows_file, [*columns, *["place"] * bool(reader)]):
+        own = rows[slice(*rows.searchsorted([first, first + len(batch)]))]
+        table = pa.table(batch).take(own - first)
+        yield with_columns(table, reader.columns(table, ["text"])) if reader else table
+        first += len(batch)
 
 
 def _gather(job: Job, part: Part, sent: Partition, groups: int) -> Iterator[pa.Table]:

@@ -211,7 +211,7 @@ class Parallel(Executor):
         """The handle and the Outcome of those that have ended, once one has or the time is up."""
         raise NotImplementedError
 
-    def _cancel(self, handle: Any) -> None:
+    def _cancel(self, handles: list[Any]) -> None:
         raise NotImplementedError
 
     def _run(self, tasks: Tasks[R]) -> Iterator[tuple[int, Outcome[R]]]:
@@ -233,5 +233,4 @@ class Parallel(Executor):
                 ):
                     yield running.pop(handle), outcome
         finally:
-            for handle in running:
-                self._cancel(handle)
+            self._cancel([*running])

@@ -19,6 +19,7 @@ try:
 except ImportError:
     raise LedgerError(f"This {option('--engine')} needs the ray extra: pip install ray") from None
 
+_GRACE_SECONDS = 3
 _RETRIES = 5
 _QUEUED_A_WORKER = 4
 
@@ -60,8 +61,11 @@ class _Cluster(Parallel):
                 raise outcome
             yield done, outcome
 
-    def _cancel(self, handle: Any) -> None:
-        ray.cancel(handle, force=True)
+    def _cancel(self, handles: list[Any]) -> None:
+        """Short tasks are left to end, since Ray can abort if one does so as it is cancelled."""
+        if handles:
+            for handle in ray.wait(handles, num_returns=len(handles), timeout=_GRACE_SECONDS)[1]:
+                ray.cancel(handle, force=True)
 
     def _run(self, tasks: Tasks[R]) -> Iterator[tuple[int, Outcome[R]]]:
         try:

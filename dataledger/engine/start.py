@@ -79,7 +79,7 @@ class _Pooled(Parallel):
         done, _ = futures.wait(handles, seconds, futures.FIRST_COMPLETED)
         return [(future, future.result()) for future in done]
 
-    def _cancel(self, handle: Any) -> None:
+    def _cancel(self, handles: list[Any]) -> None:
         """Shutting the pool down does."""
 
     def _run(self, tasks: Tasks[R]) -> Iterator[tuple[int, Outcome[R]]]:

@@ -17,7 +17,7 @@ from dataledger.forecast.own_laws import (
 from dataledger.inspection.coverage import audit_gaps, leaked_items
 from dataledger.model.constants import USEFUL_EPOCHS
 from dataledger.model.events import Event, PredictionEvent, encoded
-from dataledger.model.manifest import Pin, Ref, RefLike
+from dataledger.model.manifest import Ref, RefLike
 from dataledger.model.rows import KnownAudit
 from dataledger.model.scaling import (
     Choice,
@@ -118,7 +118,7 @@ def record(store: Store, run: str, prediction: Prediction | Recommendation) -> N
 
 
 def family_of(store: Store, data: MeasuredData, context_length: int) -> Family:
-    file = Pin(data.tokenizer, data.tokenizer_revision, None).file
+    file = tokenizers.pin(store, data.tokenizer_revision).file
     return Family(tokens.Tokenizer(store.get(file)).vocab_size, context_length)
 
 

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from dataledger.model.manifest import Manifest
 from dataledger.model.results import Coverage, PersonalData
 from dataledger.model.rows import KnownAudit
@@ -40,7 +42,14 @@ _CHECKS = (
 
 
 def _ingests(lineage: list[Manifest]) -> list[Manifest]:
-    return [manifest for manifest in lineage if manifest.operation != "derive"]
+    """What a registration only counted, its stored copy has redacted."""
+    ingests = [manifest for manifest in lineage if manifest.operation != "derive"]
+    if lineage[-1].is_registered:
+        return ingests
+    return [
+        replace(each, recipe=each.recipe | {"pii": "redact"}) if each.is_registered else each
+        for each in ingests
+    ]
 
 
 def personal_data(lineages: list[list[Manifest]]) -> PersonalData:
@@ -50,8 +59,8 @@ def personal_data(lineages: list[list[Manifest]]) -> PersonalData:
     for ingests in map(_ingests, lineages):
         for before, manifest in zip([None, *ingests], ingests, strict=False):
             added = Counter(manifest.pii) - Counter(before.pii if before else None)
-            own[manifest.revision] = manifest.recipe["pii"], added
-    for mode, counts in own.values():
+            own[manifest.revision, manifest.recipe["pii"]] = added
+    for (_, mode), counts in own.items():
         found[mode] += counts
     return PersonalData(dict(found["redact"]), dict(found["report"]))
 

@@ -1,14 +1,16 @@
 """A revision for other libraries: its documents for polars, and its signatures for datasketch."""
 
 import itertools
+from collections.abc import Iterator
 
 import polars as pl
+from polars.io.plugins import register_io_source
 from pyarrow import dataset
 
 from dataledger import lazy
 from dataledger.errors import LedgerError, option
 from dataledger.model.constants import PERMUTATIONS
-from dataledger.model.manifest import Ref
+from dataledger.model.manifest import Ref, Shard
 from dataledger.settings.recipe import Recipe
 from dataledger.store import revisions
 from dataledger.store.root import Store
@@ -23,13 +25,32 @@ with lazy.imports():
 _EMPTY = pl.DataFrame(DOCUMENTS.empty_table())
 
 
+def _registered(shard_files: ShardFiles, shards: list[Shard]) -> pl.LazyFrame:
+    """The user's files are read only if a query wants what is in them."""
+
+    def batches(
+        columns: list[str] | None, condition: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        for shard in shards:
+            for _, rows in shard_files.read(shard, columns or DOCUMENTS.names):
+                frame = pl.DataFrame(rows[:most])
+                yield frame if condition is None else frame.filter(condition)
+                if most is not None and (most := most - len(rows)) <= 0:
+                    return
+
+    return register_io_source(batches, schema=_EMPTY.schema)
+
+
 def scan(store: Store, ref: Ref) -> pl.LazyFrame:
     shard_files, frames = ShardFiles.of(store), []
-    for (home, mask), group in itertools.groupby(
+    for (home, mask, is_registered), group in itertools.groupby(
         revisions.shards(store, ref),
-        lambda shard: (shard_files.home(shard), shard.mask and shard.key),
+        lambda shard: (shard_files.home(shard), shard.mask and shard.key, bool(shard.files)),
     ):
         shards = list(group)
+        if is_registered:
+            frames.append(_registered(shard_files, shards))
+            continue
         paths = [home.locate(shard.name)[1] for shard in shards]
         if home.is_local:
             frames.append(

@@ -1,19 +1,20 @@
 """What a person wants to know of a revision, and of one document in it."""
 
+import logging
 import os
 import re
 from collections import Counter
 from dataclasses import replace
 
 from dataledger import lazy
-from dataledger.errors import LedgerError
+from dataledger.errors import LedgerError, with_flags
 from dataledger.execution import Execution
 from dataledger.inspection.coverage import coverage, personal_data
 from dataledger.inspection.differences import difference
-from dataledger.model.constants import REPEATED_SPANS, SPLITS
+from dataledger.model.constants import REPEATED_SPANS, SPLITS, TAKEN_DOWN
 from dataledger.model.events import CountEvent
-from dataledger.model.manifest import Ref, StepRecord
-from dataledger.model.results import Diff, Distributions, Summary
+from dataledger.model.manifest import Manifest, Pin, Ref, StepRecord
+from dataledger.model.results import Diff, Distributions, InFiles, Summary
 from dataledger.model.values import Row
 from dataledger.query import Session, session
 from dataledger.revisions.replay.recipe import render
@@ -27,6 +28,9 @@ with lazy.imports():
     from dataledger.staging import counting
     from dataledger.steps.builtin import gopher
     from dataledger.store import shards as stored
+    from dataledger.store import user_files
+
+log = logging.getLogger(__name__)
 
 _STAGES = ("raw", "filtered", "deduplicated", *SPLITS)
 _SAMPLED_SHARDS = 16
@@ -35,6 +39,21 @@ _SAMPLED_SHARDS = 16
 def step_rows(steps: list[StepRecord]) -> list[Row]:
     names = ("name", "kind", "documents_in", "documents_out", "tokens_in", "tokens_out")
     return [{name: getattr(step, name) for name in names} for step in steps]
+
+
+def _in_files(store: Store, lineages: list[list[Manifest]], pin: Pin) -> InFiles | None:
+    if not (registered := [each[-1] for each in lineages if each[-1].is_registered]):
+        return None
+    train = documents = tokens = 0
+    for manifest in registered:
+        count = revisions.counted(store, manifest.revision, pin.revision)
+        stages = count.stages if count else manifest.stages
+        every, unique = stages["filtered"], stages["deduplicated"]
+        train += stages["train"]["tokens"] or 0
+        documents += every["documents"] - unique["documents"]
+        tokens += (every["tokens"] or 0) - (unique["tokens"] or 0)
+    refused = sum(each.removed.get(TAKEN_DOWN, 0) for each in registered)
+    return InFiles(train + tokens, documents, tokens, refused)
 
 
 def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summary:
@@ -62,6 +81,7 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         recipe_file=render(store, ref),
         coverage=coverage(store, sql, lineages),
         personal_data=personal_data(lineages),
+        in_files=_in_files(store, lineages, pin),
         mixture=manifest.mixture,
         novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),
         steps=step_rows(manifest.steps),
@@ -83,6 +103,10 @@ def show(store: Store, ref: Ref, tokenizer: PathLike | None) -> Summary:
     shown = summary_of(store, ref, pin.revision if pin else None)
     if not revisions.holds(store, ref.revision):
         return shown
+    files = revisions.manifest(store, ref.revision).user_files
+    if problem := next(user_files.problems(store, files), None) if files else None:
+        log.warning("%s", with_flags(problem))
+        return shown
     with session(store) as sql:
         return replace(shown, distributions=distributions(store, sql, ref))
 
@@ -103,6 +127,7 @@ def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
     texts = [row for home in homes for row in sql.ask("summary.texts", revision=home, ids=wanted)]
     kept = {row["doc_id"]: row["text"] for row in texts}
     for row in found:
+        row["is_in_files"] = revisions.manifest(store, ref.revision).is_registered
         row["cuts"] = sql.ask("summary.cuts", revision=revision, source_id=row["source_id"])
         rewrites = sql.ask("summary.rewrites", revision=revision, source_id=row["source_id"])
         row["rewritten_by"], before = next(

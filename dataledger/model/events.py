@@ -8,6 +8,7 @@ from msgspec import Struct
 from dataledger.model.manifest import Counts, Pin, Ref, Stages, StepRecord
 from dataledger.model.run import RunFacts
 from dataledger.model.scaling import Fit
+from dataledger.model.user_files import Move
 from dataledger.model.values import JsonObject, storable
 
 
@@ -111,6 +112,12 @@ class InputNote(Struct, frozen=True):
 class ProvenanceEvent(_Event, frozen=True, tag="provenance"):
     revision: str
     inputs: list[InputNote]
+
+
+class MovedEvent(_Event, frozen=True, tag="moved"):
+    """Registered files were found in another place, or with another time."""
+
+    moves: list[Move]
 
 
 class SplitTextsEvent(_Event, frozen=True, tag="split_texts"):
@@ -261,6 +268,7 @@ Event = (
     | RetireEvent
     | RestoreEvent
     | ProvenanceEvent
+    | MovedEvent
     | SplitTextsEvent
     | OverlapEvent
     | EvalSetEvent

@@ -6,6 +6,7 @@ from typing import NamedTuple, NotRequired, Protocol, TypedDict, runtime_checkab
 from msgspec import Struct, field
 
 from dataledger.model.constants import HELD_OUT, REMOVED, SHORT_ID
+from dataledger.model.user_files import UserFile
 from dataledger.model.values import JsonObject
 
 
@@ -53,6 +54,7 @@ class Shard(Struct, frozen=True):
     With `counted_in`, it has a column of each document's tokens under that tokenizer revision.
     In a mixture it is of one `part`. A `mask` is the hash of a file beside it that lists the rows
     that count, and `rows` is then their number. `format_version` is None for formats 1 and 2.
+    With `files`, it has no text and no `meta`, but the place of each record in one of those.
     """
 
     sha256: str
@@ -65,6 +67,7 @@ class Shard(Struct, frozen=True):
     part: str | None = None
     mask: str | None = None
     format_version: int | None = None
+    files: tuple[UserFile, ...] = ()
 
     @property
     def name(self) -> str:
@@ -111,17 +114,18 @@ class DataFile(NamedTuple):
 class Pin(Struct, frozen=True, omit_defaults=True):
     """One exact tokenizer. `revision` is the SHA-256 of its file.
 
-    `eos_token` is from the configuration beside a local file.
+    `eos_token` is from the configuration beside that file.
     """
 
     name: str
     revision: str
     hub_commit: str | None
     eos_token: str | int | None = None
+    extension: str = "json"
 
     @property
     def file(self) -> str:
-        return f"tokenizers/{self.revision}.json"
+        return f"tokenizers/{self.revision}.{self.extension}"
 
 
 class InputFile(Struct, frozen=True, kw_only=True):
@@ -224,6 +228,7 @@ class Derivation(TypedDict):
     top: NotRequired[str]
     minus: NotRequired[list[str]]
     takedown: NotRequired[str]
+    stored: NotRequired[bool]
     steps: NotRequired[list[JsonObject]]
 
 
@@ -311,6 +316,15 @@ class Manifest(Lineage, frozen=True, kw_only=True, omit_defaults=True):
         """The revision whose held-out splits it has. No later step touches those."""
         found: str | None = self.recipe.get("holdout")
         return found
+
+    @property
+    def is_registered(self) -> bool:
+        """Whether its documents lie in the user's files, with all that it counts as removed."""
+        return bool(self.recipe.get("in_place"))
+
+    @property
+    def user_files(self) -> list[UserFile]:
+        return list(dict.fromkeys(file for shard in self.shards for file in shard.files))
 
     @property
     def held_out_shards(self) -> list[Shard]:

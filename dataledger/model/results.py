@@ -46,6 +46,19 @@ class SplitAudit(TypedDict):
     unchecked: int
 
 
+@dataclass(frozen=True)
+class InFiles:
+    """What registered files hold beside their unique documents.
+
+    `train_tokens` has the duplicates' too. `refused_documents` are those that a takedown refuses.
+    """
+
+    train_tokens: int
+    duplicate_documents: int
+    duplicate_tokens: int
+    refused_documents: int
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Summary(Result):
     """A revision under one tokenizer. `unique_tokens` is D: the tokens of the train split."""
@@ -72,6 +85,8 @@ class Summary(Result):
     """D less the tokens of repeated passages; None until `spans` has measured them."""
     split_audits: dict[str, SplitAudit | None]
     """What an audit or the ingest found in each held-out split; None if it is unchecked."""
+    in_files: InFiles | None = None
+    """For a registered revision, or for the registered parts of a mixture."""
     mixture: MixturePlan | None = None
     steps: list[Row] = field(default_factory=list)
     """Each step's name and kind, and its documents and tokens in and out."""
@@ -425,6 +440,8 @@ class Takedown(Result):
     done: bool
     tables: int = 0
     """How many stored tables of leaks, evaluation items or repeated passages lose some text."""
+    files: dict[str, list[str]] = field(default_factory=dict)
+    """The registered files that hold the documents, with their source_ids. None is touched."""
     notes: list[str] = field(default_factory=list)
 
     _brief = ("documents", "revisions", "done")

@@ -93,7 +93,8 @@ class Sandbox:
     def session(self) -> Session:
         """It sees every committed record. The caller closes its `db`."""
         with self._lock:
-            return Session(self._store, self._current().cursor())
+            db = generations.with_registered_text(self._current().cursor(), self._store)
+            return Session(self._store, db)
 
 
 def only_reading(sql: Session, query: str, values: Mapping[str, Json], most_rows: int) -> Result:

@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from dataledger.errors import InputError
+from dataledger.readers.formats import TOKEN_READER
 from dataledger.readers.source import Block, Fault, Options, Record, Source
 
 __all__ = ["Block", "Fault", "Options", "Record", "Source", "block_count", "blocks", "records"]
 
 
 def _reader(source: Source) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{source.reader}")
+    reader = TOKEN_READER if source.layout else source.reader
+    return importlib.import_module(f"{__name__}.{reader}")
 
 
 def blocks(source: Source, options: Options) -> Iterator[Block]:

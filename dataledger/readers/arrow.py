@@ -13,7 +13,7 @@ from dataledger.readers.source import BLOCK_BYTES, BLOCK_RECORDS, Block, Options
 _SLICE_ROWS = 256
 
 
-def _batches(source: Source) -> Iterator[pa.RecordBatch]:
+def batches(source: Source) -> Iterator[pa.RecordBatch]:
     with source.binary() as stream:
         try:
             if stream.peek(6).startswith(b"ARROW1"):
@@ -51,7 +51,7 @@ def _unpickled(stream: pa.Buffer) -> _Block:
 def blocks(source: Source, options: Options) -> Iterator[Block]:
     held: list[pa.RecordBatch] = []
     rows = size = 0
-    for batch in _batches(source):
+    for batch in batches(source):
         for piece in (batch.slice(at, _SLICE_ROWS) for at in range(0, len(batch), _SLICE_ROWS)):
             held, rows, size = [*held, piece], rows + len(piece), size + piece.nbytes
             if size >= BLOCK_BYTES or rows >= BLOCK_RECORDS:

@@ -1,11 +1,12 @@
 """Paths, folders and globs into the files to read, and the files that will not be."""
 
 import glob
+import re
 import shutil
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -16,7 +17,7 @@ from typing import NamedTuple
 from dataledger.errors import InputError, UsageError, option
 from dataledger.model.constants import SPLITS
 from dataledger.readers import hub_datasets, own_splits, remote
-from dataledger.readers.formats import FORMATS, is_data, kind_of
+from dataledger.readers.formats import FORMATS, TOKEN_FORMATS, TOKEN_READER, is_data, kind_of
 from dataledger.readers.source import Source
 
 _MAGIC = {b"\x1f\x8b": "gz", b"\x28\xb5\x2f\xfd": "zst", b"BZh": "bz2", b"\xfd7zXZ": "xz"}
@@ -29,7 +30,11 @@ _SIDECARS = {
 """The files that describe a saved dataset, by the one that marks its folder."""
 _DESCRIBES = "describes a saved dataset"
 _TABLES = ("jsonl", "parquet", "csv", "arrow")
-_KNOWN = f"{', '.join('.' + name for name in FORMATS)}, plain or .gz, .zst, .bz2 or .xz"
+_WEIGHTS = re.compile(r"(?i).*/(?:[^/]*model|training_args|optimizer|scheduler)[^/]*\.bin")
+_INDEXES = re.compile(r"(?i)\.(?:idx|ds\.(?:index|metadata|loss)|csv\.gz)$")
+
+Formats = Mapping[str, tuple[str, str]]
+WITH_TOKENS: Formats = FORMATS | TOKEN_FORMATS
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ def _fetched(uri: str, extension: str, copies: ExitStack) -> Source:
     file.seek(0)
     head = file.read(8)
     compression = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
-    return Source(remote.shown(uri), *FORMATS[extension], compression, size, copy=file.name)
+    return Source(remote.shown(uri), *WITH_TOKENS[extension], compression, size, copy=file.name)
 
 
 def _sidecars(names: set[str], *, is_repository: bool = False) -> set[str]:
@@ -178,7 +183,7 @@ def _own_splits(sources: Sequence[Source], folder: str | None) -> dict[str, str]
     paths = {remote.shown(source.uri): source for source in sources}
     root = folder or _common_folder(list(paths))
     named = {path.removeprefix(f"{root}/"): source for path, source in paths.items()}
-    data = [name for name in named if is_data(name)]
+    data = [name for name in named if is_data(name) or named[name].reader == TOKEN_READER]
     declared = own_splits.by_card(_card_in(root), data, root) if folder and data else {}
     if roles := own_splits.roles_by_card(declared):
         roles = {name: own_splits.role_of_path(name) or SPLITS[0] for name in named} | roles
@@ -198,37 +203,80 @@ def _folder_of(given: str, matches: Sequence[_Match]) -> str | None:
     return None
 
 
-def _source_of(match: _Match, format: str | None, copies: ExitStack | None) -> Source | None:
+def _listed(formats: Formats) -> str:
+    arrays = "; and token files as .bin, .npy or .ds" * (formats is WITH_TOKENS)
+    return f"{', '.join('.' + name for name in FORMATS)}, plain or .gz, .zst, .bz2 or .xz{arrays}"
+
+
+def _of_one_kind(found: dict[str, Source], skipped: dict[str, str]) -> dict[str, Source]:
+    """A folder's token files if they are over a fifth of its bytes, and else its other files.
+
+    So a text is not read beside its own tokens, and no stray array is taken for a corpus.
+    """
+    arrays = {uri for uri, source in found.items() if source.reader == TOKEN_READER}
+    tokens = {uri for uri in arrays if not _WEIGHTS.fullmatch(remote.shown(uri))}
+    others = {uri for uri in found.keys() - arrays if not _INDEXES.search(remote.shown(uri))}
+    are_most = sum(found[uri].size for uri in tokens) > sum(found[uri].size for uri in others) / 4
+    wanted = tokens if are_most else found.keys() - arrays
+    for uri in found.keys() - wanted:
+        skipped[remote.shown(uri)] = "beside token files" if are_most else "unknown format"
+    for uri in [uri for uri in skipped if are_most and _INDEXES.search(uri)]:
+        del skipped[uri]
+    return {uri: source for uri, source in found.items() if uri in wanted}
+
+
+def _as_token_files(paths: Sequence[str | Source]) -> Iterator[str | Source]:
+    """Less the indexes that a shell's glob lists beside their files, and from Megatron's prefix."""
+    named = {given for given in paths if isinstance(given, str)}
+    for given in paths:
+        if not isinstance(given, str):
+            yield given
+        elif not Path(given).exists() and Path(f"{given}.bin").is_file():
+            yield f"{given}.bin"
+        elif (stem := _INDEXES.sub("", given)) == given or not any(
+            f"{stem}.{extension}" in named for extension in TOKEN_FORMATS
+        ):
+            yield given
+
+
+def _source_of(
+    match: _Match, format: str | None, copies: ExitStack | None, formats: Formats
+) -> Source | None:
     """None for a file of no known format. Given `copies`, the file is fetched into one."""
     uri = match.uri
-    extension, compression = kind_of(remote.shown(uri))
+    extension, compression = kind_of(remote.shown(uri), formats)
     if not (extension := format or extension or ("json" if uri == "-" else None)):
         if match.is_named:
             raise InputError(
                 f"{remote.shown(uri)}: its extension names no format; give one with"
-                f" {option('--format')}. These are read: {_KNOWN}."
+                f" {option('--format')}. These are read: {_listed(formats)}."
             )
         return None
     if copies:
         return _fetched(uri, extension, copies)
-    reader = FORMATS[extension]
+    reader = formats[extension]
     return Source(
         uri, *reader, compression, match.size, match.modified, hub_commit=match.hub_commit
     )
 
 
-def discover(paths: Iterable[str | Source], copies: ExitStack, format: str | None = None) -> Found:
+def discover(
+    paths: Iterable[str | Source],
+    copies: ExitStack,
+    format: str | None = None,
+    formats: Formats = FORMATS,
+) -> Found:
     """A file named outright must be readable; one in a folder or a glob may be skipped.
 
     `format` is an extension to read every file as. Temporary copies last until `copies` closes.
     """
-    if format and format not in FORMATS:
-        raise UsageError(f"{option('--format')} must be one of: {', '.join(FORMATS)}.")
+    if format and format not in formats:
+        raise UsageError(f"{option('--format')} must be one of: {', '.join(formats)}.")
     sources: dict[str, Source] = {}
     skipped: dict[str, str] = {}
     splits: dict[str, str] = {}
     named_outright: list[Source] = []
-    for given in paths:
+    for given in _as_token_files(list(paths)) if formats is WITH_TOKENS else paths:
         if isinstance(given, Source):
             sources[given.uri] = given
             continue
@@ -240,13 +288,13 @@ def discover(paths: Iterable[str | Source], copies: ExitStack, format: str | Non
         matches = [_Match(given, 0, "", True)] if streamed else _matches(given, skipped)
         found = {}
         for match in matches:
-            if source := _source_of(match, format, copies if streamed else None):
+            if source := _source_of(match, format, copies if streamed else None, formats):
                 found[match.uri] = source
             else:
                 skipped[remote.shown(match.uri)] = "unknown format"
         if matches and matches[0].is_named:
             named_outright += found.values()
-        elif found:
+        elif found := _of_one_kind(found, skipped):
             folder = _folder_of(given, matches)
             splits |= (own := _own_splits(list(found.values()), folder))
             if own and (card := f"{folder}/README.md") in found:
@@ -255,7 +303,7 @@ def discover(paths: Iterable[str | Source], copies: ExitStack, format: str | Non
         sources |= found
     if not sources:
         passed = f" Passed over: {', '.join(list(skipped)[:10])}." if skipped else ""
-        raise InputError(f"There is no file to read.{passed} These are read: {_KNOWN}.")
+        raise InputError(f"There is no file to read.{passed} These are read: {_listed(formats)}.")
     if len(named_outright) > 1:
         splits |= _own_splits(named_outright, None)
     return Found(list(sources.values()), skipped, splits)

@@ -1,6 +1,7 @@
 """The formats that are read, and which of them a file's name gives."""
 
 import re
+from collections.abc import Container
 from pathlib import PurePosixPath
 
 FORMATS = {
@@ -27,6 +28,17 @@ FORMATS = {
     "zip": ("zip", "archive"),
 }
 """Each extension's format, and the module that reads it."""
+TOKEN_READER = "tokens.documents"
+TOKEN_FORMATS = {
+    "bin": ("bin", TOKEN_READER),
+    "npy": ("npy", TOKEN_READER),
+    "ds": ("datatrove", TOKEN_READER),
+    "megatron": ("bin", TOKEN_READER),
+    "llm.c": ("bin", TOKEN_READER),
+    "datatrove": ("datatrove", TOKEN_READER),
+}
+"""The same for arrays of token ids, which only a corpus is read from. A maker's name serves too."""
+
 _COMPRESSIONS = {"gz": "gz", "gzip": "gz", "zst": "zst", "zstd": "zst", "bz2": "bz2", "xz": "xz"}
 _PROSE = ("md", "markdown", "rst", "html", "htm")
 _NO_DATA = re.compile(
@@ -35,12 +47,12 @@ _NO_DATA = re.compile(
 )
 
 
-def kind_of(name: str) -> tuple[str | None, str | None]:
+def kind_of(name: str, known: Container[str] = FORMATS) -> tuple[str | None, str | None]:
     """The extension that gives a file's format, if a reader knows it, and its compression."""
     *_, inner, outer = ["", "", *PurePosixPath(name).name.lower().split(".")[1:]]
     extension = inner if outer in _COMPRESSIONS else outer
     return (
-        extension if extension in FORMATS else None,
+        extension if extension in known else None,
         "gz" if outer == "tgz" else _COMPRESSIONS.get(outer),
     )
 

@@ -24,7 +24,7 @@ _UNHELD = (ValueError, OverflowError, KeyError, pa.ArrowException)
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[pq.ParquetFile]:
+def opened(source: Source) -> Iterator[pq.ParquetFile]:
     with source.binary() as stream:
         file = io.BytesIO(stream.read()) if source.compression else stream
         try:
@@ -97,11 +97,11 @@ def _read(
 
 
 def block_count(source: Source, options: Options) -> int:
-    with _opened(source) as parquet:
+    with opened(source) as parquet:
         return sum(1 for _ in _ranges(parquet))
 
 
 def blocks(source: Source, options: Options) -> Iterator[Block]:
-    with _opened(source) as parquet:
+    with opened(source) as parquet:
         for found in _ranges(parquet):
             yield partial(_read, parquet, *found)

@@ -53,7 +53,7 @@ def is_remote(uri: str) -> bool:
     return bool(re.match(r"\w+://", uri))
 
 
-def _split_query(uri: str) -> tuple[str, str]:
+def split_query(uri: str) -> tuple[str, str]:
     """On a store, a ? that no `name=` follows is a wildcard."""
     found = re.search(r"\?" if uri.startswith("http") else r"\?(?=[\w-]+=)", uri)
     return (uri[: found.start()], uri[found.start() :]) if found else (uri, "")
@@ -61,7 +61,7 @@ def _split_query(uri: str) -> tuple[str, str]:
 
 def shown(uri: str) -> str:
     """An address without its query and its password, which may be secrets."""
-    return re.sub(r"://[^/]*@", "://", _split_query(uri)[0]) if is_remote(uri) else uri
+    return re.sub(r"://[^/]*@", "://", split_query(uri)[0]) if is_remote(uri) else uri
 
 
 @contextmanager
@@ -83,7 +83,7 @@ def _filesystem(root: str) -> fs.FileSystem:
 
 
 def _locate(uri: str) -> tuple[fs.FileSystem, str]:
-    address, query = _split_query(uri)
+    address, query = split_query(uri)
     scheme, _, path = address.partition("://")
     return _filesystem(f"{scheme}://{path.partition('/')[0]}{query}"), path.rstrip("/")
 
@@ -100,6 +100,19 @@ def stamp(uri: str) -> tuple[int, str]:
     with _reaching(uri, LedgerError):
         system, path = _locate(uri)
         return _stamp_of(system.get_file_info(path))
+
+
+def stamp_if_there(uri: str) -> tuple[int, str] | None:
+    """As `stamp`, and None where there is no such file."""
+    if not is_remote(uri):
+        return stamp(uri) if Path(uri).is_file() else None
+    if uri.startswith("hf:"):
+        with _reaching(uri):
+            system: Any = huggingface_hub.HfFileSystem()
+            path = uri.removeprefix("hf://")
+            return (system.info(path)["size"], "") if system.isfile(path) else None
+    size, modified = stamp(uri)
+    return None if size is None else (size, modified)
 
 
 def _pinned(uri: str) -> tuple[str, str]:
@@ -133,7 +146,7 @@ def _store_files(folder: str) -> dict[str, tuple[int, str]]:
 
 
 def listing(uri: str) -> Listing:
-    address, query = _split_query(uri)
+    address, query = split_query(uri)
     address, commit = _pinned(address) if uri.startswith("hf:") else (address, None)
     wild = re.search(r"/[^/]*[*?\[]", address)
     folder = address[: wild.start()] if wild else address.rstrip("/")

@@ -17,9 +17,11 @@ import pyarrow as pa
 from backports import zstd
 
 from dataledger.errors import InputError, option
+from dataledger.model.user_files import TokenLayout
 from dataledger.model.values import JsonObject
 from dataledger.readers import remote
 from dataledger.storage import traffic
+from dataledger.text.tokens import Tokenizer
 
 BLOCK_BYTES = 16 << 20
 BLOCK_RECORDS = 100_000
@@ -76,10 +78,14 @@ Block = Callable[[], Iterable[Record | Fault]]
 
 @dataclass(frozen=True)
 class Options:
-    """`columns` are names that the caller looks for; they help to find a table's header row."""
+    """`columns` are names that the caller looks for; they help to find a table's header row.
+
+    `tokenizer` loads the one that gives the ids of a token file their text.
+    """
 
     encoding: str = "utf-8"
     columns: tuple[str, ...] = ()
+    tokenizer: Callable[[], Tokenizer] | None = None
 
     @property
     def undecodable(self) -> str:
@@ -124,7 +130,7 @@ class Source:
     """A file to read. `reader` names a module of this package.
 
     Its bytes are at `uri`, unless it has a `copy` or, within an archive, its own `content`.
-    `on_open` is given each file that is opened on them.
+    `on_open` is given each file that is opened on them. A token file is read by its `layout`.
     """
 
     uri: str
@@ -137,6 +143,7 @@ class Source:
     content: bytes | mmap.mmap | None = None
     hub_commit: str | None = None
     on_open: Callable[[BinaryIO], None] | None = None
+    layout: TokenLayout | None = None
 
     def raw(self) -> BinaryIO:
         """The bytes as stored, seekable."""

@@ -24,6 +24,7 @@ from dataledger.model.results import Audit, Child, SetResult
 from dataledger.readers.in_memory import paths_and_tables
 from dataledger.readers.source import Source
 from dataledger.revisions.derive.clean_splits import leaking_held_out
+from dataledger.revisions.derive.stored_copy import stored_copy
 from dataledger.revisions.derive.subset import Drop, Selection, write_child
 from dataledger.revisions.mixtures.making import mix_by_plan
 from dataledger.settings.datasets import AuditSettings
@@ -70,11 +71,15 @@ class _Auditor:
     def check(self, ref: Ref, sets: list[EvalSet]) -> Checked:
         return auditing.check(self.splits, ref, sets, self.encoder, self.settings.purpose)
 
-    def _of_child(self, each: EvalSet, parent: Ref, child: Ref) -> EvalSet | None:
+    def _of_child(self, sets: list[EvalSet], parent: Ref, child: Ref) -> list[EvalSet]:
         """In place of a held-out split of the parent stands the child's, unless that is empty."""
-        if each.ref and _is_own_split(each, parent):
-            return self.splits.whole(child.of(each.ref.split))
-        return each
+        own = (
+            self.splits.whole(child.of(each.ref.split))
+            if each.ref and _is_own_split(each, parent)
+            else each
+            for each in sets
+        )
+        return list(filter(None, own))
 
     def _mixed_again(
         self, ref: Ref, name: str, plan: MixturePlan, sets: list[EvalSet], hits: pl.DataFrame
@@ -108,7 +113,13 @@ class _Auditor:
     ) -> tuple[Ref, list[SetResult]]:
         """The revision without the flagged documents, and what an audit finds in that."""
         store, execution = self.splits.store, self.splits.executor.execution
-        if (plan := revisions.manifest(store, ref.revision).mixture) and len(found.hits):
+        manifest = revisions.manifest(store, ref.revision)
+        if manifest.is_registered:
+            copy = stored_copy(store, ref.of(None), name, execution).of(ref.split)
+            if not (sets := self._of_child(sets, ref, copy)):
+                return copy, []
+            return self.cleaned(copy, name, sets, self.check(copy, sets))
+        if (plan := manifest.mixture) and len(found.hits):
             made = self._mixed_again(ref, name, plan, sets, found.hits)
         else:
             made = write_child(
@@ -116,7 +127,7 @@ class _Auditor:
             )
         if made.revision == ref.revision:
             return made, found.results
-        sets = list(filter(None, (self._of_child(each, ref, made) for each in sets)))
+        sets = self._of_child(sets, ref, made)
         return made, self.check(made.of(ref.split), sets).results if sets else []
 
 

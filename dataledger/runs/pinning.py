@@ -14,7 +14,7 @@ from dataledger import lazy, quantities
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.execution import Execution
 from dataledger.model.events import CountEvent, ExportEvent, OverlapEvent
-from dataledger.model.manifest import Counts, Pin, Ref, several, spelled
+from dataledger.model.manifest import Counts, Manifest, Pin, Ref, several, spelled
 from dataledger.model.run import Mixture, Pending, RunDataset, RunFacts, RunLoss
 from dataledger.model.values import Row
 from dataledger.storage.files import canonical, sha256
@@ -124,6 +124,14 @@ def _readable(
     return RunDataset(held.name, held.revision, weight, unique, held.unique_tokens_kind, size)
 
 
+def _has_separators(manifest: Manifest, pin: Pin) -> bool:
+    """Whether a trainer reads its token files, with the token that ends each document."""
+    layouts = [file.layout for file in manifest.user_files if manifest.is_registered]
+    return bool(layouts) and all(
+        each and each.tokenizer == pin.file and each.has_separators for each in layouts
+    )
+
+
 def _with_data(
     store: Store, facts: RunFacts, weights: Weighted, pin: Pin, execution: Execution | None
 ) -> RunFacts:
@@ -135,6 +143,8 @@ def _with_data(
             raise LedgerError(
                 f"The train split of {ref} has no tokens, so no run can have used it."
             )
+        if facts.special_tokens_per_doc is None and _has_separators(revision.manifest, pin):
+            facts = facts.but(special_tokens_per_doc=1)
         for held in revision.holdings(_count(store, ref, pin, execution)):
             mixture = None if held.revision == ref.revision else revision.ref
             parts.append(_readable(held, held.weight if mixture else weight, facts, export))

@@ -17,6 +17,7 @@ from dataledger.settings.declaring import (
     Settings,
     argument,
     as_given,
+    as_in,
     choice,
     lower_case,
     path,
@@ -76,8 +77,8 @@ class IngestSettings(RecipeSettings):
     format: str = setting(_extension, "EXT", "Read every file as if it had this extension.", "")
     tokenizer: str | None = setting(
         text,
-        "REPO[@REV]|FILE|bytes",
-        f"What counts the tokens.  [default: {DEFAULT_TOKENIZER[:30]}]",
+        "REPO[@REV]|FILE|NAME",
+        f"What counts tokens, and reads token files.  [default: {DEFAULT_TOKENIZER[:30]}]",
     )
     collected_at: str | None = setting(quantities.moment, "DATE", "When the files were collected.")
     url: str | None = setting(text, "URL", "The URL of records that name none.")
@@ -90,6 +91,35 @@ class IngestSettings(RecipeSettings):
     preset: str | None = setting(text, "fineweb", _PRESET)
     holdout: RefLike | None = setting(as_given, "REF", _HOLDOUT)
     store: str | None = setting(text, "URI", "A shared folder or s3:// for shards and scratch.")
+
+
+@dataclass(frozen=True)
+class RegisterSettings(Settings):
+    """Those of an ingest that say how files are read, and what they are."""
+
+    paths: Inputs = as_in(IngestSettings, "paths")
+    name: str | None = as_in(IngestSettings, "name")
+    append: bool = as_in(IngestSettings, "append")
+    format: str = as_in(IngestSettings, "format")
+    tokenizer: str | None = as_in(IngestSettings, "tokenizer")
+    eod: str | None = as_in(IngestSettings, "eod")
+    dtype: str | None = as_in(IngestSettings, "dtype")
+    check_ids: bool = as_in(IngestSettings, "check_ids")
+    text_fields: tuple[str, ...] = as_in(IngestSettings, "text_fields")
+    id_field: str | None = as_in(IngestSettings, "id_field")
+    url_field: str | None = as_in(IngestSettings, "url_field")
+    encoding: str = as_in(IngestSettings, "encoding")
+    on_error: str = as_in(IngestSettings, "on_error")
+    threshold: float = as_in(IngestSettings, "threshold")
+    source: str | None = as_in(IngestSettings, "source")
+    license: str | None = as_in(IngestSettings, "license")
+    collected_at: str | None = as_in(IngestSettings, "collected_at")
+    url: str | None = as_in(IngestSettings, "url")
+    permission: str | None = as_in(IngestSettings, "permission")
+    own_split: str | None = choice(
+        (*SPLITS, "none"), "The files' split; none is train.  [default: by their names or card]"
+    )
+    store: str | None = as_in(IngestSettings, "store")
 
 
 @dataclass(frozen=True)

@@ -112,12 +112,18 @@ def setting(
     return field(default=default, kw_only=not positional, metadata={Setting: declared})
 
 
-def switch(help: str, default: bool = False) -> Any:
+def switch(help: str | None, default: bool = False) -> Any:
     return setting(_true_or_false, None, help, default)
 
 
 def choice(choices: Sequence[str], help: str, default: Json = None, **more: Any) -> Any:
     return setting(one_of(*choices), None, help, default, choices=choices, **more)
+
+
+def as_in(other: "type[Settings]", name: str) -> Any:
+    """The setting of this name, as another command declares it."""
+    [own] = (each for each in fields(other) if each.name == name)
+    return field(default=own.default, kw_only=own.kw_only, metadata=own.metadata)
 
 
 def argument(metavar: str, default: Json = REQUIRED) -> Any:

@@ -58,6 +58,17 @@ INPUT_SETTINGS = ("text_fields", "id_field", "url_field", "encoding", "source", 
 """The settings that one input may have for itself."""
 PROVENANCE = ("collected_at", "url", "permission")
 """What is noted of an input. Of these only `url` reaches its rows, and so its revision's id."""
+REGISTERING: JsonObject = {
+    "in_place": True,
+    "pii": "report",
+    "split": "100/0/0",
+    "clean_splits": False,
+    **dict.fromkeys(("paragraphs", "spans"), False),
+    **dict.fromkeys(("held_out_tokens", "quality", "holdout"), None),
+    **dict.fromkeys(("allow_licenses", "languages", "steps"), ()),
+}
+"""The recipe of a registration, which describes files as they are."""
+
 _RECALL_AT_THRESHOLD = 0.995
 
 
@@ -117,6 +128,13 @@ class RecipeSettings(Settings):
     source: str | None = setting(text, "S", "The source of records that name none.")
     license: str | None = setting(text, "L", "The licence of records that name none.")
     encoding: str = setting(text_encoding, "E", "The files' text encoding.", "utf-8")
+    eod: str | None = setting(
+        text, "TOKEN|ID|none", "What ends a document in token files.  [default: the tokenizer's]"
+    )
+    dtype: str | None = choice(
+        ("uint16", "uint32", "int32", "int64"), "The type of their ids, which is checked."
+    )
+    check_ids: bool = switch("Refuse token files whose ids the tokenizer turns into noise.", True)
     on_error: str = choice(
         ("fail", "skip"), "Stop at an unreadable record, or count it and go on.", "fail"
     )
@@ -154,6 +172,8 @@ class RecipeSettings(Settings):
     paragraphs: bool = switch("Also cut paragraphs that repeat a kept one.")
     spans: bool = switch(SPANS_HELP)
     clean_splits: bool = switch(CLEAN_SPLITS_HELP, True)
+    in_place: bool = switch(None)
+    """Whether the documents stay in their files. `register` sets it."""
 
 
 @dataclass(frozen=True)
@@ -177,6 +197,9 @@ class Recipe(RecipeSettings):
                 f" out, so it goes neither with {option('--holdout')} nor with a"
                 f" {option('--split')} that is all train."
             )
+
+        if self.in_place and any(getattr(self, key) != own for key, own in REGISTERING.items()):
+            raise UsageError("in_place is for `register`, which changes no file and no document.")
 
     @classmethod
     def of(cls, settings: Mapping[str, Json]) -> "Recipe":

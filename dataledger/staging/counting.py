@@ -27,10 +27,10 @@ from dataledger.model.manifest import Counts, Manifest, Pin, Ref, Shard, Stages
 from dataledger.model.values import Json
 from dataledger.steps import flags
 from dataledger.storage.folder import Folder
-from dataledger.store import revisions, tallies
+from dataledger.store import revisions, tallies, tokenizers
 from dataledger.store.root import Store
 from dataledger.store.scratch import scratch
-from dataledger.store.shards import ShardFiles
+from dataledger.store.shards import ShardFiles, text_sizes
 from dataledger.text.batch import Texts
 from dataledger.text.paragraphs import without
 from dataledger.text.sentences import without_spans
@@ -48,23 +48,11 @@ TALLY = pa.schema(
     [*((name, pa.string()) for name in ["shard", *_SLICE]), *((name, pa.int64()) for name in _SUMS)]
 )
 MOST_DOMAINS, _LEAST_DOMAINS, _DOMAINS_IN_ALL = 2000, 10, 500_000
-_TOKENIZER = "tokenizer.json"
-
-
-def share_tokenizer(store: Store, pin: Pin, folder: Folder) -> None:
-    """Put the tokenizer where workers, which may not see the ledger, will look for it."""
-    folder.write(_TOKENIZER, store.get(pin.file))
-
-
-_loaded: dict[str, Tokenizer] = {}
 
 
 def loaded(folder: Folder, pin: Pin) -> Tokenizer:
-    """The job's tokenizer, compiled once a process."""
-    if pin.revision not in _loaded:
-        _loaded.clear()
-        _loaded[pin.revision] = Tokenizer(folder.read(_TOKENIZER))
-    return _loaded[pin.revision]
+    """The tokenizer that was shared with a job's workers."""
+    return tokenizers.loaded(folder, pin.file)
 
 
 def summed(table: pa.Table) -> pa.Table:
@@ -120,7 +108,7 @@ class Tally:
             names = pc.replace_substring_regex(rows["detail"], "(?s):.*", "")
             rule = pc.if_else(pc.is_in(fate, pa.array(_WITH_RULES)), names, rule)
         records = pc.invert(pc.is_in(fate, pa.array(NO_RECORDS))).cast(pa.int64())
-        sizes = pc.binary_length(rows["text"]).cast(pa.int64())
+        sizes = text_sizes(rows)
         if self._split == REMOVED:
             after = pc.if_else(pc.equal(fate, REWRITTEN), rows["detail"], "0")
             sizes = pc.subtract(
@@ -184,7 +172,7 @@ def counting_pass(
     shard_files = ShardFiles.of(store, shards[0].location)
     size = sum(shard.text_bytes for shard in shards)
     with scratch(store, shard_files) as work, started(execution, size, module) as executor:
-        share_tokenizer(store, pin, work)
+        tokenizers.share(store, pin, work)
         yield executor, ShardCounter(shard_files, work, pin)
 
 

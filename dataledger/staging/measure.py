@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,14 +24,19 @@ from dataledger.staging.signing import bands_writer, signed
 from dataledger.steps import flags
 from dataledger.steps.documents import Documents, Labels
 from dataledger.steps.running import LoadedStep
-from dataledger.text.kernel import Hashes
+from dataledger.store.shards import PLACES, conformed, text_sizes, with_columns
+from dataledger.text.kernel import Hashes, Indexes
+from dataledger.text.pii import fields, redacted
 
 _DESCRIBING = ("source", "license", "language", "url", "meta", "input")
 
 
 @dataclass(slots=True)
 class Read:
-    """A record as it was read. With a `fault`, its document is blank."""
+    """A record as it was read. With a `fault`, its document is blank.
+
+    `place` finds it in its file again. One of a token file had so many `tokens` there.
+    """
 
     document: Document
     input: str
@@ -38,6 +44,8 @@ class Read:
     split_key: str | None = None
     fault: str | None = None
     own_split: str | None = None
+    place: int | None = None
+    tokens: int | None = None
 
 
 def draws(keys: list[str], recipe: Recipe) -> Hashes:
@@ -72,6 +80,10 @@ def documents_of(reads: list[Read], found: Counter[str]) -> Documents:
 def _after_steps(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Documents:
     documents = documents_of(reads, found)
     redact(recipe, documents)
+    if recipe.in_place:  # The text is only counted, but ids and labels are stored.
+        documents.labels["meta"] = ["{}"] * len(reads)
+        marked = partial(redacted, counts=Counter[str]())
+        fields.redact_labels(documents.labels, documents.id_fields, marked)
     documents.detect_languages()
     for step in flags.filters(recipe):
         LoadedStep(step).apply(documents)
@@ -116,9 +128,13 @@ def staged(
         "scores": as_maps(documents.scores, len(documents.reasons)),
     }
     counted = {"tokens": done.outcome.tokens} if done else {}
-    rows = pa.table({**columns, **given, **counted}, schema=ROWS)
+    unplaced = dict.fromkeys(PLACES.names, pa.nulls(len(documents.reasons), pa.int64()))
+    rows = pa.table({**columns, **unplaced, **given, **counted}, schema=ROWS)
     if TAKEN_DOWN in documents.reasons:
         rows = _without_refused_text(rows)
+    if job.recipe.in_place:
+        sized = with_columns(rows, {"bytes": text_sizes(rows)})
+        rows = conformed(sized.drop_columns(["text", "meta"]), ROWS)
     return Measured(
         rows, done.rewrites(rows) if done else None, signed(job.recipe, documents.words)
     )
@@ -128,10 +144,19 @@ def doc_ids_of(documents: Documents) -> list[str]:
     return list(map(xxh3_128_hexdigest, documents.texts.views()))
 
 
+def _tokens(job: Job, reads: list[Read], documents: Documents) -> Indexes:
+    """A registered token file has the tokens that are in it, whatever its text would give."""
+    own = [read.tokens if job.recipe.in_place else None for read in reads]
+    if None not in own:
+        return np.array(own, np.int64)
+    counted = loaded(job.scratch, job.tokenizer).count(documents.texts)
+    return np.array([n if m is None else m for m, n in zip(own, counted.tolist(), strict=True)])
+
+
 def measure(job: Job, reads: list[Read], found: Counter[str]) -> Measured:
     """What the manifest counts is added to `found`."""
     recipe, documents = job.recipe, _after_steps(job.recipe, reads, found)
-    tokens = loaded(job.scratch, job.tokenizer).count(documents.texts)
+    tokens = _tokens(job, reads, documents)
     refuse_taken_down(job, documents)
     done = stepped(job, documents, tokens) if job.chain else None
     doc_ids = doc_ids_of(documents)
@@ -142,6 +167,7 @@ def measure(job: Job, reads: list[Read], found: Counter[str]) -> Measured:
         "split": pc.coalesce(own_splits, splits(drawn, recipe)),
         "draw": pa.array(drawn, mask=np.asarray(own_splits.is_valid())),
         "row": [read.row for read in reads],
+        "place": [read.place for read in reads],
         "tokens": tokens,
     }
     return staged(job, documents, given, done)

@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 
 from dataledger.engine.shuffle import PARTITION, Partition
 from dataledger.model.manifest import Pin, Shard
+from dataledger.model.user_files import UserFile
 from dataledger.settings.recipe import Recipe
 from dataledger.storage.folder import Folder
-from dataledger.store.shards import DOCUMENTS, ShardFiles
+from dataledger.store.shards import DOCUMENTS, PLACES, ShardFiles
 from dataledger.text.kernel import Flags, Indexes
 
 ROWS = pa.schema(
@@ -29,6 +30,7 @@ ROWS = pa.schema(
         ("details", pa.string()),
         ("draw", pa.uint64()),
         ("scores", pa.map_(pa.string(), pa.float64())),
+        *PLACES,
     ]
 )
 KEYS = pa.schema(
@@ -76,7 +78,7 @@ class Part:
     `cuts_files` hold the rows that account for text that was cut from its documents, or rewritten.
     `cuts` counts the times that it was staged again. `claims` have the duplicates of its records,
     and `verdicts` those of its own records that go. `rulings` come after those, and move a record
-    to another split or remove it.
+    to another split or remove it. With `files`, its rows have no text, but its place there.
     """
 
     name: str
@@ -91,6 +93,7 @@ class Part:
     claims: tuple[Partition, ...] = ()
     verdicts: tuple[Partition, ...] = ()
     rulings: Partition | None = None
+    files: tuple[UserFile, ...] = ()
 
     @property
     def rows_file(self) -> str:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from dataledger.engine.executor import Executor, grouped
 from dataledger.model.constants import REMOVED, TAKEN_DOWN
 from dataledger.model.manifest import Pin, Shard
+from dataledger.model.user_files import UserFile
 from dataledger.staging.counting import MOST_DOMAINS, TALLY, ShardCounter, Tally, domains_a_shard
 from dataledger.staging.parts import ROWS, Job, Part, placed
 from dataledger.staging.score_tables import score_rows
@@ -33,8 +34,8 @@ class Written(NamedTuple):
 
 def forgotten(rows: pa.Table, which: pa.ChunkedArray | Flags) -> pa.Table:
     """The rows, some of them without their text and their other fields."""
-    for name in ("text", "meta", "url"):
-        left = pc.if_else(which, pa.scalar(None, pa.string()), rows[name])
+    for name in {"text", "meta", "url", "place"}.intersection(rows.schema.names):
+        left = pc.if_else(which, None, rows[name])
         rows = rows.set_column(rows.schema.get_field_index(name), name, left)
     return rows
 
@@ -46,11 +47,12 @@ def write_rows(
     domains: int = MOST_DOMAINS,
     *,
     forget: bool = False,
+    files: Sequence[UserFile] = (),
 ) -> Written:
     """Write rows that have `tokens` to the shard of their split or, given a `reason`, REMOVED.
 
     With `forget`, a removed row is counted, but its text and its other fields are not kept.
-    Those of one that was taken down never are.
+    Those of one that was taken down never are. Rows that lie in the user's `files` stay there.
     """
     with ExitStack() as cleanup:
         writers: dict[str, tuple[ShardWriter, Tally]] = {}
@@ -59,7 +61,7 @@ def write_rows(
             for home in pc.unique(homes).to_pylist():
                 if home not in writers:
                     writers[home] = (
-                        ShardWriter(shard_files, home, pin.revision, cleanup),
+                        ShardWriter(shard_files, home, pin.revision, cleanup, files),
                         Tally(home),
                     )
                 rows = table.filter(pc.equal(homes, home))
@@ -93,7 +95,10 @@ def _write(job: Job, parts: list[Part], domains: int) -> Written:
                 yield from placed(part, job.scratch.batches(name))
 
     forget = bool(job.chain and job.chain.forgets)
-    written = write_rows(job.shard_files, job.tokenizer, tables(), domains, forget=forget)
+    files = list(dict.fromkeys(file for part in parts for file in part.files))
+    written = write_rows(
+        job.shard_files, job.tokenizer, tables(), domains, forget=forget, files=files
+    )
     if not scores:
         return written
     job.scratch.write_table(name := f"{parts[0].name}.scores", pa.concat_tables(scores))

@@ -13,8 +13,8 @@ from dataledger import hub
 from dataledger.errors import LedgerError, UsageError
 from dataledger.model.values import JsonObject
 from dataledger.storage import files
+from dataledger.text.encoders.hugging_face import HuggingFace
 from dataledger.text.kernel import Floats, Indexes
-from dataledger.text.tokens import Tokenizer
 
 _MODEL_FILES = ("onnx/model.onnx", "model.onnx")
 _EXTERNAL_WEIGHTS = re.compile(rb"location\x12[\x01-\x7f](model\.onnx[._]data(?:_\d+)?)")
@@ -66,7 +66,7 @@ class OnnxModel:
         self.name, weights, self._find = model_files(spec)
         self.most_tokens = most_tokens
         self._configs: dict[str, JsonObject] = {}
-        self._tokenizer = Tokenizer(self._find("tokenizer.json").read_bytes())
+        self._tokenizer = HuggingFace(self._find("tokenizer.json").read_bytes())
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads

@@ -42,7 +42,7 @@ def own_split(store: Store, audit: AuditEvent) -> str | None:
 def _as_cleaned(store: Store, manifest: Manifest, split: str) -> SplitAudit | None:
     """What an audit would find, if an ingest cleaned this very split and train has only shrunk."""
     shards = [shard.sha256 for shard in manifest.shards if shard.split == split]
-    while how := manifest.derivation:
+    while (how := manifest.derivation) and "stored" not in how:
         if "spans" in how or any(step.kind == "rewrite" for step in manifest.steps):
             return None
         manifest = revisions.manifest(store, str(manifest.parent))

@@ -44,7 +44,7 @@ def stated(manifest: Manifest) -> JsonObject:
     """As plain values."""
     found: JsonObject = msgspec.to_builtins(manifest)
     for shard in found["shards"]:
-        for name in [name for name in ("counted_in", "part", "mask") if not shard[name]]:
+        for name in [name for name in ("counted_in", "part", "mask", "files") if not shard[name]]:
             del shard[name]
     return found
 

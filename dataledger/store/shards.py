@@ -1,9 +1,10 @@
 """Shards: content-addressed Parquet files, each of one split's documents or of removed records."""
 
 import binascii
+import functools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +12,23 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from dataledger import lazy
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.model.constants import REMOVED
+from dataledger.model.events import MovedEvent
 from dataledger.model.manifest import DataFile, IndexFile, Shard
+from dataledger.model.user_files import Move, UserFile
 from dataledger.storage import files
 from dataledger.storage.folder import Folder, file_sha256
+from dataledger.store import tokenizers
 from dataledger.store.root import FORMAT_VERSION, Store
+
+with lazy.imports():
+    from dataledger.readers import rereading
 
 FAN_IN, SMALL_TIERS = 8, 3
 _ROW_GROUP_BYTES = 2 << 20
@@ -38,6 +47,10 @@ REMOVALS = pa.schema(
         ("similarity", pa.float64()),
     ]
 )
+
+
+PLACES = pa.schema({"place": pa.int64(), "bytes": pa.int64()})
+"""What a registered record has in place of its text: see `readers/rereading`."""
 
 
 def size_tier(text_bytes: int) -> int:
@@ -68,16 +81,32 @@ def id_hashes(doc_ids: pa.ChunkedArray) -> NDArray[np.uint64]:
     return np.frombuffer(binascii.unhexlify(text), ">u8")[::2].astype(np.uint64)
 
 
+def text_sizes(rows: pa.Table) -> pa.ChunkedArray:
+    """The bytes of each row's text, whether that is here or in the user's file."""
+    sizes = pc.binary_length(rows["text"]).cast(pa.int64())
+    return pc.coalesce(sizes, rows["bytes"]) if "bytes" in rows.schema.names else sizes
+
+
+def with_columns(rows: pa.Table, columns: Mapping[str, pa.ChunkedArray]) -> pa.Table:
+    """The rows with these columns, in place of any of the same names."""
+    return pa.table(dict(zip(rows.schema.names, rows.columns, strict=True)) | dict(columns))
+
+
 @dataclass(frozen=True)
 class ShardFiles:
-    """Where a command finds shards, and puts new ones and its scratch files."""
+    """Where a command finds shards, and puts new ones and its scratch files.
+
+    `moves` say where registered files have gone.
+    """
 
     ledger: str
     location: str | None = None
+    moves: tuple[Move, ...] = ()
 
     @classmethod
     def of(cls, store: Store, location: str | None = None) -> "ShardFiles":
-        return cls(str(store.root), location)
+        moves = (move for event in store.journal.events(MovedEvent) for move in event.moves)
+        return cls(str(store.root), location, tuple(moves))
 
     @classmethod
     def within(cls, store: Store, given: str) -> "ShardFiles":
@@ -124,6 +153,11 @@ class ShardFiles:
         size = math.ceil(shard.text_bytes * len(rows) / shard.rows)
         return msgspec.structs.replace(shard, mask=digest, rows=len(rows), text_bytes=size)
 
+    def rereader(self, files: Sequence[UserFile], location: str | None) -> "rereading.Rereader":
+        """For the files of a shard in a `location`, which then has their tokenizer too."""
+        load = functools.partial(tokenizers.loaded, Folder(location or self.ledger))
+        return rereading.Rereader(files, self.moves, load)
+
     def read(
         self,
         shard: Shard,
@@ -133,8 +167,31 @@ class ShardFiles:
     ) -> Iterator[tuple[int, pa.Table]]:
         """Each of `groups` with its first row's number; given `rows`, only those that hold one.
 
-        The rows that a mask hides are neither given nor numbered.
+        The rows that a mask hides are neither given nor numbered. A registered shard's text is
+        read from the user's files, and given `rows`, it is null in the others.
         """
+        names = DOCUMENTS.names if columns is None else columns
+        lacking = [name for name in names if shard.files and name in rereading.COLUMNS.names]
+        if not lacking:
+            yield from self._stored(shard, columns, rows, groups)
+            return
+        reader = self.rereader(shard.files, shard.location)
+        stored = columns and list({*columns, *rereading.NEEDS}.difference(lacking))
+        for first, table in self._stored(shard, stored, rows, groups):
+            wanted = table
+            if rows is not None:
+                is_wanted = np.isin(np.arange(first, first + len(table)), rows)
+                wanted = with_columns(table, {"place": pc.if_else(is_wanted, table["place"], None)})
+            table = with_columns(table, reader.columns(wanted, lacking))
+            yield first, table.select(columns) if columns else table
+
+    def _stored(
+        self,
+        shard: Shard,
+        columns: Sequence[str] | None,
+        rows: NDArray[np.int64] | None,
+        groups: slice,
+    ) -> Iterator[tuple[int, pa.Table]]:
         try:
             shown = self.mask(shard)
             with self.home(shard).open(shard.name) as file:
@@ -162,13 +219,24 @@ class ShardFiles:
 
 
 class ShardWriter:
-    """Streams rows into one shard. The file is dropped unless `finish` is called."""
+    """Streams rows into one shard. The file is dropped unless `finish` is called.
+
+    Given the user's `files` that the rows lie in, it writes their places and not their text.
+    """
 
     def __init__(
-        self, shard_files: ShardFiles, split: str, counted_in: str, cleanup: ExitStack
+        self,
+        shard_files: ShardFiles,
+        split: str,
+        counted_in: str,
+        cleanup: ExitStack,
+        files: Sequence[UserFile] = (),
     ) -> None:
         self._shard_files, self._split = shard_files, split
         self._schema = REMOVALS if split == REMOVED else _STORED
+        self._files, self._labels = files, set[str]()
+        if files:
+            self._schema = pa.schema([*self._schema, *PLACES])
         self._counted_in = None if split == REMOVED else counted_in
         self._path = cleanup.enter_context((shard_files.folder / "shards").draft())
         writer = pq.ParquetWriter(
@@ -187,10 +255,15 @@ class ShardWriter:
 
     def write(self, rows: pa.Table) -> None:
         rows = conformed(rows, self._schema)
+        size, elsewhere = rows["text"].nbytes, 0
+        if self._files:
+            self._labels.update(rows["input"].unique().to_pylist())
+            size = elsewhere = pc.sum(rows["bytes"], min_count=0).as_py()
+            rows = conformed(rows.drop_columns(["text", "meta"]), self._schema)
         self._pending.append(rows)
         self._rows += len(rows)
-        self._text_bytes += rows["text"].nbytes
-        self._pending_bytes += rows.nbytes
+        self._text_bytes += size
+        self._pending_bytes += rows.nbytes + elsewhere
         if self._pending_bytes >= _ROW_GROUP_BYTES:
             self._flush()
 
@@ -213,6 +286,7 @@ class ShardWriter:
             self._shard_files.location,
             self._counted_in,
             format_version=FORMAT_VERSION,
+            files=tuple(file for file in self._files if file.label in self._labels),
         )
         self._shard_files.home(shard).place(self._path, shard.name, lasting=True)
         return shard

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dataledger.model.constants import SPLITS
+from dataledger.model.constants import REMOVED, SPLITS
 from dataledger.model.events import CountEvent
 from dataledger.model.manifest import Counts, Manifest, MixturePlan, Ref, Shard
 from dataledger.model.values import JsonObject
@@ -48,6 +48,10 @@ class Revision:
     def shards(self) -> list[Shard]:
         return revisions.shards(self.store, self.ref)
 
+    def duplicates(self) -> list[Shard]:
+        """The shards of what D leaves out, and a trainer that reads the user's files meets."""
+        return []
+
     def lineages(self) -> list[list[Manifest]]:
         """For each dataset that it holds, the manifests from the first ingest on."""
         sources = dict.fromkeys(each.revision for each in self.holdings(None))
@@ -67,10 +71,24 @@ class Revision:
 
 
 @dataclass(frozen=True)
+class Registered(Revision):
+    """One whose documents lie in the user's files, from which nothing was removed."""
+
+    def duplicates(self) -> list[Shard]:
+        return [shard for shard in self.manifest.shards if shard.split == REMOVED and shard.files]
+
+
+@dataclass(frozen=True)
 class Mixture(Revision):
     """Weighted parts of other revisions, whose shards it shares."""
 
     plan: MixturePlan
+
+    def duplicates(self) -> list[Shard]:
+        """A trainer may blend the files of whole parts. It can have a slice only by an export."""
+        whole = (Ref(part.revision, part.dataset) for part in self.plan.parts if not part.where)
+        held = (ref for ref in whole if revisions.holds(self.store, ref.revision))
+        return [shard for ref in held for shard in of(self.store, ref).duplicates()]
 
     def holdings(self, count: CountEvent | None) -> list[Holding]:
         counts = count.parts if count else {}
@@ -102,4 +120,4 @@ def of(store: Store, ref: Ref) -> Revision:
     manifest = revisions.manifest(store, ref.revision)
     if manifest.mixture:
         return Mixture(store, ref, manifest, manifest.mixture)
-    return Revision(store, ref, manifest)
+    return (Registered if manifest.is_registered else Revision)(store, ref, manifest)

@@ -264,7 +264,7 @@ def _count(data: Bytes, eights: Hashes, starts: Indexes, tables: _Tables, out: I
             out[index] += tokens
 
 
-def _byte_symbols() -> list[str]:
+def byte_symbols() -> list[str]:
     """How a vocabulary spells each byte: as itself if it is visible, else as a letter from Ā on."""
     visible = {*range(33, 127), *range(161, 173), *range(174, 256)}
     spare = iter(range(256, 512))
@@ -283,7 +283,7 @@ def _is_like_gpt2(settings: JsonObject) -> bool:
         and cutter.get("use_regex", True)
         and not cutter.get("add_prefix_space", True)
         and all(token["special"] for token in settings.get("added_tokens") or ())
-        and all(symbol in model["vocab"] for symbol in _byte_symbols())
+        and all(symbol in model["vocab"] for symbol in byte_symbols())
     )
 
 
@@ -296,7 +296,7 @@ class BytePairCounter:
     """One tokenizer's merges, and its cache."""
 
     def __init__(self, model: JsonObject) -> None:
-        vocabulary, symbols = model["vocab"], pa.array(_byte_symbols())
+        vocabulary, symbols = model["vocab"], pa.array(byte_symbols())
         pairs = pa.array(model["merges"]) if model["merges"] else pa.array([], pa.string())
         pairs = pc.split_pattern(pairs, " ") if pa.types.is_string(pairs.type) else pairs
         left, right = pc.list_element(pairs, 0), pc.list_element(pairs, 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataledger import quantities
 from dataledger.inspection.coverage import audit_gaps, set_name
 from dataledger.model.constants import USEFUL_EPOCHS
-from dataledger.model.results import Point, Summary
+from dataledger.model.results import InFiles, Point, Summary
 from dataledger.model.scaling import Plan
 from dataledger.quantities import short
 from dataledger.scaling.planning import ABSURD_EPOCHS
@@ -45,16 +45,42 @@ def _leakage(data: Dataset) -> Iterator[Point]:
         yield Point(CAUTION, "The validation split was not checked.", f"dataledger audit {name}")
 
 
+def _cleaned_copy(summary: Summary) -> str:
+    return f"dataledger derive {'PART' if summary.mixture else summary.name} --name NAME"
+
+
+def _in_files(summary: Summary, held: InFiles) -> Iterator[Point]:
+    if held.refused_documents:
+        finding = f"The files still hold {held.refused_documents:,} records that were taken down."
+        yield Point(BLOCKS, finding, _cleaned_copy(summary))
+    if not held.duplicate_documents:
+        yield Point(FINE, "The registered files hold no duplicate.")
+        return
+    finding = (
+        f"Duplicates are still in the registered files: {held.duplicate_documents:,} documents,"
+        f" with {held.duplicate_tokens / max(held.train_tokens, 1):.1%} of their train tokens."
+        " D leaves them out, so a run on those files repeats them."
+    )
+    yield Point(CAUTION, finding, _cleaned_copy(summary))
+
+
 def _personal_data(summary: Summary) -> Iterator[Point]:
     [scan] = [each for each in summary.coverage if each.check == "pii"]
     advice, found = "dataledger ingest ... --pii redact", summary.personal_data
-    if kept := sum(found.kept.values()):
-        yield Point(CAUTION, f"Personal data is kept in {kept:,} places.", advice)
+    if summary.in_files:
+        finding = (
+            f"Personal data is still in the registered files: {sum(found.kept.values()):,} values"
+            " were found, and none was redacted. Names are not looked for."
+        )
+        yield Point(CAUTION, finding, _cleaned_copy(summary))
+    elif sum(found.kept.values()):
+        finding = f"Personal data is kept in {sum(found.kept.values()):,} places."
+        yield Point(CAUTION, finding, advice)
     if scan.unchecked == scan.documents:
         yield Point(CAUTION, "Personal data was not looked for.", advice)
     elif scan.gaps:
         yield Point(CAUTION, " ".join(scan.gaps), advice)
-    elif not kept:
+    elif not (found.kept or summary.in_files):
         count = sum(found.redacted.values())
         yield Point(FINE, f"Personal data redacted: {count:,} values. Names are not looked for.")
 
@@ -68,7 +94,9 @@ def _contents(data: Dataset) -> Iterator[Point]:
         )
     if not summary.unique_tokens:
         yield Point(BLOCKS, "The train split is empty.", "dataledger ingest ... --split 98/1/1")
-    if recipe["dedup"] == "near":
+    if summary.in_files:
+        yield from _in_files(summary, summary.in_files)
+    elif recipe["dedup"] == "near":
         yield Point(FINE, f"Duplicates were removed: {rate:.1%} of the documents.")
     else:
         level, kind = (BLOCKS, "Duplicates") if rate is None else (CAUTION, "Near duplicates")

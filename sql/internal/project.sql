@@ -27,6 +27,8 @@ WITH named AS (SELECT name, revision, min(time) AS created_at, max(position) AS 
 newest AS (SELECT revision, max(position) AS position, arg_max(file, position) AS file FROM internal.manifests GROUP BY revision)
 SELECT name, revision, last = max(last) OVER (PARTITION BY name), created_at, position, file IN (FROM internal.retired)
 FROM named JOIN newest USING (revision) ORDER BY created_at;
+DELETE FROM internal.registered;
+INSERT INTO internal.registered SELECT DISTINCT sha256 FROM internal.history_shards WHERE is_registered;
 DELETE FROM internal.stores;
 INSERT INTO internal.stores SELECT DISTINCT store FROM internal.history_shards WHERE store NOTNULL;
 
@@ -36,7 +38,7 @@ WHERE list = 'shards' AND file NOT IN (FROM internal.retired) GROUP BY ALL ORDER
 
 -- name: history_shards
 -- Shards of one format have the same columns. Those of formats 1 and 2 do not state theirs.
-SELECT history, valid_from, valid_to, sha256, split, store, part, mask, coalesce(format_version, 2 - (sha256 IN (
+SELECT history, valid_from, valid_to, sha256, split, store, part, mask, is_registered, coalesce(format_version, 2 - (sha256 IN (
   SELECT sha256 FROM internal.history_shards WHERE valid_from = 0 AND history IN (
     SELECT history FROM internal.lists JOIN internal.manifests USING (file) WHERE format_version = 1
   )
@@ -79,3 +81,9 @@ FROM stored GROUP BY ALL;
 
 -- name: forget_part_tally
 DELETE FROM internal.part_tallies WHERE holder = $holder AND tokenizer_revision = $tokenizer;
+
+-- name: registered_field
+-- The list gives the function's result a name, so that it is called once.
+CREATE OR REPLACE TEMP MACRO ledger_registered(field, filename, input, place, doc_id) AS [
+  if(found.fault ISNULL, found.value, error(found.fault)) FOR found IN [{function}(field, filename[-72:-9], input, place, doc_id)]
+][1];

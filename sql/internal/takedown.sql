@@ -5,11 +5,13 @@
 -- A `record` is one text under one id, however many revisions hold it.
 CREATE TEMP MACRO record_key(doc_id, input, source_id) AS concat(doc_id, ' ', input, ' ', source_id);
 CREATE TEMP VIEW records AS
-SELECT COLUMNS(lambda name: name NOT IN ('meta', 'tokens', 'minhash', 'revision')), meta::JSON AS meta,
+SELECT COLUMNS(lambda name: name NOT IN ('text', 'meta', 'tokens', 'minhash', 'revision')),
+  coalesce(text, ledger_registered('text', filename, input, place, doc_id)) AS text,
+  coalesce(meta, ledger_registered('meta', filename, input, place, doc_id))::JSON AS meta,
   record_key(doc_id, input, source_id) AS record
 FROM (
   FROM ledger_no_document_rows()
-  UNION ALL BY NAME FROM ledger_no_removed_rows()
+  UNION ALL BY NAME SELECT *, NULL::BIGINT AS place FROM ledger_no_removed_rows()
   UNION ALL BY NAME SELECT *, filename FROM read_parquet({files}, union_by_name = true, hive_partitioning = false)
 ) WHERE doc_id NOTNULL AND reason IS DISTINCT FROM 'takedown';
 
@@ -102,6 +104,9 @@ SELECT doc_id FROM gone EXCEPT SELECT doc_id FROM stored ANTI JOIN gone USING (r
 -- name: by_shard
 SELECT filename[-72:-9] AS shard, count(*) FILTER (coalesce(reason, '') NOT IN ('paragraph_duplicate', 'span_duplicate', 'rewritten')) AS records
 FROM records SEMI JOIN gone USING (record) GROUP BY ALL;
+
+-- name: in_user_files
+SELECT DISTINCT filename[-72:-9] AS shard, input, source_id FROM records SEMI JOIN gone USING (record) WHERE place NOTNULL ORDER BY ALL;
 
 -- name: documents
 CREATE TEMP TABLE documents_gone AS

@@ -26,7 +26,7 @@ CREATE TABLE internal.item_ends (history TEXT, place BIGINT, valid_to BIGINT);
 CREATE VIEW internal.valid_items AS SELECT items.*, coalesce(valid_to, 1 << 30) AS valid_to FROM internal.items LEFT JOIN internal.item_ends USING (history, place);
 
 -- The shards of every history.
-CREATE VIEW internal.history_shards AS SELECT history, place, valid_from, valid_to, unnest(from_json(item,
+CREATE VIEW internal.history_shards AS SELECT history, place, valid_from, valid_to, json_exists(item, '$.files') AS is_registered, unnest(from_json(item,
   '{"sha256": "TEXT", "split": "TEXT", "rows": "BIGINT", "bytes": "BIGINT", "store": "TEXT", "part": "TEXT", "mask": "TEXT",
     "format_version": "INT"}'
 )) FROM internal.valid_items WHERE list = 'shards';
@@ -35,6 +35,9 @@ CREATE VIEW internal.history_shards AS SELECT history, place, valid_from, valid_
 CREATE VIEW internal.shards AS SELECT revision, file, history_shards.*
 FROM (SELECT DISTINCT revision, file FROM internal.manifests) JOIN internal.lists USING (file)
 JOIN internal.history_shards ON lists.history = history_shards.history AND valid_from <= version AND version < valid_to;
+
+-- Each shard whose text lies in the user's files.
+CREATE TABLE internal.registered (sha256 TEXT);
 
 -- Each --store that has had a shard.
 CREATE TABLE internal.stores (store TEXT);
@@ -81,7 +84,8 @@ CREATE VIEW datasets AS SELECT
     if(is_whole, stored, json_merge_patch(stored, '{"base": null}', coalesce(lists, '{}'))) AS manifest, -- The whole manifest.
     dedup, -- near, exact or off.
     duplicate_rate, -- The share of filtered documents removed as duplicates; NULL if none were looked for.
-    retired -- Whether its shards were given up, or were not pulled.
+    retired, -- Whether its shards were given up, or were not pulled.
+    coalesce((stored->>'$.recipe.in_place')::BOOLEAN, false) AS registered -- Whether its documents lie in your own files, with their duplicates.
 FROM internal.datasets LEFT JOIN (
   SELECT file, json_group_object(list, items) AS lists FROM (
     SELECT file, lists.list, to_json(list(item ORDER BY place)) AS items

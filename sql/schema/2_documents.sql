@@ -19,13 +19,16 @@ FROM ledger_no_records();
 CREATE MACRO ledger_document_rows(dir) AS TABLE FROM ledger_no_document_rows();
 CREATE MACRO ledger_removed_rows(dir) AS TABLE FROM ledger_no_removed_rows();
 
+-- A connection that dataledger opens has a temporary macro of this name, which reads the user's files.
+CREATE MACRO ledger_registered(field, filename, input, place, doc_id) AS NULL::TEXT;
+
 -- A row for each kept document of each revision. `docs(REF)` has those of one.
 CREATE VIEW documents AS SELECT
     revision, -- The revision id.
     doc_id, -- The xxh3-128 of the stored text.
     source_id, -- The record's own id, else <input>:<row>, counting rows from 0.
     split, -- train, validation or test.
-    text, -- The text, never normalised.
+    text, -- The text, never normalised. A registered one, like its `meta`, is read from its file when asked for, and is NULL in a connection that dataledger did not open.
     source, -- The record's source, else that of its input.
     license, -- The record's licence, else that of its input.
     language, -- The detected language.

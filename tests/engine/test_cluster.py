@@ -6,6 +6,7 @@ from contextlib import suppress
 import cluster
 import psutil
 import pytest
+import token_files
 from conftest import SAMPLES, jsonl, prose
 
 from dataledger import Ledger
@@ -125,3 +126,21 @@ def test_inputs_shards_and_scratch_on_s3(site, corpus, tmp_path):
     assert left < before and site.run(tmp_path, "verify")["ok"]
     site.upload(quiz, (shard := left.pop()).relative_to(site.bucket))
     assert shard.name in site.run(tmp_path, "verify", code=3)["problems"][0]
+
+
+def test_token_files_are_registered_on_ray_and_from_s3(site, corpus, tmp_path):
+    if not site.s3_query:
+        pytest.skip("MinIO, which serves S3, is not installed")
+    (files := tmp_path / "files").mkdir()
+    documents = [list(prose(n % 90).encode()) for n in range(100)]
+    token_files.megatron(files, "train", documents, 256)
+    token_files.llm_c(files, "val", documents[:3], 256, shards=2)
+    local = Ledger(tmp_path / "local").register(files, "web", tokenizer="bytes")
+    site.upload(files, "tokens")
+    flags = [*INGEST[:2], RAY, "--store", site.s3("registered")]
+    made = site.run(ledger := tmp_path / "ledger", "register", site.s3("tokens"), *flags)
+    assert (made["revision"], made["unique_tokens"]) == (local.revision, 90 * 599)
+    assert made["split_audits"]["validation"]["leaked"] == 3
+    found = site.run(ledger, "sql", "SELECT text FROM docs('web:validation')")
+    assert {row["text"] for row in found} == {prose(n) for n in range(3)}
+    assert site.run(ledger, "verify")["ok"]

@@ -55,7 +55,7 @@ def test_a_full_sampler_stays_small_and_keeps_a_small_split_in_sight(monkeypatch
     groups = reference.bounded([reference.Group("a", s, len(d), d.size) for s, d in data.items()])
     none = WatchList(np.empty(0, np.uint64))
     known = [reference.sampled(data[g.split], n, g.bound, none) for n, g in enumerate(groups)]
-    sample = reference.Reference(groups, [], reference.distinct(known).tobytes())
+    sample = reference.Reference(groups, [], reference.packed(reference.distinct(known)))
     own = sampler.Sampler(streams.Stream(rank=0, started=0), [])
     own.watch("sample", WatchList(sample.listed()))
     for rows in [*np.split(data["train"], 100)] * passes + [data["test"]]:

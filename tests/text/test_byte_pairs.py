@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from dataledger import hub
 from dataledger.model.constants import DEFAULT_TOKENIZER
 from dataledger.text.batch import Texts
-from dataledger.text.byte_pairs import UNSURE, BytePairCounter, _byte_symbols
+from dataledger.text.byte_pairs import UNSURE, BytePairCounter, byte_symbols
 from dataledger.text.tokens import Tokenizer
 
 ALPHABET = "'srelvt aS1\n\t\u00a0\u3000é한.\0\x1c😀"
@@ -21,7 +21,7 @@ ALPHABET = "'srelvt aS1\n\t\u00a0\u3000é한.\0\x1c😀"
 
 def random_merges(**changes):
     """Merges of any bytes, across classes too, so that a wrong cut changes the count."""
-    symbols, draw = _byte_symbols(), random.Random(0)
+    symbols, draw = byte_symbols(), random.Random(0)
     made = [symbols[byte] for byte in sorted(set(ALPHABET.encode()))]
     merges = [(a, b) for a in made for b in made if draw.random() < 0.6]
     draw.shuffle(merges)

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -26,6 +27,7 @@ from dataledger.store import revisions, tallies, tokenizers
 from dataledger.store.root import Store
 from dataledger.store.shards import conformed
 from dataledger.store.tables import get_table, put_table
+from dataledger.text import pii
 from dataledger.text.batch import Texts
 from dataledger.text.windows import covered
 from dataledger.text.words import word_spans
@@ -110,7 +112,11 @@ def _measured(store: Store, ref: Ref, pin: Pin, window: int, execution: Executio
         tasks = [partial(_measure, search, part, found.get(part.first)) for part in parts]
         sums, passages = zip(*executor.map("measure spans", tasks), strict=True)
     slices = _slices(pa.concat_tables(sums), tallies.read(store, count))
-    most = msgspec.json.encode(_most_repeated(itertools.chain(*passages))[:_MOST_PASSAGES])
+    listed = _most_repeated(itertools.chain(*passages))[:_MOST_PASSAGES]
+    if any(shard.files for shard in shards):
+        texts = pii.without_personal_data([each.text for each in listed])
+        listed = [replace(p, text=text or "") for p, text in zip(listed, texts, strict=True)]
+    most = msgspec.json.encode(listed)
     train = slices.filter(pc.equal(slices["split"], "train"))
     novel = count.unique_tokens - sum(train["repeated_tokens"].to_pylist())
     names = [put_table(store, slices), store.put("tables", most, "json")]

@@ -16,7 +16,7 @@ from dataledger.store.root import Store
 
 with lazy.imports():
     from dataledger.audit import auditing
-    from dataledger.revisions.derive import clean_splits, restaging
+    from dataledger.revisions.derive import clean_splits, restaging, stored_copy
 
 
 class Derived(NamedTuple):
@@ -29,7 +29,8 @@ class Derived(NamedTuple):
 
 def _check(store: Store, parent: Ref, settings: DeriveSettings, chain: Chain) -> None:
     revisions.refuse_mixture(store, parent, "derive")
-    if not (settings.selects or chain or settings.spans or settings.clean_splits) or parent.split:
+    changes = settings.selects or chain or settings.spans or settings.clean_splits
+    if parent.split or not (changes or revisions.manifest(store, parent.revision).is_registered):
         flags = ("--where", "--tokens", "--step", "--minus", "--holdout", "--spans")
         raise UsageError(
             f"Give a whole revision, and {', '.join(map(option, flags))} or"
@@ -56,6 +57,8 @@ def derive(store: Store, settings: DeriveSettings, execution: Execution) -> Deri
         holdout=settings.holdout and revisions.holdout(store, settings.holdout),
     )
     steps: list[StepRecord] = []
+    if revisions.manifest(store, made.revision).is_registered:
+        made = stored_copy.stored_copy(store, made, name, execution)
     if chain:
         if settings.holdout:  # It comes first, so that the steps spare the held-out splits.
             made = select(

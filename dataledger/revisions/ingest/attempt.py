@@ -17,6 +17,7 @@ from dataledger.errors import InputError
 from dataledger.model.constants import REMOVED, SPAN_WINDOW
 from dataledger.model.manifest import Deduplication, IndexFile, Lineage, Manifest, Ref, Shard
 from dataledger.revisions.draft import Draft
+from dataledger.revisions.ingest import registering
 from dataledger.revisions.ingest.compaction import compacted
 from dataledger.revisions.ingest.inputs import Input
 from dataledger.revisions.ingest.lost_proofs import without_lost_proofs
@@ -31,7 +32,7 @@ from dataledger.staging.parts import Job, Part, numbered, of_shards
 from dataledger.staging.signing import sign_stored
 from dataledger.staging.write import Written, merged, write, write_again
 from dataledger.steps.chain import with_counts
-from dataledger.store import band_index, revisions
+from dataledger.store import band_index, revisions, tokenizers
 from dataledger.store.band_index import BandIndex
 from dataledger.store.root import Store
 
@@ -105,7 +106,7 @@ class Attempt:
         shards.sort(key=lambda shard: shard.sha256 not in indexed)
         kept = [replace(part, pinned=True) for part in of_shards(shards)]
         parts, known = (
-            numbered([*kept, *parts_of(job, scanned)]),
+            numbered([*kept, *parts_of(job, scanned, self.spec.inputs)]),
             sum(s.sha256 in indexed for s in shards),
         )
         if kept:
@@ -115,11 +116,17 @@ class Attempt:
                 "sign inherited", [partial(sign_stored, job, part, None) for part in kept[known:]]
             )
         is_worth_it = sum(part.rows for part in parts[known:]) >= _LEAST_INDEXED
-        extend = recipe.dedup == "near" and is_worth_it and not (recipe.paragraphs or recipe.spans)
+        extend = (
+            recipe.dedup == "near"
+            and is_worth_it
+            and not (recipe.paragraphs or recipe.spans or recipe.in_place)
+        )
         return parts, IndexUse(self.before.index if self.before else (), known, extend)
 
     def _decide(self, parts: list[Part], index: IndexUse) -> Decided:
         executor, job = self.executor, self.job
+        if job.recipe.in_place:
+            return registering.decide_in_train(executor, job, parts)
         if held_out := self.spec.holdout:
             parts = holdout.without_leaks(self.store, held_out, executor, job, parts)
         decided = decide(executor, job, parts, index)
@@ -200,7 +207,7 @@ class Attempt:
             revision=made.identity.revision,
             content_digest=made.identity.content_digest,
             parent=before.revision if before else None,
-            operation="append" if before else "ingest",
+            operation="append" if before else "register" if recipe.in_place else "ingest",
             recipe=recipe.described(),
             deduplication=Deduplication(
                 recipe.dedup, made.decided.full_buckets, made.decided.clusters, rate
@@ -221,7 +228,7 @@ class Attempt:
     def run(self, job_key: str) -> Ref:
         """Do the work, and add the revision under its name."""
         spec, job = self.spec, self.job
-        counting.share_tokenizer(self.store, job.tokenizer, job.scratch)
+        tokenizers.share(self.store, job.tokenizer, job.scratch)
         scanned = _scanned(self.executor, job, spec.inputs)
         made, costs = self._make(scanned), self.executor.costs
         with self.executor.stage("commit"):

@@ -25,7 +25,7 @@ def _mergeable(shards: Sequence[Shard]) -> Sequence[Shard]:
     """The last shards, if enough of them are of one tier and the others are smaller."""
     for tier in reversed(range(SMALL_TIERS)):
         start = len(shards)
-        while start and _tier(shards[start - 1]) <= tier:
+        while start and _tier(shards[start - 1]) <= tier and not shards[start - 1].files:
             start -= 1
         if sum(_tier(shard) == tier for shard in shards[start:]) >= FAN_IN:
             return shards[start:]

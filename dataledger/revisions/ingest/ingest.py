@@ -4,6 +4,7 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from dataledger import lazy
 from dataledger.engine.executor import SHUFFLES, Executor
@@ -12,8 +13,10 @@ from dataledger.execution import Execution
 from dataledger.model.constants import HELD_OUT
 from dataledger.model.events import RevisionEvent, TakedownEvent
 from dataledger.model.manifest import Manifest, Pin, Ref
+from dataledger.readers import remote
+from dataledger.revisions.ingest import registering
 from dataledger.revisions.ingest.attempt import Attempt
-from dataledger.revisions.ingest.inputs import Input, Reading, fingerprinted, keyed
+from dataledger.revisions.ingest.inputs import Fingerprinting, Input, Reading, fingerprinted, keyed
 from dataledger.revisions.ingest.provenance import note_provenance
 from dataledger.revisions.ingest.scan import scan
 from dataledger.revisions.ingest.spec import IngestSpec, ingest_spec
@@ -49,13 +52,21 @@ class Ingested:
 def _new_inputs(spec: IngestSpec, inputs: list[Input], before: Manifest | None) -> list[Input]:
     """The readings that the parent lacks, with their keys."""
     inherited = before.inputs if before else []
-    known = {Reading.of(each): each for each in inherited}
-    for each in (each for each in inputs if each.reading in known):
+
+    def key(reading: Reading, uri: str) -> tuple[Reading, str]:
+        """A registered copy under another name is one more file that a trainer reads."""
+        return reading, PurePosixPath(remote.shown(uri)).name if spec.recipe.in_place else ""
+
+    known, new = {key(Reading.of(each), each.uri): each for each in inherited}, []
+    for each in inputs:
+        if not (old := known.get(key(each.reading, each.file.uri))):
+            new.append(each)
+            continue
         log.warning("%s is already in %s, and is not read again.", each.file.uri, spec.parent)
         for name in ("source", "license", "url"):
-            if getattr(each, name) not in (None, getattr(known[each.reading], name)):
+            if getattr(each, name) not in (None, getattr(old, name)):
                 log.warning("Its documents keep their %s. Ingest it afresh to change that.", name)
-    return keyed([each for each in inputs if each.reading not in known], inherited)
+    return keyed(new, inherited)
 
 
 def _held_out_inputs(spec: IngestSpec, before: Manifest | None) -> tuple[str, ...]:
@@ -112,7 +123,13 @@ def _ingest(
         pin = tokenizers.pin(store, spec.tokenizer)
     shard_files = _shard_files(store, spec, before)
     with scratch(store, shard_files) as downloads:
-        inputs = fingerprinted(executor, spec.inputs, downloads)
+        tokenizers.share(store, pin, downloads)
+        how = Fingerprinting(downloads, spec.decoding(pin, downloads), spec.recipe.in_place)
+        inputs = fingerprinted(executor, spec.inputs, how)
+        if how.in_place:
+            registering.share_tokenizer(store, shard_files, pin, before)
+            registering.note_places(store, inputs)
+            shard_files = ShardFiles.of(store, shard_files.location)
         spec = replace(spec, inputs=_new_inputs(spec, inputs, before))
         key = _job_key(store, spec)
         attempt = sha256(canonical([key, pin.revision, shard_files.location, __version__]))[:32]
@@ -127,6 +144,8 @@ def _ingest(
                 _name_held(store, made := Ref(revision, spec.name), job, executor.execution)
             else:
                 made = Attempt(store, spec, executor, job, before).run(key)
+            if how.in_place:
+                registering.measure(store, made, executor, job)
     note_provenance(store, made.revision, inputs)
     if spec.holdout:
         auditing.audit_own_splits(store, made, executor.execution)

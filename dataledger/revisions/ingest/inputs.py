@@ -16,8 +16,12 @@ from dataledger.engine.gauge import Gauge
 from dataledger.errors import InputError
 from dataledger.model.constants import HELD_OUT
 from dataledger.model.manifest import InputFile
+from dataledger.model.user_files import Mark, UserFile
 from dataledger.readers import Block, Options, Source, block_count, blocks, fields, remote
+from dataledger.readers.formats import TOKEN_READER
 from dataledger.readers.source import BLOCK_BYTES
+from dataledger.readers.tokens.layouts import Decoding, laid_out
+from dataledger.readers.tokens.shards import linked
 from dataledger.settings.recipe import INPUT_SETTINGS, PROVENANCE, Recipe
 from dataledger.storage.files import canonical, sha256
 from dataledger.storage.folder import Folder
@@ -47,7 +51,7 @@ class Input:
 
     `own_split` is the split that the corpus gives all its records. `blocks` is None for a file that
     must be read from its start. `key` names this reading of the file: it is the `sha256`, unless
-    the revision reads the same bytes in another way too.
+    the revision reads the same bytes in another way too, or has them in two registered files.
     """
 
     file: Source
@@ -64,6 +68,7 @@ class Input:
     sha256: str = ""
     key: str = ""
     blocks: int | None = None
+    decoding: Decoding | None = None
 
     @property
     def label(self) -> str:
@@ -76,7 +81,33 @@ class Input:
 
     @property
     def options(self) -> Options:
-        return Options(self.encoding, self.text_fields or fields.HEADER_NAMES)
+        load = self.decoding.load if self.decoding else None
+        return Options(self.encoding, self.text_fields or fields.HEADER_NAMES, load)
+
+    def laid_out(self, decoding: Decoding) -> "Input":
+        """With its layout, if it is a token file."""
+        file = laid_out(self.file, self.text_fields, decoding)
+        return replace(self, file=file, decoding=decoding) if file.layout else self
+
+    @property
+    def mark(self) -> Mark:
+        return Mark(self.file.uri, self.file.size, self.file.modified, self.sha256)
+
+    @property
+    def user_file(self) -> UserFile:
+        file = self.file
+        return UserFile(
+            label=self.label,
+            mark=self.mark,
+            format=file.format,
+            reader=file.reader,
+            compression=file.compression,
+            encoding=self.encoding,
+            text_fields=self.text_fields,
+            id_field=self.id_field,
+            url_field=self.url_field,
+            layout=file.layout,
+        )
 
     def read(self) -> Iterator[Block]:
         return blocks(self.file, self.options)
@@ -85,6 +116,8 @@ class Input:
     def weight(self) -> int:
         """About how many bytes of text the file costs to read."""
         packed = self.file.compression or self.file.format in ("parquet", "zip")
+        if self.file.reader == TOKEN_READER:
+            return 2 * self.file.size + _FILE_COST
         return self.file.size * (_EXPANSION if packed else 1) + _FILE_COST
 
     @property
@@ -95,6 +128,8 @@ class Input:
     def identity(self) -> str:
         """What of an input decides its rows."""
         file = [self.sha256, self.file.format, self.file.compression]
+        if layout := self.file.layout:
+            file += [layout.tokenizer, *(mark.sha256 for mark in self.user_file.marks())]
         return json.dumps(
             [*file, *(getattr(self, name) for name in (*INPUT_SETTINGS, "url", "own_split"))]
         )
@@ -121,13 +156,21 @@ class Input:
         )
 
 
-def _hashed(each: Input, work: Folder, reach: Callable[[int], None], done: int) -> Input:
+class Fingerprinting(NamedTuple):
+    """`work` is a scratch folder. Files that are to stay `in_place` are not copied to it."""
+
+    work: Folder
+    decoding: Decoding
+    in_place: bool
+
+
+def _hashed(each: Input, how: Fingerprinting, reach: Callable[[int], None], done: int) -> Input:
     """A remote file is copied into scratch as it is hashed, so that it is downloaded only once.
 
     Where scratch is on an object store too, a file on one is sooner read again than copied.
     """
-    uri, digest = each.file.uri, hashlib.sha256()
-    is_fetched = remote.is_remote(uri) and not each.file.copy
+    work, digest = how.work, hashlib.sha256()
+    is_fetched = remote.is_remote(each.file.uri) and not (each.file.copy or how.in_place)
     is_copied = is_fetched and (work.is_local or bool(each.file.hub_commit))
     with ExitStack() as stack:
         draft = stack.enter_context(work.draft()) if is_copied else None
@@ -144,40 +187,46 @@ def _hashed(each: Input, work: Folder, reach: Callable[[int], None], done: int) 
     return replace(each, sha256=digest.hexdigest())
 
 
-def _fingerprint(files: list[list[Input]], work: Folder, gauge: Gauge) -> list[Input]:
+def _fingerprint(files: list[list[Input]], how: Fingerprinting, gauge: Gauge) -> list[Input]:
     hashed, done = [], 0
     with gauge.task() as reach:
         for readings in files:
-            first = _hashed(readings[0], work, reach, done)
+            first = _hashed(readings[0], how, reach, done)
             done += first.file.size
             for each in readings:
                 each = replace(
                     each, file=replace(each.file, copy=first.file.copy), sha256=first.sha256
-                )
+                ).laid_out(how.decoding)
                 count = None if each.is_small else block_count(each.file, each.options)
                 each.check_unchanged()
                 hashed.append(replace(each, blocks=count))
     return hashed
 
 
-def fingerprinted(executor: Executor, inputs: Sequence[Input], work: Folder) -> list[Input]:
-    """The distinct readings in the order of their hashes, so that argument order cannot matter."""
-    gauge, by_file = Gauge.within(executor, work), defaultdict[str, list[Input]](list)
+def fingerprinted(executor: Executor, inputs: Sequence[Input], how: Fingerprinting) -> list[Input]:
+    """The distinct readings in the order of their hashes, so that argument order cannot matter.
+
+    A trainer reads both of two files with the same bytes, so a registration keeps both.
+    """
+    gauge, by_file = Gauge.within(executor, how.work), defaultdict[str, list[Input]](list)
     for each in inputs:
         by_file[each.file.copy or each.file.uri].append(each)
     groups = grouped(by_file.values(), lambda readings: readings[0].weight, 4 * BLOCK_BYTES)
     hashed, size = [], sum(readings[0].file.size for readings in by_file.values())
     with gauge.stage(executor, _STAGE, size) as add:
         for number, some in executor.flow(
-            _STAGE, [partial(_fingerprint, g, work, gauge) for g in groups]
+            _STAGE, [partial(_fingerprint, g, how, gauge) for g in groups]
         ):
             hashed += some
             add(sum(readings[0].file.size for readings in groups[number]))
-    distinct: dict[Reading, Input] = {}
+    files = linked([each.file for each in hashed], [each.mark for each in hashed])
+    hashed = [replace(each, file=file) for each, file in zip(hashed, files, strict=True)]
+    distinct: dict[tuple[Reading, str], Input] = {}
     for each in sorted(
         hashed, key=lambda i: (i.sha256, i.own_split in HELD_OUT, i.identity, i.file.uri)
     ):
-        if (first := distinct.setdefault(each.reading, each)) is not each:
+        key = each.reading, each.file.uri if how.in_place else ""
+        if (first := distinct.setdefault(key, each)) is not each:
             log.warning(
                 "%s has the same bytes as %s, and is read once.", each.file.uri, first.file.uri
             )
@@ -186,9 +235,11 @@ def fingerprinted(executor: Executor, inputs: Sequence[Input], work: Folder) -> 
 
 def keyed(inputs: Sequence[Input], inherited: Sequence[InputFile]) -> list[Input]:
     """The inputs with their keys. The first reading of some bytes goes by their hash."""
-    taken, found = {each.sha256 for each in inherited}, []
+    taken, found = {each.label for each in inherited}, []
     for each in inputs:
-        key = sha256(canonical(each.reading)) if each.sha256 in taken else each.sha256
-        taken.add(each.sha256)
+        key, after = each.sha256, sha256(canonical(each.reading))
+        while key[:16] in taken:
+            key, after = after, sha256(after.encode())
+        taken.add(key[:16])
         found.append(replace(each, key=key))
     return found

@@ -6,10 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
+import pyarrow.compute as pc
 from msgspec import Struct
 
 from dataledger.errors import option, with_flags
-from dataledger.readers import Block, Fault, fields
+from dataledger.readers import Block, Fault, Record, fields
+from dataledger.readers.rereading import place_of
+from dataledger.readers.tokens.documents import IDS
 from dataledger.revisions.ingest.inputs import Input
 from dataledger.settings.recipe import Recipe
 from dataledger.staging.measure import Read, measure, rewrites_files, staging
@@ -39,16 +42,33 @@ class Scanned(Struct, frozen=True):
     resumed: bool = False
 
 
-def reads_of(recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool) -> Iterator[Read]:
+def _document(each: Input, record: Record) -> tuple[fields.Document, int | None]:
+    """With the number of its ids, if it is of a token file."""
+    if each.file.layout:
+        document = fields.Document(record["text"], (IDS,), None, None, None, None, {})
+        return document, len(record[IDS])
+    return fields.document(record, each.text_fields, each.id_field, each.url_field), None
+
+
+def reads_of(
+    recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool, first_block: int = 0
+) -> Iterator[Read]:
     prefix = each.label
-    for row, record in enumerate(record for block in blocks for record in block()):
+    placed = (
+        (place_of(number, index), record)
+        for number, block in enumerate(blocks, first_block)
+        for index, record in enumerate(block())
+    )
+    for row, (place, record) in enumerate(placed):
         if not isinstance(record, Fault):
             try:
-                document = fields.document(record, each.text_fields, each.id_field, each.url_field)
+                document, tokens = _document(each, record)
                 document.source = document.source or each.source
                 document.license = document.license or each.license
                 document.url = document.url or each.url
-                read = Read(document, prefix, row, own_split=each.own_split)
+                read = Read(
+                    document, prefix, row, own_split=each.own_split, place=place, tokens=tokens
+                )
                 if recipe.split_by:
                     read.split_key = fields.split_key(record, document, recipe.split_by)
                 yield read
@@ -102,7 +122,7 @@ def stage_part(job: Job, name: str, reads: Iterable[Read]) -> Scanned:
     with staging(job, part) as stage:
         for batch in batches_of(reads):
             rows = stage(measure(job, batch, found))
-            size += rows["text"].nbytes
+            size += pc.sum(rows["bytes"]).as_py() or rows["text"].nbytes
             records.update([read.input for read in batch])
             text_fields.update([read.document.text_fields for read in batch])
             fault = fault or next(
@@ -121,11 +141,13 @@ def stage_part(job: Job, name: str, reads: Iterable[Read]) -> Scanned:
     return scanned
 
 
-def parts_of(job: Job, scanned: Sequence[Scanned]) -> Iterator[Part]:
+def parts_of(job: Job, scanned: Sequence[Scanned], inputs: Sequence[Input]) -> Iterator[Part]:
     """Each knowing its place in its file."""
     before: Counter[str] = Counter()
+    files = {each.label: each.user_file for each in inputs if job.recipe.in_place}
     for each in scanned:
         rows = sum(each.records.values())
         part = Part(each.name, rows, each.text_bytes, row_offset=before[each.name[:32]])
-        yield replace(part, cuts_files=rewrites_files(job, part))
+        own = tuple(files[label] for label in each.records if files)
+        yield replace(part, cuts_files=rewrites_files(job, part), files=own)
         before[each.name[:32]] += rows

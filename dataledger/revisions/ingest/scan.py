@@ -10,6 +10,7 @@ for idle workers while there is room, and otherwise stages them itself.
 import itertools
 import pickle
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ import cloudpickle
 
 from dataledger.engine.executor import SHUFFLES, Executor, Pause, Tasks, grouped
 from dataledger.engine.gauge import Gauge
+from dataledger.model.constants import HELD_OUT
 from dataledger.readers import Block, Fault, Record
 from dataledger.readers.source import BLOCK_BYTES
 from dataledger.revisions.ingest.inputs import Input
@@ -55,7 +57,8 @@ def _name(each: Input, number: int) -> str:
 
 
 def _stage_block(job: Job, each: Input, number: int, block: Block) -> Scanned:
-    return stage_part(job, _name(each, number), reads_of(job.recipe, each, [block], not number))
+    reads = reads_of(job.recipe, each, [block], not number, number)
+    return stage_part(job, _name(each, number), reads)
 
 
 def _small_files(job: Job, inputs: list[Input]) -> _Done:
@@ -81,7 +84,8 @@ def _stream(job: Job, each: Input, spool: _Spool, gauge: Gauge) -> _Done:
             return _Done(parts, each.file.size, True)
     opened, parts, number = list[BinaryIO](), [], -1
     watched = replace(each, file=replace(each.file, on_open=opened.append))
-    room = 0 if each.file.reader == "parquet" else spool.room  # Its blocks hold the open file.
+    holds_file = each.file.reader == "parquet" and not each.file.layout  # Each of its blocks does.
+    room = 0 if holds_file else spool.room
     with gauge.task() as reach:
         for number, block in enumerate(watched.read()):
             is_last = all(file.closed for file in opened)
@@ -110,7 +114,7 @@ def _spooled(job: Job, each: Input, spool: _Spool, name: str) -> _Done:
 def _planned(
     job: Job, inputs: Sequence[Input], spool: _Spool, gauge: Gauge
 ) -> Iterator[Callable[[], _Done]]:
-    """Streams come first, since they take longest."""
+    """Streams come first, since they take longest. A registered part is of one kind of split."""
     large = (each for each in inputs if not each.is_small)
     for each in sorted(large, key=lambda i: (i.blocks is not None, -i.weight)):
         if each.blocks is None:
@@ -119,8 +123,12 @@ def _planned(
             step = min(1 + each.blocks // 1000, _MOST_BLOCKS_A_TASK)
             for start in range(0, each.blocks, step):
                 yield partial(_some_blocks, job, each, range(each.blocks)[start : start + step])
-    for group in grouped((i for i in inputs if i.is_small), lambda i: i.weight, BLOCK_BYTES // 2):
-        yield partial(_small_files, job, group)
+    kinds = defaultdict[bool, list[Input]](list)
+    for each in (each for each in inputs if each.is_small):
+        kinds[job.recipe.in_place and each.own_split in HELD_OUT].append(each)
+    for small in kinds.values():
+        for group in grouped(small, lambda each: each.weight, BLOCK_BYTES // 2):
+            yield partial(_small_files, job, group)
 
 
 def scan(executor: Executor, job: Job, inputs: Sequence[Input]) -> list[Scanned]:

@@ -4,27 +4,31 @@ import logging
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.model.constants import DEFAULT_TOKENIZER, HELD_OUT, SPLITS
-from dataledger.model.manifest import InputFile, Manifest, Ref, RefLike
+from dataledger.model.manifest import InputFile, Manifest, Pin, Ref, RefLike
 from dataledger.model.values import JsonObject
 from dataledger.readers import Source, remote
-from dataledger.readers.discovery import Found, discover
+from dataledger.readers.discovery import WITH_TOKENS, Found, discover
 from dataledger.readers.in_memory import paths_and_tables
 from dataledger.readers.own_splits import role_of
-from dataledger.revisions.ingest import recipe_file
+from dataledger.readers.tokens.layouts import Decoding
+from dataledger.revisions.ingest import recipe_file, registering
 from dataledger.revisions.ingest.inputs import Input
 from dataledger.settings.datasets import IngestSettings
 from dataledger.settings.recipe import INPUT_SETTINGS, PROVENANCE, Recipe
+from dataledger.staging.counting import loaded
 from dataledger.steps import flags
 from dataledger.steps.chain import Chain, chain_of
+from dataledger.storage.folder import Folder
 from dataledger.store import revisions
 from dataledger.store.root import Store
 
 log = logging.getLogger(__name__)
-_NOT_INHERITED = (*INPUT_SETTINGS, "on_error")
+_NOT_INHERITED = (*INPUT_SETTINGS, "on_error", "dtype", "in_place")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,11 @@ class IngestSpec:
     chain: Chain
     append: bool
     location: str | None
+
+    def decoding(self, pin: Pin, scratch: Folder) -> Decoding:
+        """How its token files are read, where `scratch` has the tokenizer."""
+        recipe, load = self.recipe, partial(loaded, scratch, pin)
+        return Decoding(pin, load, recipe.eod, recipe.dtype, recipe.check_ids)
 
 
 def _with_recipe(given: IngestSettings) -> tuple[IngestSettings, Path]:
@@ -153,7 +162,7 @@ def ingest_spec(store: Store, given: IngestSettings, copies: ExitStack) -> Inges
         own = IngestSettings(
             **settings.given() | {key: entry[key] for key in entry if key != "sha256"}
         )
-        found = discover(entry["paths"], copies, own.format)
+        found = discover(entry["paths"], copies, own.format, WITH_TOKENS)
         described = {name: getattr(own, name) for name in (*INPUT_SETTINGS, *PROVENANCE)}
         inputs += [
             Input(file, **described, own_split=_own_split(file, own.own_split, found, before))
@@ -166,6 +175,7 @@ def ingest_spec(store: Store, given: IngestSettings, copies: ExitStack) -> Inges
             remote.shown(e.file.uri): f"{e.own_split}, which --holdout replaces" for e in theirs
         }
         inputs = [each for each in inputs if each.own_split not in HELD_OUT]
+    registering.check(inputs, recipe.in_place, before)
     inputs = _with_train_cut(inputs, recipe, before)
     usual = before.tokenizer.revision if before else DEFAULT_TOKENIZER
     return IngestSpec(

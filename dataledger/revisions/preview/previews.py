@@ -19,7 +19,6 @@ from dataledger.revisions.preview import estimating
 from dataledger.revisions.preview.units import MOST_BYTES, ShardUnit, Unit, file_units, spread
 from dataledger.settings.datasets import DeriveSettings, IngestSettings
 from dataledger.settings.recipe import Recipe
-from dataledger.staging import counting
 from dataledger.staging.blocklist import ledger_blocklist
 from dataledger.staging.chains import share_chain
 from dataledger.staging.parts import Job
@@ -42,10 +41,10 @@ def _trial(
     ):
         folder = Folder(path)
         if pin := tokenizers.known(store, tokenizer):
-            counting.share_tokenizer(store, pin, folder)
+            tokenizers.share(store, pin, folder)
         else:
             pin = tokenizers.pin(aside := Store(Path(path) / "ledger"), tokenizer)
-            counting.share_tokenizer(aside, pin, folder)
+            tokenizers.share(aside, pin, folder)
         yield (
             executor,
             Job(
@@ -69,9 +68,9 @@ def preview_ingest(
 def _preview_ingest(store: Store, spec: IngestSpec, sample: int, execution: Execution) -> Preview:
     recipe, size = spec.recipe, sum(each.weight for each in spec.inputs)
     with _trial(store, recipe, spec.tokenizer, spec.chain, execution, size) as (executor, job):
-        found = estimating.estimate(
-            executor, job, file_units(spec.inputs), sample, recipe.shares[0]
-        )
+        decoding = spec.decoding(job.tokenizer, job.scratch)
+        units = file_units(spec.inputs, decoding)
+        found = estimating.estimate(executor, job, units, sample, recipe.shares[0])
     unseen = {
         "--paragraphs": recipe.paragraphs,
         "--spans": recipe.spans,

@@ -16,6 +16,7 @@ from xxhash import xxh3_64_intdigest
 from dataledger.model.manifest import Shard
 from dataledger.readers import block_count
 from dataledger.readers.source import BLOCK_BYTES, Source
+from dataledger.readers.tokens.layouts import Decoding
 from dataledger.revisions.derive.restaging import restaged_rows
 from dataledger.revisions.ingest.inputs import Input
 from dataledger.revisions.ingest.parts import batches_of, reads_of
@@ -154,12 +155,15 @@ def spread(weights: Sequence[float] | Floats, count: float) -> tuple[Indexes, Fl
     return taken, chances[taken]
 
 
-def file_units(inputs: Sequence[Input]) -> list[tuple[Unit, float]]:
+def file_units(inputs: Sequence[Input], decoding: Decoding) -> list[tuple[Unit, float]]:
     """Each with its chance of having been chosen."""
     weights = [each.weight for each in inputs]
     if sum(weights) <= 2 * MOST_BYTES:
-        return [(FileUnit(each, None), 1) for each in inputs]
+        return [(FileUnit(each.laid_out(decoding), None), 1) for each in inputs]
     typical = min(sum(weights) / len(weights), _MOST_BLOCKS * BLOCK_BYTES)
     taken, chances = spread(weights, MOST_BYTES / typical)
     blocks = max(_MOST_BLOCKS, MOST_BYTES // BLOCK_BYTES // len(taken))
-    return [(FileUnit(inputs[i], blocks), chance) for i, chance in zip(taken, chances, strict=True)]
+    return [
+        (FileUnit(inputs[i].laid_out(decoding), blocks), chance)
+        for i, chance in zip(taken, chances, strict=True)
+    ]

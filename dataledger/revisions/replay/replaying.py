@@ -53,6 +53,7 @@ def _made(store: Store, link: Link, found: Found, execution: Execution) -> Ref:
         return _audited(store, link, found.sets, execution)
     if link.derive is not None:
         how: JsonObject = link.derive | {"steps": found.steps}
+        how.pop("stored", None)  # Any `derive` of a registered revision makes that.
         how["spans"] = bool(how.get("spans"))
         settings = DeriveSettings(str(link.parent), link.name, tokenizer=found.tokenizer, **how)
         return derive(store, settings, execution).ref

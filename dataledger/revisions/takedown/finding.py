@@ -6,6 +6,7 @@ documents share, such as the footer to which a step cut them all.
 """
 
 import glob
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,10 +20,12 @@ from dataledger.model.events import RevisionEvent
 from dataledger.model.manifest import Manifest, Shard
 from dataledger.model.values import Row
 from dataledger.query import Session
+from dataledger.readers import remote
+from dataledger.readers.finding import located
 from dataledger.revisions.derive.selection import mentions
 from dataledger.staging import blocklist, counting
 from dataledger.storage.folder import Folder
-from dataledger.store import revisions, sql_files
+from dataledger.store import revisions, sql_files, user_files
 from dataledger.store.root import Store
 from dataledger.store.shards import ShardFiles, conformed
 from dataledger.store.sql_files import literal
@@ -39,6 +42,7 @@ class Targets:
 
     `documents` counts texts, and `matched` those that meet the condition. `entries` are refused
     from now on. `by_shard` counts the records that go, for each file that has any of their text.
+    `files` has the registered files that hold any, each with their source_ids.
     """
 
     records: list[str] = field(default_factory=list)
@@ -49,6 +53,7 @@ class Targets:
     entries: pa.Table = field(default_factory=blocklist.BLOCKED.empty_table)
     by_shard: dict[str, int] = field(default_factory=dict)
     examples: list[Row] = field(default_factory=list)
+    files: dict[str, list[str]] = field(default_factory=dict)
 
 
 def manifests(store: Store) -> list[Manifest]:
@@ -71,7 +76,11 @@ def stored_shards(store: Store) -> list[Shard]:
     return [
         shard
         for key, shard in whole_shards(known).items()
-        if key in held or shard_files.home(shard).size(shard.name)
+        if key in held
+        or (
+            shard_files.home(shard).size(shard.name)
+            and not any(user_files.problems(store, shard.files))
+        )
     ]
 
 
@@ -159,6 +168,20 @@ def _entries(sql: Session, table: str) -> pa.Table:
     return pa.concat_tables([*signed, conformed(hashes, blocklist.BLOCKED)])
 
 
+def _user_files(store: Store, sql: Session, shards: Iterable[Shard]) -> dict[str, list[str]]:
+    """The last document of a token file may run on into the shards that follow it."""
+    files = {(shard.sha256, file.label): file for shard in shards for file in shard.files}
+    inputs = (each for manifest in manifests(store) if files for each in manifest.inputs)
+    lasts = {f"{each.label}:{each.records - 1}" for each in inputs}
+    found, moves = defaultdict[str, set[str]](set), ShardFiles.of(store).moves
+    for row in sql.ask("takedown.in_user_files") if files else ():
+        file = files[row["shard"], row["input"]]
+        later = file.layout.following if file.layout and row["source_id"] in lasts else ()
+        for mark in (file.mark, *(each.mark for each in later)):
+            found[remote.shown(located(mark, moves).uri)].add(row["source_id"])
+    return {uri: sorted(found[uri]) for uri in sorted(found)}
+
+
 def find(store: Store, sql: Session, where: str, execution: Execution) -> Targets:
     """If the condition matches anything, every stored text is signed and compared."""
     if not (shards := stored_shards(store)):
@@ -189,4 +212,5 @@ def find(store: Store, sql: Session, where: str, execution: Execution) -> Target
         entries=_entries(sql, "taken"),
         by_shard={row["shard"]: row["records"] for row in sql.ask("takedown.by_shard")},
         examples=sql.ask("takedown.examples"),
+        files=_user_files(store, sql, shards),
     )

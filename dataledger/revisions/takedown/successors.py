@@ -44,7 +44,9 @@ def rewrite(counter: ShardCounter, shard: Shard, records: list[str], takedown_id
     is_removed, wanted = shard.split == REMOVED, pa.array(records, pa.string())
     lost, gone, taken, left = counting.Tally(shard.split), [], [], 0
     with ExitStack() as cleanup:
-        writer = ShardWriter(counter.shard_files, shard.split, shard.counted_in or "", cleanup)
+        writer = ShardWriter(
+            counter.shard_files, shard.split, shard.counted_in or "", cleanup, shard.files
+        )
         for first, rows in counter.shard_files.read(shard):
             names = rows.select(["doc_id", "input", "source_id"]).columns
             keys = pc.binary_join_element_wise(*names, " ", null_handling="replace")

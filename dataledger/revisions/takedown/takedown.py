@@ -50,6 +50,7 @@ def _impact(store: Store, targets: Targets, affected: list[Manifest], erasure: E
         tables=len(erasure.copies),
         matched=targets.matched,
         examples=targets.examples,
+        files=targets.files,
         revisions=[
             {
                 "revision": manifest.revision,

@@ -27,6 +27,12 @@ _LISTED_VERSIONS = 4
 """The last versions of a history have a list of files each. Earlier ones share one, by a join."""
 
 
+_REGISTERED = """SELECT * EXCLUDE (place, bytes) REPLACE (
+  ledger_registered('text', filename, input, place, doc_id) AS text,
+  ledger_registered('meta', filename, input, place, doc_id) AS meta
+) FROM ({})"""
+
+
 class _Shard(NamedTuple):
     valid_from: int
     valid_to: int
@@ -35,6 +41,7 @@ class _Shard(NamedTuple):
     store: str | None
     part: str | None
     mask: str | None
+    is_registered: bool
     format_version: int
 
 
@@ -74,14 +81,15 @@ def _branches(store: Store, shards: Iterable[_Shard], **constants: str) -> Itera
     """One for the shards that have their folder, columns and part in common."""
     alike = defaultdict(list)
     for shard in shards:
-        alike[shard.store, shard.format_version, shard.part, shard.mask].append(shard.sha256)
-    for (address, _, part, mask), own in alike.items():
+        kind = shard.format_version, shard.is_registered
+        alike[shard.store, kind, shard.part, shard.mask].append(shard.sha256)
+    for (address, (_, is_registered), part, mask), own in alike.items():
         paths = _paths(store, (f"shards/{name}.parquet" for name in dict.fromkeys(own)), address)
         branch = _branch(paths, **constants, **({"part": part} if part else {}))
         if mask:
             shown = _paths(store, [f"shards/{mask}.parquet"], address)
             branch += f" WHERE file_row_number IN (SELECT row FROM read_parquet({shown}))"
-        yield branch
+        yield _REGISTERED.format(branch) if is_registered else branch
 
 
 def _of_earlier_versions(

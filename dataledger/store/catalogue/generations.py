@@ -29,7 +29,7 @@ from dataledger.store.catalogue.stamp import Stamp, stamp_now
 from dataledger.store.root import Store
 
 with lazy.imports():
-    from dataledger.store.catalogue import remote_shards
+    from dataledger.store.catalogue import registered_text, remote_shards
 
 
 log = logging.getLogger(__name__)
@@ -197,7 +197,7 @@ def connected(store: Store) -> Iterator[Connection]:
         return
     with (
         tempfile.TemporaryDirectory(prefix="dataledger-") as folder,
-        _set_up(_open_staged(store, Path(folder))) as db,
+        _set_up(_open_staged(store, Path(folder)), store) as db,
     ):
         yield db
 
@@ -205,14 +205,21 @@ def connected(store: Store) -> Iterator[Connection]:
 def connect(store: Store) -> Connection:
     """A read-only connection that sees every committed record."""
     store.require()
-    return _set_up(_open(store))
+    return _set_up(_open(store), store)
 
 
-def _set_up(db: Connection) -> Connection:
+def with_registered_text(db: Connection, store: Store) -> Connection:
+    """Other ledgers need not wait for the readers to load."""
+    if db.execute("FROM internal.registered LIMIT 1").fetchall():
+        registered_text.allow(db, store)
+    return db
+
+
+def _set_up(db: Connection, store: Store) -> Connection:
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     if stores := db.execute("FROM internal.stores WHERE store[1] <> '/'").fetchall():
         remote_shards.register(db, [address for (address,) in stores])
-    return db
+    return with_registered_text(db, store)
 
 
 def forget_older(store: Store) -> None:

@@ -1,11 +1,14 @@
-"""Check that every stored byte is what the journal says it is."""
+"""Check that every stored byte, and every registered file, is what the journal says it is."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import PurePosixPath
 
 from dataledger.errors import LedgerError
 from dataledger.model.events import (
     Event,
+    MovedEvent,
     RestoreEvent,
     RetireEvent,
     RevisionEvent,
@@ -13,10 +16,12 @@ from dataledger.model.events import (
     after_takedown,
 )
 from dataledger.model.results import Verification
+from dataledger.model.user_files import Mark, Move
+from dataledger.readers.finding import located
 from dataledger.storage.folder import Folder, file_sha256
 from dataledger.store.catalogue import generations
 from dataledger.store.root import Store
-from dataledger.store.shards import ShardFiles
+from dataledger.store.user_files import marks_of
 
 StoredFile = tuple[Folder, str]
 
@@ -46,12 +51,15 @@ def _chain(store: Store, problems: list[str]) -> list[Event]:
     return events
 
 
+def _retired(events: list[Event]) -> set[str]:
+    last = {e.manifest: e for e in events if isinstance(e, RetireEvent | RestoreEvent)}
+    return {manifest for manifest, event in last.items() if isinstance(event, RetireEvent)}
+
+
 def needed_files(store: Store, events: list[Event], *, damaged_ok: bool) -> set[StoredFile]:
     """The files that the events name, and the shards of each revision that is not retired."""
-    shard_files = ShardFiles.of(store)
-    needed = {(shard_files.folder, name) for event in events for name in event.files}
-    last = {e.manifest: e for e in events if isinstance(e, RetireEvent | RestoreEvent)}
-    retired = {manifest for manifest, event in last.items() if isinstance(event, RetireEvent)}
+    root, retired = Folder(str(store.root)), _retired(events)
+    needed = {(root, name) for event in events for name in event.files}
     manifests: set[str] = set()
     for name in {event.manifest for event in events if isinstance(event, RevisionEvent)}:
         try:
@@ -62,8 +70,8 @@ def needed_files(store: Store, events: list[Event], *, damaged_ok: bool) -> set[
             if damaged_ok:
                 continue
             raise
-        needed |= {(shard_files.folder_of(file), file.name) for file in held}
-    return needed | {(shard_files.folder, name) for name in manifests}
+        needed |= {(Folder(file.location) if file.location else root, file.name) for file in held}
+    return needed | {(root, name) for name in manifests}
 
 
 def _check(stored: StoredFile) -> tuple[int, str | None]:
@@ -78,17 +86,35 @@ def _check(stored: StoredFile) -> tuple[int, str | None]:
         return 0, f"{folder.shown(name)} cannot be read: {error}"
 
 
+def _registered(store: Store, events: list[Event]) -> list[Mark]:
+    """The user's files that the revisions rest on."""
+    files = []
+    for name in {e.manifest for e in events if isinstance(e, RevisionEvent)} - _retired(events):
+        with suppress(LedgerError):  # A damaged manifest is named among the ledger's own files.
+            files += store.manifest(name).user_files
+    return marks_of(files)
+
+
+def _check_registered(moves: list[Move], mark: Mark) -> tuple[int, str | None]:
+    try:
+        return located(mark, moves, thorough=True).size, None
+    except LedgerError as error:
+        return 0, error.message
+    except OSError as error:
+        return 0, f"{mark.uri} cannot be read: {error}"
+
+
 def verify(store: Store, revision: str | None = None) -> Verification:
     """Check the journal's chain, and the files of one revision or of the whole ledger."""
     store.require()
     generations.announce(store)
     problems: list[str] = []
-    events = [
-        e for e in _chain(store, problems) if revision in (None, getattr(e, "revision", None))
-    ]
-    needed = needed_files(store, events, damaged_ok=True)
+    every = _chain(store, problems)
+    events = [e for e in every if revision in (None, getattr(e, "revision", None))]
+    moves = [move for event in every if isinstance(event, MovedEvent) for move in event.moves]
     with ThreadPoolExecutor() as threads:
-        checked = list(threads.map(_check, needed))
-    problems += sorted(problem for _, problem in checked if problem)
+        checked = list(threads.map(_check, needed_files(store, events, damaged_ok=True)))
+        checked += threads.map(partial(_check_registered, moves), _registered(store, events))
+    problems += sorted({problem for _, problem in checked if problem})
     size = sum(size for size, _ in checked)
-    return Verification(store.journal.last_number(), len(needed), size, problems, not problems)
+    return Verification(store.journal.last_number(), len(checked), size, problems, not problems)

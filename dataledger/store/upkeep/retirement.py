@@ -6,7 +6,7 @@ from dataledger.errors import LedgerError, option
 from dataledger.model.events import Event, NameEvent, RestoreEvent, RetireEvent
 from dataledger.model.manifest import Manifest, Ref
 from dataledger.model.results import Retirement
-from dataledger.store import revisions, runs
+from dataledger.store import revisions, runs, user_files
 from dataledger.store.root import Store
 from dataledger.store.shards import ShardFiles
 
@@ -48,6 +48,8 @@ def is_intact(store: Store, manifest: Manifest) -> bool:
     """Whether all of a revision's files are still there."""
     shard_files = ShardFiles.of(store)
     found = (shard_files.folder_of(f).size(f.name) is not None for f in manifest.data_files)
+    if any(user_files.problems(store, manifest.user_files)):
+        return False
     return all(found) and all(shard_files.home(s).size(s.name) == s.bytes for s in manifest.shards)
 
 
@@ -57,6 +59,8 @@ def restore(store: Store, ref: Ref) -> Retirement:
         manifest = revisions.manifest(store, ref.revision)
         if revisions.taken_down(store, ref.revision):
             raise LedgerError(f"{ref} was retired by a takedown, which cannot be undone.")
+        for problem in user_files.problems(store, manifest.user_files):
+            raise LedgerError(problem)
         if not is_intact(store, manifest):
             raise LedgerError(f"`gc` has freed shards of {ref}. Ingest or derive it again.")
         restoring = [RestoreEvent(ref.revision, revisions.manifest_file(store, ref.revision))]

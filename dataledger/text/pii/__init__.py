@@ -69,3 +69,11 @@ def redacted(text: bytes, spans: Sequence[Span], counts: Counter[str]) -> bytes:
         counts[span.kind] += 1
         at = span.end
     return b"".join([*pieces, text[at:]])
+
+
+def without_personal_data(texts: Sequence[str | None]) -> list[str | None]:
+    """Each text with its marks, for the few that are redacted outside an ingest."""
+    encoded, marked = Texts.of([text or "" for text in texts]), list(texts)
+    for row, spans in find(encoded).items():
+        marked[row] = redacted(encoded[row], spans, Counter()).decode()
+    return marked

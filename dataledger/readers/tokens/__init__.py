@@ -1,0 +1,1 @@
+"""Token files: `layouts` finds out how one is laid out, and `documents` then reads it."""
