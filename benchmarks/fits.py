@@ -96,6 +96,20 @@ def protocol(data):
         target(f"width at {reach}x", found[2], most=goal[2])
 
 
+def fixed_forms(data):
+    for method, reach in itertools.product(("parametric", "tied", "kaplan"), TARGETS):
+        scores = []
+        for small, large in (
+            forecasting.split(runs, reach) for runs in sweeps.scored(data).values()
+        ):
+            band = intervals.band(
+                fitting.trial(method, small, {}, 0), large.params, large.tokens, large.unique
+            )
+            scores.append(forecasting.scored(band, large.loss))
+        print(f"{method} at {reach}x: {shown(np.mean(scores, 0))}")
+        target("  coverage", np.mean(scores, 0)[1], least=0.85)
+
+
 def hard_cases(data):
     large = [
         forecast(r[r.params < 5e8], r[r.params >= 5e8])[0] for r in sweeps.gadre(data).values()
@@ -129,6 +143,7 @@ def coverage(design):
 def main():
     data = arguments(__doc__).data
     protocol(data)
+    fixed_forms(data)
     hard_cases(data)
     with tempfile.TemporaryDirectory() as folder:
         ledger = Ledger(Path(folder) / "ledger")

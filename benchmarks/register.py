@@ -55,24 +55,33 @@ def formats(work, data, documents):
     ingested = dataledger(work / "text", "ingest", work / "corpus", "--name", "web", *ALL_TRAIN)
     unique, leaks = ingested.result["unique_tokens"], leaked(work / "text", data)
     print(f"The ingest has {unique:,} unique tokens and {len(leaks)} leaks.")
+    (work / "least.txt").write_text("A ledger has a catalogue and a tokenizer, whatever it holds.")
+    dataledger(work / "least", "register", work / "least.txt", "--name", "web")
+    least = size_of(work / "least")
+    print(f"A ledger of one line takes {least / 1e6:.1f} MB.")
     for writer in token_files.WRITERS[:-1]:
         (files := work / (name := writer.__name__)).mkdir()
         writer(files, "train", documents, END)
         made = dataledger(ledger := work / f"{name}.ledger", "register", files, "--name", "web")
         print(f"{name}: {made.seconds:.1f} s, {made.peak_bytes >> 20} MiB")
-        target("  its ledger over its files", size_of(ledger) / size_of(files), most=0.1)
+        target("  growth over its files", (size_of(ledger) - least) / size_of(files), most=0.1)
         target("  error in D", abs(made.result["unique_tokens"] / unique - 1), most=0.002)
         target("  other leaks", len(leaked(ledger, data) ^ leaks), most=0)
 
 
-def speed(work):
-    runs = {"ingest": [], "register": []}
+def speed(work, documents):
+    """With validation files, `register` also audits them against train."""
+    (work / "split").mkdir()
+    token_files.llm_c(work / "split", "train", documents[750:], END)
+    token_files.llm_c(work / "split", "val", documents[:750], END, shards=1)
+    runs = {("ingest", "corpus"): [], ("register", "llm_c"): [], ("register", "split"): []}
     for number in range(3):
-        for command, files in (("ingest", "corpus"), ("register", "llm_c")):
-            ledger = work / f"{command}-{number}"
-            runs[command].append(dataledger(ledger, command, work / files, "--name", "web"))
-    ingest, register = map(median, runs.values())
+        for command, files in runs:
+            ledger = work / f"{files}-{number}"
+            runs[command, files].append(dataledger(ledger, command, work / files, "--name", "web"))
+    ingest, register, split = map(median, runs.values())
     print(f"ingest {ingest.seconds:.1f} s; register {register.seconds:.1f} s")
+    target("with validation files, over ingest", split.seconds / ingest.seconds, most=1)
     target("register over ingest", register.seconds / ingest.seconds, most=1)
     return register
 
@@ -132,7 +141,7 @@ def main():
         for number, rows in enumerate(pl.DataFrame({"text": texts}).iter_slices(2400)):
             rows.write_ndjson(work / f"corpus/{number}.jsonl.zst", compression="zstd")
         formats(work, flags.data, documents)
-        once = speed(work)
+        once = speed(work, documents)
         if flags.ten:
             tenfold(work, documents, vocabulary, once)
         if flags.counts:

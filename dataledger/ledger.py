@@ -395,7 +395,7 @@ class Ledger:
 
     @takes(PredictSettings)
     def predict(self, settings: PredictSettings) -> Prediction:
-        """A law's loss for a run."""
+        """A law's loss or accuracy for a run to come, or the rest of the curve of a `run`."""
         with self._changing():
             return asking.predict(self._store, settings, self.execution)
 

@@ -30,7 +30,17 @@ def _after_audit(audit: Any) -> str:
 def _after_fit(fit: Any) -> str:
     if fit.comparisons:
         return "dataledger report --out report.html"
-    return f"dataledger plan --flops C --law {shlex.quote(fit.name)}"
+    name = shlex.quote(fit.name)
+    if fit.accuracy:
+        return f"dataledger predict --law {name} --params N --tokens T"
+    return f"dataledger plan {'--tokens T' if fit.mixture else '--flops C'} --law {name}"
+
+
+def _after_predict(prediction: Any) -> str:
+    if prediction.run:
+        return f"dataledger run check {shlex.quote(prediction.run)}"
+    budget = "--tokens T" if prediction.set_losses else "--flops C"
+    return f"dataledger plan {budget} --law {shlex.quote(prediction.law)}"
 
 
 NEXT: dict[str, Callable[[Any], str]] = {
@@ -52,8 +62,10 @@ NEXT: dict[str, Callable[[Any], str]] = {
     "add": lambda found: f"dataledger run check {shlex.quote(found.run['run'])}",
     "list": lambda _: "dataledger run show NAME",
     "batch": lambda _: "dataledger why REF DOC_ID",
-    "predict": lambda found: f"dataledger plan --flops C --law {shlex.quote(found.law)}",
-    "plan": lambda _: "dataledger report --out report.html --flops C",
+    "predict": _after_predict,
+    "plan": lambda plan: (
+        "the mix command above" if plan.command else "dataledger report --out report.html --flops C"
+    ),
     "report": lambda _: "dataledger ui",
     "bundle": lambda found: f"dataledger pull {shlex.quote(found.path.name)}, in the other ledger",
     "pull": lambda _: "dataledger datasets",

@@ -15,7 +15,7 @@ with lazy.imports():
 
 
 if TYPE_CHECKING:
-    from dataledger.model.scaling import Choice, Plan, Recommendation
+    from dataledger.model.scaling import Choice, Plan, Prediction, Recommendation, Tradeoff
 
 _LONGEST_NAME = 22
 
@@ -34,25 +34,47 @@ def _loss(best: Recommendation) -> str:
     return f"{best.loss:.3f} {source}, on that law's own corpus and with no interval"
 
 
-def _print_recommendation(best: Recommendation, limit: str) -> None:
+def accuracy_with_interval(found: Prediction | Recommendation) -> str:
+    bounds = f"{found.accuracy_low:.1%} to {found.accuracy_high:.1%}"
+    return f"{found.accuracy:.1%} (90% interval {bounds})"
+
+
+def _against_the_best(tradeoff: Tradeoff) -> str:
+    best = tradeoff.best
+    return (
+        f"{quantities.change(tradeoff.loss_cost)} in loss against N = {short(best.params)} on"
+        f" {short(best.tokens)} tokens, the best run for this compute. Such a run reaches its loss"
+        f" with {tradeoff.compute_share:.0%} of the compute."
+    )
+
+
+def _print_recommendation(best: Recommendation, limit: str, tradeoff: Tradeoff | None) -> None:
     shape, schedule = best.shape, best.schedule
     kind = " non-embedding" if best.params_kind == "non-embedding" else ""
-    say(f"Recommended: N = {short(best.params)}{kind} on {short(best.tokens)} tokens", bold=True)
+    title = "Your run" if tradeoff else "Recommended"
+    say(f"{title}: N = {short(best.params)}{kind} on {short(best.tokens)} tokens", bold=True)
     tuned = _by(best.schedule_by, best.schedule_outside) if best.schedule_by else "by rule of thumb"
     days = f", {short(best.days)} days" if best.days else ""
     cost = f", costing {best.cost:,.0f}" if best.cost else ""
+    serving_cost = f", costing {best.serving_cost:,.0f}" if best.serving_cost else ""
     lines = {
         "model": f"{shape.n_layer} layers, d_model {shape.d_model}, {shape.n_head} heads,"
         f" vocabulary {best.vocab_size:,}, context {schedule.context_length:,}",
         "steps": f"B = {schedule.batch_tokens:,} tokens, S = {schedule.steps:,}",
         "schedule": f"peak learning rate {schedule.learning_rate:g} {tuned}",
+        "compute": f"{quantities.flops(best.flops)} FLOPs",
         "epochs": short(best.epochs) if best.epochs else "unknown: give --dataset",
         "loss": _loss(best),
+        "accuracy": best.accuracy is not None and accuracy_with_interval(best),
         "time": f"{short(best.gpu_hours)} GPU-hours{days}{cost}",
+        "serving": best.serving_flops
+        and f"{quantities.flops(best.serving_flops)} FLOPs more{serving_cost}",
+        "gives up": tradeoff and _against_the_best(tradeoff),
         "limit": f"the {limit}",
     }
     for label, text in lines.items():
-        paragraph(text, label)
+        if text:
+            paragraph(str(text), label)
 
 
 def _row(choice: Choice, with_flops: bool) -> list[str]:
@@ -71,9 +93,7 @@ def _row(choice: Choice, with_flops: bool) -> list[str]:
     ]
 
 
-def print_plan(found: Plan) -> None:
-    if found.recommendation:
-        _print_recommendation(found.recommendation, found.limit)
+def _print_laws(found: Plan) -> None:
     if found.flops:
         cost = f", costing {found.cost:,.0f}" if found.cost else ""
         heading(
@@ -85,24 +105,47 @@ def print_plan(found: Plan) -> None:
     ratio = "tokens/N" if found.flops else "FLOPs"
     columns = ["law", "N", "tokens", "loss", ratio, "epochs", "out of range"]
     table(columns, (_row(choice, not found.flops) for choice in found.laws))
-    click.echo()
-    say(f"The laws' largest N is {found.spread:.3g} times their smallest. * marks non-embedding N.")
-    for note in found.notes:
-        paragraph(note)
-    if data := found.dataset:
-        click.echo()
-        paragraph(
-            f"{data.name}: D = {data.unique_tokens:,} ({data.tokenizer}). Leakage: {data.audit}."
-        )
-    if found.parts:
-        rows = (
-            [p.name, f"{p.weight:.1%}", short(p.unique_tokens), short(p.epochs or 0)]
-            for p in found.parts
-        )
-        table(["part", "weight", "D", "epochs in the recommended run"], rows)
+    say("* marks non-embedding N.")
     if limit := found.data_limit:
         heading("The best run on only that data")
         table(columns, [_row(limit.choice, not found.flops)])
-        say(f"Unique data is worth having up to D = {short(limit.worthwhile_unique_tokens)}.")
-    click.echo()
+
+
+def _print_parts(found: Plan) -> None:
+    rows = (
+        [
+            p.name,
+            f"{p.weight:.1%}",
+            p.unique_tokens and short(p.unique_tokens),
+            p.epochs and short(p.epochs),
+        ]
+        for p in found.parts
+    )
+    table(["part", "weight", "unique tokens", "epochs"], rows)
+
+
+def print_plan(found: Plan) -> None:
+    if found.recommendation:
+        _print_recommendation(found.recommendation, found.limit, found.tradeoff)
+        click.echo()
+    if found.parts:
+        _print_parts(found)
+        click.echo()
+    if found.command:
+        say(found.command, bold=True)
+        click.echo()
     paragraph(found.verdict)
+    if data := found.dataset:
+        paragraph(
+            f"{data.name}: D = {data.unique_tokens:,} ({data.tokenizer}). Leakage: {data.audit}."
+        )
+    if limit := found.data_limit:
+        say(f"Unique data is worth having up to D = {short(limit.worthwhile_unique_tokens)}.")
+    for note in found.notes:
+        paragraph(note)
+    is_asked = click.get_current_context().params["all_laws"]
+    if found.laws[1:]:
+        hint = "" if is_asked else " --all-laws shows each."
+        say(f"The laws' largest N is {found.spread:.3g} times their smallest.{hint}")
+    if found.laws and (is_asked or not found.recommendation):
+        _print_laws(found)

@@ -96,6 +96,10 @@ def _print_run(found: RunDetails) -> None:
         _print_rows("Epochs", found.epochs, list(found.epochs[0])[1:])
     if any(row["name"] not in found.run for row in found.losses):
         _print_rows("Losses", found.losses, ["name", "eval_set", "metric", "value"])
+    if found.accuracies:
+        heading("Accuracies")
+        columns = ["name", "value", "chance", "step", "leakage"]
+        table(columns, ([dict(row)[name] for name in columns] for row in found.accuracies))
     _print_rows("Checkpoints", found.checkpoints, ["step", "sha256", "path"])
     _print_curves(found.curves)
     if found.curves:
@@ -179,7 +183,8 @@ def import_(
     """Import runs from tables and from trainers' logs, told apart by content.
 
     Reads CSV, JSON and Parquet tables, trainer_state.json, TensorBoard events, Lightning's
-    metrics.csv, W&B exports, MLflow stores, and what the usual trainers print. A flag wins over
+    metrics.csv, W&B exports, MLflow stores, lm-evaluation-harness's results, and what the usual
+    trainers print. A flag wins over
     what a file says. A table's runs take the curves that another FILE has under their names.
 
     Example:

@@ -11,16 +11,16 @@ import click
 from dataledger import quantities
 from dataledger.cli.base import command, given, settings_of
 from dataledger.cli.output import aside, heading, paragraph, print_json, say, table
-from dataledger.cli.plan_output import print_plan
+from dataledger.cli.plan_output import accuracy_with_interval, print_plan
 from dataledger.quantities import short
 from dataledger.settings.scaling import FitSettings, PlanSettings, PredictSettings, StudySettings
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
-    from dataledger.model.scaling import Fit, Plan, Prediction
+    from dataledger.model.scaling import Fit, MixtureLaw, Plan, Prediction
     from dataledger.model.values import Json, Row
 
-_MOST_OUTLIERS = 10
+_MOST_OUTLIERS, _CURVE_ROWS = 10, 5
 
 
 def _ranges(ranges: dict[str, list[float]]) -> str:
@@ -50,7 +50,16 @@ def laws(ledger: Ledger) -> list[Row]:
     return ledger.laws()
 
 
+def _print_curve(found: Prediction) -> None:
+    shown = found.curve[:: -max(len(found.curve) // _CURVE_ROWS, 1)][::-1]
+    rows = ([p["step"], *(f"{v:.4f}" for v in (p["loss"], p["low"], p["high"]))] for p in shown)
+    table(["step", str(found.metric), "90% from", "to"], rows)
+    say(f"From {found.source}. The schedule is {found.schedule}.")
+
+
 def _print_prediction(found: Prediction) -> None:
+    if found.accuracy is not None:
+        say(f"accuracy {accuracy_with_interval(found)}", bold=True)
     if found.loss is not None:
         bounds = (
             f" (90% interval {found.loss_low:.4f} to {found.loss_high:.4f})"
@@ -74,8 +83,13 @@ def _print_prediction(found: Prediction) -> None:
     for name, label in labels.items():
         if value := getattr(found, name):
             say(f"{label}: {(quantities.flops if name == 'flops' else short)(value)}")
-    say(f"By {found.law}: {found.source}.")
-    say(f"N: {found.params_kind or 'not stated'}. Fitted on {_ranges(found.fitted_range)}.")
+    if len(found.set_losses) > 1:
+        table(["set", "loss"], map(list, found.set_losses.items()))
+    if found.curve:
+        _print_curve(found)
+    else:
+        say(f"By {found.law}: {found.source}.")
+        say(f"N: {found.params_kind or 'not stated'}. Fitted on {_ranges(found.fitted_range)}.")
     for warning in found.warnings:
         say(warning, fg="yellow")
 
@@ -83,10 +97,11 @@ def _print_prediction(found: Prediction) -> None:
 @command(_print_prediction)
 @settings_of(PredictSettings)
 def predict(ledger: Ledger, **settings: Json) -> Prediction:
-    """Predict a run's loss, or its learning rate and batch size, by one law.
+    """Predict a loss, an accuracy or a learning rate by a law, or the rest of a run by its curve.
 
     Example:
       dataledger predict --law muennighoff --params 6.34B --tokens 242B --unique-tokens 25B
+      dataledger predict --run 1b --schedule cooldown
     """
     return ledger.predict(**given(**settings))
 
@@ -158,7 +173,29 @@ def _print_arms(found: Fit) -> None:
         paragraph(warning)
 
 
+def _print_mixture(found: Fit, law: MixtureLaw) -> None:
+    say(f"{found.name}: {len(found.runs):,} runs of {len(law.parts)} parts", bold=True)
+    rows = (
+        [
+            each.name,
+            f"{each.rank_correlation:.3f}",
+            f"{each.error:.2%}",
+            max(zip(each.values, law.parts, strict=True))[1],
+        ]
+        for each in law.sets
+    )
+    table(["set", "rank correlation", "error", "helped most by"], rows)
+    if law.sets[1:]:
+        say(f"Their mean has a rank correlation of {law.rank_correlation:.3f}.")
+    say("These are cross-validated: each run is predicted by a fit without it.")
+    for warning in found.warnings:
+        say(warning, fg="yellow")
+
+
 def _print_fit(found: Fit) -> None:
+    if found.mixture:
+        _print_mixture(found, found.mixture)
+        return
     if found.comparisons:
         _print_arms(found)
         return
@@ -181,6 +218,13 @@ def _print_fit(found: Fit) -> None:
         say(f"These constants ({found.method}) describe all the runs.")
         say("Forecasts come from a blend of five fits that favour large runs near the frontier.")
     _print_backtest(found)
+    if curve := found.accuracy:
+        heading(f"Accuracy: {found.metric}, from {curve.loss_metric} of {curve.runs} runs")
+        say(
+            f"The best three score {curve.chance + curve.lead:.1%}, and chance is"
+            f" {curve.chance:.1%}. Its rank correlation with a lower loss is"
+            f" {curve.correlation:.2f}."
+        )
     if found.outliers:
         heading(f"Outliers: {len(found.outliers)}")
         worst = found.outliers[:_MOST_OUTLIERS]
@@ -205,17 +249,22 @@ def fit(ledger: Ledger, **settings: Json) -> Fit:
     Example:
       dataledger fit --name mine --where "dataset = 'web' AND epochs <= 4"
       dataledger fit --name filters --by dataset --baseline base
+      dataledger fit --name hellaswag --metric hellaswag_acc
+      dataledger fit --name mixes --method mixture --metric wiki
     """
     return ledger.fit(**given(**settings))
 
 
 @command(print_plan)
 @settings_of(PlanSettings)
-def plan(ledger: Ledger, **settings: Json) -> Plan:
-    """Recommend one run for a budget, and show how each law would spend it.
+@click.option("--all-laws", is_flag=True, help="Also show how each law would spend the budget.")
+def plan(ledger: Ledger, all_laws: bool, **settings: Json) -> Plan:
+    """Recommend a run for a budget, price a run that you chose, or choose a mixture's weights.
 
     Example:
       dataledger plan --gpus 64 --days 14 --price 2.5 --dataset web
+      dataledger plan --params 7B --tokens 2T --dataset web
+      dataledger plan --law mixes --tokens 2T
     """
     return ledger.plan(**given(**settings))
 
@@ -228,6 +277,7 @@ def study(ledger: Ledger, out: str, as_json: bool, **settings: Json) -> None:
 
     Example:
       dataledger study --dataset web --flops 1e19 --out study.csv
+      dataledger study --dataset web --dataset code --mixtures 32 --out mixes.csv
     """
     found = ledger.study(**given(**settings))
     if out != "-":
@@ -242,5 +292,6 @@ def study(ledger: Ledger, out: str, as_json: bool, **settings: Json) -> None:
     if as_json:
         print_json(found)
     cost = quantities.flops(found.flops)
-    advice = f"{len(found.runs)} runs, {cost} FLOPs. Fill in val_loss, then `run import` it."
+    losses = "val_loss" if "val_loss" in found.runs[0] else "a loss_SET for each evaluation set"
+    advice = f"{len(found.runs)} runs, {cost} FLOPs. Fill in {losses}, then `run import` it."
     aside(" ".join([advice, *found.notes]))

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from dataledger.consumption.summary import Consumption
+from dataledger.model.events import PredictionEvent
 from dataledger.model.run import Curves
 from dataledger.model.values import JsonObject, Row
 from dataledger.scaling import kaplan
@@ -21,11 +22,13 @@ class Checked:
 
     run: Row
     architecture: JsonObject
+    config: JsonObject
     datasets: list[Row]
     curves: Curves
     last_step: int | None
     declared_tokens: int | None
     consumption: Consumption | None
+    predictions: list[PredictionEvent]
 
     def need(self, *names: str) -> list[float]:
         values: Row = {name: self.run.get(name) or self.architecture.get(name) for name in names}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from dataledger.findings import curves, loading, sizes
+from dataledger.findings import curves, forecasts, loading, sizes
 from dataledger.findings.checked import Checked, Unknown
 from dataledger.model.run import Finding, RunCheck
 
@@ -14,6 +14,7 @@ _CHECKS: tuple[Callable[[Checked], Iterator[Finding]], ...] = (
     loading.replayed_data,
     loading.weights_differ,
     loading.batch_differs,
+    forecasts.left_prediction,
     curves.overfitting,
     sizes.repeated_data,
     sizes.too_little_data,

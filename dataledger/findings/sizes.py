@@ -28,10 +28,10 @@ def repeated_data(run: Checked) -> Iterator[Finding]:
 
 
 def too_little_data(run: Checked) -> Iterator[Finding]:
-    """The bound is on overfitting, which takes more than one pass."""
+    """The bound is on overfitting, which the first few passes do not cause."""
     params, unique, epochs = run.need("params", "unique_tokens", "epochs")
     params = run.run["params_non_embedding"] or params
-    if epochs > 1.5 and unique < (bound := kaplan.least_unique_tokens(params)):
+    if epochs > USEFUL_EPOCHS and unique < (bound := kaplan.least_unique_tokens(params)):
         which = "" if run.run["params_non_embedding"] else " (which may include embeddings)"
         yield Finding(
             "too_little_data",

@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from dataledger.scaling import fitting, forecasting
 from dataledger.scaling.arms import JointFit, fit_arms
 from dataledger.scaling.comparing import Arm, compared
 from dataledger.scaling.fitting import Fitted, Resampling
-from dataledger.scaling.loss_fits import Points
 
 _USUAL_BASELINES = ("base", "baseline", "control")
 _MOST_ARMS = 30
@@ -92,17 +92,21 @@ def _unique_tokens(rows: list[Row]) -> int | None:
     return max((row["unique_tokens"] for row in rows if row["unique_tokens"]), default=None)
 
 
-def _law(joint: JointFit, number: int, points: Points, resampling: Resampling) -> Fitted:
+def _law(joint: JointFit, number: int, rows: list[Row], resampling: Resampling) -> Fitted:
     """The arm's share of the joint fit. If its own runs suffice, it forecasts by their blend."""
-    values = joint.arms[number]
+    values, points = joint.arms[number], points_of(rows, LOSS)
     constants = {name: float(own[0]) for name, own in values.items()}
     samples = {name: own[1:] for name, own in values.items()}
     fitted = Fitted("arms", "parametric", constants, samples, scatter=joint.scatter)
     if cause := fitting.lacking("auto", points):
         fitted.doubts = [cause]
+        fitted.residuals = forecasting.residuals_of("parametric", constants, points)
     else:
         fitted.doubts = fitting.design_doubts("auto", points)
-        fitted.blend = forecasting.blended(points, resampling.draws, resampling.seed)
+        fitted.blend = forecasting.blended(points, resampling.draws, resampling.seed, constants)
+        trial = partial(fitting.trial, "auto", base={}, seed=resampling.seed)
+        names = [row["run"] for row in rows]
+        fitting.add_backtests(fitted, names, points, np.ones(len(rows), bool), trial)
     return fitted
 
 
@@ -125,7 +129,7 @@ def compare(rows: list[Row], by: str, baseline: str | None, resampling: Resampli
         warnings.append("No run names its evaluation set: that all share one was not checked.")
     return Ablation(
         arms,
-        {name: _law(joint, n, points[numbers == n], resampling) for n, name in enumerate(arms)},
+        {name: _law(joint, n, arms[name], resampling) for n, name in enumerate(arms)},
         [compared(joint, number, arm, base) for number, arm in enumerate(others, 1)],
         warnings,
     )

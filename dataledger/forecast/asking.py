@@ -1,16 +1,18 @@
 """`predict`, `plan` and `laws`, from a user's settings to an answer and its record."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.execution import Execution
-from dataledger.forecast import plans
+from dataledger.forecast import live_runs, mixture_plans, plans
 from dataledger.forecast.own_laws import data_warning, find_law, own_laws, readable
 from dataledger.model.manifest import Ref
-from dataledger.model.scaling import MeasuredData, Plan, Prediction
+from dataledger.model.scaling import Law, MeasuredData, Plan, Prediction
 from dataledger.model.values import JsonObject, Row
+from dataledger.query import session
 from dataledger.scaling import predicting
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.forms.form import Question
@@ -20,7 +22,7 @@ from dataledger.scaling.recommending import Cluster
 from dataledger.settings.scaling import OnData, PlanSettings, PredictSettings
 from dataledger.store.root import Store
 
-_BULKY = ("samples", "residuals")
+_BULKY = ("samples", "residuals", "referee")
 _ENCODERS = {
     ".yaml": msgspec.yaml.encode,
     ".yml": msgspec.yaml.encode,
@@ -42,8 +44,12 @@ def _data(store: Store, settings: OnData, execution: Execution) -> MeasuredData 
     return plans.measured(store, settings.dataset, settings.tokenizer, execution)
 
 
-def predict(store: Store, settings: PredictSettings, execution: Execution) -> Prediction:
-    law, data = find_law(store, settings.law), _data(store, settings, execution)
+def _by_law(store: Store, law: Law, settings: PredictSettings, execution: Execution) -> Prediction:
+    if law.mixture:
+        return mixture_plans.predict(law, law.mixture, settings.weights)
+    if settings.weights:
+        raise UsageError(f"{option('--weights')} needs a law of `fit --method mixture`.")
+    data = _data(store, settings, execution)
     question = Question(
         params=settings.params,
         tokens=settings.tokens,
@@ -56,8 +62,17 @@ def predict(store: Store, settings: PredictSettings, execution: Execution) -> Pr
     prediction = predicting.predict(law, question)
     if doubt := data_warning(store, law, Ref(data.revision, data.name) if data else None):
         prediction.warnings.append(doubt)
+    return replace(prediction, metric=law.metric if law.samples else None)
+
+
+def predict(store: Store, settings: PredictSettings, execution: Execution) -> Prediction:
+    if settings.law:
+        prediction = _by_law(store, find_law(store, settings.law), settings, execution)
+    else:
+        with session(store) as sql:
+            prediction = live_runs.predict(sql, settings)
     if settings.record:
-        plans.record(store, settings.record, prediction)
+        plans.record(store, settings.record, prediction, prediction.metric)
     return prediction
 
 
@@ -84,7 +99,27 @@ def _write(path: Path, settings: JsonObject) -> None:
     )
 
 
+def _plan_weights(store: Store, law: Law, settings: PlanSettings, execution: Execution) -> Plan:
+    assert law.mixture
+    unused = settings.given().keys() - {"laws", "tokens", "tokenizer", "params"}
+    if not settings.tokens or unused or settings.laws[1:]:
+        raise UsageError(
+            f"{law.name} chooses a mixture's weights, for a run of so many {option('--tokens')}."
+            " Give those, and no other budget, law or data."
+        )
+    return mixture_plans.plan(
+        store, law, law.mixture, settings.tokens, settings.tokenizer, execution
+    )
+
+
 def plan(store: Store, settings: PlanSettings, execution: Execution) -> Plan:
+    if of_mixtures := [law for name in settings.laws if (law := find_law(store, name)).mixture]:
+        return _plan_weights(store, of_mixtures[0], settings, execution)
+    if settings.tokens and not settings.params:
+        raise UsageError(
+            f"{option('--tokens')} goes with {option('--params')}, or with a {option('--law')} of"
+            " `fit --method mixture`."
+        )
     if out := settings.out:
         store.refuse_inside(out)
         if out.exists() or not out.parent.is_dir():
@@ -104,6 +139,7 @@ def plan(store: Store, settings: PlanSettings, execution: Execution) -> Plan:
         inference_tokens=settings.inference_tokens or 0,
         batch_tokens=settings.batch_tokens,
         max_params=settings.max_params,
+        chosen=settings.chosen,
     )
     cluster = Cluster(settings.speed, settings.gpus, settings.price)
     found = plans.plan(
@@ -114,5 +150,6 @@ def plan(store: Store, settings: PlanSettings, execution: Execution) -> Plan:
     if out:
         _write(out, _trainer_settings(found))
     if settings.record and found.recommendation:
-        plans.record(store, settings.record, found.recommendation)
+        metric = find_law(store, found.recommendation.law).metric
+        plans.record(store, settings.record, found.recommendation, metric)
     return found

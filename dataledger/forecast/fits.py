@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from dataledger.errors import LedgerError, UsageError, option
-from dataledger.forecast import ablations
+from dataledger.forecast import ablations, accuracies, mixture_fits
 from dataledger.forecast.fitted_runs import (
     LOSS,
     basis_of,
@@ -26,8 +26,9 @@ from dataledger.query import Session
 from dataledger.runs.pinning import evaluated_by_texts
 from dataledger.scaling import fitting, forecasting, tuning
 from dataledger.scaling.fitting import Fitted, Resampling
-from dataledger.scaling.laws import METHODS, PUBLISHED
+from dataledger.scaling.laws import LOSS_METHODS, METHODS, PUBLISHED
 from dataledger.scaling.optimum_fits import Curve
+from dataledger.scaling.predicting import accuracy_warnings
 from dataledger.settings.scaling import FitSettings
 from dataledger.store import revisions
 from dataledger.store.root import Store
@@ -36,6 +37,10 @@ _POOR_SCATTER, _POOR_COVERAGE = 0.05, 0.5
 _TUNED = ("learning_rate", "batch_tokens")
 _SIZES = ("params", "processed_tokens")
 _NEEDS = {"batch": ("batch_tokens", "steps"), "hyperparameters": (*_SIZES, *_TUNED)}
+_POOLING = (
+    f"Choose some with {option('--where')}, or pass {option('--pool', True)} to fit them together"
+    " all the same."
+)
 _AS_FITTED = (
     *("method", "form", "constants", "intervals", "objective", "scatter"),
     *("backtest", "outliers", "optima", "reaches"),
@@ -129,6 +134,16 @@ def _leak_warnings(sql: Session, rows: list[Row], loss: str) -> Iterator[str]:
 def _check(spec: FitSettings) -> None:
     if spec.method not in METHODS:
         raise UsageError(f"{option('--method')} must be one of: {', '.join(METHODS)}.")
+    is_of_losses = spec.method in ("auto", *LOSS_METHODS) and not spec.by
+    if accuracies.is_accuracy(spec.metric) and not is_of_losses:
+        raise UsageError(
+            f"An accuracy is forecast from a law of the loss: leave out {option('--by')} and"
+            f" {option('--method')}."
+        )
+    if spec.chance is not None and not accuracies.is_accuracy(spec.metric):
+        raise UsageError(
+            f"{option('--chance')} is of an accuracy, such as {option('--metric', 'piqa_acc')}."
+        )
     if not revisions.is_printable(spec.name) or spec.name.lower() in PUBLISHED:
         raise UsageError(
             f"{spec.name!r} cannot name a fit: use printable text that is no published law's name."
@@ -149,10 +164,9 @@ class _Chosen:
 def _chosen(store: Store, sql: Session, spec: FitSettings) -> _Chosen:
     every = evaluated_by_texts(store, selected(sql, spec.where, [spec.by] if spec.by else []))
     usual = "val_loss" if any(row["val_loss"] for row in every) else "train_loss"
-    metric, needs = (
-        metric_name(sql, spec.metric) if spec.metric else usual,
-        _NEEDS.get(spec.method, _SIZES),
-    )
+    is_named = spec.metric and not accuracies.is_accuracy(spec.metric)
+    metric = metric_name(sql, str(spec.metric)) if is_named else usual
+    needs = _NEEDS.get(spec.method, _SIZES)
     rows = [
         row
         for row in with_metric(sql, every, metric)
@@ -163,10 +177,7 @@ def _chosen(store: Store, sql: Session, spec: FitSettings) -> _Chosen:
             f"Of the {len(every)} runs chosen, none is finished with {', '.join(needs)} and a loss."
         )
     rows = with_novel_tokens(rows) if spec.novel else rows
-    advice = (
-        f"Choose some with {option('--where')}, or pass {option('--pool', True)} to fit them"
-        " together all the same."
-    )
+    advice = _POOLING
     if spec.by:
         advice = (
             "Arms are compared on one set (`derive --holdout` shares one), and across tokenizers by"
@@ -179,7 +190,7 @@ def _chosen(store: Store, sql: Session, spec: FitSettings) -> _Chosen:
             f"{len(every) - len(rows)} runs are left out: not finished, or lacking one of"
             f" {', '.join((*needs, metric))}."
         )
-    if metric == "train_loss" and not spec.metric:
+    if metric == "train_loss" and not is_named:
         warnings.append("No run has a validation loss, so the train loss is fitted.")
     return _Chosen(rows, metric, needs, basis, warnings)
 
@@ -254,9 +265,37 @@ def _fit_one(store: Store, sql: Session, spec: FitSettings, chosen: _Chosen) -> 
     return kept._replace(fit=replace(kept.fit, next_run=next_run))
 
 
+def _with_accuracy(sql: Session, spec: FitSettings, chosen: _Chosen, kept: Kept) -> Kept:
+    metric = str(spec.metric)
+    curve, draws, warnings = accuracies.fit(sql, chosen.rows, metric, chosen.metric, spec.chance)
+    warnings = [*accuracy_warnings(curve), *warnings, *kept.fit.warnings]
+    result = replace(kept.fit, metric=metric, accuracy=curve, warnings=warnings)
+    return Kept(result, replace(kept.fitted, accuracy_draws=draws), kept.points)
+
+
+def _fit_mixture(store: Store, sql: Session, spec: FitSettings) -> Kept:
+    every = evaluated_by_texts(store, selected(sql, spec.where))
+    made = mixture_fits.fit(sql, every, spec.metric, None if spec.pool else _POOLING)
+    chosen = _Chosen(made.rows, made.metric, (), basis_of(made.rows, None), made.warnings)
+    kept = _kept(store, spec, chosen, Fitted("mixture", "mixture", {}, {}))
+    result = replace(kept.fit, mixture=made.law, rank_correlation=made.law.rank_correlation)
+    return kept._replace(fit=result)
+
+
+def _made(store: Store, sql: Session, spec: FitSettings) -> list[Kept]:
+    if spec.method == "mixture":
+        return [_fit_mixture(store, sql, spec)]
+    chosen = _chosen(store, sql, spec)
+    if spec.by:
+        return _fit_arms(store, spec, chosen)
+    kept = _fit_one(store, sql, spec, chosen)
+    return [
+        _with_accuracy(sql, spec, chosen, kept) if accuracies.is_accuracy(spec.metric) else kept
+    ]
+
+
 def fit(store: Store, sql: Session, spec: FitSettings) -> Fit:
     _check(spec)
-    chosen = _chosen(store, sql, spec)
-    made = _fit_arms(store, spec, chosen) if spec.by else [_fit_one(store, sql, spec, chosen)]
+    made = _made(store, sql, spec)
     keep(store, made)
     return made[-1].fit

@@ -13,7 +13,7 @@ from dataledger.model.manifest import Ref
 from dataledger.model.scaling import Fit, Law
 from dataledger.model.values import Row, storable
 from dataledger.scaling.fitting import Fitted
-from dataledger.scaling.forms.blend import MEMBERS
+from dataledger.scaling.forms.blend import HANDOVER, MEMBERS
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.storage import files
 from dataledger.store import revisions, runs
@@ -64,7 +64,10 @@ def own_laws(store: Store) -> dict[str, Law]:
             samples=msgspec.convert(kept["samples"], dict[str, list[float]], strict=False),
             residuals=kept.get("residuals", []),
             datasets=datasets_of(store, fit.runs) if fit.datasets is None else fit.datasets,
-            metric=fit.metric,
+            metric=fit.loss_metric,
+            accuracy=fit.accuracy,
+            mixture=fit.mixture,
+            referee=msgspec.convert(kept.get("referee"), Law | None, strict=False),
         )
     return laws
 
@@ -72,7 +75,9 @@ def own_laws(store: Store) -> dict[str, Law]:
 def readable(law: Law) -> dict[str, float]:
     """A law's constants without those of a blend's members."""
     return {
-        name: value for name, value in law.constants.items() if not name.startswith(tuple(MEMBERS))
+        name: value
+        for name, value in law.constants.items()
+        if not name.startswith((*MEMBERS, HANDOVER))
     }
 
 
@@ -140,8 +145,11 @@ class Kept(NamedTuple):
 
 
 def _event(store: Store, kept: Kept) -> FitEvent:
-    samples = {name: draws.tolist() for name, draws in kept.fitted.samples.items()}
-    stored: Row = {"samples": samples, "points": kept.points}
+    drawn = kept.fitted.samples | kept.fitted.accuracy_draws
+    samples = {name: draws.tolist() for name, draws in drawn.items()}
+    stored: Row = {"samples": samples, "points": kept.points, "residuals": kept.fitted.residuals}
+    if referee := kept.fitted.referee:
+        stored["referee"] = msgspec.to_builtins(referee, enc_hook=float)
     if blend := kept.fitted.blend:
         stored |= {"samples": samples | blend.samples, "residuals": blend.residuals}
     file = store.put("fits", files.canonical(storable(stored)), "json")

@@ -1,6 +1,7 @@
 """Predictions, plans and studies for a dataset whose D the ledger has measured."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from dataledger import lazy, quantities
@@ -92,15 +93,16 @@ def measured(
     )
 
 
-def record(store: Store, run: str, prediction: Prediction | Recommendation) -> None:
+def record(
+    store: Store, run: str, prediction: Prediction | Recommendation, metric: str | None
+) -> None:
     """Put a prediction on record for a run, noting whether the run had begun."""
     recording.check_name(run)
     if prediction.loss is None:
         raise UsageError(f"The law {prediction.law} gives no loss to record.")
-    kept = {
-        k: getattr(prediction, k)
-        for k in ("law", "loss", "loss_low", "loss_high", "params", "tokens")
-    }
+    names = ("law", "loss", "loss_low", "loss_high", "params", "tokens")
+    kept = {name: getattr(prediction, name) for name in names}
+    curve = prediction.curve if isinstance(prediction, Prediction) else []
 
     def events() -> list[Event]:
         if earlier := store.journal.events(PredictionEvent, run=run, law=prediction.law):
@@ -111,7 +113,7 @@ def record(store: Store, run: str, prediction: Prediction | Recommendation) -> N
             )
         known = runs.latest(store).get(run)
         ahead = not known or known.facts.status == "planned"
-        return [PredictionEvent(run=run, **kept, before_run=ahead)]
+        return [PredictionEvent(run=run, **kept, before_run=ahead, metric=metric, curve=curve)]
 
     with store.writing():
         store.journal.commit(events)
@@ -123,10 +125,11 @@ def family_of(store: Store, data: MeasuredData, context_length: int) -> Family:
 
 
 def _fits_of(
-    store: Store, fits: Iterable[Law], data: MeasuredData | None
+    store: Store, fits: Collection[Law], data: MeasuredData | None
 ) -> tuple[list[Law], list[str]]:
     """The fits that may serve a dataset, the most apt last; and a note of those left out."""
     wholes = {name for name, event in own_fits(store).items() if event.fit.comparisons}
+    wholes |= {law.name for law in fits if law.accuracy or law.mixture}
     ranks = {
         law.name: (affinity(store, law, data.revision if data else None), law)
         for law in fits
@@ -141,17 +144,29 @@ def _fits_of(
     return [law for _, law in apt], [note] * bool(others)
 
 
-def _leading(choices: Sequence[Choice], limit: DataLimit | None, named: bool) -> Choice:
+def _leading(
+    choices: Sequence[Choice], limit: DataLimit | None, named: bool, budget: Budget
+) -> Choice:
     """The first law named; else the most apt fit that reaches the budget, or else a published one.
 
-    If that would repeat the data too often for a law that takes tokens as new, the limit's law.
+    If the run would repeat the data too often for a law that takes tokens as new, the limit's law.
     """
     if named:
         return choices[0]
     own = [c for c in choices if c.law not in PUBLISHED and c.loss and not too_far(c.outside)]
     usual = [c for c in choices if c.law == defaults.LEADING_LAW]
     lead = (own[::-1] or usual or choices)[0]
-    return limit.choice if limit and (lead.epochs or 0) > USEFUL_EPOCHS else lead
+    tokens = budget.chosen[1] if budget.chosen else lead.tokens
+    return limit.choice if limit and tokens > USEFUL_EPOCHS * (budget.unique_tokens or 0) else lead
+
+
+def _data_limit(
+    law: Law, budget: Budget, unique: float, data: MeasuredData | None
+) -> tuple[DataLimit, float]:
+    """The best run on only the data, and the D of one dataset that would repeat as much."""
+    if data and data.parts and unique == data.unique_tokens:
+        return limit_of_parts(law, budget, data.parts)
+    return planning.data_limit(law, budget, unique), unique
 
 
 def plan(
@@ -162,9 +177,13 @@ def plan(
     cluster: Cluster,
     context_length: int = defaults.CONTEXT_LENGTH,
     vocab_size: int | None = None,
+    leader: str | None = None,
 ) -> Plan:
+    """`names` are the only laws to use. With none, a `leader` is taken as the most apt fit."""
     every = own_laws(store)
     own, notes = _fits_of(store, every.values(), data)
+    if leader:
+        own = [*(law for law in own if law.name != leader), every[leader]]
     laws = [find_law(store, name) for name in names]
     if unfit := [law.name for law in laws if not planning.can_plan(law, budget)]:
         raise UsageError(f"The law {unfit[0]} cannot choose N and tokens for this kind of plan.")
@@ -189,48 +208,55 @@ def plan(
         notes.append(
             "A published law's loss is on its own tokenizer and corpus, and has no interval."
         )
-    limit = None
+    repeated = next(
+        (law for law in (*laws, *own[::-1]) if law.form == "repeated"), PUBLISHED["muennighoff"]
+    )
+    limit, like = None, math.inf
     if budget.unique_tokens:
-        repeated = next(
-            (law for law in (*laws, *own[::-1]) if law.form == "repeated"), PUBLISHED["muennighoff"]
-        )
         spent = replace(budget, flops=budget.flops or choices[0].flops)
-        if data and data.parts and budget.unique_tokens == data.unique_tokens:
-            limit, like = limit_of_parts(repeated, spent, data.parts)
-            if like < 0.99 * data.unique_tokens:
-                notes.append(
-                    "Its parts repeat unevenly, so the run on only this data, and its epochs, are"
-                    f" as on one dataset of {quantities.short(like)} tokens."
-                )
-        else:
-            limit = planning.data_limit(repeated, spent, budget.unique_tokens)
+        limit, like = _data_limit(repeated, spent, budget.unique_tokens, data)
+        if like < 0.99 * budget.unique_tokens:
+            notes.append(
+                "Its parts repeat unevenly, so the run on only this data, and its epochs, are"
+                f" as on one dataset of {quantities.short(like)} tokens."
+            )
     if data and budget.unique_tokens != data.unique_tokens:
         notes.append(f"Epochs are over the {data.novel_tokens:,} novel tokens, in place of D.")
     if data and data.unique_tokens_kind != "measured":
         notes.append(f"{data.name} was not deduplicated, so its D may be too high.")
     sizes = [choice.params for choice in choices]
     pf_days = budget.flops and budget.flops / accounting.FLOPS_A_PF_DAY
-    limited_by, verdict = planning.verdict(choices, limit, budget)
-    lead = _leading(choices, limit, bool(laws))
+    known = PUBLISHED | every
+    lead, tradeoff = _leading(choices, limit, bool(laws), budget), None
+    if budget.chosen:
+        if limit and lead.law == limit.choice.law:
+            lead = limit.choice
+        lead, tradeoff = planning.as_chosen(known[lead.law], budget, lead)
+    loss_cost = planning.repeats_cost(repeated, lead, like)
+    if limit and not budget.chosen:
+        loss_cost = limit.loss_cost if lead is limit.choice else min(loss_cost, limit.loss_cost)
+    limited_by, verdict = planning.verdict(choices, lead, limit, loss_cost, budget)
     if data and not vocab_size:
         family = family_of(store, data, context_length)
     else:
         usual = defaults.VOCAB_SIZE if lead.params > _TINY else defaults.BYTES_VOCAB_SIZE
         family = Family(vocab_size or usual, context_length)
-    known = PUBLISHED | every
     best = recommend(known[lead.law], lead, list(known.values()), budget, family, cluster)
     if not best:
         notes.append(
             f"No run is recommended: no model with a vocabulary of {family.vocab_size:,} and whole"
             f" steps comes near the choice of {lead.law}."
         )
+    if accuracy := known[lead.law].accuracy:
+        notes += predicting.accuracy_warnings(accuracy)
     tokens = best.tokens if best else lead.tokens
     return Plan(
         parts=[
-            replace(part, epochs=part.weight * tokens / part.unique_tokens)
+            replace(part, epochs=part.weight * tokens / (part.unique_tokens or 1))
             for part in (data.parts if data else ())
         ],
         recommendation=best,
+        tradeoff=tradeoff,
         flops=budget.flops,
         pf_days=pf_days,
         cost=cluster.cost(budget.flops or 0),

@@ -7,8 +7,9 @@ from dataledger.execution import Execution
 from dataledger.forecast.own_laws import own_laws
 from dataledger.forecast.plans import family_of, measured
 from dataledger.model.manifest import Ref, several
-from dataledger.model.scaling import Study
-from dataledger.scaling import accounting, study
+from dataledger.model.scaling import Law, MeasuredData, Study
+from dataledger.model.values import Row
+from dataledger.scaling import accounting, mixture_law, study
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.settings.scaling import StudySettings
 from dataledger.store import revisions, split_texts
@@ -34,6 +35,46 @@ def _shared_set(store: Store, refs: list[Ref]) -> tuple[list[str | None], list[s
     return [f"{held[0] if ref in apart else ref}:validation" for ref in refs], notes
 
 
+def _notes(data: list[MeasuredData], share: float, tuned_by: str | None) -> list[str]:
+    notes = [f"Leakage{f' of {each.name}' if data[1:] else ''}: {each.audit}." for each in data]
+    notes.append(
+        f"Learning rates and B are by {tuned_by}."
+        if tuned_by
+        else "Learning rates and B are rules of thumb: no law of them reaches all these runs."
+    )
+    if share < 1:
+        notes.append(
+            f"The data or the budget allows only {share:.1%} of the usual horizons, so the models"
+            " will be undertrained."
+        )
+    return notes
+
+
+def _cost(table: list[Row]) -> float:
+    return sum(accounting.flops(row["params"], row["batch_tokens"] * row["steps"]) for row in table)
+
+
+def _of_mixtures(
+    parts: list[MeasuredData], count: int, design: study.Design, laws: list[Law]
+) -> Study:
+    sizes = {part.name: part.unrepeated_tokens for part in parts}
+    if not 2 <= len(sizes) == len(parts):
+        raise UsageError(f"{option('--mixtures')} takes two or more datasets of different names.")
+    if count < (least := len(parts) + mixture_law.SPARE_RUNS):
+        raise UsageError(
+            f"{count} mixtures are too few: a fit of {len(parts)} parts takes at least {least}."
+        )
+    rows, share, tuned_by = study.mixtures(count, sizes, design, laws)
+    common = {
+        "params_kind": "total",
+        "tokenizer": parts[0].tokenizer_revision[:16],
+        "vocab_size": design.family.vocab_size,
+        **{f"loss_{name}": None for name in sizes},
+    }
+    table = [row | common for row in rows]
+    return Study(table, _cost(table), _notes(parts, share, tuned_by))
+
+
 def design_study(store: Store, settings: StudySettings, execution: Execution) -> Study:
     """The smallest D bounds the grid, so that no arm repeats its data."""
     if not (given := several(settings.dataset)):
@@ -47,21 +88,14 @@ def design_study(store: Store, settings: StudySettings, execution: Execution) ->
     unique_tokens = int(min(data.unrepeated_tokens for data in arms))
     each_flops = settings.flops and settings.flops / len(arms)
     laws = [*PUBLISHED.values(), *own_laws(store).values()]
+    if settings.mixtures:
+        design = study.Design(unique_tokens, family, settings.flops, seeds=1)
+        return _of_mixtures(arms, settings.mixtures, design, laws)
     rows, share, tuned_by = study.grid(
         study.Design(unique_tokens, family, each_flops, settings.seeds), laws
     )
     eval_sets, apart = _shared_set(store, refs)
-    notes = [f"Leakage{f' of {data.name}' if arms[1:] else ''}: {data.audit}." for data in arms]
-    notes.append(
-        f"Learning rates and B are by {tuned_by.name}."
-        if tuned_by
-        else "Learning rates and B are rules of thumb: no law of them reaches all these runs."
-    )
-    if share < 1:
-        notes.append(
-            f"The data or the budget allows only {share:.1%} of the usual horizons, so the models"
-            " will be undertrained."
-        )
+    notes = _notes(arms, share, tuned_by)
     names, table = Counter(ref.name for ref in refs), []
     for ref, eval_set in zip(refs, eval_sets, strict=True):
         common = {
@@ -74,5 +108,4 @@ def design_study(store: Store, settings: StudySettings, execution: Execution) ->
         }
         prefix = ref if names[ref.name] > 1 else ref.name
         table += [{**row, "run": f"{prefix}-{row['run']}", **common} for row in rows]
-    cost = sum(accounting.flops(r["params"], r["batch_tokens"] * r["steps"]) for r in table)
-    return Study(table, cost, notes + apart)
+    return Study(table, _cost(table), notes + apart)

@@ -42,12 +42,11 @@ _CHECKS = (
 
 
 def _ingests(lineage: list[Manifest]) -> list[Manifest]:
-    """What a registration only counted, its stored copy has redacted."""
+    """The stored copy of a registered revision redacted what the registrations left."""
     ingests = [manifest for manifest in lineage if manifest.operation != "derive"]
-    if lineage[-1].is_registered:
-        return ingests
+    copy = next((each for each in lineage if "stored" in (each.derivation or {})), None)
     return [
-        replace(each, recipe=each.recipe | {"pii": "redact"}) if each.is_registered else each
+        replace(each, recipe=copy.recipe, pii=copy.pii) if copy and each.is_registered else each
         for each in ingests
     ]
 

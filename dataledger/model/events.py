@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dataledger.model.manifest import Counts, Pin, Ref, Stages, StepRecord
 from dataledger.model.run import RunFacts
-from dataledger.model.scaling import Fit
+from dataledger.model.scaling import CurvePoint, Fit
 from dataledger.model.user_files import Move
 from dataledger.model.values import JsonObject, storable
 
@@ -257,6 +257,9 @@ class PredictionEvent(_Event, frozen=True, tag="prediction"):
     params: float | None
     tokens: float | None
     before_run: bool
+    metric: str | None = None
+    curve: list[CurvePoint] = []
+    """Of a run in progress: the rest of its `metric`."""
 
 
 Event = (

@@ -60,6 +60,27 @@ class LossRow(TypedDict):
     eval_sha256: str | None
 
 
+class AccuracyRow(TypedDict):
+    run: str
+    name: str
+    task: str
+    value: float
+    step: int | None
+    chance: float | None
+    leakage: str
+    leaked_share: float | None
+
+
+class ForecastRow(TypedDict):
+    run: str
+    law: str
+    metric: str
+    step: int
+    loss: float
+    low: float
+    high: float
+
+
 class ConsumptionRow(TypedDict):
     run: str
     part: str | None

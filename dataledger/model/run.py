@@ -10,10 +10,12 @@ from msgspec import Struct
 from dataledger.model.manifest import Pin, Ref, RefLike
 from dataledger.model.result import Result
 from dataledger.model.rows import (
+    AccuracyRow,
     CheckpointRow,
     ConsumptionRow,
     DatasetUse,
     EpochRow,
+    ForecastRow,
     KnownAudit,
     LossRow,
     StageRow,
@@ -52,6 +54,14 @@ class RunLoss(Struct, frozen=True, omit_defaults=True):
     eval_set: str | None = None
     eval_sha256: str | None = None
     bytes_per_token: float | None = None
+
+
+class RunAccuracy(Struct, frozen=True, omit_defaults=True):
+    """A score from an evaluation's results file: of the checkpoint at `step`, or of the last."""
+
+    name: str
+    value: float
+    step: int | None = None
 
 
 class Pending(Struct, frozen=True):
@@ -118,6 +128,7 @@ class RunFacts(Struct, kw_only=True, omit_defaults=True):
     """The parent's step whose weights it began with; None for its last."""
     seen: str | None = None
     """The sealed file of what its ranks saw."""
+    accuracies: list[RunAccuracy] | None = None
 
     @property
     def revisions(self) -> list[str]:
@@ -151,6 +162,9 @@ class RunDetails(Result):
     losses: list[LossRow] = field(default_factory=list)
     consumption: list[ConsumptionRow] = field(default_factory=list)
     stages: list[StageRow] = field(default_factory=list)
+    accuracies: list[AccuracyRow] = field(default_factory=list)
+    forecast: list[ForecastRow] = field(default_factory=list)
+    """The newest forecast of its curve that is on record."""
     _bulky = ("curves",)
 
     def __repr__(self) -> str:

@@ -13,11 +13,69 @@ Ranges = dict[str, list[float]]
 """The least and the most of params, tokens and flops that a law was fitted on."""
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class AccuracyCurve(Result):
+    """How the mean accuracy on some `tasks` follows the loss called `loss_metric`.
+
+    `lead` is how far the best three runs exceed chance, and `correlation` that of the runs' ranks.
+    `noise` is a run's deviation from the curve, and `leaks` names the tasks that their data leaks.
+    """
+
+    tasks: list[str]
+    loss_metric: str
+    runs: int
+    chance: float
+    lead: float
+    correlation: float
+    has_signal: bool
+    best_loss: float
+    noise: float
+    leaks: list[str]
+
+    _brief = ("tasks", "has_signal")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SetLaw(Result):
+    """One evaluation set's loss by a mixture's weights. `values` has each part's worth to it.
+
+    `rank_correlation` and the mean relative `error` are cross-validated.
+    """
+
+    name: str
+    level: float
+    scale: float
+    alpha: float
+    gamma: float
+    base: float
+    values: list[float]
+    rank_correlation: float
+    error: float
+
+    _brief = ("name", "rank_correlation")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class MixtureLaw(Result):
+    """The mean loss on some `sets`, by the weights of the `parts`, at the size of the fitted runs.
+
+    `rank_correlation` is cross-validated, as is `half_width`, that of a 90% interval over the loss.
+    """
+
+    parts: list[str]
+    sets: list[SetLaw]
+    rank_correlation: float
+    half_width: float
+    most_tried: list[float]
+
+    _brief = ("parts", "rank_correlation")
+
+
 class Law(Struct, frozen=True):
     """`basis` says what its losses were measured with, and `samples` are a fit's bootstrap draws.
 
     `companions` names the equations that hold only beside this law's own constants.
-    `residuals` has, for each run of a blend, its N, its tokens and its log loss above the law.
+    `residuals` has, for each fitted run, its N, its tokens and its log loss above the law.
     """
 
     name: str
@@ -34,6 +92,10 @@ class Law(Struct, frozen=True):
     datasets: dict[str, str] = {}
     """For a fit, the name of each revision that its runs trained on."""
     metric: str = "val_loss"
+    accuracy: AccuracyCurve | None = None
+    mixture: MixtureLaw | None = None
+    referee: "Law | None" = None
+    """For a fit of one fixed form: the default fit of its runs, which shows that form's error."""
 
 
 class Residual(TypedDict):
@@ -149,7 +211,24 @@ class Fit(Result):
     by: str | None = None
     comparisons: list[ArmComparison] = field(default_factory=list)
     """With `by`. The law is then the baseline's, and each arm's own is the fit NAME/ARM."""
+    accuracy: AccuracyCurve | None = None
+    mixture: MixtureLaw | None = None
+    rank_correlation: float | None = None
+    """Of a mixture's law: between the runs' losses, and its predictions of them when left out."""
     _brief = ("name", "method", "backtest_error")
+
+    @property
+    def loss_metric(self) -> str:
+        return self.accuracy.loss_metric if self.accuracy else self.metric
+
+
+class CurvePoint(TypedDict):
+    """A forecast loss, with its 90% interval."""
+
+    step: int
+    loss: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -179,6 +258,17 @@ class Prediction(Result):
     warnings: list[str] = field(default_factory=list)
     learning_rate: float | None = None
     batch_tokens: float | None = None
+    accuracy: float | None = None
+    accuracy_low: float | None = None
+    accuracy_high: float | None = None
+    run: str | None = None
+    metric: str | None = None
+    schedule: str | None = None
+    curve: list[CurvePoint] = field(default_factory=list)
+    peers: list[str] = field(default_factory=list)
+    """The finished runs that corrected the forecast of a `run`'s `curve`."""
+    set_losses: dict[str, float] = field(default_factory=dict)
+    """By a mixture's law: the losses of which `loss` is the mean."""
     _brief = ("law", "loss", "loss_low", "loss_high")
 
 
@@ -221,7 +311,7 @@ class PartRepeats(Result):
 
     name: str
     weight: float
-    unique_tokens: int
+    unique_tokens: int | None
     epochs: float | None = None
 
 
@@ -243,7 +333,8 @@ class MeasuredData(Result):
     @property
     def unrepeated_tokens(self) -> float:
         """The most tokens that repeat nothing."""
-        return min((p.unique_tokens / p.weight for p in self.parts), default=self.unique_tokens)
+        totals = (part.unique_tokens / part.weight for part in self.parts if part.unique_tokens)
+        return min(totals, default=self.unique_tokens)
 
     @property
     def ref(self) -> str:
@@ -275,7 +366,7 @@ class Schedule(Result):
 class Recommendation(Result):
     """A run that can be launched. `loss` is None if it lies too far outside the law's range.
 
-    `schedule_by` names the law of the learning rate and B, and is None for rules of thumb.
+    `schedule_by` names the laws of the learning rate and B, and is None for rules of thumb.
     """
 
     law: str
@@ -296,7 +387,25 @@ class Recommendation(Result):
     gpu_hours: float
     days: float | None
     cost: float | None
+    serving_flops: float = 0
+    serving_cost: float | None = None
+    accuracy: float | None = None
+    accuracy_low: float | None = None
+    accuracy_high: float | None = None
     _brief = ("law", "params", "tokens", "loss")
+
+
+@dataclass(frozen=True, repr=False)
+class Tradeoff(Result):
+    """What a chosen run gives up against the `best` one for its compute, by the same law.
+
+    `loss_cost` is the share by which its loss is higher, and `compute_share` the share of its
+    compute with which a best run would reach its loss.
+    """
+
+    best: Choice
+    loss_cost: float
+    compute_share: float
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -315,12 +424,16 @@ class Plan(Result):
     verdict: str
     recommendation: Recommendation | None = None
     parts: list[PartRepeats] = field(default_factory=list)
+    tradeoff: Tradeoff | None = None
+    weights: dict[str, float] = field(default_factory=dict)
+    """By a mixture's law: the best weight of each part. `command` makes that mixture."""
+    command: str | None = None
     _brief = ("flops", "laws", "limit")
 
 
 @dataclass(frozen=True, repr=False)
 class Study(Result):
-    """`runs` are the rows of a table that `run import` reads; `val_loss` is to be filled in."""
+    """`runs` are the rows of a table that `run import` reads; its losses are to be filled in."""
 
     runs: list[Row]
     flops: float

@@ -7,7 +7,6 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -75,8 +74,14 @@ class Rereader:
     ) -> None:
         self._files, self._moves = {file.label: file for file in files}, moves
         self._tokenizer = tokenizer
-        self._source = lru_cache(maxsize=1)(self._located)
-        self._records = lru_cache(maxsize=1)(self._read)
+        self._sources: dict[str, Source] = {}
+        self._last_block: tuple[str, int] | None = None
+        self._last_records: list[Record | Fault] = []
+
+    def _source(self, label: str) -> Source:
+        if label not in self._sources:
+            self._sources[label] = self._located(label)
+        return self._sources[label]
 
     def _located(self, label: str) -> Source:
         file = self._files[label]
@@ -93,10 +98,13 @@ class Rereader:
         kind = file.format, file.reader, file.compression
         return Source(mark.uri, *kind, mark.size, mark.modified, layout=layout)
 
-    def _read(self, label: str, number: int) -> list[Record | Fault]:
-        file = self._files[label]
-        options = Options(file.encoding, file.text_fields or fields.HEADER_NAMES)
-        return _block(self._source(label), options, number)
+    def _records(self, label: str, number: int) -> list[Record | Fault]:
+        if (label, number) != self._last_block:
+            file = self._files[label]
+            options = Options(file.encoding, file.text_fields or fields.HEADER_NAMES)
+            self._last_records = _block(self._source(label), options, number)
+            self._last_block = label, number
+        return self._last_records
 
     def _changed(self, label: str) -> FileGoneError:
         return FileGoneError.changed(self._source(label).uri)

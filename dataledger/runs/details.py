@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataledger.errors import LedgerError
 from dataledger.inspection.coverage import audit_gaps
 from dataledger.model.rows import (
+    AccuracyRow,
     CheckpointRow,
     ConsumptionRow,
     DatasetUse,
     EpochRow,
+    ForecastRow,
     KnownAudit,
     LossRow,
     StageRow,
@@ -35,6 +37,7 @@ def details(sql: Session, name: str) -> RunDetails:
             )
         raise LedgerError(f"There is no run {name!r}. `dataledger run list` lists them.")
     curves = sql.ask("runs.curves", run=name)
+    is_scored = sql.rows("FROM internal.accuracies WHERE run = ? LIMIT 1", [name])
     return RunDetails(
         run=decoded(rows[0]),
         datasets=sql.typed(DatasetUse, "runs.datasets", run=name),
@@ -44,6 +47,8 @@ def details(sql: Session, name: str) -> RunDetails:
         losses=sql.typed(LossRow, "runs.losses", run=name),
         consumption=sql.typed(ConsumptionRow, "runs.consumption", run=name),
         stages=sql.typed(StageRow, "runs.stages", run=name),
+        accuracies=sql.typed(AccuracyRow, "runs.accuracies", run=name) if is_scored else [],
+        forecast=sql.typed(ForecastRow, "runs.forecast", run=name),
         curves={c["name"]: dict(zip(c["steps"], c["values"], strict=True)) for c in curves},
     )
 

@@ -12,16 +12,18 @@ from pathlib import Path
 from dataledger.errors import InputError, LedgerError, UsageError, option
 from dataledger.execution import Execution
 from dataledger.model.events import Event, RunEvent, encoded
-from dataledger.model.run import RunFacts, RunImport
+from dataledger.model.run import RunAccuracy, RunFacts, RunImport
+from dataledger.model.tasks import task_of
 from dataledger.model.values import Json, storable
 from dataledger.readers.source import Source
-from dataledger.runs import pinning, recording
+from dataledger.runs import evaluations, pinning, recording
 from dataledger.runs.facts import facts_of, overlaid
 from dataledger.runs.importers import IMPORTERS
 from dataledger.runs.importers.imported import Imported
 from dataledger.runs.importers.log_file import LogFile
 from dataledger.runs.importers.log_formats import FORMATS
 from dataledger.store import runs
+from dataledger.store.catalogue.loss_rows import set_of_column
 from dataledger.store.root import Store
 
 log = logging.getLogger(__name__)
@@ -146,6 +148,7 @@ def _facts(store: Store, name: str, run: Imported, spec: ImportSpec) -> RunFacts
     if (batch := _steady_batch(run)) and not own.keys() & {"batch_tokens", "batch_sequences"}:
         own["batch_tokens"] = batch
     has_loss = run.curves or any(key.endswith(("_loss", "losses")) for key in (*own, *given))
+    has_loss = has_loss or any(set_of_column(k) or task_of(k) for k in own.get("config", ()))
     stated, flags = facts_of(own), facts_of(given)
     is_short = run.stopped_short_of(stated.under(flags).planned_steps or 0)
     if is_short and stated.status in (None, "finished") and not run.facts:
@@ -189,22 +192,52 @@ def _found_in(given: str | Source, spec: ImportSpec) -> list[tuple[Path, list[Im
     return [(Path(given.uri), _offered(Path(str(given.copy)), spec) or [])]
 
 
+def _scores_by_run(
+    store: Store,
+    scored: list[tuple[Path, Imported]],
+    named: list[tuple[str, Path, Imported]],
+    spec: ImportSpec,
+) -> dict[str, list[RunAccuracy]]:
+    """A model that is of no run yet is added to `named`, as a new one."""
+    scores: dict[str, list[RunAccuracy]] = {}
+    known = {*runs.latest(store), *(name for name, _, _ in named)}
+    is_one_run = len(named) <= 1
+    for origin, evaluation in scored:
+        name = evaluations.run_of(evaluation.name or _default_name(origin), known)
+        name = spec.name if spec.name and is_one_run else name
+        scores.setdefault(name, []).extend(evaluation.accuracies)
+        if name not in known:
+            known.add(name)
+            note = f"The scores are of no run that the ledger had, so {name!r} is a new one."
+            named.append((name, origin, Imported(settings={"status": "finished"}, notes=[note])))
+        elif spec.given and name not in (own for own, _, _ in named):
+            raise UsageError(
+                f"A results file only adds scores to {name!r}. Use `run amend` for the rest."
+            )
+    return scores
+
+
 def import_runs(store: Store, paths: Sequence[str | Source], spec: ImportSpec) -> RunImport:
     """All the runs land in one record, or none does."""
     found = []
     for path in paths:
         here = _found_in(path, spec)
-        if not any(run.curves or run.settings for _, some in here for run in some):
+        if not any(
+            run.curves or run.settings or run.accuracies for _, some in here for run in some
+        ):
             raise InputError(
                 f"{getattr(path, 'uri', path)}: no run was found in it. These are read:"
                 " tables, trainer_state.json,"
-                " TensorBoard, Lightning, W&B and MLflow records, and the logs of the Trainer,"
+                " TensorBoard, Lightning, W&B and MLflow records, lm-evaluation-harness's results,"
+                " and the logs of the Trainer,"
                 f" LLaMA-Factory, {', '.join(each.trainer for each in FORMATS)}."
             )
         found += here
-    found = _last_checkpoints(found)
+    scored = [(path, run) for path, some in found for run in some if run.accuracies]
+    found = _last_checkpoints([(path, some) for path, some in found if not some[0].accuracies])
     _join_curves(found)
     named = list(_named(found, spec.name))
+    scores = _scores_by_run(store, scored, named, spec)
     missing: Counter[str] = Counter()
     with store.transaction() as store:
         events = []
@@ -225,8 +258,11 @@ def import_runs(store: Store, paths: Sequence[str | Source], spec: ImportSpec) -
         def changes() -> list[Event]:
             known = runs.latest(store)
             new.clear()
-            for event, uses in events:
-                old = known.get(event.run)
+            imported = {event.run for event, _ in events}
+            only_scored = [(known[name], list[Event]()) for name in scores if name not in imported]
+            for own, uses in (*events, *only_scored):
+                old = known.get(own.run)
+                event = evaluations.with_scores(own, old, scores.get(own.run, []))
                 if not old or _content(old) != _content(event):
                     _check_replaceable(store, old, event, spec)
                     new.extend([event, *uses])
@@ -234,9 +270,10 @@ def import_runs(store: Store, paths: Sequence[str | Source], spec: ImportSpec) -
 
         store.journal.commit(changes)
     return RunImport(
-        runs=[name for name, _, _ in named],
+        runs=list(dict.fromkeys([*(name for name, _, _ in named), *scores])),
         added=sum(isinstance(event, RunEvent) for event in new),
-        values=sum(len(curve) for _, _, run in named for curve in run.curves.values()),
+        values=sum(len(curve) for _, _, run in named for curve in run.curves.values())
+        + sum(map(len, scores.values())),
         missing=dict(missing),
         notes=list(dict.fromkeys(note for _, _, run in named for note in run.notes)),
     )

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from dataledger import quantities
 from dataledger.errors import LedgerError
@@ -65,6 +67,9 @@ class Fitted:
     reaches: list[Reach] = field(default_factory=list)
     blend: Law | None = None
     blended: Points | None = None
+    referee: Law | None = None
+    residuals: list[list[float]] = field(default_factory=list)
+    accuracy_draws: dict[str, Array] = field(default_factory=dict)
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -113,7 +118,7 @@ def design_doubts(method: str, points: Points) -> list[str]:
     return doubts
 
 
-def _trial(method: str, points: Points, base: Constants, seed: int) -> Law | None:
+def trial(method: str, points: Points, base: Constants, seed: int) -> Law | None:
     """A quick fit of some of the runs, to be scored on the others."""
     if lacking(method, points):
         return None
@@ -121,7 +126,9 @@ def _trial(method: str, points: Points, base: Constants, seed: int) -> Law | Non
         return forecasting.blended(points, seed=seed)
     solved = loss_fits.solve(method, points, base)
     samples = loss_fits.resampled(solved, points, forecasting.TRIAL_DRAWS, seed)
-    return forecasting.law_of(solved.model.form.name, solved.constants, samples, points)
+    law = forecasting.law_of(solved.model.form.name, solved.constants, samples, points)
+    referee = None if method == "repeated" else forecasting.blended(points, seed=seed)
+    return msgspec.structs.replace(law, referee=referee)
 
 
 def fit_constants(method: str, points: Points, base: Constants, resampling: Resampling) -> Fitted:
@@ -152,7 +159,6 @@ def fit_constants(method: str, points: Points, base: Constants, resampling: Resa
 def fit_loss(
     method: str, names: Sequence[str], points: Points, base: Constants, resampling: Resampling
 ) -> Fitted:
-    """The backtest holds out the largest sizes, a tenth of the runs or more, and fits the rest."""
     fitted = fit_constants(method, points, base, resampling)
     sizes = (points.params, points.tokens, points.unique)
     predicted = FORMS[fitted.form].losses(fitted.constants, *sizes)
@@ -166,16 +172,37 @@ def fit_loss(
     sound = ~(far & (errors > _TOO_GOOD) & (method == "auto"))
     if method == "auto":
         fitted.blended = points[sound]
-        fitted.blend = forecasting.blended(fitted.blended, resampling.draws, resampling.seed)
-    trial = partial(_trial, method, base=base, seed=resampling.seed)
-    fitted.reaches = forecasting.by_reach(points[sound], trial)
+        fitted.blend = forecasting.blended(
+            fitted.blended, resampling.draws, resampling.seed, fitted.constants
+        )
+    elif method != "repeated":
+        fitted.referee = forecasting.blended(
+            points[~(far & (errors > _TOO_GOOD))], seed=resampling.seed
+        )
+    fitted.residuals = forecasting.residuals_of(fitted.form, fitted.constants, points)
+    add_backtests(
+        fitted, names, points, sound, partial(trial, method, base=base, seed=resampling.seed)
+    )
+    return fitted
+
+
+def add_backtests(
+    fitted: Fitted,
+    names: Sequence[str],
+    points: Points,
+    sound: NDArray[np.bool_],
+    fit: Callable[[Points], Law | None],
+) -> None:
+    """That by size holds out the largest, a tenth of the runs or more, and fits the sound rest."""
+    fitted.reaches = forecasting.by_reach(points[sound], fit)
     large = points.params >= 0.99 * np.quantile(points.params, 1 - _HELD_OUT, method="higher")
-    if smaller := trial(points[sound & ~large]):
-        guessed = FORMS[smaller.form].losses(smaller.constants, *sizes)
+    if smaller := fit(points[sound & ~large]):
+        guessed = FORMS[smaller.form].losses(
+            smaller.constants, points.params, points.tokens, points.unique
+        )
         fitted.backtest = [
             _compared(names[r], guessed[r], points.loss[r]) for r in np.flatnonzero(large).tolist()
         ]
-    return fitted
 
 
 def _fit_allocation(

@@ -7,7 +7,7 @@ import numpy as np
 
 from dataledger.model.scaling import Law, NextRun, Reach
 from dataledger.scaling import accounting, blending, intervals, planning
-from dataledger.scaling.forms import blend
+from dataledger.scaling.forms import FORMS, blend
 from dataledger.scaling.forms.form import Constants
 from dataledger.scaling.loss_fits import Points
 from dataledger.scaling.solver import Array
@@ -18,12 +18,14 @@ TRIAL_DRAWS = 60
 _SIZE_FACTORS = (0.25, 0.5, 1, 2, 4)
 
 
+def residuals_of(form: str, constants: Constants, points: Points) -> list[list[float]]:
+    predicted = FORMS[form].losses(constants, points.params, points.tokens, points.unique)
+    rows = np.c_[points.params, points.tokens, np.log(points.loss / predicted)]
+    return list(rows.tolist())
+
+
 def law_of(form: str, constants: Constants, samples: Constants, points: Points) -> Law:
     sizes = {"params": points.params, "tokens": points.tokens, "flops": points.flops}
-    residuals = []
-    if form == "blend":
-        found = blend.loss(constants, points.params, points.tokens, None)
-        residuals = np.c_[points.params, points.tokens, np.log(points.loss / found)].tolist()
     return Law(
         name="the fit",
         form=form,
@@ -33,12 +35,19 @@ def law_of(form: str, constants: Constants, samples: Constants, points: Points) 
         ranges={name: [values.min(), values.max()] for name, values in sizes.items()},
         basis={},
         samples={name: draws.tolist() for name, draws in samples.items()},
-        residuals=residuals,
+        residuals=residuals_of(form, constants, points),
     )
 
 
-def blended(points: Points, draws: int = TRIAL_DRAWS, seed: int = 0) -> Law:
-    return law_of("blend", *blending.fit(points, draws, seed), points)
+def blended(
+    points: Points, draws: int = TRIAL_DRAWS, seed: int = 0, of_all: Constants | None = None
+) -> Law:
+    """`of_all` is the fit of all the runs alike, which serves for the small ones."""
+    constants, samples = blending.fit(points, draws, seed)
+    if of_all:
+        middle = float(np.sqrt(points.flops.min() * points.flops.max()))
+        constants = {**of_all, **constants, blend.HANDOVER: middle}
+    return law_of("blend", constants, samples, points)
 
 
 def split(points: Points, reach: float) -> tuple[Points, Points]:

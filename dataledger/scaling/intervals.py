@@ -11,7 +11,7 @@ from dataledger.scaling.solver import Array
 
 LEVEL = 0.9
 _ENDS = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
-_NORMAL = 1.645
+NORMAL = 1.645
 FORM_ERROR = 0.0215
 """What the form's error adds to the half-width for each decade beyond the fitted runs."""
 _LEAST_DECADES = 0.5
@@ -59,17 +59,21 @@ def run_noise(law: Law, params: Array, tokens: Array) -> Array:
 def band(
     law: Law, params: Numbers, tokens: Numbers, unique: Numbers, form_error: float = FORM_ERROR
 ) -> Band:
-    """A fit's losses with their intervals. Only a blend's are those of a real run."""
+    """A fit's losses with their intervals. Those of one with `residuals` are of a real run."""
     params, tokens = np.broadcast_arrays(np.atleast_1d(params) * 1.0, np.atleast_1d(tokens) * 1.0)
     form = FORMS[law.form]
-    draws = {name: np.asarray(values)[:, None] for name, values in law.samples.items()}
     loss = form.losses(law.constants, params, tokens, unique)
+    if law.referee:
+        judged = band(law.referee, params, tokens, unique, form_error)
+        own = np.exp(NORMAL * run_noise(law.referee, params, tokens))
+        return Band(loss, np.minimum(judged.low, loss / own), np.maximum(judged.high, loss * own))
+    draws = {name: np.asarray(values)[:, None] for name, values in law.samples.items()}
     low, high = np.nanquantile(form.losses(draws, params, tokens, unique), _ENDS, axis=0)
     if not law.residuals:
         return Band(loss, np.minimum(low, loss), np.maximum(high, loss))
     parts = [
         np.log(high / low) / 2,
-        _NORMAL * run_noise(law, params, tokens),
+        NORMAL * run_noise(law, params, tokens),
         form_error * np.maximum(decades_beyond(law, params, tokens), _LEAST_DECADES),
     ]
     half = np.linalg.norm(parts, axis=0)

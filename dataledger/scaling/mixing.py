@@ -25,9 +25,9 @@ def equivalent_unique_tokens(
     def worth(unique: float, processed: float) -> float:
         return float(repeated.worth(min(unique, processed), processed, half_life))
 
-    wanted = sum(worth(part.unique_tokens, part.weight * tokens) for part in parts)
+    wanted = sum(worth(part.unique_tokens or 0, part.weight * tokens) for part in parts)
     if wanted >= tokens * (1 - 1e-9):
-        return sum(part.unique_tokens for part in parts)
+        return sum(part.unique_tokens or 0 for part in parts)
     return float(optimize.brentq(lambda unique: worth(unique, tokens) - wanted, 1e-9, tokens))
 
 
@@ -37,7 +37,7 @@ def limit_of_parts(
     """The best run and the equivalent D depend on each other, so they are found in turn."""
     plain, unique = (
         msgspec.structs.replace(law, samples={}),
-        sum(part.unique_tokens for part in parts) * 1.0,
+        sum(part.unique_tokens or 0 for part in parts) * 1.0,
     )
     for _ in range(_ROUNDS):
         tokens = planning.choose(plain, budget, unique).tokens

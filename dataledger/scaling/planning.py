@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 import numpy as np
 
 from dataledger import lazy, quantities
 from dataledger.errors import LedgerError
-from dataledger.model.scaling import Choice, DataLimit, Law
+from dataledger.model.scaling import Choice, DataLimit, Law, Tradeoff
 from dataledger.quantities import short
 from dataledger.scaling import accounting, kaplan
 from dataledger.scaling.forms import FORMS
@@ -41,6 +42,8 @@ class Budget:
     batch_tokens: float | None = None
     max_params: float | None = None
     unique_tokens: float | None = None
+    chosen: tuple[float, float] | None = None
+    """The N and the tokens of a run that the user has settled on. `flops` is then its cost."""
 
 
 def _argmin(cost: Callable[[Numbers], Numbers], low: Numbers, high: Numbers) -> Numbers:
@@ -83,7 +86,7 @@ def _least_flops(law: Law, budget: Budget, unique: float) -> float:
 
 def can_plan(law: Law, budget: Budget) -> bool:
     """A law with no loss can neither aim at one nor weigh it against serving."""
-    simple = not budget.inference_tokens and budget.flops is not None
+    simple = not (budget.inference_tokens or budget.chosen) and budget.flops is not None
     return FORMS[law.form].plans or (
         simple and (bool(FORMS[law.form].best_params) or "optimum" in law.companions)
     )
@@ -139,6 +142,26 @@ def choose(law: Law, budget: Budget, unique: float = np.inf) -> Choice:
     )
 
 
+def as_chosen(law: Law, budget: Budget, best: Choice) -> tuple[Choice, Tradeoff]:
+    """The user's own run by a law, and what it gives up against that law's `best` one."""
+    assert budget.chosen
+    (params, tokens), unique = budget.chosen, budget.unique_tokens or np.inf
+    loss = float(FORMS[law.form].losses(law.constants, params, tokens, unique))
+    own = replace(
+        best,
+        params=params,
+        tokens=tokens,
+        loss=loss,
+        tokens_per_param=tokens / params,
+        steps=tokens / best.batch_tokens,
+        epochs=tokens / unique or None,
+        outside=outside(law, params=params, tokens=tokens, flops=accounting.flops(params, tokens)),
+        intervals={},
+    )
+    least = _least_flops(law, replace(budget, loss=loss), unique)
+    return own, Tradeoff(best, max(loss / (best.loss or loss) - 1, 0), min(least / best.flops, 1))
+
+
 def data_limit(law: Law, budget: Budget, unique: float) -> DataLimit:
     plain = msgspec.structs.replace(law, samples={})
     limited = choose(law, budget, unique)
@@ -152,21 +175,30 @@ def data_limit(law: Law, budget: Budget, unique: float) -> DataLimit:
     return DataLimit(limited, max(cost(np.log10(unique)), 0), enough, max(enough - unique, 0))
 
 
-def verdict(choices: Sequence[Choice], limit: DataLimit | None, budget: Budget) -> tuple[str, str]:
-    """Which of model, data and compute is the limit, and why."""
-    if limit and (limit.choice.epochs or 0) > ABSURD_EPOCHS:
+def repeats_cost(law: Law, run: Choice, unique: float) -> float:
+    """The share by which repeats raise one run's loss, by a law of repeated data."""
+    loss = partial(FORMS[law.form].losses, law.constants, run.params, run.tokens)
+    return max(float(loss(unique) / loss(np.inf)) - 1, 0)
+
+
+def verdict(
+    choices: Sequence[Choice],
+    lead: Choice,
+    limit: DataLimit | None,
+    loss_cost: float,
+    budget: Budget,
+) -> tuple[str, str]:
+    """Which of model, data and compute is the limit of the leading run, and why."""
+    if limit and (lead.epochs or 0) > ABSURD_EPOCHS:
         return "data", (
             f"The data is the limit: it is far too little for this budget, which has use for"
             f" {short(limit.worthwhile_unique_tokens)} unique tokens."
         )
-    if limit and limit.loss_cost > _NOTICEABLE:
-        return (
-            "data",
-            (
-                "The data is the limit: repeating it raises the loss by"
-                f" {quantities.change(limit.loss_cost)}, and"
-                f" {short(limit.more_unique_tokens)} more unique tokens would be worth having."
-            ),
+    if limit and loss_cost > _NOTICEABLE:
+        more = f", and {short(limit.more_unique_tokens)} more unique tokens would be worth having"
+        return "data", (
+            f"The data is the limit: repeating it raises the loss by {quantities.change(loss_cost)}"
+            f"{more if limit.more_unique_tokens else ''}."
         )
     capped = [c for c in choices if budget.max_params and c.params >= 0.999 * budget.max_params]
     if 2 * len(capped) > len(choices):

@@ -1,9 +1,9 @@
 """One law's answer for one run, with its range and its uncertainty."""
 
 from dataledger.errors import UsageError, flag_of, option
-from dataledger.model.scaling import Law, Prediction
+from dataledger.model.scaling import AccuracyCurve, Law, Prediction
 from dataledger.quantities import short
-from dataledger.scaling import accounting, kaplan
+from dataledger.scaling import accounting, accuracy_law, kaplan
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.forms.form import Answer, Question
 from dataledger.scaling.intervals import band
@@ -57,6 +57,20 @@ def metric_warning(law: Law) -> str | None:
     return None if is_usual else f"The loss that {law.name} gives is {law.metric}."
 
 
+def accuracy_warnings(curve: AccuracyCurve) -> list[str]:
+    warnings = [f"The runs' data leaks {task}, which flatters its score." for task in curve.leaks]
+    subject = curve.tasks[0] if len(curve.tasks) == 1 else f"the mean of {len(curve.tasks)} tasks"
+    if not curve.has_signal:
+        cause = (
+            f"the best three runs score {curve.chance + curve.lead:.1%}, and chance is"
+            f" {curve.chance:.1%}"
+            if curve.lead < accuracy_law.LEAST_LEAD
+            else f"the score does not follow the loss (rank correlation {curve.correlation:.2f})"
+        )
+        warnings.append(f"There is no signal yet on {subject}: {cause}. Add larger runs.")
+    return warnings
+
+
 def _answer(law: Law, question: Question) -> Answer:
     form = FORMS[law.form]
     if absent := [name for name in form.needs if not getattr(question, name)]:
@@ -70,6 +84,9 @@ def _answer(law: Law, question: Question) -> Answer:
     if law.samples:
         found = band(law, *sizes)
         answer["loss_low"], answer["loss_high"] = found.low.item(), found.high.item()
+        if law.accuracy and law.accuracy.has_signal:
+            scores = accuracy_law.accuracy_at(law.accuracy, law.samples, found)
+            answer["accuracy"], answer["accuracy_low"], answer["accuracy_high"] = scores
     return answer
 
 
@@ -85,8 +102,9 @@ def predict(law: Law, question: Question) -> Prediction:
         if law.samples and not law.residuals:
             warnings.append(
                 "This interval covers the constants alone, and real runs often fall outside it."
-                " That of a new default fit also covers the form's error and a run's noise."
+                " That of a new fit also covers the form's error and a run's noise."
             )
+    warnings += accuracy_warnings(law.accuracy) if law.accuracy else []
     if "best_params" in answer:
         warnings.append("This law gives the best N for a budget, and no loss.")
     if epochs and epochs > 1.01 and FORMS[law.form].takes_tokens_as_new:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dataledger.model.scaling import Choice, Law, Recommendation
+from dataledger.model.scaling import Choice, Law, Prediction, Recommendation
 from dataledger.scaling import accounting, tuning
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.forms.form import Question
@@ -11,6 +11,8 @@ from dataledger.scaling.planning import Budget
 from dataledger.scaling.predicting import predict, too_far
 from dataledger.scaling.shapes import Family, params_of, size_of
 from dataledger.settings import defaults
+
+_PREDICTED = ("loss", "loss_low", "loss_high", "accuracy", "accuracy_low", "accuracy_high")
 
 
 @dataclass(frozen=True)
@@ -28,26 +30,41 @@ class Cluster:
         return (self.price or 0) * self.gpu_hours(flops) or None
 
 
+def _by_law(
+    law: Law, choice: Choice, params: float, tokens: float, budget: Budget
+) -> Prediction | None:
+    """Far outside its range a law's loss is withheld, unless the user asked for that loss."""
+    if too_far(choice.outside) and not budget.loss:
+        return None
+    if FORMS[law.form].plans:
+        return predict(law, Question(params, tokens, budget.unique_tokens))
+    return Prediction(
+        law=law.name, source=law.source, params_kind=law.params_kind, loss=choice.loss
+    )
+
+
 def recommend(
     law: Law, choice: Choice, laws: Sequence[Law], budget: Budget, family: Family, cluster: Cluster
 ) -> Recommendation | None:
-    """A law's choice, moved to a real shape and whole steps within the same compute."""
+    """A law's choice, moved to a real shape and whole steps within the same compute.
+
+    A run that the user chose keeps its N and its tokens, and is shown with the nearest shape.
+    """
     shape = family.nearest(choice.params, law.params_kind, budget.max_params)
     if not shape:
         return None
-    params = params_of(shape, law.params_kind)
+    params = round(choice.params) if budget.chosen else params_of(shape, law.params_kind)
     affordable = choice.flops / (6 * params) - budget.inference_tokens / 3
     if affordable < (budget.batch_tokens or family.context_length):
         return None
-    tuned_by = tuning.law_for(laws, [size_of(shape, affordable)])
-    schedule = family.schedule(shape, affordable, tuned_by, budget.batch_tokens)
-    if not (tokens := schedule.batch_tokens * schedule.steps):
+    advice = tuning.advice_for(laws, [size_of(shape, affordable)])
+    schedule = family.schedule(shape, affordable, advice, budget.batch_tokens)
+    if not schedule.steps:
         return None
-    flops = accounting.flops(params, tokens)
-    shown = not too_far(choice.outside)
-    by_law = None
-    if shown and FORMS[law.form].plans:
-        by_law = predict(law, Question(params, tokens, budget.unique_tokens))
+    tokens = round(choice.tokens) if budget.chosen else schedule.batch_tokens * schedule.steps
+    flops, serving_flops = accounting.flops(params, tokens), 2 * params * budget.inference_tokens
+    by_law = _by_law(law, choice, params, tokens, budget)
+    tuned_by = next(iter(advice.leading), None)
     return Recommendation(
         law=law.name,
         params=params,
@@ -56,15 +73,15 @@ def recommend(
         vocab_size=family.vocab_size,
         tokens=tokens,
         schedule=schedule,
-        schedule_by=tuned_by.name if tuned_by else None,
+        schedule_by=advice.name,
         schedule_outside=tuning.beyond_range(tuned_by, size_of(shape, tokens)) if tuned_by else {},
         epochs=tokens / budget.unique_tokens if budget.unique_tokens else None,
-        loss=by_law.loss if by_law else choice.loss if shown else None,
-        loss_low=by_law.loss_low if by_law else None,
-        loss_high=by_law.loss_high if by_law else None,
+        **{name: getattr(by_law, name) if by_law else None for name in _PREDICTED},
         outside=choice.outside,
         flops=flops,
         gpu_hours=cluster.gpu_hours(flops),
         days=cluster.gpu_hours(flops) / cluster.gpus / 24 if cluster.gpus else None,
         cost=cluster.cost(flops),
+        serving_flops=serving_flops,
+        serving_cost=cluster.cost(serving_flops),
     )

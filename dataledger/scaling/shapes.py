@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from dataledger.model.scaling import Law, Schedule, Shape
-from dataledger.scaling.forms import hyperparameters
-from dataledger.scaling.tuning import Size
+from dataledger.model.scaling import Schedule, Shape
+from dataledger.scaling.tuning import Advice, Size
 
 WIDTHS = [*range(16, 128, 8), *range(128, 512, 32), *range(512, 2048, 64), *range(2048, 8193, 256)]
 _WIDER = range(8704, 32769, 512)
@@ -59,18 +58,16 @@ class Family:
         return best if best and rank(best)[0] < math.log(2) else None
 
     def schedule(
-        self, shape: Shape, tokens: float, law: Law | None, batch: float | None = None
+        self, shape: Shape, tokens: float, advice: Advice, batch: float | None = None
     ) -> Schedule:
-        """With no law, rules of thumb.
+        """Where no law reaches, rules of thumb give the learning rate and B.
 
         By those the learning rate is 6e-4 at GPT-2's width, and B follows the tokens alone: if it
         grew with N, larger models would take fewer steps, and a fit would find N of no use.
         """
-        rate, wanted = 0.12 / shape.d_model**0.8, math.sqrt(tokens) / 2
-        if law:
-            params = size_of(shape, tokens).params(law)
-            rate = hyperparameters.best(law.constants, "lr", params, tokens)
-            wanted = hyperparameters.best(law.constants, "batch", params, tokens)
+        size = size_of(shape, tokens)
+        rate = advice.best("lr", size, 0.12 / shape.d_model**0.8)
+        wanted = advice.best("batch", size, math.sqrt(tokens) / 2)
         sequences = max(1, round(wanted / self.context_length))
         batch = batch or self.context_length * (sequences if sequences < 64 else sequences // 8 * 8)
         steps = int(tokens / batch)
@@ -78,7 +75,7 @@ class Family:
             context_length=self.context_length,
             batch_tokens=int(batch),
             steps=steps,
-            learning_rate=float(f"{rate:.{3 if law else 2}g}"),
+            learning_rate=float(f"{rate:.{3 if advice.leading else 2}g}"),
             lr_schedule="cosine",
             warmup_steps=max(1, steps // 20),
         )

@@ -11,15 +11,17 @@ from dataledger.errors import LedgerError
 from dataledger.model.scaling import Law
 from dataledger.scaling import accounting, solver
 from dataledger.scaling.fitting import Fitted, Resampling
+from dataledger.scaling.forms import hyperparameters
 from dataledger.scaling.loss_fits import Points
-from dataledger.scaling.predicting import ABSURDLY_FAR, outside
+from dataledger.scaling.predicting import outside
 from dataledger.scaling.solver import Array
 
 _NEAR_BEST = 0.0025
 _SAME_SIZE = 0.05
 _IN_STEP = 0.995
-_FAR_BELOW = 10
-"""Power laws of the learning rate blow up for tiny models, so they reach less far down than up."""
+_REACH = math.log(10)
+"""A law serves from a tenth of its range to 100 times it. For tinier models it blows up."""
+_FADING, _NAMED_SHARE = 0.8, 0.25
 
 
 class Size(NamedTuple):
@@ -104,12 +106,42 @@ def beyond_range(law: Law, size: Size) -> dict[str, float]:
     return outside(law, params=params, tokens=size.tokens, flops=flops)
 
 
-def law_for(laws: Iterable[Law], sizes: Sequence[Size]) -> Law | None:
-    """The newest own law that reaches all these runs, else the published one that is nearest."""
-    reaching = []
-    for age, law in enumerate(law for law in laws if law.form == "hyperparameters"):
-        ratios = [1, *(ratio for size in sizes for ratio in beyond_range(law, size).values())]
-        if min(ratios) >= 1 / _FAR_BELOW and max(ratios) <= ABSURDLY_FAR:
-            farthest = max(abs(math.log(ratio)) for ratio in ratios)
-            reaching.append(((-1, -age) if law.samples else (farthest, age), law))
-    return min(reaching, key=lambda pair: pair[0])[1] if reaching else None
+def _distance(law: Law, sizes: Sequence[Size]) -> float:
+    """How far the farthest of some runs is outside a law's range, in logs. Above counts half."""
+    logs = [math.log(ratio) for size in sizes for ratio in beyond_range(law, size).values()]
+    return max((each / 2 if each > 0 else -each for each in logs), default=0)
+
+
+class Advice(NamedTuple):
+    """Laws with their shares of a geometric mean. The rest of 1 goes to the rules of thumb."""
+
+    shares: list[tuple[Law, float]]
+
+    @property
+    def leading(self) -> list[Law]:
+        """Those that count enough to be named, the weightiest first."""
+        ordered = sorted(self.shares, key=lambda pair: -pair[1])
+        return [law for law, share in ordered if share >= _NAMED_SHARE]
+
+    @property
+    def name(self) -> str | None:
+        return " and ".join(law.name for law in self.leading) or None
+
+    def best(self, what: str, size: Size, rule_of_thumb: float) -> float:
+        """`what` is "lr" or "batch"."""
+        value = rule_of_thumb
+        for law, share in self.shares:
+            own = hyperparameters.best(law.constants, what, size.params(law), size.tokens)
+            value *= (own / rule_of_thumb) ** share
+        return value
+
+
+def advice_for(laws: Iterable[Law], sizes: Sequence[Size]) -> Advice:
+    """The newest own law that reaches all these runs, or else the published ones by nearness."""
+    apt = [(law, _distance(law, sizes)) for law in laws if law.form == "hyperparameters"]
+    if own := [law for law, distance in apt if law.samples and distance <= _REACH]:
+        return Advice([(own[-1], 1)])
+    published = [(law, distance) for law, distance in apt if not law.samples]
+    weights = np.exp(-np.square(np.array([_REACH, *(d for _, d in published)]) / _FADING))
+    shares = (weights / weights.sum())[1:].tolist()
+    return Advice([(law, share) for (law, _), share in zip(published, shares, strict=True)])

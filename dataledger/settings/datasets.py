@@ -116,6 +116,7 @@ class RegisterSettings(Settings):
     collected_at: str | None = as_in(IngestSettings, "collected_at")
     url: str | None = as_in(IngestSettings, "url")
     permission: str | None = as_in(IngestSettings, "permission")
+    pii: str = choice(("off", "report"), "Whether to count personal data. It stays anyway.", "off")
     own_split: str | None = choice(
         (*SPLITS, "none"), "The files' split; none is train.  [default: by their names or card]"
     )

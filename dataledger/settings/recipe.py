@@ -60,7 +60,6 @@ PROVENANCE = ("collected_at", "url", "permission")
 """What is noted of an input. Of these only `url` reaches its rows, and so its revision's id."""
 REGISTERING: JsonObject = {
     "in_place": True,
-    "pii": "report",
     "split": "100/0/0",
     "clean_splits": False,
     **dict.fromkeys(("paragraphs", "spans"), False),
@@ -198,7 +197,8 @@ class Recipe(RecipeSettings):
                 f" {option('--split')} that is all train."
             )
 
-        if self.in_place and any(getattr(self, key) != own for key, own in REGISTERING.items()):
+        differs = any(getattr(self, key) != own for key, own in REGISTERING.items())
+        if self.in_place and (differs or self.pii == "redact"):
             raise UsageError("in_place is for `register`, which changes no file and no document.")
 
     @classmethod

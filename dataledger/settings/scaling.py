@@ -1,14 +1,15 @@
 """The settings of the commands on scaling laws. Quantities may be numbers, or text like "70B"."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from dataledger.errors import UsageError, option
+from dataledger.errors import UsageError, flag_of, option
 from dataledger.model.manifest import RefLike
 from dataledger.model.scaling import Fit
 from dataledger.model.values import Json
-from dataledger.quantities import amount, share
+from dataledger.quantities import amount, exact, share
 from dataledger.settings import defaults
 from dataledger.settings.declaring import (
     REQUIRED,
@@ -27,12 +28,30 @@ from dataledger.settings.runs import PARAMS_KINDS
 _TOKENIZER = "What D is counted with; by default, the dataset's first."
 _NOVEL = "Take the novel tokens that `spans` measured as D."
 _CONTEXT = "Tokens in a sequence."
+_OF_A_RUN = {"schedule", "steps", "metric"}
 _SECONDS_A_DAY = 86_400
 
 
 def _law(value: Json, what: str) -> str:
     """A fit serves as its name."""
     return value.name if isinstance(value, Fit) else text(value, what)
+
+
+def _run(value: Json, what: str) -> str:
+    """A run that is being logged serves as its name."""
+    return text(value if isinstance(value, os.PathLike) else getattr(value, "name", value), what)
+
+
+def _weights(value: Json, what: str) -> dict[str, float]:
+    """A mapping, or text like `web=0.7,code=30%`."""
+    if isinstance(value, str):
+        value = dict(pair.rpartition("=")[::2] for pair in value.split(",") if pair.strip())
+    if not isinstance(value, Mapping) or not all(str(part).strip() for part in value):
+        raise UsageError(f"{what} are written like web=0.7,code=0.3.")
+    return {
+        str(part).strip(): share(own, what) if "%" in str(own) else float(exact(own, what))
+        for part, own in value.items()
+    }
 
 
 def _laws(value: Json, what: str) -> tuple[str, ...]:
@@ -56,7 +75,7 @@ class OnData(Settings):
 
 @dataclass(frozen=True)
 class PredictSettings(OnData):
-    law: str = setting(_law, "L", "A published law, or a fit's name.", REQUIRED, positional=True)
+    law: str | None = setting(_law, "L", "A published law, or a fit's name.", positional=True)
     params: float | None = setting(amount, "N", "The model's parameters.", positional=True)
     tokens: float | None = setting(amount, "T", "Tokens processed.", positional=True)
     params_kind: str | None = choice(PARAMS_KINDS, "Which N that is.")
@@ -65,6 +84,31 @@ class PredictSettings(OnData):
     record: str | None = setting(
         text, "RUN", "Put the prediction on record for a run, best before it starts."
     )
+    weights: Mapping[str, float] | None = setting(
+        _weights, "PART=W,...", "The parts' shares, for a law of mixtures."
+    )
+    run: str | None = setting(
+        _run, "RUN", "In place of a law: forecast the rest of this run from its curve."
+    )
+    schedule: object = setting(
+        as_given,
+        "NAME|TABLE",
+        "Its learning rates from here on: cosine, linear, wsd, constant, steps, cooldown, or a"
+        " table of step and learning_rate.  [default: its own]",
+    )
+    steps: int | None = setting(whole(), "S", "The step at which it ends.  [default: as planned]")
+    metric: str | None = setting(text, "M", "The curve to forecast.  [default: val_loss]")
+
+    def check(self) -> None:
+        super().check()
+        if bool(self.law) == bool(self.run):
+            raise UsageError(f"Give either a {option('--law')} or a {option('--run')}.")
+        given = self.given().keys() - {"law", "run", "record"}
+        if misplaced := given - _OF_A_RUN if self.run else given & _OF_A_RUN:
+            other = option("--law" if self.run else "--run")
+            raise UsageError(f"{option(flag_of(min(misplaced)))} goes with {other}.")
+        if self.run and self.record not in (None, self.run):
+            raise UsageError(f"A forecast of {self.run!r} can be put on record only for that run.")
 
 
 @dataclass(frozen=True)
@@ -97,7 +141,11 @@ class FitSettings(Settings):
     metric: str | None = setting(
         text,
         "M",
-        "A name or an evaluation set in `run_losses`, or bits_per_byte.  [default: val_loss]",
+        "A name or an evaluation set in `run_losses`, bits_per_byte, or TASK_acc. Accuracies, and a"
+        " mixture's sets, may be several with commas between, for their mean.  [default: val_loss]",
+    )
+    chance: float | None = setting(
+        share, "X", "What a guess scores, if the task is not a known one."
     )
     by: str | None = setting(
         text, "COLUMN", "Compare the arms that this column or key of `config` tells apart."
@@ -139,6 +187,10 @@ class PlanSettings(OnData):
     )
     price: float | None = setting(amount, "X", "The price of a GPU-hour.")
     loss: float | None = setting(amount, "X", "Or: a loss to reach as cheaply as may be.")
+    params: float | None = setting(amount, "N", "Or: the N of a run that you have chosen.")
+    tokens: float | None = setting(
+        amount, "T", "Its tokens. With a law of mixtures, the tokens to choose weights for."
+    )
     laws: tuple[str, ...] = setting(_laws, "L", "Only this law; repeat for more.", (), flag="--law")
     inference_tokens: float | None = setting(
         amount, "T", "Tokens to serve, paid for from the same budget."
@@ -163,11 +215,13 @@ class PlanSettings(OnData):
 
     def check(self) -> None:
         super().check()
-        budgets = [each for each in (self.flops, self.loss, self.days) if each]
-        if len(budgets) != 1 or (self.days and not self.gpus) or not self.utilization:
+        budgets = [each for each in (self.flops, self.loss, self.days, self.tokens) if each]
+        is_partial = (self.days and not self.gpus) or (self.params and not self.tokens)
+        if len(budgets) != 1 or is_partial or not self.utilization:
             raise UsageError(
                 f"Give one budget: {option('--flops')}, or {option('--gpus')} with"
-                f" {option('--days')}, or a target {option('--loss')}."
+                f" {option('--days')}, or a target {option('--loss')}, or"
+                f" {option('--params')} with {option('--tokens')}."
             )
 
     @property
@@ -176,8 +230,14 @@ class PlanSettings(OnData):
         return self.gpu_flops * self.utilization
 
     @property
+    def chosen(self) -> tuple[float, float] | None:
+        return (self.params, self.tokens) if self.params and self.tokens else None
+
+    @property
     def compute(self) -> float | None:
         """The budget in FLOPs, however it was given."""
+        if self.params and self.tokens:
+            return self.params * (6 * self.tokens + 2 * (self.inference_tokens or 0))
         if self.gpus and self.days:
             return self.gpus * self.days * _SECONDS_A_DAY * self.speed
         return self.flops
@@ -201,6 +261,9 @@ class StudySettings(Settings):
     tokenizer: str | None = setting(text, "T", _TOKENIZER)
     context_length: int = setting(whole(), "N", _CONTEXT, defaults.CONTEXT_LENGTH)
     seeds: int = setting(whole(), "N", "Runs of each size and horizon.", 2)
+    mixtures: int | None = setting(
+        whole(1, 10_000), "N", "Design so many runs of one size that mix the datasets differently."
+    )
 
 
 @dataclass(frozen=True)

@@ -199,6 +199,9 @@ def build(
     kept = usable[fields] & (anchor | (~common & (needed > 0)[fields]))
     keys, fields, places, anchor = keys[kept], fields[kept], places[kept], anchor[kept]
     firsts = np.flatnonzero(changes(keys.view(np.int64), fields))
+    is_plain = of_benchmark[fields]
+    if is_plain.any():
+        is_plain &= _begins_plain_run(found.hashes)[places]
     index = Index(
         words=found.hashes.copy(),
         starts=starts,
@@ -209,7 +212,7 @@ def build(
         keys=keys[firsts],
         fields=fields[firsts],
         anchors=np.where(anchor, places, -1)[firsts],
-        telling=~(of_benchmark[fields] & _begins_plain_run(found.hashes)[places])[firsts],
+        telling=~is_plain[firsts],
         bounds=np.append(firsts, len(keys)),
         places=places,
         directory=directory_of(keys[firsts]),

@@ -53,7 +53,7 @@ class Tokenizer:
 
     def check(self) -> None:
         """Raise if its library cannot load the file."""
-        _ = self.vocab_size
+        self._encoder.check()
 
     def count(self, texts: "Sequence[str] | batch.Texts") -> NDArray[np.int64]:
         return self._encoder.count(

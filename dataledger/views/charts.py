@@ -212,6 +212,17 @@ def curves(axes: Axes, lines: list[Line], across: str, metric: str) -> None:
             ms=3,
             label=label(line.run, 32),
         )
+        if len(line.forecast):
+            later, expected, low, high = line.forecast.T
+            axes.plot(
+                later,
+                expected,
+                color=colour,
+                lw=1,
+                ls="--",
+                label="its forecast, with the 90% band",
+            )
+            axes.fill_between(later, low, high, color=colour, alpha=0.2, lw=0)
         for end in line.epoch_ends[:: 1 + len(line.epoch_ends) // _MOST_MARKS]:
             axes.axvline(end, color=colour, lw=0.6, ls=":")
     scale(axes.xaxis, across)

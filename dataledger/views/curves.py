@@ -19,6 +19,8 @@ class Line(NamedTuple):
     places: Floats
     values: Floats
     epoch_ends: list[float]
+    forecast: Floats
+    """Rows of a place, the loss that is on record for it, and the ends of its interval."""
 
 
 def _placed(run: RunDetails, steps: Iterable[int], across: str) -> Floats | None:
@@ -57,4 +59,15 @@ def line_of(run: RunDetails, metric: str, across: str) -> Line | None:
     ends = _placed(
         run, (e["last_step"] for e in run.epochs if e["complete"] and e["last_step"]), across
     )
-    return Line(run.run["run"], means[0], means[1], [] if ends is None else ends.tolist())
+    ahead = [point for point in run.forecast if point["metric"] == metric]
+    later = _placed(run, (point["step"] for point in ahead), across)
+    band = np.array([(point["loss"], point["low"], point["high"]) for point in ahead]).reshape(
+        -1, 3
+    )
+    return Line(
+        run.run["run"],
+        means[0],
+        means[1],
+        [] if ends is None else ends.tolist(),
+        np.c_[later, band],
+    )

@@ -6,9 +6,9 @@ from dataledger.forecast import plans
 from dataledger.model.events import AccessEvent
 from dataledger.model.manifest import Ref
 from dataledger.model.results import Report
-from dataledger.model.scaling import Plan
+from dataledger.model.scaling import Law, Plan
 from dataledger.query import Session
-from dataledger.scaling import accounting
+from dataledger.scaling import accounting, planning
 from dataledger.scaling.planning import Budget
 from dataledger.scaling.recommending import Cluster
 from dataledger.settings.scaling import ReportSettings
@@ -33,22 +33,17 @@ def _budget(data: Dataset | None, study: Training) -> tuple[float, str]:
     return _NEXT_RUN * largest, f"{_NEXT_RUN} times the largest run"
 
 
-def _plan(store: Store, data: Dataset | None, flops: float) -> Plan | None:
+def _plan(store: Store, data: Dataset | None, flops: float, law: Law | None) -> Plan | None:
+    """The fit that the report shows leads the plan."""
     measured = None
     if data and data.summary.unique_tokens:
         ref = Ref(data.summary.revision, data.summary.name)
         measured = plans.measured(store, str(ref), None, Execution())
-    return (
-        plans.plan(
-            store,
-            Budget(flops, unique_tokens=measured.unique_tokens if measured else None),
-            (),
-            measured,
-            Cluster(),
-        )
-        if flops >= 1e3
-        else None
-    )
+    if flops < 1e3:
+        return None
+    budget = Budget(flops, unique_tokens=measured.unique_tokens if measured else None)
+    leader = law.name if law and planning.can_plan(law, budget) else None
+    return plans.plan(store, budget, (), measured, Cluster(), leader=leader)
 
 
 def write(store: Store, sql: Session, spec: ReportSettings) -> Report:
@@ -58,7 +53,7 @@ def write(store: Store, sql: Session, spec: ReportSettings) -> Report:
     if not (data or study.points or study.others):
         raise LedgerError("The ledger has no dataset and no run, so there is nothing to report.")
     flops, assumed = (spec.flops, None) if spec.flops else _budget(data, study)
-    plan = _plan(store, data, flops)
+    plan = _plan(store, data, flops, study.law)
     points = verdict.points(data, None if assumed else plan)
     ready = all(point.level != verdict.BLOCKS for point in points)
     name = data.summary.name if data else None

@@ -56,7 +56,8 @@ def _chosen_fit(store: Store, name: str | None, revision: str | None) -> Fit | N
         return fits.get(f"{name}/{arms[0].baseline}") if arms else fits[name]
 
     def rank(fit: Fit) -> tuple[bool, Affinity, int]:
-        return bool(FORMS[fit.form].loss), affinity(store, laws[fit.name], revision), len(fit.runs)
+        is_of_losses = bool(FORMS[fit.form].loss) and not fit.accuracy
+        return is_of_losses, affinity(store, laws[fit.name], revision), len(fit.runs)
 
     apt = [fit for fit in fits.values() if not fit.comparisons and rank(fit)[1] != Affinity.OTHER]
     return max(reversed(apt), key=rank, default=None)
@@ -87,7 +88,11 @@ def training(
     metric = "val_loss" if any(run["val_loss"] for run in runs) else "train_loss"
     with suppress(LedgerError):  # The runs that had the fit's metric may all be archived.
         runs = with_metric(sql, runs, metric)
-        runs = with_metric(sql, runs, fit.metric) if fit and fit.metric != "val_loss" else runs
+        runs = (
+            with_metric(sql, runs, fit.loss_metric)
+            if fit and fit.loss_metric != "val_loss"
+            else runs
+        )
     points = _comparable(runs, set(fit.runs if fit else ()))
     drawn = sql.ask("report.curves", most=most_curves) if most_curves else []
     shown = [details(sql, row["run"]) for row in drawn]

@@ -68,19 +68,18 @@ def _personal_data(summary: Summary) -> Iterator[Point]:
     [scan] = [each for each in summary.coverage if each.check == "pii"]
     advice, found = "dataledger ingest ... --pii redact", summary.personal_data
     if summary.in_files:
-        finding = (
-            f"Personal data is still in the registered files: {sum(found.kept.values()):,} values"
-            " were found, and none was redacted. Names are not looked for."
-        )
+        counted = f" {sum(found.kept.values()):,} values were found." * bool(found.kept)
+        finding = f"Personal data is still in the registered files: none was redacted.{counted}"
         yield Point(CAUTION, finding, _cleaned_copy(summary))
-    elif sum(found.kept.values()):
+        return
+    if sum(found.kept.values()):
         finding = f"Personal data is kept in {sum(found.kept.values()):,} places."
         yield Point(CAUTION, finding, advice)
     if scan.unchecked == scan.documents:
         yield Point(CAUTION, "Personal data was not looked for.", advice)
     elif scan.gaps:
         yield Point(CAUTION, " ".join(scan.gaps), advice)
-    elif not (found.kept or summary.in_files):
+    elif not found.kept:
         count = sum(found.redacted.values())
         yield Point(FINE, f"Personal data redacted: {count:,} values. Names are not looked for.")
 
@@ -129,7 +128,7 @@ def _size(data: Dataset, plan: Plan | None) -> Iterator[Point]:
         finding = f"Its size was not checked: {tokens:,} train tokens, and no budget to judge by."
         yield Point(CAUTION, finding, "dataledger report ... --flops C")
         return
-    epochs = limit.choice.epochs or 0
+    epochs = (plan.recommendation or limit.choice).epochs or 0
     budget = quantities.flops(limit.choice.flops)
     finding = f"The best run for {budget} FLOPs takes {short(epochs)} epochs over it."
     if epochs > ABSURD_EPOCHS:

@@ -54,6 +54,7 @@ CREATE TEMP TABLE stale AS SELECT unnest(?::TEXT[]) AS run;
 DELETE FROM runs WHERE run IN (FROM stale);
 DELETE FROM run_datasets WHERE run IN (FROM stale);
 DELETE FROM run_losses WHERE run IN (FROM stale);
+DELETE FROM internal.accuracies WHERE run IN (FROM stale);
 DELETE FROM epochs WHERE run IN (FROM stale);
 DELETE FROM metrics WHERE run IN (FROM stale);
 DELETE FROM checkpoints WHERE run IN (FROM stale);

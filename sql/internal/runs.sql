@@ -18,6 +18,13 @@ FROM checkpoints WHERE run = $run ORDER BY step;
 -- name: losses
 FROM run_losses WHERE run = $run;
 
+-- name: accuracies
+FROM run_accuracies WHERE run = $run ORDER BY name;
+
+-- name: forecast
+SELECT * EXCLUDE recorded_at FROM curve_forecasts WHERE run = $run
+QUALIFY dense_rank() OVER (ORDER BY recorded_at DESC, law DESC) = 1 ORDER BY step;
+
 -- name: consumption
 FROM run_consumption WHERE run = $run;
 

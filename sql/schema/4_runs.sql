@@ -124,6 +124,9 @@ CREATE TABLE run_losses (
     eval_sha256 TEXT -- The hash of the set's texts, if it is in the ledger.
 );
 
+-- Each run's last score on each task. The pattern finds the task in the name of an evaluation set.
+CREATE TABLE internal.accuracies (run TEXT, name TEXT, task TEXT, value DOUBLE, step BIGINT, chance DOUBLE, set_pattern TEXT);
+
 -- A row for each run and pass over its data.
 CREATE TABLE epochs (
     run TEXT, -- The run.

@@ -7,8 +7,20 @@ CREATE TABLE internal.fits (name TEXT, position BIGINT, time TIMESTAMP, fit JSON
 -- The predictions that were put on record.
 CREATE TABLE internal.recorded (
   run TEXT, law TEXT, loss DOUBLE, loss_low DOUBLE, loss_high DOUBLE, params DOUBLE, tokens DOUBLE,
-  before_run BOOLEAN, time TIMESTAMP
+  before_run BOOLEAN, time TIMESTAMP, metric TEXT, curve STRUCT(step BIGINT, loss DOUBLE, low DOUBLE, high DOUBLE)[]
 );
+
+-- A row for each step of each forecast of a curve that `predict --run` put on record.
+CREATE VIEW curve_forecasts AS SELECT
+    run, -- The run.
+    law, -- curve@STEP, with the last step that the forecast saw.
+    metric, -- The loss that it is of.
+    point.step AS step, -- A later step.
+    point.loss AS loss, -- The forecast there.
+    point.low AS low, -- The low end of its 90% interval.
+    point.high AS high, -- The high end.
+    time AS recorded_at -- When it was put on record, in UTC.
+FROM (SELECT *, unnest(curve) AS point FROM internal.recorded);
 
 -- A row for each fitted law.
 CREATE VIEW fits AS SELECT
@@ -22,7 +34,7 @@ CREATE VIEW fits AS SELECT
     json_array_length(fit->'unidentified') = 0 AS identified, -- Whether the runs pin the constants down.
     time AS created_at, -- When it was made, in UTC.
     fit AS details, -- All that `fit --json` printed.
-    coalesce(fit->>'metric', 'val_loss') AS metric, -- The loss that it is of, by its name in `run_losses`.
+    coalesce(fit->>'metric', 'val_loss') AS metric, -- What it is of, by its name in `run_losses` or `run_accuracies`.
     json_keys(fit->'datasets') AS revisions -- Those that its runs trained on; NULL for a fit of the first release.
 FROM internal.fits QUALIFY position = max(position) OVER (PARTITION BY name);
 
@@ -102,7 +114,7 @@ CREATE VIEW predictions AS SELECT
     run, -- The run, which for a recorded prediction may not exist yet.
     law, -- The law. A published one's loss is on its own tokenizer and corpus, not the run's.
     coalesce(recorded.loss, computed.loss) AS predicted_loss, -- As recorded, else by the law today.
-    if(fitted_metric ISNULL, val_loss, other_loss) AS observed_loss, -- The run's last validation loss, or the --metric of the fit.
+    CASE WHEN len(curve) > 0 AND status <> 'finished' THEN NULL WHEN fitted_metric NOTNULL OR len(curve) > 0 THEN other_loss ELSE val_loss END AS observed_loss, -- The run's last validation loss, or the --metric of the fit. For a forecast of a curve, NULL until the run ends.
     observed_loss - predicted_loss AS residual, -- Observed less predicted.
     epochs, -- The run's B×S / D.
     duplicate_rate, -- The share of duplicates removed from its data; NULL if not looked for.
@@ -114,5 +126,7 @@ CREATE VIEW predictions AS SELECT
     coalesce(own, law IN (SELECT name FROM fits)) AS own_fit -- Whether the law is a fit of this ledger's.
 FROM internal.computed FULL JOIN internal.recorded USING (run, law)
 LEFT JOIN runs USING (run) LEFT JOIN internal.run_data USING (run)
-LEFT JOIN (SELECT name AS law, metric AS fitted_metric FROM fits WHERE metric NOT IN ('val_loss', 'train_loss')) USING (law)
-LEFT JOIN (SELECT run, name AS fitted_metric, value AS other_loss FROM run_losses) USING (run, fitted_metric);
+LEFT JOIN (
+  SELECT name AS law, coalesce(details->>'$.accuracy.loss_metric', metric) AS fitted_metric FROM fits WHERE fitted_metric NOT IN ('val_loss', 'train_loss')
+) USING (law)
+LEFT JOIN (SELECT run AS of_run, name AS of_metric, value AS other_loss FROM run_losses) ON of_run = run AND of_metric = coalesce(fitted_metric, recorded.metric);

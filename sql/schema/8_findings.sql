@@ -46,3 +46,21 @@ CREATE VIEW run_findings AS SELECT
     next_step, -- What to do.
     rests_on -- The paper whose constants it depends on, if any.
 FROM (FROM internal.findings UNION ALL BY NAME FROM ledger_data_findings()) ORDER BY run, position NULLS LAST, "check", evidence;
+
+-- A row for each run and accuracy: its last score.
+CREATE VIEW run_accuracies AS SELECT
+    run, -- The run.
+    name, -- What `fit --metric` calls it, such as hellaswag_acc.
+    task, -- The task.
+    value, -- The score, from 0 to 1.
+    step, -- The step that was scored; NULL for the run's end.
+    chance, -- What a guess scores; NULL for a task that is not known.
+    CASE WHEN leaked_share > 0 THEN 'leaked' WHEN in_part THEN 'partial' WHEN is_audited THEN 'clean' ELSE 'not checked' END AS leakage, -- What the audits of its data found, of evaluation sets that have the task in their names: leaked, partial, clean or not checked.
+    leaked_share -- The largest share of such a set that its data leaks.
+FROM internal.accuracies LEFT JOIN (
+  SELECT run, scored.name, max(leaked / items) AS leaked_share, bool_or(partial > 0) AS in_part,
+    count(DISTINCT revision) FILTER (found_in ISNULL) = any_value(revisions) AS is_audited
+  FROM internal.accuracies scored JOIN ledger_run_audits() USING (run)
+  JOIN (SELECT run, count(DISTINCT revision) AS revisions FROM internal.stage_revisions GROUP BY run) USING (run)
+  WHERE regexp_matches(lower(eval_set), set_pattern) GROUP BY ALL
+) USING (run, name);

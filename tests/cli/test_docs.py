@@ -54,6 +54,8 @@ def test_each_help_has_an_example_that_parses(path):
         "docs/ablations.md",
         "docs/steps.md",
         "docs/reading.md",
+        "docs/registering.md",
+        "docs/forecasts.md",
         "docs/filters.md",
         "docs/leakage.md",
         "docs/mixtures.md",

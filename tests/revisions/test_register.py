@@ -65,7 +65,9 @@ def quiz(tmp_path):
 
 @pytest.mark.parametrize("writer", [token_files.megatron, as_text])
 def test_it_measures_the_files_and_stores_none_of_them(ledger, tmp_path, quiz, writer):
-    made = ledger.register(corpus(tmp_path / "files", writer), "web", tokenizer="bytes")
+    made = ledger.register(
+        corpus(tmp_path / "files", writer), "web", tokenizer="bytes", pii="report"
+    )
     assert made.unique_tokens == D
     assert made.in_files.train_tokens == sum(len(text.encode()) for text in TRAIN)
     assert made.split_audits["validation"]["leaked"] == 1
@@ -144,7 +146,7 @@ def test_a_run_repeats_the_files_own_duplicates(ledger, tmp_path):
             run.saw(batch)
             run.log(step, loss=3)
     found = {each.check for each in ledger.check_run("once").findings}
-    assert found == {"too_little_data", "unaudited_dataset"}
+    assert found == {"unaudited_dataset"}
     [row] = ledger.sql("SELECT epochs, seen_epochs, unique_tokens_kind FROM runs")
     assert row == {
         "epochs": 2,

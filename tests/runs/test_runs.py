@@ -144,7 +144,8 @@ def healthy(step):
         (["gradient_spikes"], {}, lambda s: {"grad_norm": 40} if s == 90 else {}),
         (["test_watched"], {}, lambda s: {"test_loss": 3} if s % 50 == 0 else {}),
         (["repeated_data"], {"batch_tokens": 2000}, lambda s: {}),
-        (["too_little_data"], {"params": 1e6, "batch_tokens": 600}, lambda s: {}),
+        ([], {"params": 1e6, "batch_tokens": 600}, lambda s: {}),
+        (["repeated_data", "too_little_data"], {"params": 1e6, "batch_tokens": 2000}, lambda s: {}),
         (["repeated_data", "batch_too_large"], {"batch_tokens": "16M"}, lambda s: {}),
         (
             ["long_context"],

@@ -2,16 +2,18 @@
 
 import itertools
 import json
+import re
 import tomllib
 
 import numpy as np
 import pytest
 import yaml
-from conftest import SAMPLES, column, jsonl, prose
+from conftest import SAMPLES, SHARED, column, jsonl, needs_shared, prose
 from pytest import approx
 
 from dataledger import LedgerError
-from dataledger.scaling import forecasting, intervals
+from dataledger.scaling import forecasting, intervals, tuning
+from dataledger.scaling.laws import PUBLISHED
 from dataledger.scaling.loss_fits import Points
 
 GRID = [(n, n * r) for n in np.geomspace(2e7, 1e9, 6) for r in np.geomspace(5, 160, 5)]
@@ -83,7 +85,7 @@ def test_the_studys_held_out_run(cli):
     found = cli("predict", "--law=mine", "--params=437888", f"--tokens={1152 * 4808}", "--json")
     assert found["loss"] == approx(1.76623, 0.03)
     assert found["loss_low"] < 1.76623 < found["loss_high"]
-    assert "too far out" in cli("plan", "--flops=1e21")
+    assert "too far out" in cli("plan", "--flops=1e21", "--all-laws")
     assert cli("plan", "--flops=1e21", "--json")["laws"][0]["loss"] > 0
 
 
@@ -158,3 +160,55 @@ def test_a_plan_is_written_recorded_and_started(ingest, ledger, tmp_path, suffix
     best = ledger.plan(1e21, record="big").recommendation
     recorded = "SELECT (predicted_loss, before_run) FROM predictions WHERE run = 'big'"
     assert column(ledger, recorded) == [(best.loss, True)]
+
+
+def test_a_chosen_run_is_priced_against_the_best_one(ledger, cli):
+    def loss(params, tokens):
+        return 1.8172 + 482.01 / params**0.3478 + 2085.43 / tokens**0.3658
+
+    plan = ledger.plan(params="7B", tokens="2T", price=2, gpus=512, unique_tokens="1T")
+    run, sizes = plan.recommendation, np.geomspace(1e9, 1e11, 4000)
+    assert (run.params, run.tokens, run.epochs, run.flops) == (7e9, 2e12, 2, 8.4e22)
+    assert run.loss == pytest.approx(loss(7e9, 2e12)) and run.cost == 2 * run.gpu_hours
+    best = loss(sizes, 1.4e22 / sizes).min()
+    assert plan.tradeoff.loss_cost == pytest.approx(run.loss / best - 1, 1e-3)
+    cheaper = loss(sizes, plan.tradeoff.compute_share * 1.4e22 / sizes).min()
+    assert cheaper == pytest.approx(run.loss, 1e-5)
+    assert (
+        ledger.plan(params="7B", tokens="2T", unique_tokens="100B").recommendation.law
+        == "muennighoff"
+    )
+    shown = cli("plan", "--params", "7B", "--tokens", "2T")
+    assert shown.startswith("Your run: N = 7B on 2T tokens") and "chinchilla-printed" not in shown
+    served = cli("plan", "--loss", "1.9", "--inference-tokens", "1T", "--price", "2", "--all-laws")
+    assert re.search(r"loss +1.900", served) and re.search("serving .* FLOPs more, costing", served)
+    assert "chinchilla-printed" in served
+
+
+def test_the_advised_learning_rate_moves_smoothly(ledger):
+    porian = ledger.predict("porian", 57e6, 1.14e9)
+    assert (porian.params_kind, porian.learning_rate) == ("total", pytest.approx(3.7 * 57e6**-0.36))
+    laws, sizes = PUBLISHED.values(), np.geomspace(1e5, 1e12, 330)
+    for what in ("lr", "batch"):
+        runs = [tuning.Size(n, 0.7 * n, 20 * n) for n in sizes]
+        usual = {"lr": 3e-3, "batch": 1e5}[what]
+        advised = [tuning.advice_for(laws, [run]).best(what, run, usual) for run in runs[40:260]]
+        assert np.abs(np.diff(np.log(advised))).max() < 0.15
+
+
+@pytest.mark.slow
+@needs_shared
+def test_every_fit_of_gadres_runs_holds_its_own_runs_and_the_larger_ones(ledger):
+    ledger.import_runs(SHARED / "runs/gadre_overtraining.csv")
+    assert ledger.fit("arms", by="corpus", bootstraps=50).backtest
+    own = "FROM predictions JOIN runs USING (run) WHERE (config->>'corpus') = 'c4_original'"
+    errors = ledger.sql(
+        f"SELECT residual / observed_loss AS off {own} AND law = 'arms/c4_original'"
+    )
+    assert np.quantile([abs(row["off"]) for row in errors], 0.9) < 0.03
+    large = ledger.sql("FROM runs WHERE params > 1e9 AND (config->>'corpus') = 'rpj'")
+    for method in ("parametric", "tied", "kaplan"):
+        ledger.fit(method + "-fit", method, "corpus = 'rpj' AND params < 1e9", bootstraps=20)
+        for run in large:
+            said = ledger.predict(method + "-fit", run["params"], run["processed_tokens"])
+            assert said.loss_low < run["val_loss"] < said.loss_high

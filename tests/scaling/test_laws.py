@@ -119,7 +119,7 @@ def test_what_the_limit_is(ingest, ledger, cli):
     ingest([prose(1)])
     said = cli("plan", "--flops=1e15", "--dataset=web")
     assert "D = 599" in said and "Leakage: not checked" in said
-    assert said.split("\n\n")[-1].startswith("The data is the limit")
+    assert "The data is the limit" in said
 
 
 def test_a_study_reads_back(ingest, ledger, cli, tmp_path):

@@ -42,7 +42,7 @@ def changed_relations(ledger):
 
 def test_it_uses_every_kind_of_event_and_verifies(stored):
     kinds = {kind.__struct_config__.tag for kind in typing.get_args(Event)}
-    assert {event["kind"] for event in stored.log()} == kinds - {"windows"}
+    assert {event["kind"] for event in stored.log()} == kinds - {"windows", "moved"}
     assert stored.verify().problems == []
 
 

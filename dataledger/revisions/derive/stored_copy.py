@@ -22,26 +22,27 @@ from dataledger.staging.measure import doc_ids_of, staged, staging
 from dataledger.staging.parts import Job, Part, of_shards
 from dataledger.staging.score_tables import SharedScores
 from dataledger.staging.write import write
+from dataledger.steps.builtin import pii
 from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions
 from dataledger.store.root import Store
 from dataledger.store.shards import DOCUMENTS
 
 
-def _stage(job: Job, part: Part, shared: SharedScores) -> Part:
+def _stage(job: Job, part: Part, shared: SharedScores) -> tuple[Part, Counter[str]]:
     assert part.shard
-    scores = shared.columns(part.shard)
+    scores, found = shared.columns(part.shard), Counter[str]()
     with staging(job, part) as stage:
         for first, rows in job.shard_files.read(part.shard, DOCUMENTS.names):
             own = {name: values[first : first + len(rows)] for name, values in scores.items()}
-            redact(job.recipe, documents := as_documents(rows, own, Counter()))
+            redact(job.recipe, documents := as_documents(rows, own, found))
             given = dict.fromkeys(("row", "draw"), pa.nulls(len(rows))) | {
                 "doc_id": doc_ids_of(documents),
                 "split": rows["split"],
                 "tokens": counting.loaded(job.scratch, job.tokenizer).count(documents.texts),
             }
             stage(staged(job, documents, given, None))
-    return replace(part, shard=None)
+    return replace(part, shard=None), found
 
 
 def stored_copy(store: Store, parent: Ref, name: str, execution: Execution) -> Ref:
@@ -59,12 +60,17 @@ def stored_copy(store: Store, parent: Ref, name: str, execution: Execution) -> R
         job = Job(recipe, counter.pin, counter.shard_files, counter.scratch, None, None, held_out)
         scores = SharedScores.of(store, parent.revision, job.scratch)
         tasks = [partial(_stage, job, part, scores) for part in of_shards(shards)]
-        decided = decide(executor, job, executor.map("read shards", tasks))
+        done = executor.map("read shards", tasks)
+        found = sum((own for _, own in done), Counter[str]())
+        decided = decide(executor, job, [part for part, _ in done])
         parts, cleaned_splits = settled(executor, job, decided.parts, (), ())
         records = records_of(job, parts)
         child = child_lineage(executor, job.scratch, before, Derivation(stored=True), records)
         child = msgspec.structs.replace(
-            child, recipe=recipe.described(), cleaned_splits=cleaned_splits
+            child,
+            recipe=recipe.described(),
+            cleaned_splits=cleaned_splits,
+            pii=pii.counts_in(found),
         )
         written = write(executor, job, parts)
         return Draft(child, written, job.tokenizer, job.scratch, job=job_key).add_as(store, name)

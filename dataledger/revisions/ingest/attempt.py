@@ -31,6 +31,7 @@ from dataledger.staging.identity import Identity, identify, inherited_records, r
 from dataledger.staging.parts import Job, Part, numbered, of_shards
 from dataledger.staging.signing import sign_stored
 from dataledger.staging.write import Written, merged, write, write_again
+from dataledger.steps.builtin import pii
 from dataledger.steps.chain import with_counts
 from dataledger.store import band_index, revisions, tokenizers
 from dataledger.store.band_index import BandIndex
@@ -196,7 +197,6 @@ class Attempt:
         """What the scan found, added to what the parent's did."""
         before, recipe = self.before, self.job.recipe
         records, found = _total(s.records for s in scanned), _total(s.found for s in scanned)
-        pii = {key.removeprefix("pii."): n for key, n in found.items() if key.startswith("pii.")}
         inherited = before.inputs if before else []
         stages = counting.stages(made.written.tally)
         kept = stages["deduplicated"]["documents"] / max(stages["filtered"]["documents"], 1)
@@ -216,7 +216,7 @@ class Attempt:
             text_fields=dict(_total(text_fields)),
             pii=None
             if recipe.pii == "off"
-            else dict(_total([pii, before.pii if before else None])),
+            else dict(_total([pii.counts_in(found), before.pii if before else None])),
             rules=dict(RULES),
             inherited_inputs=len(inherited),
             skipped_files=self.spec.skipped,

@@ -12,6 +12,7 @@ from dataledger.engine.executor import Executor
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.model.constants import HELD_OUT, TAKEN_DOWN
 from dataledger.model.manifest import Manifest, Pin, Ref
+from dataledger.model.values import JsonObject
 from dataledger.readers import remote
 from dataledger.revisions.ingest.inputs import Input
 from dataledger.settings.datasets import IngestSettings, RegisterSettings
@@ -33,7 +34,8 @@ log = logging.getLogger(__name__)
 def as_ingest(settings: RegisterSettings) -> IngestSettings:
     if not (settings.name and settings.paths is not None):
         raise UsageError("Give the files and a name, as in `register tokens/ --name web`.")
-    return IngestSettings(**settings.given(), **REGISTERING)
+    stated: JsonObject = settings.given() | {"pii": settings.pii}
+    return IngestSettings(**stated, **REGISTERING)
 
 
 def check(inputs: Sequence[Input], in_place: bool, before: Manifest | None) -> None:

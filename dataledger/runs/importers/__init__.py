@@ -7,6 +7,7 @@ that is not its kind. The first in IMPORTERS that answers has the file or the fo
 IMPORTERS = (
     "mlflow",
     "trainer_state",
+    "lm_eval",
     "llama_factory",
     "lightning",
     "tensorboard",

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dataledger.model.run import Curves
+from dataledger.model.run import Curves, RunAccuracy
 from dataledger.model.values import JsonObject
 from dataledger.runs.metric_names import canonical, is_evaluation_loss
 
@@ -27,6 +27,8 @@ class Imported:
     revision: str | None = None
     origin: Path | None = None
     names_are_final: bool = False
+    accuracies: list[RunAccuracy] = field(default_factory=list)
+    """Of an evaluation, which adds them to the run that its model's path, the `name`, names."""
 
     def at(self, origin: Path) -> "Imported":
         self.origin = origin

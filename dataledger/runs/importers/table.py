@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from dataledger import readers
 from dataledger.errors import InputError, UsageError
+from dataledger.model.tasks import task_of
 from dataledger.model.values import Json
 from dataledger.readers import delimited, numbers
 from dataledger.runs.importers.columns import LOSSES, SHAPE, WORDS, assigned
@@ -98,6 +99,18 @@ class Table:
         except (ValueError, AttributeError):
             return cell
 
+    def share(self, line: Line, column: str) -> Json:
+        """An accuracy, which may be written with a percent sign."""
+        cell = line[1][column]
+        is_percent = isinstance(cell, str) and cell.strip().endswith("%")
+        value = self.extra(cell.strip().removesuffix("%") if is_percent else cell)
+        if type(value) not in (int, float):
+            return cell
+        if value > 1 and not is_percent:
+            cause = f"{cell} looks like a percentage. Write a share from 0 to 1, or add a % sign"
+            raise self.fault(line, column, cause)
+        return value / 100 if is_percent else value
+
     def run(self, line: Line, leave: set[str]) -> Imported:
         """The run that a line describes, leaving out the columns that are curves."""
         used = {column for column, _ in self.roles.values()} | leave
@@ -117,7 +130,7 @@ class Table:
         if "flops" in found and "tokens" in found:
             used.discard(self.roles["flops"][0])
         extras = {
-            c: self.extra(v)
+            c: self.share(line, c) if task_of(c) else self.extra(v)
             for c, v in line[1].items()
             if c not in used and not numbers.is_blank(v)
         }

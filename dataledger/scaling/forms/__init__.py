@@ -17,6 +17,7 @@ _MODULES = (
     "batch_sweep",
     "blend",
     "hyperparameters",
+    "mixture",
 )
 FORMS: dict[str, Form] = {
     form.name: form for form in (importlib.import_module(f"{__name__}.{m}").FORM for m in _MODULES)

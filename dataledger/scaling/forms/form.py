@@ -33,6 +33,9 @@ class Answer(TypedDict, total=False):
     loss: float
     loss_low: float
     loss_high: float
+    accuracy: float
+    accuracy_low: float
+    accuracy_high: float
     best_params: float
     critical_batch: float
     least_unique_tokens: float

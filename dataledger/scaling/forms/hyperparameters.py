@@ -20,9 +20,9 @@ def _answer(c: Constants, asked: Question) -> Answer:
     )
 
 
-def _law(name: str, source: str, ranges: Ranges, note: str, **constants: float) -> Law:
+def _law(name: str, source: str, kind: str, ranges: Ranges, note: str, **constants: float) -> Law:
     basis = dict.fromkeys(("tokenizer", "evaluation set"))
-    return Law(name, "hyperparameters", constants, source, "non-embedding", ranges, basis, note)
+    return Law(name, "hyperparameters", constants, source, kind, ranges, basis, note)
 
 
 FORM = Form(
@@ -33,6 +33,7 @@ FORM = Form(
         _law(
             "step-law",
             "Li et al. 2025, arXiv 2503.04715",
+            "non-embedding",
             {"params": [6e7, 1.07e9], "tokens": [2e9, 1e11]},
             "AdamW, with a cosine decay to 1e-5.",
             lr=1.79,
@@ -44,6 +45,7 @@ FORM = Form(
         _law(
             "deepseek",
             "DeepSeek-AI 2024, arXiv 2401.02954",
+            "non-embedding",
             {"flops": [1e17, 2e19]},
             "AdamW, with a stepped decay. The paper's C also counts attention.",
             lr=0.3118,
@@ -54,8 +56,9 @@ FORM = Form(
         _law(
             "porian",
             "Porian et al. 2024, arXiv 2406.19146",
+            "total",
             {"params": [5e6, 1.08e8], "tokens": [1e8, 2.2e9]},
-            "AdamW at 20 tokens a parameter, with no decay. The paper's N also counts the head.",
+            "AdamW at 20 tokens a parameter, with no decay. N counts the head, once.",
             lr=3.7,
             lr_N=-0.36,
             batch=0.7576,

@@ -30,4 +30,9 @@ def pii(documents: Documents, report: bool = False) -> None:
     documents.found.update({f"pii.{kind}": count for kind, count in counts.items()})
 
 
+def counts_in(found: Counter[str]) -> dict[str, int]:
+    """What the step added to a tally, by kind."""
+    return {key.removeprefix("pii."): n for key, n in found.items() if key.startswith("pii.")}
+
+
 STEP = replace(pii, in_place=True)

@@ -15,6 +15,16 @@ _OF_A_SET = re.compile(
     re.IGNORECASE,
 )
 """As in `val_loss/wiki`, or the Hugging Face Trainer's `eval_wiki_loss`."""
+_OF_A_COLUMN = re.compile(
+    r"loss_(?!(?:scale|scaling|weight|coeff?|std|mean|avg|min|max|train|test|val)(?:_|$))(.+)",
+    re.IGNORECASE,
+)
+"""As in a table's `loss_wiki`."""
+
+
+def set_of_column(name: str) -> str | None:
+    match = _OF_A_COLUMN.fullmatch(name)
+    return match[1] if match else None
 
 
 def bits_per_byte(loss: float | None, bytes_per_token: float | None) -> float | None:
@@ -26,6 +36,8 @@ def _named_sets(facts: RunFacts, curves: Curves) -> Iterator[RunLoss]:
     for name, value in ((facts.config or {}) | finals).items():
         if (found := _OF_A_SET.fullmatch(name)) and type(value) in (int, float):
             yield RunLoss(name, value, found[found.lastindex or 0])
+        elif name not in finals and (label := set_of_column(name)) and type(value) in (int, float):
+            yield RunLoss(name, value, label)
 
 
 def loss_rows(run: Row, facts: RunFacts, curves: Curves) -> Iterator[LossRow]:

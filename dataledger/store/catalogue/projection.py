@@ -219,7 +219,9 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
         _tallies(db, store, {row["file"] for row in counts})
     was_live = before.live if before else {}
     live = {key for key in (*was_live, *stamp.live) if was_live.get(key) != stamp.live.get(key)}
-    changed = {row["run"] for row in rows["run_history"]}
+    changed = {
+        row["run"] for relation in ("run_history", "internal.recorded") for row in rows[relation]
+    }
     has_sample = any(row["kind"] == "windows" for row in rows["journal"])
     rows |= run_projection.project_runs(db, store, changed, live, has_new_sample=has_sample)
     for relation, found in rows.items():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dataledger.consumption.summary import Consumption, Planned, consumption
-from dataledger.model.events import ExportEvent, RunEvent
+from dataledger.model.events import ExportEvent, PredictionEvent, RunEvent
 from dataledger.model.run import LIVE, RunFacts
 from dataledger.store import revisions, runs, seen
 from dataledger.store.catalogue.run_totals import Totals, totals_of
@@ -30,6 +30,7 @@ class RunRecord:
     consumption: Consumption | None
     totals: Totals
     earlier: list[Stage]
+    predictions: list[PredictionEvent]
 
     def stages(self, step: int | None = None) -> list[Stage]:
         """Its lineage up to one of its steps, or to its last."""
@@ -85,4 +86,5 @@ class RunRecords:
         parent_step = earlier[-1].step if earlier else None
         inherited = sum(stage.tokens or 0 for stage in earlier)
         totals = totals_of(facts, log.curves, measured, parent_step, inherited)
-        return RunRecord(name, facts, log, measured, totals, earlier)
+        predictions = store.journal.events(PredictionEvent, run=name)
+        return RunRecord(name, facts, log, measured, totals, earlier, predictions)

@@ -13,6 +13,7 @@ from dataledger.findings.every import check
 from dataledger.model.run import Curves, RunFacts
 from dataledger.model.values import Row
 from dataledger.scaling import accounting
+from dataledger.store.catalogue.accuracy_rows import accuracy_rows
 from dataledger.store.catalogue.loss_rows import bits_per_byte, loss_rows
 from dataledger.store.catalogue.run_records import RunRecord
 
@@ -146,9 +147,19 @@ def rows(record: RunRecord) -> dict[str, list[Row]]:
         "config": json.dumps(facts.config or {}),
     }
     checkpoints = [*log.checkpoints, *(facts.checkpoints or ())]
-    shape, measured = facts.architecture or {}, record.consumption
+    measured = record.consumption
     checked = check(
-        Checked(run, shape, datasets, curves, totals.last_step, totals.declared, measured)
+        Checked(
+            run=run,
+            architecture=facts.architecture or {},
+            config=facts.config or {},
+            datasets=datasets,
+            curves=curves,
+            last_step=totals.last_step,
+            declared_tokens=totals.declared,
+            consumption=measured,
+            predictions=record.predictions,
+        )
     )
     return {
         "runs": [run],
@@ -162,6 +173,7 @@ def rows(record: RunRecord) -> dict[str, list[Row]]:
             {"run": name, "finding": key, "needs": own} for key, own in checked.not_checked.items()
         ],
         "run_losses": list(map(dict, loss_rows(run, facts, curves))),
+        "internal.accuracies": list(accuracy_rows(name, facts, curves)),
         "run_datasets": datasets,
         "epochs": list(_epochs(run, curves, totals.batches)) if tokens and unique else [],
         "checkpoints": [{"run": name, **msgspec.structs.asdict(each)} for each in checkpoints],

@@ -47,6 +47,10 @@ class Encoder(ABC):
         """Each id's bytes, if a text is nothing but those of its ids in a row."""
         return None
 
+    def check(self) -> None:
+        """Raise if the library cannot load the file."""
+        self.ids(["a"])
+
     def count(self, texts: "batch.Texts") -> NDArray[np.int64]:
         strings = [texts[row].decode() for row in range(len(texts))]
         return np.array([len(each) for each in self.ids(strings)], np.int64)

@@ -94,7 +94,13 @@ class HuggingFace(Encoder):
 
     @cached_property
     def vocabulary(self) -> dict[str, int]:
-        return {piece.removeprefix(_HIDDEN): id for piece, id in self._engine.get_vocab().items()}
+        learned = self._settings["model"]["vocab"]
+        if isinstance(learned, list):  # Unigram's has each piece with its score.
+            learned = {piece: id for id, (piece, _) in enumerate(learned)}
+        return {**learned, **self.added}
+
+    def check(self) -> None:
+        _ = self._engine
 
     @property
     def added(self) -> dict[str, int]:
