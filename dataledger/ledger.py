@@ -15,6 +15,7 @@ from dataledger.model.events import RevisionEvent
 from dataledger.model.manifest import Ref, RefLike
 from dataledger.model.results import (
     Audit,
+    Card,
     Collection,
     Diff,
     Export,
@@ -38,6 +39,7 @@ from dataledger.runs.exported import with_export
 from dataledger.runs.logger import Run, start_run
 from dataledger.settings.datasets import (
     AuditSettings,
+    CardSettings,
     DeriveSettings,
     ExportSettings,
     IngestSettings,
@@ -68,6 +70,7 @@ with lazy.imports():
     import duckdb
     import polars as pl
 
+    from dataledger.cards import writing as cards
     from dataledger.dedup import overlap
     from dataledger.dedup.spans import measuring
     from dataledger.export import export
@@ -297,6 +300,12 @@ class Ledger:
         with self._transaction() as store, self._session() as sql:
             return report.write(store, sql, settings)
 
+    @takes(CardSettings)
+    def card(self, settings: CardSettings) -> Card:
+        """What a dataset holds, or what a run was trained on, in a form that can be published."""
+        with self._session() as sql:
+            return cards.write(self._store, sql, settings)
+
     def ui(self, port: int = 0, announce: Callable[[str], object] = print) -> None:
         """Serve the read-only viewer on loopback until interrupted. Port 0 is any free one."""
         serving.serve(self._store, port, announce)
@@ -465,13 +474,22 @@ class Ledger:
             pulled = pulling.pull(self._store, path, with_data)
             return refusals.with_refused(self._store, pulled, self.execution)
 
-    def takedown(self, where: str, reason: str, *, yes: bool = False) -> Takedown:
+    def takedown(
+        self,
+        where: str | None = None,
+        reason: str | None = None,
+        *,
+        domain: str | Iterable[str] = (),
+        yes: bool = False,
+    ) -> Takedown:
         """Erase the documents that meet a SQL condition, and their duplicates, everywhere.
 
-        Without `yes` it only says what that would touch.
+        Or those of a `domain`, whose later pages are then refused. Without `yes` it only says what
+        that would touch.
         """
+        request = takedown.request_of(where, reason, texts(domain, option("--domain")))
         with self._changing():
-            return takedown.take_down(self._store, where, reason, self.execution, confirmed=yes)
+            return takedown.take_down(self._store, request, self.execution, confirmed=yes)
 
     def retire(
         self, ref: RefLike, *, force: bool = False, undo: bool = False, dry_run: bool = False

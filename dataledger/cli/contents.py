@@ -42,7 +42,7 @@ SECTIONS = {
         "run": "Record, import, compare and check training runs.",
         "fit": "Fit a law to the runs.",
         "laws": "List the published laws and your fits.",
-        "predict": "Predict a run's loss by one law.",
+        "predict": "Predict a run's loss or accuracy, by a law or from its curve.",
         "plan": "Recommend one run for a budget.",
     },
     "Look": {
@@ -52,6 +52,7 @@ SECTIONS = {
         "log": "List the journal's events.",
     },
     "Share": {
+        "card": "Describe a dataset, or a run's data, for publishing.",
         "replay": "Rebuild a lineage from its recipe.",
         "bundle": "Write the ledger's facts as one file.",
         "pull": "Take what another ledger or a bundle has.",

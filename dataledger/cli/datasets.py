@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dataledger import lazy
 from dataledger.cli.base import command, parallel
 from dataledger.cli.output import (
     cell,
@@ -22,6 +23,9 @@ from dataledger.cli.output import (
 from dataledger.cli.profile import print_profile
 from dataledger.model.constants import DUPLICATES, SHORT_ID
 from dataledger.quantities import short
+
+with lazy.imports():
+    from dataledger.inspection import coverage
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
@@ -118,6 +122,12 @@ def _print_findings(summary: Summary) -> None:
         if found:
             heading(f"Personal data {state}")
             say(", ".join(f"{kind} {count:,}" for kind, count in sorted(found.items())))
+    if any(row["checked_documents"] for row in summary.opt_outs):
+        heading("Opt-outs")
+        for row in summary.opt_outs:
+            say(f"{row['signal']}: {coverage.opt_out_state(row)}")
+    else:
+        heading("Opt-outs: not checked, since the records have no web page's headers or robots.txt")
     if gaps := [gap for check in summary.coverage for gap in check.gaps]:
         heading("Not checked")
         for gap in gaps:

@@ -1,4 +1,4 @@
-"""The export command."""
+"""The commands that write a dataset, or its card, for others."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import click
 
 from dataledger.cli.base import command, given, parallel, settings_of
 from dataledger.cli.output import say, table
-from dataledger.settings.datasets import ExportSettings
+from dataledger.settings.datasets import CardSettings, ExportSettings
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
-    from dataledger.model.results import Export
+    from dataledger.model.results import Card, Export
     from dataledger.model.values import Json
 
 
@@ -53,3 +53,22 @@ def export(ledger: Ledger, **settings: Json) -> Export:
       dataledger export web-clean --format megatron --out data/web
     """
     return ledger.export(**given(**settings))
+
+
+def _print_card(card: Card) -> None:
+    if card.path:
+        say(f"Wrote {card.path}. Read it, and fill in its marked blanks, before you publish it.")
+    else:
+        click.echo(card.text, nl=False)
+
+
+@command(_print_card)
+@settings_of(CardSettings)
+def card(ledger: Ledger, **settings: Json) -> Card:
+    """Describe a dataset, or all that a run was trained on, for publishing.
+
+    Example:
+      dataledger card web --format croissant --out data/web/croissant.json
+      dataledger card --run 7b --format eu --out summary.md
+    """
+    return ledger.card(**given(**settings))

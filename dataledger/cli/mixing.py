@@ -65,6 +65,8 @@ def overlap(ledger: Ledger, refs: tuple[str, ...], tokenizer: str | None) -> Ove
 def _print_takedown(found: Takedown) -> None:
     if found.tables and not found.documents:
         say(f"No stored document matches, but {found.tables:,} tables of audits or passages do.")
+    elif found.domains and not found.documents:
+        say("No stored document is from there.")
     elif not found.documents:
         say(
             "This takedown was made before"
@@ -96,6 +98,9 @@ def _print_takedown(found: Takedown) -> None:
         heading("Registered files that hold them, which are NOT touched")
         for uri, ids in found.files.items():
             say(f"{uri}: {clipped(', '.join(ids), 80)}")
+    if found.domains:
+        verb = "are" if found.done else "would be"
+        paragraph(f"Later pages of {', '.join(found.domains)}, subdomains too, {verb} refused.")
     for note in found.notes:
         paragraph(note)
     if found.done:
@@ -105,20 +110,26 @@ def _print_takedown(found: Takedown) -> None:
 
 
 @command(_print_takedown, found=lambda result: not result.done)
+@click.option("--where", metavar="SQL", help="A condition on documents and removed records.")
 @click.option(
-    "--where", required=True, metavar="SQL", help="A condition on documents and removed records."
+    "--domain",
+    multiple=True,
+    metavar="D",
+    help="Or: a domain with its subdomains, and its later pages too.",
 )
 @click.option(
     "--reason", required=True, metavar="TEXT", help="Why. It is kept, so quote no text in it."
 )
 @click.option("--yes", is_flag=True, help="Do it. Without this, it only shows what it would touch.")
 @parallel
-def takedown(ledger: Ledger, where: str, reason: str, yes: bool) -> Takedown:
+def takedown(
+    ledger: Ledger, where: str | None, domain: tuple[str, ...], reason: str, yes: bool
+) -> Takedown:
     """Erase documents and their duplicates from the whole ledger, and refuse them from then on.
 
     Exits with 3 if it was only shown.
 
     Example:
-      dataledger takedown --where "domain = 'example.org'" --reason "owner's request" --yes
+      dataledger takedown --domain example.org --reason "owner's request" --yes
     """
-    return ledger.takedown(where, reason, yes=yes)
+    return ledger.takedown(where, reason, domain=domain, yes=yes)

@@ -3,11 +3,9 @@
 import json
 import shutil
 import uuid
-from collections import Counter
 from pathlib import Path
 
-import pyarrow as pa
-
+from dataledger.cards import writing as cards
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.execution import Execution
 from dataledger.export import drawing, formats, splits
@@ -18,6 +16,7 @@ from dataledger.model.events import AccessEvent, Drawn, ExportEvent
 from dataledger.model.manifest import Pin
 from dataledger.model.results import Export
 from dataledger.model.values import storable
+from dataledger.query import session
 from dataledger.settings.datasets import ExportSettings
 from dataledger.staging import counting
 from dataledger.staging.counting import ShardCounter
@@ -48,18 +47,7 @@ def _job(settings: ExportSettings, counter: ShardCounter, folder: Path) -> Expor
     return ExportJob(counter, settings.format, folder, dtype, ending, seed, settings.context_length)
 
 
-def _licenses(tally: pa.Table, contents: Contents) -> Counter[str | None]:
-    """The exported documents under each licence."""
-    found: Counter[str | None] = Counter()
-    for split in contents.splits:
-        drawn = contents.drawings.get(split)
-        for row in (drawn.tally if drawn else tally).to_pylist():
-            if drawn or row["fate"] == split:
-                found[row["license"]] += row["written_documents" if drawn else "documents"]
-    return found
-
-
-def _described(writer: Writer, contents: Contents) -> Export:
+def _described(store: Store, writer: Writer, contents: Contents) -> Export:
     """Write the side file and, for Parquet, the card."""
     job, revision, pin = writer.job, writer.revision, writer.job.counter.pin
     facts = Export(
@@ -88,9 +76,8 @@ def _described(writer: Writer, contents: Contents) -> Export:
         facts["blend"] = contents.blend
     (job.out / SIDE_FILE).write_text(json.dumps(facts, indent=1) + "\n")
     if job.format == "parquet" and not contents.blend:
-        made_from = [each for lineage in revision.lineages() for each in lineage]
-        card = formats.card(facts, revision.manifest, made_from, _licenses(writer.tally, contents))
-        (job.out / "README.md").write_text(card, "utf-8")
+        with session(store) as sql:
+            (job.out / "README.md").write_text(cards.of_export(store, sql, facts), "utf-8")
     return facts
 
 
@@ -160,7 +147,7 @@ def _write(store: Store, settings: ExportSettings, folder: Path, execution: Exec
         writer = Writer(executor, _job(settings, counter, folder), revision, tally)
         folder.mkdir(parents=True)
         contents = writer.by_part() if settings.by_part else writer.whole()
-        facts = _described(writer, contents)
+        facts = _described(store, writer, contents)
         if store.writable:
             _record(store, writer, contents, facts, settings.out)
     if "test" in facts["splits"]:

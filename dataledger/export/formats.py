@@ -14,8 +14,6 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from dataledger import lazy
-from dataledger.model.manifest import Manifest
-from dataledger.model.results import Export
 from dataledger.text.batch import offsets_of
 from dataledger.text.kernel import Indexes
 
@@ -129,45 +127,3 @@ def prepare_nanogpt(folder: Path, vocab_size: int, splits: list[str]) -> None:
     for split, name in (("train", "train.bin"), ("validation", "val.bin")):
         if split not in splits:
             log.warning("nanoGPT opens %s, and this export has no %s split.", name, split)
-
-
-def _cell(text: str) -> str:
-    return "".join(c if c.isalnum() or c in " .-" else f"&#{ord(c)};" for c in text)
-
-
-def card(
-    facts: Export, manifest: Manifest, lineage: list[Manifest], licenses: dict[str | None, int]
-) -> str:
-    """A Hugging Face dataset card, whose front matter tells `load_dataset` the splits."""
-    splits, recipe = facts["splits"], manifest.recipe
-    modes = sorted({each.recipe["pii"] for each in lineage})
-    personal = modes[0] if len(modes) == 1 else f"it differs by input ({', '.join(modes)})"
-    lines = ["---", "configs:", "- config_name: default", "  data_files:"]
-    lines += [f"  - {{split: {split}, path: '{split}-*.parquet'}}" for split in splits]
-    lines += ["---", "", f"# {_cell(facts['name'])}", "", f"Revision `{facts['revision']}`.", ""]
-    lines += [
-        f"Tokens are counted with {_cell(facts['tokenizer'])} (`{facts['tokenizer_revision']}`).",
-        "",
-    ]
-    lines += ["| split | documents | tokens |", "|---|--:|--:|"]
-    lines += [f"| {split} | {s['documents']:,} | {s['tokens']:,} |" for split, s in splits.items()]
-    if parts := facts.get("parts"):
-        lines += ["", "| part | weight | train documents | tokens |", "|---|--:|--:|--:|"]
-        lines += [
-            f"| {_cell(name)} | {part['weight']:.1%} | {part['documents']:,} | {part['tokens']:,} |"
-            for name, part in parts.items()
-        ]
-    lines += ["", "| licence | documents |", "|---|--:|"]
-    lines += [f"| {_cell(name or 'unknown')} | {count:,} |" for name, count in licenses.items()]
-    removed = ", ".join(f"{count:,} {reason}" for reason, count in manifest.removed.items())
-    lines += [
-        "",
-        (
-            f"Deduplication: {recipe['dedup']}, at {recipe['threshold']}. Removed:"
-            f" {removed or 'none'}."
-        ),
-        "",
-    ]
-    return "\n".join(
-        [*lines, f"Personal data: {personal}. Names and postal addresses are not looked for.", ""]
-    )

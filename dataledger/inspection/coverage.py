@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dataledger.model.manifest import Manifest
 from dataledger.model.results import Coverage, PersonalData
-from dataledger.model.rows import KnownAudit
+from dataledger.model.rows import KnownAudit, OptOutRow
 from dataledger.model.values import Json
 from dataledger.query import Session
 from dataledger.settings.recipe import AUDIT_RULE, RULES, Recipe
@@ -120,6 +120,14 @@ def coverage(store: Store, sql: Session, lineages: list[list[Manifest]]) -> list
         return [found for found in [_of_step(_CHECKS[0], ingests, documents)] if found]
     flagged = [found for step in _CHECKS if (found := _of_step(step, ingests, documents))]
     return flagged + list(_of_chains(ingests, documents))
+
+
+def opt_out_state(row: OptOutRow) -> str:
+    """What is known of one signal, in words."""
+    if row["documents"] is None:
+        return "not checked"
+    kept, among = row["kept_documents"] or 0, f"of {row['checked_documents']:,} pages checked"
+    return f"{row['documents'] - kept:,} removed{f' and {kept:,} kept' * bool(kept)}, {among}"
 
 
 def set_name(audit: KnownAudit) -> str:

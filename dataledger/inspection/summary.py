@@ -15,6 +15,7 @@ from dataledger.model.constants import REPEATED_SPANS, SPLITS, TAKEN_DOWN
 from dataledger.model.events import CountEvent
 from dataledger.model.manifest import Manifest, Pin, Ref, StepRecord
 from dataledger.model.results import Diff, Distributions, InFiles, Summary
+from dataledger.model.rows import OptOutRow
 from dataledger.model.values import Row
 from dataledger.query import Session, session
 from dataledger.revisions.replay.recipe import render
@@ -81,6 +82,7 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         recipe_file=render(store, ref),
         coverage=coverage(store, sql, lineages),
         personal_data=personal_data(lineages),
+        opt_outs=sql.typed(OptOutRow, "summary.opt_outs", revision=ref.revision),
         in_files=_in_files(store, lineages, pin),
         mixture=manifest.mixture,
         novel_tokens=revisions.novel_tokens(store, ref.revision, pin.revision),

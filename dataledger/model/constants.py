@@ -25,6 +25,15 @@ NO_RECORDS = (CUT_PARAGRAPHS, CUT_SPANS, REWRITTEN)
 CONTAMINATED, LEAKS_TO_TRAIN = "contaminated", "train holds some of it"
 """The reason of a document that leaks or is leaked; and its detail, if it was held out."""
 TAKEN_DOWN = "takedown"
+OPTED_OUT, SITE_RULES = "opt_out", "site_rules"
+"""The reason of a page whose owner reserves it; and of a robots.txt or a tdmrep.json."""
+NOAI, TDM_RESERVATION, ROBOTS_TXT = OPT_OUT_SIGNALS = ("noai", "tdm_reservation", "robots_txt")
+AI_CRAWLERS = (
+    *("ai2bot", "amazonbot", "anthropic-ai", "applebot-extended", "bytespider", "ccbot"),
+    *("claudebot", "cohere-ai", "cohere-training-data-crawler", "diffbot", "facebookbot"),
+    *("google-extended", "gptbot", "meta-externalagent", "omgilibot", "pangubot"),
+)
+"""The agents by which sites refuse the training of models. No search engine's is among them."""
 SIDE_FILE = "dataledger.json"
 """What an export says of itself."""
 USEFUL_EPOCHS = 4

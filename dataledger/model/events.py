@@ -241,6 +241,8 @@ class TakedownEvent(_Event, frozen=True, tag="takedown"):
     runs: list[str]
     exports: list[str]
     replaced: dict[str, str] = {}
+    domains: list[str] = []
+    """Their pages, and those of their subdomains, are refused from here on."""
 
 
 class FitEvent(_Event, frozen=True, tag="fit"):

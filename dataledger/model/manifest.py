@@ -150,6 +150,8 @@ class InputFile(Struct, frozen=True, kw_only=True):
     """The split that the corpus gave the file's records."""
     reading_label: str | None = None
     """Its rows' `input`, if the revision had read the same bytes in another way before."""
+    holds_rules: bool = False
+    """Whether it was given for its robots.txt and tdmrep.json alone, and so has no document."""
 
     @property
     def label(self) -> str:
@@ -211,6 +213,20 @@ class StepRecord(Struct, frozen=True, kw_only=True):
         settings = {key: value for key, value in self.settings.items() if key not in self.files}
         code = self.sha256 or self.version
         return {"name": self.name, "code": code, "settings": settings, "files": self.files}
+
+
+class OptOut(Struct, frozen=True):
+    """What one signal came to in a lineage's ingests, with tokens under its first tokenizer.
+
+    `checked` counts the records for which the signal could be seen. `kept` ones were only reported.
+    """
+
+    signal: str
+    checked: int = 0
+    removed: int = 0
+    removed_tokens: int = 0
+    kept: int = 0
+    kept_tokens: int = 0
 
 
 class Derivation(TypedDict):
@@ -282,6 +298,7 @@ class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     mixture: MixturePlan | None = None
     cleaned_splits: dict[str, int] | None = None
     """If its ingest cleaned the held-out splits: each one's documents too short to look for."""
+    opt_outs: list[OptOut] = []
 
 
 class Manifest(Lineage, frozen=True, kw_only=True, omit_defaults=True):

@@ -7,6 +7,7 @@ from typing import NotRequired, TypedDict
 from dataledger.model.manifest import Cluster, MixturePlan, Stages
 from dataledger.model.profile import StageCost
 from dataledger.model.result import Result
+from dataledger.model.rows import OptOutRow
 from dataledger.model.values import Json, JsonObject, Row
 
 
@@ -85,6 +86,7 @@ class Summary(Result):
     """D less the tokens of repeated passages; None until `spans` has measured them."""
     split_audits: dict[str, SplitAudit | None]
     """What an audit or the ingest found in each held-out split; None if it is unchecked."""
+    opt_outs: list[OptOutRow] = field(default_factory=list)
     in_files: InFiles | None = None
     """For a registered revision, or for the registered parts of a mixture."""
     mixture: MixturePlan | None = None
@@ -443,5 +445,18 @@ class Takedown(Result):
     files: dict[str, list[str]] = field(default_factory=dict)
     """The registered files that hold the documents, with their source_ids. None is touched."""
     notes: list[str] = field(default_factory=list)
+    domains: list[str] = field(default_factory=list)
+    """Those whose pages are refused from then on."""
 
     _brief = ("documents", "revisions", "done")
+
+
+@dataclass(frozen=True, repr=False)
+class Card(Result):
+    """`path` is None if the `text` was not written to a file."""
+
+    format: str
+    text: str
+    path: Path | None
+
+    _brief = ("format", "path")

@@ -71,6 +71,14 @@ class AccuracyRow(TypedDict):
     leaked_share: float | None
 
 
+class OptOutRow(TypedDict):
+    signal: str
+    documents: int | None
+    tokens: int | None
+    kept_documents: int | None
+    checked_documents: int
+
+
 class ForecastRow(TypedDict):
     run: str
     law: str

@@ -25,7 +25,7 @@ _SIDECARS = {
     "state.json": ("state.json", "dataset_info.json"),
     "dataset_dict.json": ("dataset_dict.json",),
     "dataset_infos.json": ("dataset_infos.json", "README.md"),
-    "dataledger.json": ("dataledger.json", "README.md"),
+    "dataledger.json": ("dataledger.json", "README.md", "croissant.json"),
 }
 """The files that describe a saved dataset, by the one that marks its folder."""
 _DESCRIBES = "describes a saved dataset"
@@ -88,7 +88,7 @@ def _sidecars(names: set[str], *, is_repository: bool = False) -> set[str]:
 
 
 def _passed_over(name: str, sidecars: set[str]) -> str | None:
-    if name.startswith("."):
+    if name.startswith(".") and name != ".well-known":
         return "hidden"
     return _DESCRIBES if name in sidecars else None
 
@@ -98,6 +98,8 @@ def _walk(path: Path, skipped: dict[str, str], seen: set[Path]) -> Iterator[Path
         yield path
     elif not path.is_dir():
         skipped[str(path)] = "not a regular file"
+    elif path.name == ".well-known":
+        yield from path.glob("tdmrep.json")
     elif (path / "format.json").exists() and (path / "locks").is_dir():
         skipped[str(path)] = "a ledger"
     elif path.resolve() not in seen:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import webencodings
 
 from dataledger.errors import InputError, LedgerError
+from dataledger.readers import page_rights
 from dataledger.readers.html_markup import PAD, Tree, padded, write_as_text
 from dataledger.readers.plain import whole_text
 from dataledger.readers.source import MAX_RECORD_BYTES, Block, Options, Record, Source
@@ -52,8 +53,9 @@ def page(markup: str | bytes, label: str | None = None) -> Record:
             label = codec.replace("_", "-").replace("iso2022", "iso-2022").replace("16-", "16")
         markup = decoded(markup, label)
     tree = HTMLTree.parse(padded(markup))
+    rights = page_rights.of_markup(tree, markup)
     write_as_text(tree)
-    return {
+    return rights | {
         "text": _main_text(tree).replace(PAD, ""),
         "title": tree.title and tree.title.replace(PAD, ""),
     }

@@ -12,6 +12,7 @@ from warcio.exceptions import ArchiveLoadFailed
 from warcio.recordloader import ArcWarcRecord
 
 from dataledger.errors import InputError
+from dataledger.readers import page_rights
 from dataledger.readers.html import decoded, page
 from dataledger.readers.source import (
     MAX_RECORD_BYTES,
@@ -23,6 +24,7 @@ from dataledger.readers.source import (
     Source,
     in_blocks,
 )
+from dataledger.text import site_rules
 
 _UNDECODED = {"compress", "x-compress", "dcb", "dcz", "sdch", "lzma", "xz", "bzip2", "exi"}
 """Content codings that no library here undoes. Any other is ignored, as by a browser."""
@@ -48,7 +50,7 @@ def _payload(record: ArcWarcRecord) -> tuple[Record | Fault, int]:
     kind["content-type"] = (
         http.get_header("Content-Type") if http else header("Content-Type")
     ) or ""
-    found = {
+    found: Record = {
         "id": header("WARC-Record-ID"),
         "url": header("WARC-Target-URI"),
         "date": header("WARC-Date"),
@@ -63,6 +65,7 @@ def _payload(record: ArcWarcRecord) -> tuple[Record | Fault, int]:
     if http and http.get_statuscode() != "200":
         return {**found, "text": "", "status": http.get_statuscode()}, 0
     headers = http.headers if http else ()
+    found |= page_rights.of_headers(headers)
     coding = ",".join(v.lower() for name, v in headers if name.lower() == "content-encoding")
     if coding and len(body) <= MAX_RECORD_BYTES and (body := _decoded(body, coding)) is None:
         return Fault(f"record {found['id']}: its Content-Encoding {coding} cannot be undone"), 0
@@ -90,9 +93,9 @@ def _extracted(block: Block) -> Iterator[Record | Fault]:
             continue
         rest = dict(record)
         body, kind, charset = rest.pop("body")
-        if "html" in kind:
-            yield rest | page(body, charset)
-        elif kind == "text/plain":
+        if "html" in kind and not site_rules.file_at(rest["url"]):
+            yield page_rights.joined(rest, page(body, charset))
+        elif kind == "text/plain" or site_rules.file_at(rest["url"]):
             yield rest | {"text": decoded(body, charset)}
         else:
             yield rest | {"text": "", "content_type": kind}

@@ -121,5 +121,6 @@ def child_lineage(
         inputs=parent.inputs,
         text_fields=parent.text_fields,
         pii=parent.pii,
+        opt_outs=parent.opt_outs,
         derivation=derivation,
     )

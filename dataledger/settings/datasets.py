@@ -83,6 +83,11 @@ class IngestSettings(RecipeSettings):
     collected_at: str | None = setting(quantities.moment, "DATE", "When the files were collected.")
     url: str | None = setting(text, "URL", "The URL of records that name none.")
     permission: str | None = setting(text, "TEXT", "A note on why they may be used.")
+    site_rules: Inputs = setting(
+        as_given, "FILE", "A WARC, table or folder of sites' robots.txt and tdmrep.json.", ()
+    )
+    holds_rules: bool = switch(None)
+    """Whether an input is one of those."""
     own_split: str | None = choice(
         (*SPLITS, "none"),
         "The files' split; none cuts them by --split.  [default: by their names or card]",
@@ -120,6 +125,8 @@ class RegisterSettings(Settings):
     own_split: str | None = choice(
         (*SPLITS, "none"), "The files' split; none is train.  [default: by their names or card]"
     )
+    site_rules: Inputs = as_in(IngestSettings, "site_rules")
+    agents: tuple[str, ...] = as_in(IngestSettings, "agents")
     store: str | None = as_in(IngestSettings, "store")
 
 
@@ -237,3 +244,19 @@ class ExportSettings(Settings):
     )
     context_length: int | None = setting(whole(), "N", "Pack the ids into sequences of this many.")
     by_part: bool = switch("For a mixture: a folder a part, and blend weights.")
+
+
+@dataclass(frozen=True)
+class CardSettings(Settings):
+    ref: RefLike | None = argument("[REF]", None)
+    run: str | None = setting(text, "RUN", "Or: all that a run and its earlier stages read.")
+    format: str = choice(
+        ("hf", "croissant", "eu"),
+        "A Hugging Face card, MLCommons' JSON-LD, or a draft of the EU AI Act's public summary.",
+        "hf",
+    )
+    out: Path | None = setting(path, "FILE", "Where to write it.  [default: standard output]")
+
+    def check(self) -> None:
+        if bool(self.ref) == bool(self.run):
+            raise UsageError(f"Give either a dataset or a {option('--run')}.")

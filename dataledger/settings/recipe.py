@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from dataledger import quantities
 from dataledger.errors import UsageError, option
 from dataledger.model.constants import (
+    AI_CRAWLERS,
     HELD_OUT,
     PERMUTATION_SEED,
     PERMUTATIONS,
@@ -62,6 +63,7 @@ REGISTERING: JsonObject = {
     "in_place": True,
     "split": "100/0/0",
     "clean_splits": False,
+    "opt_outs": "report",
     **dict.fromkeys(("paragraphs", "spans"), False),
     **dict.fromkeys(("held_out_tokens", "quality", "holdout"), None),
     **dict.fromkeys(("allow_licenses", "languages", "steps"), ()),
@@ -153,6 +155,16 @@ class RecipeSettings(Settings):
     pii: str = choice(
         ("redact", "report", "off"), "What to do with personal data and secrets.", "redact"
     )
+    opt_outs: str = choice(
+        ("remove", "report"), "What to do with pages whose owners opt out of training.", "remove"
+    )
+    agents: tuple[str, ...] = setting(
+        lambda value, what: names([name.lower() for name in names(value, what)], what),
+        "NAME",
+        "Honour what sites say to this crawler, in place of the usual AI ones; repeat for more.",
+        (),
+        flag="--agent",
+    )
     allow_licenses: tuple[str, ...] = setting(
         names,
         "L",
@@ -210,6 +222,10 @@ class Recipe(RecipeSettings):
     def shares(self) -> list[float]:
         """The shares of train, validation and test that a record's draw decides. They sum to 1."""
         return _shares("100" if self.holdout or self.held_out_tokens else self.split)
+
+    @property
+    def honoured_agents(self) -> tuple[str, ...]:
+        return self.agents or AI_CRAWLERS
 
     @property
     def sized_splits(self) -> list[str]:

@@ -46,7 +46,8 @@ class Cleaned:
         counts = [len(self.removed), len(self.moved)]
         splits = pa.array([None, SPLITS[0]]).take(np.repeat([0, 1], counts))
         reasons = pa.array([CONTAMINATED, None]).take(np.repeat([0, 1], counts))
-        return pa.table([np.append(self.removed, self.moved), splits, reasons], schema=RULINGS)
+        uids, details = np.append(self.removed, self.moved), pa.nulls(len(reasons), pa.string())
+        return pa.table([uids, splits, reasons, details], schema=RULINGS)
 
     def warn(self) -> None:
         for split in self.emptied:

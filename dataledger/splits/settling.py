@@ -9,13 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataledger.engine.executor import Executor
-from dataledger.model.constants import CONTAMINATED
 from dataledger.model.manifest import Shard
 from dataledger.splits import sizing
 from dataledger.splits.cleaning import Cleaned, cleaned
 from dataledger.staging.parts import Homes, Job, Part, at_home
 from dataledger.staging.verdicts import RULINGS, duplicates_of
-from dataledger.store.shards import conformed
+from dataledger.store.shards import conformed, with_columns
 
 _TRIES, _NEAR_ENOUGH = 3, 0.05
 """The splits are chosen again, larger by what leaked, until they are this near their size."""
@@ -23,14 +22,14 @@ _TRIES, _NEAR_ENOUGH = 3, 0.05
 
 def _send(part: Part, rulings: pa.Table, homes: Homes) -> Iterator[pa.Table]:
     """Send a part's rulings. The duplicates of a removed record lose their proof, and go too."""
-    removed = rulings.filter(rulings["reason"].is_valid())["uid"].to_numpy()
-    uids = duplicates_of(part, removed)
+    removed = rulings.filter(rulings["reason"].is_valid())
+    claims = duplicates_of(part, removed["uid"].to_numpy())
     yield homes.bound(rulings)
-    followers = pa.table({"uid": uids, "reason": pa.repeat(CONTAMINATED, len(uids))})
-    yield homes.bound(conformed(followers, RULINGS))
+    followers = removed.take(pc.index_in(claims["kept"], removed["uid"]))
+    yield homes.bound(with_columns(followers, {"uid": claims["uid"]}))
 
 
-def _ruled(executor: Executor, job: Job, parts: Sequence[Part], rulings: pa.Table) -> list[Part]:
+def ruled(executor: Executor, job: Job, parts: Sequence[Part], rulings: pa.Table) -> list[Part]:
     """The parts with these rulings in place of any others."""
     rulings, homes = conformed(rulings, RULINGS).sort_by("uid"), Homes(parts)
     cuts = rulings["uid"].to_numpy().searchsorted([part.first for part in parts])
@@ -55,7 +54,7 @@ def _sized(
         return sizing.chosen(candidates, targets), None
     for _ in range(_TRIES):
         chosen = sizing.chosen(candidates, targets)
-        found = cleaned(executor, job, _ruled(executor, job, parts, chosen))
+        found = cleaned(executor, job, ruled(executor, job, parts, chosen))
         left = chosen.filter(~np.isin(chosen["uid"].to_numpy(), found.rulings()["uid"].to_numpy()))
         tokens = {s: sum(left.filter(pc.field("split") == s)["tokens"].to_pylist()) for s in splits}
         if all(abs(own - size) <= _NEAR_ENOUGH * size for own in tokens.values()):
@@ -70,10 +69,12 @@ def settled(
     parts: Sequence[Part],
     sized_splits: Sequence[str],
     removed_before: Sequence[Shard],
+    decided: pa.Table | None = None,
 ) -> tuple[list[Part], dict[str, int] | None]:
     """The parts with their rulings and, if the splits were cleaned, `Cleaned.unchecked`.
 
-    `sized_splits` are those that --held-out-tokens is to fill.
+    `sized_splits` are those that --held-out-tokens is to fill. The rulings that are `decided`
+    stand, whatever cleaning finds.
     """
     rulings, found = [RULINGS.empty_table()], None
     if sized_splits:
@@ -84,5 +85,9 @@ def settled(
     if found:
         found.warn()
         rulings.append(found.rulings())
-    ruled = _ruled(executor, job, parts, pa.concat_tables(rulings))
-    return ruled, found.unchecked if found else None
+    every = pa.concat_tables(rulings)
+    if decided:
+        every = pa.concat_tables(
+            [decided, every.filter(pc.invert(pc.is_in(every["uid"], decided["uid"])))]
+        )
+    return ruled(executor, job, parts, every), found.unchecked if found else None

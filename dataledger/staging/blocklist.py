@@ -1,4 +1,4 @@
-"""What takedowns refuse: texts by their hashes, and their near duplicates by their signatures."""
+"""What takedowns refuse: texts by their hashes, their near duplicates, and domains."""
 
 import functools
 import uuid
@@ -12,13 +12,17 @@ from dataledger.model.constants import PERMUTATIONS
 from dataledger.model.events import TakedownEvent
 from dataledger.storage.folder import Folder
 from dataledger.store.root import Store
+from dataledger.store.shards import conformed
 from dataledger.store.tables import get_table
 from dataledger.text import minhash
 from dataledger.text.batch import Texts
+from dataledger.text.hosts import on_domains
 from dataledger.text.kernel import Codes, Flags
 from dataledger.text.words import shingles, words
 
 BLOCKED = pa.schema({"doc_id": pa.string(), "minhash": pa.binary(4 * PERMUTATIONS)})
+_SHARED = BLOCKED.append(pa.field("domain", pa.string()))
+"""An entry of a job's list is a text, or else a domain."""
 LEAST_AGREEMENT = 0.75
 """With no text kept, the signatures decide. They estimate a similarity to about 0.04."""
 _BANDS, _ROWS = 32, 4
@@ -42,8 +46,10 @@ def entries(column: pa.Array) -> pa.Table:
 
 class Blocklist:
     def __init__(self, table: pa.Table) -> None:
+        table = conformed(table, _SHARED)
         self._ids = set(table["doc_id"].to_pylist())
-        with_words = table.drop_null()
+        self._domains = table["domain"].drop_null().to_pylist()
+        with_words = table.select(BLOCKED.names).drop_null()
         self._signed_ids = with_words["doc_id"].to_pylist()
         stored = b"".join(with_words["minhash"].to_pylist())
         self._signed = np.frombuffer(stored, np.uint32).reshape(-1, PERMUTATIONS)
@@ -67,6 +73,9 @@ class Blocklist:
             agreement = (self._signed[proposed] == signed[row]).mean(1)
             yield from ((row, self._signed_ids[n]) for n in proposed[agreement >= LEAST_AGREEMENT])
 
+    def on_domains(self, urls: pa.Array | pa.ChunkedArray) -> Flags:
+        return on_domains(urls, self._domains)
+
     def holds(self, texts: Texts) -> Flags:
         found = np.zeros(len(texts), bool)
         found[[row for row, _ in self.matches(texts)]] = True
@@ -76,13 +85,18 @@ class Blocklist:
 def share_blocklist(tables: Sequence[pa.Table], folder: Folder) -> str | None:
     if not tables:
         return None
-    folder.write_table(name := f"{_FILE}-{uuid.uuid4().hex}", pa.concat_tables(tables))
+    folder.write_table(
+        name := f"{_FILE}-{uuid.uuid4().hex}",
+        pa.concat_tables(conformed(table, _SHARED) for table in tables),
+    )
     return name
 
 
 def refusals(store: Store) -> list[pa.Table]:
     """The entries of each of the ledger's takedowns."""
-    return [get_table(store, event.files[0]) for event in store.journal.events(TakedownEvent)]
+    events = store.journal.events(TakedownEvent)
+    domains = [pa.table({"domain": event.domains}) for event in events if event.domains]
+    return [*(get_table(store, event.files[0]) for event in events), *domains]
 
 
 def ledger_blocklist(store: Store, folder: Folder) -> str | None:

@@ -76,9 +76,11 @@ class Stepped:
 def refuse_taken_down(job: Job, documents: Documents) -> None:
     """This reason comes before any other, since the text of a record that has it is not kept."""
     if job.blocklist:
-        for row in np.flatnonzero(
-            loaded_blocklist(job.scratch, job.blocklist).holds(documents.texts)
-        ):
+        refused, urls = loaded_blocklist(job.scratch, job.blocklist), documents.labels["url"]
+        is_refused = refused.holds(documents.texts) | refused.on_domains(
+            pa.array(urls, pa.string())
+        )
+        for row in np.flatnonzero(is_refused):
             documents.remove(int(row), TAKEN_DOWN)
 
 

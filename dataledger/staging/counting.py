@@ -18,6 +18,7 @@ from dataledger.model.constants import (
     CUT_SPANS,
     DUPLICATES,
     NO_RECORDS,
+    OPTED_OUT,
     REMOVED,
     REWRITTEN,
     SPLITS,
@@ -40,7 +41,7 @@ _WITHOUT: dict[str, Callable[[str, Json], str]] = {
     CUT_PARAGRAPHS: without,
     CUT_SPANS: without_spans,
 }
-_WITH_RULES = [BY_STEP, REWRITTEN, *flags.REASONS]
+_WITH_RULES = [BY_STEP, REWRITTEN, OPTED_OUT, *flags.REASONS]
 """The `detail` of these begins with the rule. That of a rewrite ends with the bytes left."""
 _SLICE = ["fate", "rule", "source", "language", "license", "domain"]
 _SUMS = ["documents", "tokens", "bytes"]

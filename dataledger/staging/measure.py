@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
-from dataledger.model.constants import SPLITS, TAKEN_DOWN
+from dataledger.model.constants import SITE_RULES, SPLITS, TAKEN_DOWN
 from dataledger.model.values import meta_json
 from dataledger.readers.fields import Document, domain_of
 from dataledger.settings.recipe import Recipe
+from dataledger.staging import opt_outs
 from dataledger.staging.chains import REWRITES, Stepped, redact, refuse_taken_down, stepped
 from dataledger.staging.counting import loaded
 from dataledger.staging.parts import KEYS, ROWS, Job, Part
@@ -28,6 +29,7 @@ from dataledger.store.shards import PLACES, conformed, text_sizes, with_columns
 from dataledger.text.kernel import Hashes, Indexes
 from dataledger.text.pii import fields, redacted
 
+_BYTES_A_FILE = 150
 _DESCRIBING = ("source", "license", "language", "url", "meta", "input")
 
 
@@ -46,6 +48,10 @@ class Read:
     own_split: str | None = None
     place: int | None = None
     tokens: int | None = None
+    is_page: bool = False
+    """Whether it was read from HTML, whose headers and tags could hold an opt-out."""
+    rules: str | None = None
+    """Of a robots.txt or a tdmrep.json, whose document is then blank."""
 
 
 def draws(keys: list[str], recipe: Recipe) -> Hashes:
@@ -77,16 +83,18 @@ def documents_of(reads: list[Read], found: Counter[str]) -> Documents:
     return documents
 
 
-def _after_steps(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Documents:
+def _redacted(recipe: Recipe, reads: list[Read], found: Counter[str]) -> Documents:
     documents = documents_of(reads, found)
+    for row, read in enumerate(reads):
+        if read.rules is not None:
+            documents.remove(row, SITE_RULES, read.rules)
+            found[opt_outs.RULES_BYTES] += len(read.rules) + _BYTES_A_FILE
     redact(recipe, documents)
     if recipe.in_place:  # The text is only counted, but ids and labels are stored.
         documents.labels["meta"] = ["{}"] * len(reads)
         marked = partial(redacted, counts=Counter[str]())
         fields.redact_labels(documents.labels, documents.id_fields, marked)
     documents.detect_languages()
-    for step in flags.filters(recipe):
-        LoadedStep(step).apply(documents)
     return documents
 
 
@@ -129,6 +137,7 @@ def staged(
     }
     counted = {"tokens": done.outcome.tokens} if done else {}
     unplaced = dict.fromkeys(PLACES.names, pa.nulls(len(documents.reasons), pa.int64()))
+    unplaced["page_signal"] = pa.nulls(len(documents.reasons), pa.string())
     rows = pa.table({**columns, **unplaced, **given, **counted}, schema=ROWS)
     if TAKEN_DOWN in documents.reasons:
         rows = _without_refused_text(rows)
@@ -155,9 +164,13 @@ def _tokens(job: Job, reads: list[Read], documents: Documents) -> Indexes:
 
 def measure(job: Job, reads: list[Read], found: Counter[str]) -> Measured:
     """What the manifest counts is added to `found`."""
-    recipe, documents = job.recipe, _after_steps(job.recipe, reads, found)
+    recipe, documents = job.recipe, _redacted(job.recipe, reads, found)
     tokens = _tokens(job, reads, documents)
+    signals = [opt_outs.page_signal(read.document.meta, recipe) for read in reads]
     refuse_taken_down(job, documents)
+    opt_outs.honour_pages(recipe, documents, signals, [read.is_page for read in reads], tokens)
+    for step in flags.filters(recipe):
+        LoadedStep(step).apply(documents)
     done = stepped(job, documents, tokens) if job.chain else None
     doc_ids = doc_ids_of(documents)
     drawn = draws([r.split_key or i for r, i in zip(reads, doc_ids, strict=True)], recipe)
@@ -169,6 +182,7 @@ def measure(job: Job, reads: list[Read], found: Counter[str]) -> Measured:
         "row": [read.row for read in reads],
         "place": [read.place for read in reads],
         "tokens": tokens,
+        "page_signal": signals,
     }
     return staged(job, documents, given, done)
 

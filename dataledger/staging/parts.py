@@ -30,6 +30,7 @@ ROWS = pa.schema(
         ("details", pa.string()),
         ("draw", pa.uint64()),
         ("scores", pa.map_(pa.string(), pa.float64())),
+        ("page_signal", pa.string()),
         *PLACES,
     ]
 )
@@ -40,6 +41,7 @@ KEYS = pa.schema(
 """`details` hashes the rest of the row, to order exact copies and to enter the revision id.
 
 `draw` is the hash that chose the record's split, and null where the corpus gave that.
+`page_signal` is what a page itself says of opting out, as `opt_outs.page_signal` gives it.
 """
 
 

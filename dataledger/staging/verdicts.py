@@ -31,8 +31,10 @@ VERDICTS = pa.schema(
         "similarity": pa.float64(),
     }
 )
-RULINGS = pa.schema({"uid": pa.int64(), "split": pa.string(), "reason": pa.string()})
-"""A record's new split, or else the reason for which it goes."""
+RULINGS = pa.schema(
+    {"uid": pa.int64(), **dict.fromkeys(("split", "reason", "detail"), pa.string())}
+)
+"""A record's new split, or else the reason for which it goes. With no detail, it leaks."""
 _PROOF = VERDICTS.names[2:]
 _PLACING = ("doc_id", "source_id", "input", "row", "split", "reason")
 _CLUSTERS_SHOWN = 10
@@ -60,10 +62,10 @@ def proofs_of(part: Part) -> Indexes:
     return np.flatnonzero(_duplicate_counts(part)) + part.first
 
 
-def duplicates_of(part: Part, uids: Indexes) -> Indexes:
-    """The uids of the records that name any of these, which are the part's, as their proof."""
-    named = (c["uid"].to_numpy()[np.isin(c["kept"].to_numpy(), uids)] for c in _claims(part))
-    return np.concatenate([np.empty(0, np.int64), *named])
+def duplicates_of(part: Part, uids: Indexes) -> pa.Table:
+    """The claims that name any of these records, which are the part's, as their proof."""
+    named = (claims.filter(np.isin(claims["kept"].to_numpy(), uids)) for claims in _claims(part))
+    return pa.concat_tables([CLAIMS.empty_table(), *(each.select(CLAIMS.names) for each in named)])
 
 
 def _proven(job: Job, part: Part, homes: Homes) -> Iterator[pa.Table | Cluster]:
@@ -114,7 +116,9 @@ def _with_rulings(rows: pa.Table, own: pa.Table) -> pa.Table:
         **{name: pc.if_else(goes, None, rows[name]) for name in _PROOF},
     }
     if "detail" in rows.schema.names:
-        changed["detail"] = pc.if_else(goes, LEAKS_TO_TRAIN, rows["detail"])
+        changed["detail"] = pc.if_else(
+            goes, own["detail"].fill_null(LEAKS_TO_TRAIN), rows["detail"]
+        )
     if "inherited" in rows.schema.names:
         changed["inherited"] = pc.and_(rows["inherited"], own["uid"].is_null())
     for name, column in changed.items():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dataledger import quantities
-from dataledger.inspection.coverage import audit_gaps, set_name
+from dataledger.inspection.coverage import audit_gaps, opt_out_state, set_name
 from dataledger.model.constants import USEFUL_EPOCHS
 from dataledger.model.results import InFiles, Point, Summary
 from dataledger.model.scaling import Plan
@@ -84,6 +84,26 @@ def _personal_data(summary: Summary) -> Iterator[Point]:
         yield Point(FINE, f"Personal data redacted: {count:,} values. Names are not looked for.")
 
 
+def _opt_outs(summary: Summary) -> Iterator[Point]:
+    """Data that is not from the web has nobody to opt out, so it gets no caution."""
+    states = "; ".join(f"{row['signal']}: {opt_out_state(row)}" for row in summary.opt_outs)
+    is_from_web = any(each["value"] for each in summary.composition["domain"])
+    if any(row["kept_documents"] for row in summary.opt_outs):
+        yield Point(
+            CAUTION,
+            f"Pages that opt out were kept. {states}.",
+            "dataledger ingest ... --opt-outs remove",
+        )
+    elif all(row["checked_documents"] for row in summary.opt_outs):
+        yield Point(FINE, f"Opt-outs were honoured. {states}.")
+    elif is_from_web:
+        yield Point(
+            CAUTION,
+            f"Not all opt-outs were checked. {states}.",
+            "dataledger ingest ... --site-rules FILE",
+        )
+
+
 def _contents(data: Dataset) -> Iterator[Point]:
     summary = data.summary
     recipe, rate = summary.manifest["recipe"], summary.manifest["deduplication"]["rate"]
@@ -115,6 +135,7 @@ def _contents(data: Dataset) -> Iterator[Point]:
     if not summary.stages["validation"]["documents"]:
         yield Point(CAUTION, "Validation is empty.", "dataledger ingest ... --split 90/5/5")
     yield from _personal_data(summary)
+    yield from _opt_outs(summary)
     for gap in (gap for each in summary.coverage if each.check != "pii" for gap in each.gaps):
         yield Point(CAUTION, gap, "dataledger ingest ... (all the files afresh)")
     for unknown in (each for each in summary.composition["license"] if not each["value"]):

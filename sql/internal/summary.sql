@@ -72,3 +72,6 @@ FROM (FROM side WHERE revision = $old) a FULL JOIN (FROM side WHERE revision = $
 
 -- name: rewrites
 SELECT steps, before FROM rewrites WHERE revision = $revision AND source_id = $source_id;
+
+-- name: opt_outs
+FROM opt_outs WHERE revision = $revision ORDER BY signal;

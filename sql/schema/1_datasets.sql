@@ -194,7 +194,7 @@ CREATE VIEW removals AS SELECT
     tokenizer, -- The tokenizer's name.
     tokenizer_revision, -- The SHA-256 of the tokenizer's file.
     fate AS reason, -- As in `removed`; or a cut or `rewritten`, which take tokens and no documents.
-    rule, -- The step or the quality rule, where that is the reason.
+    rule, -- The step, the quality rule or the opt-out's signal, where that is the reason.
     source, -- The source; NULL if unknown.
     language, -- The detected language; NULL if unknown.
     license, -- The licence; NULL if unknown.

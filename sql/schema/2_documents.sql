@@ -84,7 +84,7 @@ CREATE VIEW removed AS SELECT
     revision, -- The revision id.
     doc_id, -- The xxh3-128 of its text; NULL if it was unreadable.
     source_id, -- The record's own id, else <input>:<row>.
-    reason, -- exact_duplicate, near_duplicate, repeated_spans, empty, unreadable, license, language, quality, step, contaminated, derived, overlap or takedown.
+    reason, -- exact_duplicate, near_duplicate, repeated_spans, empty, unreadable, opt_out, site_rules, license, language, quality, step, contaminated, derived, overlap or takedown.
     kept_doc_id, -- The kept document that it duplicates; for an overlap, in the revision that `detail` names.
     kept_source_id, -- That document's source_id.
     similarity, -- Their exact Jaccard similarity over shingles, before --spans cut the kept one.
@@ -96,7 +96,7 @@ CREATE VIEW removed AS SELECT
     meta::JSON AS meta, -- As in `documents`.
     url, -- As in `documents`.
     input, -- As in `documents`.
-    if(reason IN ('step', 'quality', 'language'), split_part(detail, ':', 1), NULL) AS rule, -- The step, or the quality rule, that removed it.
+    if(reason IN ('step', 'quality', 'language', 'opt_out'), split_part(detail, ':', 1), NULL) AS rule, -- The step, the quality rule or the opt-out's signal that removed it.
     language_confidence -- As in `documents`.
 FROM ledger_removed_rows(getvariable('ledger_dir')::TEXT) WHERE reason NOT IN ('paragraph_duplicate', 'span_duplicate', 'rewritten');
 
@@ -164,6 +164,11 @@ FROM (
   SELECT revision AS own, doc_id AS uncut_doc_id, min(kept_doc_id) AS cut_doc_id FROM records GROUP BY ALL
 ) ON own = revision AND uncut_doc_id = cut.kept;
 
+-- When a record says that it was collected.
+CREATE MACRO ledger_date(meta) AS try_cast(
+  coalesce(meta->>'collected_at', meta->>'date', meta->>'timestamp', meta->>'$.metadata.date_download', meta->>'created') AS TIMESTAMP
+);
+
 -- A row for each kept document: where it came from, by its own fields or else by its input's.
 CREATE VIEW provenance AS SELECT
     documents.revision AS revision, -- The revision id.
@@ -172,7 +177,7 @@ CREATE VIEW provenance AS SELECT
     documents.source AS source, -- Its source.
     documents.license AS license, -- Its licence.
     coalesce(documents.url, inputs.url) AS url, -- Its own URL, else its input's.
-    coalesce(try_cast(coalesce(meta->>'collected_at', meta->>'date', meta->>'timestamp', meta->>'$.metadata.date_download', meta->>'created') AS TIMESTAMP), collected_at) AS collected_at, -- When it was collected.
+    coalesce(ledger_date(meta), collected_at) AS collected_at, -- When it was collected.
     coalesce(meta->>'permission', permission) AS permission, -- The note on why it may be used.
     uri -- The file that it was read from.
 FROM documents LEFT JOIN inputs ON inputs.revision = documents.revision AND inputs.input = documents.input;

@@ -49,5 +49,6 @@ CREATE TABLE takedowns (
     condition_sha256 TEXT, -- The hash of the condition, which may itself quote the text.
     successors JSON, -- Each retired revision's successor; null if no document was left.
     runs TEXT[], -- The runs that trained on those revisions.
-    exports TEXT[] -- The folders that they were exported to, which are not erased.
+    exports TEXT[], -- The folders that they were exported to, which are not erased.
+    domains TEXT[] -- Those of --domain, whose new pages are refused too.
 );

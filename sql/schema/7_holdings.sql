@@ -12,6 +12,25 @@ FROM (
   FROM (SELECT revision, unnest((stored->'$.mixture.parts')::JSON[]) AS part FROM internal.manifests)
 );
 
+-- A row for each revision and signal: what its lineage's ingests found. A mixture has the sums of its parts' datasets.
+CREATE VIEW opt_outs AS SELECT
+    revision, -- The revision id.
+    signal, -- noai, tdm_reservation or robots_txt.
+    sum(removed + kept)::BIGINT AS documents, -- The pages that opt out by it; NULL if no record could be checked for it.
+    sum(removed_tokens + kept_tokens)::BIGINT AS tokens, -- Their tokens, under the first tokenizer.
+    sum(kept)::BIGINT AS kept_documents, -- Those of them that were only reported, and not removed.
+    coalesce(sum(checked), 0)::BIGINT AS checked_documents -- The records for which the signal could be seen: pages with their markup, or with their site's file.
+FROM (
+  SELECT DISTINCT manifests.revision, coalesce(source_revision, manifests.revision) AS source
+  FROM internal.manifests LEFT JOIN holdings ON holdings.revision = manifests.revision AND part NOTNULL
+) CROSS JOIN unnest(['noai', 'tdm_reservation', 'robots_txt']) signals(signal) LEFT JOIN (
+  SELECT source, unnest(found) FROM (
+    SELECT revision AS source, unnest(from_json(arg_max(stored->'opt_outs', position), '[{"signal": "TEXT", "checked": "BIGINT",
+      "removed": "BIGINT", "removed_tokens": "BIGINT", "kept": "BIGINT", "kept_tokens": "BIGINT"}]')) AS found
+    FROM internal.manifests GROUP BY revision
+  )
+) USING (source, signal) GROUP BY ALL;
+
 -- What is known of each revision's leaks: its own audits, and what was found in the documents that it holds.
 -- A benchmark's leak is carried from `found_in` until a holder is itself audited against that benchmark.
 CREATE VIEW internal.known_audits AS

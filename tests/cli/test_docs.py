@@ -56,6 +56,7 @@ def test_each_help_has_an_example_that_parses(path):
         "docs/reading.md",
         "docs/registering.md",
         "docs/forecasts.md",
+        "docs/publishing.md",
         "docs/filters.md",
         "docs/leakage.md",
         "docs/mixtures.md",

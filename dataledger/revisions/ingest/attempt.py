@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import pyarrow as pa
+
 from dataledger import lazy
 from dataledger.dedup.across import adopt
 from dataledger.dedup.decide import Decided, IndexUse, decide
@@ -17,7 +19,7 @@ from dataledger.errors import InputError
 from dataledger.model.constants import REMOVED, SPAN_WINDOW
 from dataledger.model.manifest import Deduplication, IndexFile, Lineage, Manifest, Ref, Shard
 from dataledger.revisions.draft import Draft
-from dataledger.revisions.ingest import registering
+from dataledger.revisions.ingest import registering, site_opt_outs
 from dataledger.revisions.ingest.compaction import compacted
 from dataledger.revisions.ingest.inputs import Input
 from dataledger.revisions.ingest.lost_proofs import without_lost_proofs
@@ -25,8 +27,8 @@ from dataledger.revisions.ingest.parts import Scanned, parts_of
 from dataledger.revisions.ingest.scan import scan
 from dataledger.revisions.ingest.spec import IngestSpec
 from dataledger.settings.recipe import RULES
-from dataledger.splits.settling import settled
-from dataledger.staging import counting
+from dataledger.splits.settling import ruled, settled
+from dataledger.staging import counting, opt_outs
 from dataledger.staging.identity import Identity, identify, inherited_records, records_of
 from dataledger.staging.parts import Job, Part, numbered, of_shards
 from dataledger.staging.signing import sign_stored
@@ -81,6 +83,7 @@ class _Made:
     written: Written
     index: BandIndex
     cleaned_splits: dict[str, int] | None
+    opt_outs: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -137,14 +140,16 @@ class Attempt:
             decided = cut_spans(executor, Search(job, SPAN_WINDOW, {}), decided)
         return decided
 
-    def _settled(self, parts: list[Part]) -> tuple[list[Part], dict[str, int] | None]:
+    def _settled(
+        self, parts: list[Part], opted_out: pa.Table
+    ) -> tuple[list[Part], dict[str, int] | None]:
         """A --holdout set stays as it is, and an append keeps its parent's sizes."""
         if self.spec.holdout:
-            return parts, None
+            return ruled(self.executor, self.job, parts, opted_out), None
         given = {each.own_split for each in self.spec.inputs}
         sized = [] if self.before else [s for s in self.job.recipe.sized_splits if s not in given]
         removed = [s for s in self.before.shards if s.split == REMOVED] if self.before else []
-        return settled(self.executor, self.job, parts, sized, removed)
+        return settled(self.executor, self.job, parts, sized, removed, opted_out)
 
     @property
     def _counter(self) -> counting.ShardCounter:
@@ -173,8 +178,14 @@ class Attempt:
 
     def _make(self, scanned: Sequence[Scanned]) -> _Made:
         executor, job, held_out = self.executor, self.job, self._held_out_shards()
-        decided = self._decide(*self._parts(scanned))
-        parts, cleaned_splits = self._settled(decided.parts)
+        parts, index_use = self._parts(scanned)
+        earlier = site_opt_outs.earlier_rules(
+            self.store, self.before.revision if self.before else None
+        )
+        new_rules = sum(each.found.get(opt_outs.RULES_BYTES, 0) for each in scanned)
+        honoured = site_opt_outs.honoured(executor, job, parts, earlier, new_rules)
+        decided = self._decide(honoured.parts, index_use)
+        parts, cleaned_splits = self._settled(decided.parts, honoured.rulings)
         header = {
             "parent": self.before and self.before.revision,
             "recipe": job.recipe.identity(),
@@ -182,16 +193,22 @@ class Attempt:
         }
         records = records_of(job, parts) + inherited_records(job.shard_files, held_out)
         identity = identify(executor, job.scratch, header, records)
-        ruled = [part for part in parts if part.pinned and part.rulings]
+        overruled = [part for part in parts if part.pinned and part.rulings]
         new = write(executor, job, [part for part in parts if not part.pinned])
-        again = write_again(executor, job, ruled)
+        again = write_again(executor, job, overruled)
         inherited = self.before.shards if self.before else []
         restated = without_lost_proofs(executor, self._counter, inherited, again)
         new = merged([again, *restated.values(), new])
-        changed = {part.shard for part in ruled if part.shard} | restated.keys()
+        removed = opt_outs.removed_in(new.tally)
+        if restated and self.spec.parent:
+            again_tally = counting.tally_of(
+                executor, self.store, self._counter, self.spec.parent, list(restated)
+            )
+            removed -= opt_outs.removed_in(again_tally)
+        changed = {part.shard for part in overruled if part.shard} | restated.keys()
         written = merged([self._taken_over(held_out, new, changed), new])
         index = self._index(decided.index, written.shards, new, held_out)
-        return _Made(identity, decided, written, index, cleaned_splits)
+        return _Made(identity, decided, written, index, cleaned_splits, honoured.found + removed)
 
     def _lineage(self, scanned: Sequence[Scanned], made: _Made) -> Lineage:
         """What the scan found, added to what the parent's did."""
@@ -223,6 +240,7 @@ class Attempt:
             replaced_surrogates=surrogates,
             steps=with_counts(self.spec.chain.records, found),
             cleaned_splits=made.cleaned_splits,
+            opt_outs=opt_outs.totals(before.opt_outs if before else (), found + made.opt_outs),
         )
 
     def run(self, job_key: str) -> Ref:

@@ -39,10 +39,18 @@ class Reading(NamedTuple):
     format: str
     text_fields: tuple[str, ...]
     encoding: str
+    site: str | None
+    """The address of a robots.txt, since many sites have the same."""
 
     @classmethod
     def of(cls, file: InputFile) -> "Reading":
-        return cls(file.sha256, file.format, tuple(file.text_fields), file.encoding)
+        return cls(
+            file.sha256,
+            file.format,
+            tuple(file.text_fields),
+            file.encoding,
+            file.url if file.holds_rules else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,7 @@ class Input:
     key: str = ""
     blocks: int | None = None
     decoding: Decoding | None = None
+    holds_rules: bool = False
 
     @property
     def label(self) -> str:
@@ -77,7 +86,13 @@ class Input:
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.sha256, self.file.format, self.text_fields, self.encoding)
+        return Reading(
+            self.sha256,
+            self.file.format,
+            self.text_fields,
+            self.encoding,
+            self.url if self.holds_rules else None,
+        )
 
     @property
     def options(self) -> Options:
@@ -131,7 +146,13 @@ class Input:
         if layout := self.file.layout:
             file += [layout.tokenizer, *(mark.sha256 for mark in self.user_file.marks())]
         return json.dumps(
-            [*file, *(getattr(self, name) for name in (*INPUT_SETTINGS, "url", "own_split"))]
+            [
+                *file,
+                *(
+                    getattr(self, name)
+                    for name in (*INPUT_SETTINGS, "url", "own_split", "holds_rules")
+                ),
+            ]
         )
 
     def check_unchanged(self) -> None:
@@ -151,6 +172,7 @@ class Input:
             sha256=self.sha256,
             records=records,
             own_split=self.own_split,
+            holds_rules=self.holds_rules,
             reading_label=None if self.key == self.sha256 else self.label,
             **{name: getattr(self, name) for name in (*INPUT_SETTINGS, *PROVENANCE)},
         )
@@ -237,7 +259,10 @@ def keyed(inputs: Sequence[Input], inherited: Sequence[InputFile]) -> list[Input
     """The inputs with their keys. The first reading of some bytes goes by their hash."""
     taken, found = {each.label for each in inherited}, []
     for each in inputs:
-        key, after = each.sha256, sha256(canonical(each.reading))
+        key, after = (
+            each.sha256,
+            sha256(canonical([own for own in each.reading if own is not None])),
+        )
         while key[:16] in taken:
             key, after = after, sha256(after.encode())
         taken.add(key[:16])

@@ -1,6 +1,7 @@
-"""An append may remove a held-out document that was the proof of its parent's duplicates.
+"""An append may remove a document that was the proof of its parent's duplicates.
 
-Those records then go as it does, as `contaminated`, so that every duplicate names a kept document.
+Those records then go as it does, as `contaminated` or `opt_out`, so that every duplicate names a
+kept document.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,31 +11,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataledger.engine.executor import Executor
-from dataledger.model.constants import CONTAMINATED, DUPLICATES, REMOVED
+from dataledger.model.constants import DUPLICATES, REMOVED
 from dataledger.model.manifest import Shard
 from dataledger.staging.counting import ShardCounter
 from dataledger.staging.write import Written, write_rows
-from dataledger.store.shards import REMOVALS
+from dataledger.store.shards import REMOVALS, conformed, with_columns
 
-_PROOF = ("detail", "kept_doc_id", "kept_source_id", "similarity")
+_FATE = ("reason", "detail", "kept_doc_id", "kept_source_id", "similarity")
 
 
-def _has_lost_its_proof(rows: pa.Table, gone: pa.Array) -> pa.ChunkedArray:
+def _has_lost_its_proof(rows: pa.Table, gone: pa.Table) -> pa.ChunkedArray:
     is_duplicate = pc.is_in(rows["reason"], pa.array(DUPLICATES))
-    return pc.and_(is_duplicate, pc.is_in(rows["kept_doc_id"], gone))
+    return pc.and_(is_duplicate, pc.is_in(rows["kept_doc_id"], gone["doc_id"]))
 
 
-def _restated(counter: ShardCounter, shard: Shard, gone: pa.Array) -> Iterator[pa.Table]:
-    changes = {"reason": CONTAMINATED} | dict.fromkeys(_PROOF)
+def _restated(counter: ShardCounter, shard: Shard, gone: pa.Table) -> Iterator[pa.Table]:
     for _, rows in counter.read(shard, REMOVALS.names):
         is_lost = _has_lost_its_proof(rows, gone)
-        for name, value in changes.items():
-            column = pc.if_else(is_lost, pa.scalar(value, rows[name].type), rows[name])
-            rows = rows.set_column(rows.schema.get_field_index(name), name, column)
+        proofs = conformed(gone.take(pc.index_in(rows["kept_doc_id"], gone["doc_id"])), REMOVALS)
+        for name in _FATE:
+            rows = with_columns(rows, {name: pc.if_else(is_lost, proofs[name], rows[name])})
         yield rows.append_column("split", pa.nulls(len(rows), pa.string()))
 
 
-def _rewritten(counter: ShardCounter, shard: Shard, gone: pa.Array) -> Written | None:
+def _rewritten(counter: ShardCounter, shard: Shard, gone: pa.Table) -> Written | None:
     proofs = counter.shard_files.read(shard, ["reason", "kept_doc_id"])
     if not any(pc.any(_has_lost_its_proof(rows, gone)).as_py() for _, rows in proofs):
         return None
@@ -48,8 +48,12 @@ def without_lost_proofs(
     removals = [shard for shard in ruled.shards if shard.split == REMOVED]
     if not removals:
         return {}
-    read = (rows for shard in removals for _, rows in counter.shard_files.read(shard, ["doc_id"]))
-    gone = pa.concat_tables(read)["doc_id"].combine_chunks()
+    read = (
+        rows
+        for shard in removals
+        for _, rows in counter.shard_files.read(shard, ["doc_id", "reason", "detail"])
+    )
+    gone = pa.concat_tables(read).combine_chunks()
     shards = [shard for shard in inherited if shard.split == REMOVED]
     made = executor.map("write shards", [partial(_rewritten, counter, s, gone) for s in shards])
     return {shard: new for shard, new in zip(shards, made, strict=True) if new}

@@ -17,6 +17,7 @@ from dataledger.revisions.ingest.inputs import Input
 from dataledger.settings.recipe import Recipe
 from dataledger.staging.measure import Read, measure, rewrites_files, staging
 from dataledger.staging.parts import Job, Part
+from dataledger.text import site_rules
 
 _BATCH_CHARACTERS = 4 << 20
 """Enough that the tokenizer's and the other steps' tables stay in the cache for a while."""
@@ -50,10 +51,21 @@ def _document(each: Input, record: Record) -> tuple[fields.Document, int | None]
     return fields.document(record, each.text_fields, each.id_field, each.url_field), None
 
 
+def _take_rules(document: fields.Document) -> str:
+    """A site's file is no document. Whatever else is among such files has no rules."""
+    file, text, meta = site_rules.file_at(document.url), document.text, document.meta
+    document.text = ""
+    if not file:
+        return ""
+    return site_rules.as_kept(
+        file, text, str(meta.get("date") or ""), str(meta.get("status") or "")
+    )
+
+
 def reads_of(
     recipe: Recipe, each: Input, blocks: Iterable[Block], whole: bool, first_block: int = 0
 ) -> Iterator[Read]:
-    prefix = each.label
+    prefix, may_be_page = each.label, each.file.reader in ("warc", "html", "archive")
     placed = (
         (place_of(number, index), record)
         for number, block in enumerate(blocks, first_block)
@@ -69,7 +81,10 @@ def reads_of(
                 read = Read(
                     document, prefix, row, own_split=each.own_split, place=place, tokens=tokens
                 )
-                if recipe.split_by:
+                read.is_page = may_be_page and "title" in document.meta
+                if each.holds_rules or site_rules.file_at(document.url):
+                    read.rules, read.place = _take_rules(document), None
+                elif recipe.split_by:
                     read.split_key = fields.split_key(record, document, recipe.split_by)
                 yield read
                 continue

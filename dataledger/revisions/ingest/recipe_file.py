@@ -10,7 +10,7 @@ from dataledger.settings.datasets import IngestSettings
 from dataledger.settings.declaring import texts
 from dataledger.settings.recipe import INPUT_SETTINGS, PROVENANCE
 
-PER_INPUT = (*INPUT_SETTINGS, *PROVENANCE, "format", "own_split")
+PER_INPUT = (*INPUT_SETTINGS, *PROVENANCE, "format", "own_split", "holds_rules")
 _SETTINGS = [name for name in IngestSettings.declared() if name not in ("paths", "recipe")]
 _OF_REPLAY = ("revision", "rules", "tokenizer_file", "scores", "earlier", "sha256")
 """What `replay` reads of a recipe, and `ingest` passes over."""
@@ -52,6 +52,8 @@ def read(path: Path) -> JsonObject:
         raise InputError(
             f'{path}: each input must be an [[inputs]] table with paths = ["..."].'
         ) from None
+    if "site_rules" in stated:
+        stated["site_rules"] = list(map(placed, texts(stated["site_rules"], "site_rules")))
     if "tokenizer" in stated and Path(placed(stated["tokenizer"])).exists():
         stated["tokenizer"] = placed(stated["tokenizer"])
     return stated

@@ -1,6 +1,7 @@
 """What a user asked of `ingest`, checked, with its files found."""
 
 import logging
+import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -26,9 +27,13 @@ from dataledger.steps.chain import Chain, chain_of
 from dataledger.storage.folder import Folder
 from dataledger.store import revisions
 from dataledger.store.root import Store
+from dataledger.text import site_rules
 
 log = logging.getLogger(__name__)
 _NOT_INHERITED = (*INPUT_SETTINGS, "on_error", "dtype", "in_place")
+_SITE_FILE = re.compile(
+    r"/((?:[\w-]+\.)+[\w-]{2,}(?::\d+)?/(?:robots\.txt|\.well-known/tdmrep\.json))$"
+)
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,23 @@ def _own_split(
     return found.own_splits.get(file.uri)
 
 
+def _with_role(each: Input, holds_rules: bool) -> Input:
+    """A site's file lies below a folder of its host's name, as `wget` saves it.
+
+    Common Crawl keeps its files of them in folders called robotstxt.
+    """
+    uri = remote.shown(each.file.uri)
+    if own := _SITE_FILE.search(uri):
+        file = replace(each.file, format="text", reader="plain")
+        return replace(each, file=file, url=f"https://{own[1]}", holds_rules=True, own_split=None)
+    is_named = uri.endswith(("/robots.txt", "/tdmrep.json"))
+    if is_named and holds_rules and not site_rules.file_at(each.url):
+        raise UsageError(f"{uri} does not say whose it is. Put it in a folder such as example.org.")
+    if holds_rules or ("/robotstxt/" in uri and each.file.reader == "warc"):
+        return replace(each, holds_rules=True, own_split=None)
+    return each
+
+
 def _with_train_cut(inputs: list[Input], recipe: Recipe, before: Manifest | None) -> list[Input]:
     """Train files stay whole only beside held-out ones, and if no other split was asked for."""
     is_asked = recipe.split != Recipe.split or recipe.held_out_tokens
@@ -139,6 +161,8 @@ def ingest_spec(store: Store, given: IngestSettings, copies: ExitStack) -> Inges
     entries = list(settings.inputs)
     if paths := paths_and_tables(settings.paths, copies):
         entries.append({"paths": paths})
+    if rules := paths_and_tables(settings.site_rules, copies):
+        entries.append({"paths": rules, "holds_rules": True})
     if not settings.name or not entries:
         raise UsageError(
             "Give the files and a name, as in `ingest corpus/ --name web`, or a"
@@ -165,7 +189,10 @@ def ingest_spec(store: Store, given: IngestSettings, copies: ExitStack) -> Inges
         found = discover(entry["paths"], copies, own.format, WITH_TOKENS)
         described = {name: getattr(own, name) for name in (*INPUT_SETTINGS, *PROVENANCE)}
         inputs += [
-            Input(file, **described, own_split=_own_split(file, own.own_split, found, before))
+            _with_role(
+                Input(file, **described, own_split=_own_split(file, own.own_split, found, before)),
+                own.holds_rules,
+            )
             for file in found.sources
         ]
         skipped |= found.skipped

@@ -76,6 +76,9 @@ def _preview_ingest(store: Store, spec: IngestSpec, sample: int, execution: Exec
         "--spans": recipe.spans,
         "the leaks of --holdout": recipe.holdout,
         "--held-out-tokens": recipe.held_out_tokens,
+        "sites' robots.txt and tdmrep.json": any(
+            e.holds_rules or e.file.reader == "warc" for e in spec.inputs
+        ),
         "the parent's documents": spec.parent,
     }
     found.not_estimated.extend(name for name, applies in unseen.items() if applies)

@@ -13,6 +13,7 @@ from functools import partial
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dataledger.errors import UsageError, option
 from dataledger.execution import Execution
@@ -96,8 +97,12 @@ def _agreeing_in(
     shard_files: ShardFiles, shard: Shard, folder: Folder, name: str
 ) -> list[tuple[str, str]]:
     blocked, pairs = blocklist.loaded_blocklist(folder, name), list[tuple[str, str]]()
-    for _, rows in shard_files.read(shard, ["doc_id", "text"]):
-        if len(rows := rows.drop_null()):
+    for _, stored in shard_files.read(shard, ["doc_id", "text", "url"]):
+        if len(
+            rows := stored.filter(pc.and_(stored["doc_id"].is_valid(), stored["text"].is_valid()))
+        ):
+            pages = rows.filter(blocked.on_domains(rows["url"])).filter(pc.field("text") != "")
+            pairs += [(doc_id, doc_id) for doc_id in pages["doc_id"].to_pylist()]
             texts, doc_ids = Texts.of_arrow(rows["text"].combine_chunks()), rows["doc_id"]
             pairs += [(entry, doc_ids[row].as_py()) for row, entry in blocked.matches(texts)]
     return pairs
@@ -106,7 +111,10 @@ def _agreeing_in(
 def agreeing(
     store: Store, shards: Sequence[Shard], entries: Sequence[pa.Table], execution: Execution
 ) -> list[tuple[str, str]]:
-    """Each blocklist entry's doc_id, with that of each stored text which is it or nearly."""
+    """Each blocklist entry's doc_id, with that of each stored text which is it or nearly.
+
+    A page on a refused domain stands for its own entry.
+    """
     if not shards or not sum(map(len, entries)):
         return []
     pin = manifests(store)[0].tokenizer

@@ -5,10 +5,11 @@ A kill before the commit changes nothing, and one after it leaves only the erasi
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from dataledger.errors import LedgerError, OvertakenError, UsageError, option
 from dataledger.execution import Execution
@@ -34,12 +35,36 @@ from dataledger.store import revisions, runs
 from dataledger.store.catalogue import generations
 from dataledger.store.root import Store
 from dataledger.store.shards import ShardFiles
+from dataledger.store.sql_files import literal
 from dataledger.store.tables import put_table
 from dataledger.store.upkeep.collection import collect
 from dataledger.store.upkeep.retirement import is_intact
+from dataledger.text.hosts import domain_named, url_pattern
 
 _TRIES = 3
 """A takedown starts again if another command stores some text meanwhile."""
+
+
+class Request(NamedTuple):
+    """`where` covers the `domains`, which also stand against pages that come later."""
+
+    where: str
+    reason: str
+    domains: list[str]
+
+
+def request_of(where: str | None, reason: str | None, domains: Iterable[str]) -> Request:
+    named, where, reason = (
+        sorted(set(map(domain_named, domains))),
+        (where or "").strip(),
+        reason or "",
+    )
+    if bool(named) == bool(where) or not reason.strip():
+        raise UsageError(
+            f"A takedown needs a {option('--reason')}, and either a condition"
+            f" ({option('--where')}) or a {option('--domain')}."
+        )
+    return Request(where or f"regexp_matches(url, {literal(url_pattern(named))})", reason, named)
 
 
 def _impact(store: Store, targets: Targets, affected: list[Manifest], erasure: Erasure) -> Takedown:
@@ -130,22 +155,25 @@ def _texts_stored(store: Store) -> int:
 
 
 def _commit(
-    ledger: Store, where: str, reason: str, execution: Execution, confirmed: bool
+    ledger: Store, request: Request, execution: Execution, confirmed: bool
 ) -> Takedown | None:
-    """None if the condition matches nothing."""
-    known = _texts_stored(ledger)
+    """None if the condition matches nothing, and no domain is new."""
+    (where, reason, domains), known = request, _texts_stored(ledger)
+    refused = {domain for event in ledger.journal.events(TakedownEvent) for domain in event.domains}
     with ledger.transaction() as store, session(store) as sql:
         targets = find(store, sql, where, execution)
         affected = [m for m in manifests(store) if targets.by_shard.keys() & whole_shards([m])]
         # Whether a freed revision had the document cannot be told, so its passages go too.
         freed = [m for m in manifests(store) if targets.records and not _is_searchable(store, m)]
         erasure = erasure_of(store, sql, where, targets, {m.revision for m in (*affected, *freed)})
-        if not (targets.records or erasure.copies):
+        if not (targets.records or erasure.copies or set(domains) - refused):
             return None
-        impact = _impact(store, targets, affected, erasure)
+        impact = replace(_impact(store, targets, affected, erasure), domains=domains)
         if not confirmed:
             return impact
-        takedown_id = files.sha256(files.canonical(targets.records or sorted(erasure.copies)))[:16]
+        takedown_id = files.sha256(
+            files.canonical(targets.records or sorted(erasure.copies) or domains)
+        )[:16]
         made = _successors(store, targets, affected, takedown_id, execution)
         record = TakedownEvent(
             takedown_id=takedown_id,
@@ -155,6 +183,7 @@ def _commit(
             successors=made,
             runs=impact.runs,
             exports=impact.exports,
+            domains=domains,
             replaced=erasure.stored(store),
             files=[put_table(store, targets.entries), put_table(store, erasure.entries())],
         )
@@ -206,22 +235,18 @@ def _erase(store: Store, condition: str) -> list[str]:
     ]
 
 
-def take_down(
-    store: Store, where: str, reason: str, execution: Execution, *, confirmed: bool
-) -> Takedown:
-    if not (reason.strip() and (where := where.strip())):
-        raise UsageError(f"A takedown needs a condition and a {option('--reason')}.")
+def take_down(store: Store, request: Request, execution: Execution, *, confirmed: bool) -> Takedown:
     store.require()
     store.require_writable()
     for _ in range(_TRIES - 1):
         with suppress(OvertakenError):
-            found = _commit(store, where, reason, execution, confirmed)
+            found = _commit(store, request, execution, confirmed)
             break
     else:
-        found = _commit(store, where, reason, execution, confirmed)
-    condition = _hashed(where)
+        found = _commit(store, request, execution, confirmed)
+    condition = _hashed(request.where)
     if not found:
-        if not store.journal.events(TakedownEvent, condition_sha256=condition):
+        if not (request.domains or store.journal.events(TakedownEvent, condition_sha256=condition)):
             raise LedgerError(
                 "The condition matches no document, removed record or stored excerpt. Where `gc`"
                 " has freed a revision, its audits' excerpts can be matched only by text, doc_id or"

@@ -1,17 +1,27 @@
 """Pull: copy the files that new events need, and then commit all the events in one record."""
 
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
+from dataledger import lazy
 from dataledger.errors import InputError, UsageError
-from dataledger.model.events import Event, RetireEvent, RevisionEvent
+from dataledger.model.constants import SHORT_ID
+from dataledger.model.events import Event, RetireEvent, RevisionEvent, TakedownEvent
 from dataledger.model.results import Transfer
 from dataledger.storage import files
 from dataledger.store.exchange import bundles
 from dataledger.store.exchange.merging import Merge
 from dataledger.store.exchange.parcels import Parcel, by_kind, copy_checked, parcel_of
 from dataledger.store.root import Store
+
+with lazy.imports():
+    from pyarrow import parquet
+
+    from dataledger.text import hosts
 
 
 @contextmanager
@@ -30,6 +40,28 @@ def _parcel_at(store: Store, source: Path, with_data: bool) -> Iterator[Parcel]:
         yield parcel_of(other, with_data)
 
 
+def _withhold_refused(store: Store, parcel: Parcel) -> None:
+    """A revision that has pages of a domain which was taken down comes without its documents."""
+    events = (*store.journal.events(TakedownEvent), *parcel.events)
+    domains = {domain for e in events if isinstance(e, TakedownEvent) for domain in e.domains}
+
+    @cache
+    def refused_pages(shard: str) -> int:
+        with parcel.openers[f"shards/{shard}"]() as stream, tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy)
+            batches = parquet.ParquetFile(copy).iter_batches(columns=["url"])
+            return sum(int(hosts.on_domains(batch["url"], domains).sum()) for batch in batches)
+
+    for event in Merge(store, parcel, with_data=True).wanted if domains else ():
+        shards = parcel.manifests.get(event.manifest).shards
+        if count := sum(refused_pages(shard.name) for shard in shards):
+            parcel.held.remove(event.revision)
+            parcel.notes.append(
+                f"The documents of {event.revision[:SHORT_ID]} were not taken: {count:,} are from a"
+                " domain that was taken down. Take it down in the other ledger, and pull again."
+            )
+
+
 def pull(store: Store, source: Path, with_data: bool) -> Transfer:
     store.require_writable()
     sizes, merges = dict[str, int](), list[Merge]()
@@ -43,6 +75,9 @@ def pull(store: Store, source: Path, with_data: bool) -> Transfer:
                 files.publish(draft, target)
 
     with _parcel_at(store, source, with_data) as parcel, store.writing():
+        has_shards = bool(parcel.held)
+        if with_data:
+            _withhold_refused(store, parcel)
 
         def events() -> list[Event]:
             merges.append(merge := Merge(store, parcel, with_data))
@@ -52,7 +87,7 @@ def pull(store: Store, source: Path, with_data: bool) -> Transfer:
 
         store.journal.commit(events)
     merge, notes = merges[-1], parcel.notes
-    if with_data and not parcel.held and any(isinstance(e, RevisionEvent) for e in parcel.events):
+    if with_data and not has_shards and any(isinstance(e, RevisionEvent) for e in parcel.events):
         notes.append(f"{source} has no shards to take. `bundle --with-data` puts them in.")
     taken = [event for event in merge.events if not isinstance(event, RetireEvent)]
     return Transfer(
