@@ -86,11 +86,11 @@ def median(runs):
     return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
-def peer(name, *requirements):
+def peer(name, *requirements, base=sys.executable):
     """The Python of a venv that holds a peer, made on first use."""
     python = PEERS / name / "bin" / "python"
     if not (done := PEERS / name / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", PEERS / name], check=True)
+        subprocess.run([base, "-m", "venv", "--clear", PEERS / name], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", *requirements], check=True)
         done.touch()
     return python

@@ -37,6 +37,26 @@ def ours(data, work, rounds):
     return [dataledger(work / f"ledger{n}", *command) for n in rounds]
 
 
+def deduplication_alone(data, work):
+    """It still detects languages, which no flag turns off."""
+    flags = ["--pii=off", "--tokenizer=bytes", "--split=100/0/0", f"--workers={CORES}"]
+    command = ["ingest", data / "corpus", "--name=web", *flags]
+    return median([dataledger(work / f"alone{n}", *command) for n in range(REPEATS)])
+
+
+def floor(data, work):
+    command = [sys.executable, Path(__file__).with_name("floor.py"), data / "corpus"]
+    return median([measured([*command, work / f"floor{n}", CORES]) for n in range(REPEATS)])
+
+
+def on_a_new_install(work):
+    """The README's first ingest, with no kernel compiled and nothing in the user's cache."""
+    empty = {"NUMBA_CACHE_DIR": str(work / "kernels"), "XDG_CACHE_HOME": str(work / "cache-home")}
+    samples = Path(__file__).parents[1] / "samples" / "corpus"
+    flags = ["--name=demo", "--tokenizer=bytes", "--split=80/10/10", f"--ledger={work / 'first'}"]
+    return measured([sys.executable, "-m", "dataledger", "ingest", samples, *flags], empty)
+
+
 def appended(data, work):
     """The last shard, added to a ledger of the others."""
     *others, last = sorted((data / "corpus").iterdir())
@@ -89,7 +109,8 @@ def main():
         data, work = given.data, Path(folder)
         dataledger(work / "warm", "ingest", *sorted((data / "corpus").iterdir())[:2], "--name", "w")
         runs, peers = ours(data, work, range(REPEATS)), {}
-        append = appended(data, work)
+        append, first = appended(data, work), on_a_new_install(work)
+        alone, least = deduplication_alone(data, work), floor(data, work)
         helps = [measured([sys.executable, "-m", "dataledger", "--help"]) for _ in range(5)]
         chosen = {} if given.no_peers else {"daft": daft} if given.quick else PEERS
         for name, tool in chosen.items():
@@ -117,9 +138,17 @@ def main():
     target("peak GB", run.peak_bytes / 1e9, most=1.5)
     target("--help, seconds", median(helps).seconds, most=0.2)
     target("append over ingest", append.seconds / run.seconds, most=1 / 3)
-    for name, least in {"daft": 1, "text-dedup": 20, "datatrove": 50}.items():
+    target("the first ingest on a new install, seconds", first.seconds, most=4)
+    print(f"floor: {least.seconds:.2f} s; the ingest: {run.seconds / least.seconds:.1f} times that")
+    for name, times in {"daft": 1.25, "text-dedup": 20, "datatrove": 50}.items():
         if name in results:
-            target(f"times faster than {name}", results[name][0].seconds / run.seconds, least=least)
+            target(f"times as fast as {name}", results[name][0].seconds / run.seconds, least=times)
+    if "daft" in results:
+        target(
+            "deduplication alone, times as fast as daft",
+            results["daft"][0].seconds / alone.seconds,
+            least=2,
+        )
     finish()
 
 

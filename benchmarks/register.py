@@ -22,7 +22,7 @@ from huggingface_hub import hf_hub_download
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import token_files
 
-from dataledger.text.byte_pairs import byte_symbols
+from dataledger.text.counters.byte_pairs import byte_symbols
 from dataledger.text.encoders.ranked_bytes import FAMILIES
 
 END, PLANTED = 50256, 50

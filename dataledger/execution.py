@@ -34,6 +34,8 @@ ENVIRONMENT = {
     "JE_ARROW_MALLOC_CONF": "background_thread:false",  # It would be idle, and rule out a fork.
     "AWS_REQUEST_CHECKSUM_CALCULATION": "when_required",  # Many S3 servers refuse the default.
 }
+ONE_THREAD = {"POLARS_MAX_THREADS": "1"}
+"""What a worker has beside ENVIRONMENT, since each core has a worker of its own."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 

@@ -11,7 +11,9 @@ from hypothesis import settings
 
 from dataledger import Ledger
 from dataledger.cli import main
+from dataledger.text import kernel
 
+kernel.INTERPRETED_ITEMS = 0  # The tests are of the compiled kernels, but for test_interpreted.py.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80)
 settings.load_profile("seeded")
 

@@ -5,7 +5,8 @@ import importlib
 from dataledger.cli import main
 from dataledger.text import batch, minhash
 
-for module in ("ingest.ingest", "auditing", "selection", "export.export", "takedown.takedown"):
+for module in ("ingest.ingest", "decontaminating", "derive.deriving", "takedown.takedown"):
     importlib.import_module(f"dataledger.revisions.{module}")
+importlib.import_module("dataledger.export.export")
 assert main.commands
 minhash.of_texts(batch.Texts.of(["one"]))

@@ -33,7 +33,7 @@ from dataledger.settings.datasets import AuditSettings
 from dataledger.settings.recipe import AUDIT_RULE
 from dataledger.storage.files import canonical, sha256
 from dataledger.store import audits, revisions, sources
-from dataledger.store.root import Store
+from dataledger.store.root import SET_INDEXES, Store
 from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import put_table
@@ -164,14 +164,14 @@ def check(
     if ref.split == SPLITS[0]:  # A near duplicate may hold an item that the kept document lacks.
         shards += sources.of(store, ref).duplicates()
     corpus = corpus_of(ShardFiles.of(store), shards)
-    probes, finds = find(
-        executor, splits.scratch, found, corpus, partial(_require_checkable, ref, found)
-    )
+    erased = [erased_items(store, each.sha256, each.table) for each in found]
+    home = store.root / SET_INDEXES if store.writable and not any(erased) else None
+    require = partial(_require_checkable, ref, found)
+    probes, finds = find(executor, splits.scratch, found, corpus, require, home)
     rows = leaks.judged(probes, finds)
     if encoder:
         reworded = scoring.measured(executor, corpus.readers, encoder, probes, rows)
         rows = scoring.with_paraphrases(probes, rows, reworded)
-    erased = [erased_items(store, each.sha256, each.table) for each in found]
     for number, each in enumerate(found):
         listed = 0 if each.sliced else each.items
         own = leaks.of_set(rows.filter(set=number), probes.fields.filter(set=number), listed)

@@ -31,7 +31,7 @@ def erased_items(store: Store, sha256: str, table: pa.Table) -> set[int]:
     if not (takedowns := store.journal.events(TakedownEvent)) or not len(table):
         return set()
     entries = [get_table(store, name) for event in takedowns for name in event.files]
-    texts = Texts.of_arrow(table["text"].combine_chunks())
+    texts = Texts.of_arrow(table["text"])
     refused = blocklist.Blocklist(pa.concat_tables(entries)).holds(texts)
     items = set(table["item"].filter(refused).to_pylist())
     copies = {name for event in takedowns for name in event.replaced.values()}

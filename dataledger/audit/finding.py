@@ -1,11 +1,14 @@
 """What a corpus holds of some evaluation sets, of whatever size."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import polars as pl
 
+from dataledger.audit import kept_index
 from dataledger.audit.joining import search_slices
-from dataledger.audit.probes import Probes, probes_of
+from dataledger.audit.probes import Probes
 from dataledger.audit.search import Corpus, search
 from dataledger.audit.sets import EvalSet
 from dataledger.engine.executor import Executor
@@ -31,15 +34,25 @@ def find(
     sets: Sequence[EvalSet],
     corpus: Corpus,
     check: Callable[[Probes, list[int]], None] = lambda *_: None,
+    index_home: Path | None = None,
 ) -> tuple[Probes, pl.DataFrame]:
     """The probes and their finds. Of a set in slices, the clean items are left out.
 
     `check` gets the probes of some sets, and those sets' numbers, as soon as they are known.
+    The benchmarks are indexed apart from the datasets, so that `index_home` can keep their index.
     """
-    pieces: list[tuple[Probes, pl.DataFrame]] = []
-    if whole := [number for number, each in enumerate(sets) if not each.sliced]:
-        check(indexed := probes_of(sets), whole)
-        pieces.append((indexed, pl.DataFrame(search(executor, corpus.readers, indexed.needles))))
+    whole = {number: each for number, each in enumerate(sets) if not each.sliced}
+    datasets = {number: each for number, each in whole.items() if each.ref}
+    benchmarks = {number: each for number, each in whole.items() if not each.ref}
+    groups = [(own, home) for own, home in ((datasets, None), (benchmarks, index_home)) if own]
+    with executor.stage("index the sets"), ThreadPoolExecutor() as threads:
+        built = list(threads.map(lambda group: kept_index.indexed(*group), groups))
+    for (own, _), index in zip(groups, built, strict=True):
+        check(index, list(own))
+    found = search(executor, corpus.readers, [each.needles for each in built]) if built else []
+    pieces: list[tuple[Probes, pl.DataFrame]] = list(
+        zip(built, map(pl.DataFrame, found), strict=True)
+    )
     for number, each in enumerate(sets):
         if each.sliced:
             probes, finds = _joined(search_slices(executor, scratch, each.sliced, corpus))

@@ -43,7 +43,7 @@ class _Known(NamedTuple):
 
     def indexed(self) -> Indexed:
         keys = self.boilerplate.table()["key"].to_numpy() if self.boilerplate else []
-        return probes.probes_of([_as_set(self.slice)], np.asarray(keys, np.uint64))
+        return probes.probes_of({0: _as_set(self.slice)}, np.asarray(keys, np.uint64))
 
 
 def _as_set(own: Slice) -> EvalSet:
@@ -106,7 +106,7 @@ def _numbered(read: Reader, number: int) -> Iterator[tuple[int, pa.Table]]:
 
 def _corpus_keys(read: Reader, number: int, narrow: bool, partitions: int) -> Iterator[pa.Table]:
     for first, table in _numbered(read, number):
-        for keys in _keys_in(words(Texts.of_arrow(table["text"].combine_chunks())), narrow):
+        for keys in _keys_in(words(Texts.of_arrow(table["text"])), narrow):
             yield _bound(keys.select("key", document=pl.col("text") + first), "key", partitions)
 
 
@@ -141,7 +141,7 @@ def _search(known: _Known, documents: Partition | None) -> tuple[Probes, pl.Data
     """Of its items, it keeps those with a find, the unchecked, and one that can be checked."""
     indexed = known.indexed()
     read = documents.tables(_CHUNK_BYTES) if documents else ()
-    finds = pl.DataFrame(finds_in(read, indexed.needles))
+    finds = pl.DataFrame(finds_in(read, [indexed.needles])[0])
     table, fields = indexed.table, indexed.fields
     checkable = table.filter("checkable")["field_row"]
     kept = pl.concat([table.join(finds, "probe", how="semi")["field_row"], checkable.head(1)])

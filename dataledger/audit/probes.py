@@ -1,7 +1,7 @@
 """What is looked for of each field: itself, its other spellings, and a long one's passages."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,10 @@ from dataledger.audit.sets import EvalSet
 from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import overlap_index
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Flags, Hashes
+from dataledger.text.kernel import Flags, Hashes, Indexes
 from dataledger.text.overlap import LEAST_MATCHED_WORDS, Index
 from dataledger.text.passages import LONG_WORDS, passages
-from dataledger.text.words import words
+from dataledger.text.words import Runs, words
 
 _MOST_FILLINGS, _MOST_FILLING_WORDS = 8, 8
 _BLANK = r"\b_+\b|(?i:[\[<](?:mask|blank)[\]>])|@placeholder|\bXXXXX\b"
@@ -26,13 +26,18 @@ _SCHEMA = {"field_row": pl.Int64, "text": pl.String, "passage": pl.Int64}
 class Needles:
     """What a search task needs. A probe is a field of the `index`.
 
-    `answers` has the words of each answer to a probe. A probe that `needs_answer` is too short to
-    tell by itself.
+    `answers` has the words of each answer, and `answered` the probe of each, in order. A probe that
+    `needs_answer` is too short to tell by itself.
     """
 
     index: Index
-    answers: dict[int, list[Hashes]]
+    answers: Runs
+    answered: Indexes
     needs_answer: Flags
+
+    def answers_to(self, probe: int) -> list[Hashes]:
+        first, end = self.answered.searchsorted([probe, probe + 1]).tolist()
+        return [self.answers[each] for each in range(first, end)]
 
 
 @dataclass(frozen=True)
@@ -80,24 +85,28 @@ def _texts(column: pl.Series) -> Texts:
     return Texts.of_arrow(column.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()))
 
 
-def _answers(table: pl.DataFrame) -> dict[int, list[Hashes]]:
+def _answers(table: pl.DataFrame) -> tuple[Runs, Indexes]:
+    """The answers that have a word, and the probe of each."""
     asked = table.filter(pl.col("passage").is_null(), pl.col("answers").list.len() > 0)
     pairs = asked["probe", "answers"].explode("answers")
-    hashed, found = words(_texts(pairs["answers"])), dict[int, list[Hashes]]()
-    for row, probe in enumerate(pairs["probe"]):
-        if len(hashed[row]):
-            found.setdefault(probe, []).append(hashed[row].copy())
-    return found
+    hashed = words(_texts(pairs["answers"]))
+    answers = Runs(hashed.hashes.copy(), np.unique(hashed.offsets))
+    return answers, pairs["probe"].to_numpy()[hashed.lengths > 0]
 
 
-def _spelled(sets: Sequence[EvalSet]) -> Probes:
-    """Each probe with its text."""
+def fields_of(sets: Mapping[int, EvalSet]) -> pl.DataFrame:
+    """The sets' tables end to end, each under its number."""
     frames = (
         pl.DataFrame(each.table).with_columns(set=pl.lit(number, pl.Int64), split=bool(each.ref))
-        for number, each in enumerate(sets)
+        for number, each in sets.items()
     )
     fields = pl.concat(frames).with_columns(field_row=pl.int_range(pl.len()))
-    fields = fields.with_columns(words=words(_texts(fields["text"])).lengths)
+    return fields.with_columns(words=words(_texts(fields["text"])).lengths)
+
+
+def _spelled(sets: Mapping[int, EvalSet]) -> Probes:
+    """Each probe with its text."""
+    fields = fields_of(sets)
     own = fields.select("field_row", "text", passage=pl.lit(None, pl.Int64))
     table = (
         pl.concat([own, pl.DataFrame(list(_derived(fields)), _SCHEMA, orient="row")])
@@ -109,24 +118,28 @@ def _spelled(sets: Sequence[EvalSet]) -> Probes:
 
 
 def sharings(each: EvalSet) -> tuple[Hashes, Hashes]:
-    table = _spelled([each]).table
+    table = _spelled({0: each}).table
     return overlap_index.sharings(_texts(table["text"]), table["item"].to_numpy())
 
 
-def probes_of(sets: Sequence[EvalSet], boilerplate: Hashes | None = None) -> Indexed:
-    """`boilerplate` is for a slice of a large set: see `overlap_index.build`."""
+def probes_of(sets: Mapping[int, EvalSet], boilerplate: Hashes | None = None) -> Indexed:
+    """Index sets, given by their rising numbers.
+
+    `boilerplate` is for a slice of a large set: see `overlap_index.build`.
+    """
     spelled = _spelled(sets)
     fields, table = spelled.fields, spelled.table
-    sizes, answers = [each.items for each in sets], _answers(table)
-    owners = table["set"].to_numpy()
+    sizes = [each.items for each in sets.values()]
+    answers, answered = _answers(table)
+    owners = np.searchsorted(list(sets), table["set"].to_numpy())
     built = overlap_index.build(
         _texts(table["text"]),
         items=table["item"].to_numpy() + np.cumsum([0, *sizes])[owners],
         sets=owners,
         set_sizes=sizes,
         shareable=table["is_passage"].fill_null(False).to_numpy(),
-        answered=np.isin(np.arange(len(table)), list(answers)),
-        of_benchmark=np.array([not each.ref for each in sets])[owners],
+        answered=np.isin(np.arange(len(table)), answered),
+        of_benchmark=np.array([not each.ref for each in sets.values()])[owners],
         boilerplate=boilerplate,
     )
     table = table.select("probe", "field_row", "passage").with_columns(
@@ -134,4 +147,4 @@ def probes_of(sets: Sequence[EvalSet], boilerplate: Hashes | None = None) -> Ind
         is_stock=built.is_stock,
         countable=built.index.countable * built.checkable,
     )
-    return Indexed(fields, table, Needles(built.index, answers, built.needs_answer))
+    return Indexed(fields, table, Needles(built.index, answers, answered, built.needs_answer))

@@ -16,7 +16,7 @@ from dataledger.store.shards import ShardFiles
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Hashes, Indexes
 from dataledger.text.overlap import LEAKED_COVERAGE, LEAST_MATCHED_WORDS, overlaps
-from dataledger.text.words import word_spans, words
+from dataledger.text.words import Runs, word_spans, words
 
 EXCERPT_BYTES = 2000
 ANSWER_GAP = 40
@@ -78,10 +78,10 @@ def _answer_end(text: Hashes, start: int, answers: list[Hashes]) -> int | None:
     return None
 
 
-def _finds(needles: Needles, texts: Texts) -> Iterator[_Find]:
-    hashed, spanned = words(texts), -1
+def _finds(needles: Needles, texts: Texts, hashed: Runs) -> Iterator[_Find]:
+    spanned = -1
     for row, probe, matched, counted, start, stop in overlaps(needles.index, hashed).tolist():
-        own, answers = hashed[row], needles.answers.get(probe, [])
+        own, answers = hashed[row], needles.answers_to(probe)
         end = _answer_end(own, stop, answers)
         if needles.needs_answer[probe] and matched < len(own):
             starts = _occurrences(own, own[start:stop]).tolist()
@@ -119,24 +119,28 @@ def _read(shard_files: ShardFiles, shard: Shard, groups: slice) -> Iterator[pa.T
         yield placed.append_column("row", [np.arange(len(table)) + first])
 
 
-def finds_in(documents: Iterable[pa.Table], needles: Needles) -> pa.Table:
-    tables = [_FINDS.empty_table()]
+def finds_in(documents: Iterable[pa.Table], indexes: Sequence[Needles]) -> list[pa.Table]:
+    """The finds of each index."""
+    tables = [[_FINDS.empty_table()] for _ in indexes]
     for table in documents:
-        texts = Texts.of_arrow(table["text"].combine_chunks())
-        if finds := list(_finds(needles, texts)):
-            columns = dict(zip(_Find._fields, map(list, zip(*finds, strict=True)), strict=True))
-            where = table.drop_columns("text").take(columns["row"])
-            placed = dict(zip(where.schema.names, where.columns, strict=True))
-            tables.append(pa.table({**columns, **placed}, schema=_FINDS))
-    return pa.concat_tables(tables)
+        hashed = words(texts := Texts.of_arrow(table["text"]))
+        for needles, own in zip(indexes, tables, strict=True):
+            if finds := list(_finds(needles, texts, hashed)):
+                columns = dict(zip(_Find._fields, map(list, zip(*finds, strict=True)), strict=True))
+                where = table.drop_columns("text").take(columns["row"])
+                placed = dict(zip(where.schema.names, where.columns, strict=True))
+                own.append(pa.table({**columns, **placed}, schema=_FINDS))
+    return list(map(pa.concat_tables, tables))
 
 
-def _search(read: Reader, needles: Shared[Needles]) -> pa.Table:
-    return finds_in(read(), needles.get())
+def _search(read: Reader, indexes: Shared[Sequence[Needles]]) -> list[pa.Table]:
+    return finds_in(read(), indexes.get())
 
 
-def search(executor: Executor, readers: Sequence[Reader], needles: Needles) -> pa.Table:
-    """Every document and probe with a coverage of at least `partial`."""
-    shared = executor.share(needles)
+def search(
+    executor: Executor, readers: Sequence[Reader], indexes: Sequence[Needles]
+) -> list[pa.Table]:
+    """For each index, every document and probe with a coverage of at least `partial`."""
+    shared = executor.share(indexes)
     found = executor.map("search shards", [partial(_search, read, shared) for read in readers])
-    return pa.concat_tables([_FINDS.empty_table(), *found])
+    return list(map(pa.concat_tables, zip(finds_in((), indexes), *found, strict=True)))

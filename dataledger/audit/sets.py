@@ -159,8 +159,12 @@ def _table(items: Sequence[Item], known: roles.Roles) -> pa.Table:
             continue
         is_stock = length < _STOCK_WORDS and holders[each.text] > len(items) / 2
         is_passage = each.is_passage or (each.field in known.passages and not is_stock)
-        rows.append(each._replace(is_passage=is_passage)._asdict())
-    return pa.Table.from_pylist(rows, FIELDS)
+        rows.append(each._replace(is_passage=True) if is_passage else each)
+    return (
+        pa.table(list(map(list, zip(*rows, strict=True))), schema=FIELDS)
+        if rows
+        else FIELDS.empty_table()
+    )
 
 
 def _unchecked_fields(items: Sequence[Item], table: pa.Table) -> list[str]:

@@ -55,7 +55,7 @@ def _gather(job: Job, part: Part, sent: Partition, groups: int) -> Iterator[pa.T
     is_member[rows] = True
     keys, done = np.concatenate([keys[is_member[own]] for own, keys in bands_of(job, part)]), 0
     for table in filter(len, _texts(job, part, rows)):
-        found = words(Texts.of_arrow(table["text"].combine_chunks()))
+        found = words(Texts.of_arrow(table["text"]))
         sets, own = survivors.shingle_sets(shingles(found)), slice(done, done + len(table))
         yield pa.table(
             {

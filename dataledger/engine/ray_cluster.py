@@ -10,7 +10,7 @@ from typing import Any
 
 from dataledger.engine.executor import Executor, Outcome, Parallel, R, Shared, T, Task, Tasks, call
 from dataledger.errors import LedgerError, option
-from dataledger.execution import ENVIRONMENT, Execution
+from dataledger.execution import ENVIRONMENT, ONE_THREAD, Execution
 from dataledger.model.values import JsonObject
 
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -47,7 +47,8 @@ class _Cluster(Parallel):
     def __init__(self, execution: Execution, cores: int) -> None:
         queued = execution.workers or cores * _QUEUED_A_WORKER
         super().__init__(execution, execution.workers or cores, queued)
-        self._remote: Any = ray.remote(max_retries=_RETRIES)(_attempt)
+        own = {"env_vars": ENVIRONMENT | ONE_THREAD}  # By task, as the session may be the caller's.
+        self._remote: Any = ray.remote(max_retries=_RETRIES, runtime_env=own)(_attempt)
 
     def share(self, value: T) -> Shared[T]:
         return Shared(partial(_fetched, ray.put(pickle.dumps(value))))
@@ -83,7 +84,6 @@ def _start(**settings: Any) -> Any:
         return ray.init(
             logging_level=logging.ERROR,
             log_to_driver=False,
-            runtime_env={"env_vars": ENVIRONMENT},
             **settings,
         )
     except (ConnectionError, RuntimeError, ValueError) as error:

@@ -6,6 +6,7 @@ The head runs here and takes no task. `srun` starts this module on each node, as
 import atexit
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,8 +26,12 @@ _OF_ONE_TASK = ("CPUS_PER_TASK", "TRES_PER_TASK", "NTASKS", "NPROCS", "CPU_BIND"
 """The job's settings for its tasks. Each worker is to have all of its node's share."""
 
 
-def _nodes() -> int:
-    if not (nodes := os.environ.get("SLURM_JOB_NUM_NODES")):
+def _components() -> list[int]:
+    """The nodes of each component of the job. Only a heterogeneous job has more than one."""
+    names = ["SLURM_JOB_NUM_NODES"]
+    if groups := int(os.environ.get("SLURM_HET_SIZE", 0)):
+        names = [f"SLURM_JOB_NUM_NODES_HET_GROUP_{group}" for group in range(groups)]
+    if not all(map(os.environ.get, names)):
         raise UsageError(
             f"{option('--engine')} slurm runs inside an allocation. Put the command in an sbatch"
             " script, or after `salloc --nodes N`."
@@ -35,12 +40,15 @@ def _nodes() -> int:
         raise UsageError(
             f"{option('--engine')} slurm starts its own tasks. Run the command once, without srun."
         )
-    return int(nodes)
+    return [int(os.environ[name]) for name in names]
 
 
-def _srun(nodes: int, address: str) -> list[str]:
+def _srun(components: list[int], group: int, address: str) -> list[str]:
+    nodes = components[group]
     return [
-        *("srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1", "--export=ALL"),
+        "srun",
+        *([f"--het-group={group}"] if len(components) > 1 else []),
+        *(f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1", "--export=ALL"),
         *("--whole", "--overlap", "--cpu-bind=none", "--input=none", "--job-name=dataledger"),
         *("--no-kill", "--kill-on-bad-exit=0", "--wait=0"),  # The others outlive a lost node.
         *(sys.executable, "-m", __name__, address),
@@ -63,22 +71,26 @@ def _stop(workers: subprocess.Popen[bytes]) -> None:
 @cache
 def start_cluster() -> None:
     """Other users can reach a node's ports, so Ray is given a token that only this job knows."""
-    nodes = _nodes()
+    nodes = sum(components := _components())
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("RAY_TMPDIR", f"/tmp/dataledger-{os.getuid()}")  # $TMPDIR may be shared.
     address = ray_cluster.start_head(os.environ.get("DATALEDGER_HEAD_IP"))
     with tempfile.NamedTemporaryFile() as said:
-        try:
-            workers = subprocess.Popen(
-                _srun(nodes, address), stdout=subprocess.DEVNULL, stderr=said, env=_environment()
+        if not shutil.which("srun"):
+            raise LedgerError(f"{option('--engine')} slurm needs `srun` on the PATH.")
+        steps = []
+        for group in range(len(components)):
+            command = _srun(components, group, address)
+            steps.append(
+                subprocess.Popen(
+                    command, stdout=subprocess.DEVNULL, stderr=said, env=_environment()
+                )
             )
-        except FileNotFoundError:
-            raise LedgerError(f"{option('--engine')} slurm needs `srun` on the PATH.") from None
-        atexit.register(_stop, workers)
+            atexit.register(_stop, steps[-1])
         deadline = time.monotonic() + _JOINING_SECONDS
         while (joined := ray_cluster.working_nodes()) < nodes:
-            if workers.poll() is not None or time.monotonic() > deadline:
+            if any(step.poll() is not None for step in steps) or time.monotonic() > deadline:
                 last = " ".join(
                     Path(said.name).read_text(errors="replace").split("\n")[-4:]
                 ).strip()

@@ -20,7 +20,7 @@ import pyarrow as pa
 from dataledger import lazy
 from dataledger.engine.executor import Executor, Outcome, Parallel, R, Task, Tasks, call
 from dataledger.errors import LedgerError, option
-from dataledger.execution import ENVIRONMENT, OWN_PROCESS, Execution, tune_process
+from dataledger.execution import ENVIRONMENT, ONE_THREAD, OWN_PROCESS, Execution, tune_process
 
 with lazy.imports():
     import loky
@@ -57,7 +57,7 @@ def _start_worker(driver: int, module: str) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.environ["POLARS_MAX_THREADS"] = "1"
+    os.environ.update(ONE_THREAD)
     threading.Thread(target=watch, daemon=True).start()
     tune_process()
     _spare_pandas()
@@ -128,7 +128,7 @@ def started(execution: Execution, size: float, module: str | None = None) -> Ite
         initializer=_start_worker,
         initargs=(os.getpid(), module),
         context=multiprocessing.get_context("fork") if _may_fork() else None,
-        env=ENVIRONMENT | {"POLARS_MAX_THREADS": "1"},
+        env=ENVIRONMENT | ONE_THREAD,
     )
     try:
         pool.submit(int)

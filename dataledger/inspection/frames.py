@@ -80,7 +80,7 @@ def minhash_index(store: Store, ref: Ref) -> "datasketch.MinHashLSH":
     index = datasketch.MinHashLSH(recipe.threshold, PERMUTATIONS, params=recipe.banding)
     for shard in revisions.shards(store, ref):
         for _, rows in ShardFiles.of(store).read(shard, ["doc_id", "text"]):
-            signed = of_texts(Texts.of_arrow(rows["text"].combine_chunks()))
+            signed = of_texts(Texts.of_arrow(rows["text"]))
             for doc_id, signature in zip(rows["doc_id"].to_pylist(), signed, strict=True):
                 index.insert(doc_id, to_datasketch(signature.tobytes()))
     return index

@@ -18,6 +18,7 @@ from pyarrow import fs
 
 from dataledger import hub, lazy
 from dataledger.errors import InputError, LedgerError
+from dataledger.storage.folder import filesystem_at
 
 with lazy.imports():
     import huggingface_hub
@@ -79,7 +80,7 @@ def _reaching(uri: str, kind: type[LedgerError] = InputError) -> AbstractContext
 
 @cache
 def _filesystem(root: str) -> fs.FileSystem:
-    return fs.FileSystem.from_uri(root)[0]
+    return filesystem_at(root)[0]
 
 
 def _locate(uri: str) -> tuple[fs.FileSystem, str]:

@@ -51,7 +51,7 @@ class _Sifted(NamedTuple):
 
 def _sifted(read: Reader, first: Slice) -> Iterator[_Sifted]:
     for rows in read():
-        found = words(Texts.of_arrow(rows["text"].combine_chunks()))
+        found = words(Texts.of_arrow(rows["text"]))
         keys, places = overlap.sifted(found, *sieves(first.folder))
         windows = suspect_windows(found, places)
         yield _Sifted(rows["uid"].to_numpy(), keys, matched_lengths(found), windows)

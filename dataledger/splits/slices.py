@@ -85,7 +85,7 @@ def _gather(job: Job, part: Part, partitions: int) -> Iterator[pa.Table]:
     """Documents with the same words meet in one slice, where they count as one."""
     proofs = proofs_of(part)
     for rows in kept_documents(job, part, ["doc_id", "text", "split", "input"], splits=HELD_OUT):
-        found = words(texts := Texts.of_arrow(rows["text"].combine_chunks()))
+        found = words(texts := Texts.of_arrow(rows["text"]))
         yield pa.table(
             {
                 **{name: rows[name] for name in ("uid", "doc_id", "input", "text")},
@@ -108,7 +108,7 @@ def _prepare(
 ) -> Iterator[pa.Table | _Described]:
     """Yields the keys that at least so many of the slice's documents share."""
     rows = own.table()
-    texts = Texts.of_arrow(rows["text"].combine_chunks())
+    texts = Texts.of_arrow(rows["text"])
     held = held_out(texts, rows["split"].to_numpy(), rows["cuts"].to_pylist())
     own.write("documents", held)
     is_unchecked = held.short | (np.diff(held.starts) == 0)
@@ -140,9 +140,9 @@ def _build_sieves(slices: Sequence[Slice], most_keys: int) -> None:
     wide, narrow = empty_sieve(min(sum(own.words for own in slices), most_keys)), empty_sieve(0)
     for own in slices:
         held = own.held_out()
-        overlap.fill_sieve(wide, keys := held.plain_keys)
+        overlap.fill_sieve(keys := held.plain_keys, wide)
         is_narrow = (np.diff(held.starts) == overlap.LEAST_WORDS) & ~held.short
-        overlap.fill_sieve(narrow, keys[is_narrow[held.owners]])
+        overlap.fill_sieve(keys[is_narrow[held.owners]], narrow)
     slices[0].write("sieves", (wide, narrow))
 
 

@@ -128,7 +128,7 @@ class Tally:
 
 def with_tokens(rows: pa.Table, tokenizer: Tokenizer) -> pa.Table:
     """The rows with a `tokens` column, null where the text, or a rewrite's result, is not kept."""
-    counts = tokenizer.count(Texts.of_arrow(rows["text"].fill_null("").combine_chunks()))
+    counts = tokenizer.count(Texts.of_arrow(rows["text"].fill_null("")))
     cut = _after_cuts(rows)
     counts[list(cut)] -= tokenizer.count(list(cut.values()))
     unknown = rows["text"].is_null()

@@ -61,4 +61,4 @@ def sign_stored(job: Job, part: Part, wanted: Indexes | None) -> None:
             if wanted is not None:
                 rows = wanted[slice(*wanted.searchsorted([first, first + len(table)]))]
                 table = table.take(rows - first)
-            add(signed(job.recipe, words(Texts.of_arrow(table["text"].combine_chunks()))), rows)
+            add(signed(job.recipe, words(Texts.of_arrow(table["text"]))), rows)

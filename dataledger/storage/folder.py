@@ -1,6 +1,7 @@
 """A folder on a disk or an object store, which any worker can open from its address."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -17,13 +18,29 @@ from pyarrow import fs
 from dataledger.errors import LedgerError
 from dataledger.storage import files, traffic
 
+_S3_ATTEMPTS = 8
+"""The waits between them double, to about a minute in all."""
+
+
+def filesystem_at(address: str) -> tuple[fs.FileSystem, str]:
+    """As Arrow reads an address, but that S3 is tried for longer than Arrow's six seconds."""
+    system, path = fs.FileSystem.from_uri(address)
+    if system.type_name == "s3":
+        attempts = os.environ.get("AWS_MAX_ATTEMPTS", "")
+        retries = fs.AwsStandardS3RetryStrategy(
+            int(attempts) if attempts.isdecimal() else _S3_ATTEMPTS
+        )
+        remake, (options,) = system.__reduce__()
+        system = remake(options | {"retry_strategy": retries})
+    return system, path
+
 
 @cache
 def _filesystem(address: str) -> tuple[fs.FileSystem, str]:
     # On S3, a small file then takes one request in place of three.
     option = f"{'&' if '?' in address else '?'}allow_delayed_open=true"
     try:
-        system, path = fs.FileSystem.from_uri(address + option * address.startswith("s3:"))
+        system, path = filesystem_at(address + option * address.startswith("s3:"))
     except pa.ArrowException as error:
         raise LedgerError(f"{address} is no folder or s3:// address ({error}).") from None
     return system, path

@@ -16,6 +16,8 @@ from dataledger.store.journal import Journal, StagedJournal
 from dataledger.store.manifests import Manifests
 
 FORMAT_VERSION = 3
+SET_INDEXES = "set-indexes"
+"""The folder of the benchmarks' indexes. No event needs them, so `gc` and a takedown clear it."""
 
 
 class Store:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dataledger.text.kernel import Bytes, Indexes
+from dataledger.text.kernel import Bytes, Hashes, Indexes
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -19,6 +19,11 @@ def offsets_of(lengths: Sequence[int] | NDArray[np.integer]) -> Indexes:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def by_eights(data: Bytes) -> Hashes:
+    """A view of the eight bytes from each place."""
+    return np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,10 @@ class Texts:
         return cls.of_arrow(pa.array(texts, pa.large_string()))
 
     @classmethod
-    def of_arrow(cls, column: pa.Array) -> "Texts":
-        """A view of a string array; a null is the empty text."""
+    def of_arrow(cls, column: pa.Array | pa.ChunkedArray) -> "Texts":
+        """A view of a column of strings, which is copied only if it is in several chunks."""
+        if isinstance(column, pa.ChunkedArray):
+            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         _, offsets, data = column.buffers()
         width = np.int64 if pa.types.is_large_string(column.type) else np.int32
         starts = np.frombuffer(offsets, width)[column.offset : column.offset + len(column) + 1]
@@ -54,6 +61,13 @@ class Texts:
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    def eights(self) -> Hashes:
+        """The eight bytes from each place in the data, and from the eight places after its end."""
+        return by_eights(np.concatenate([self.data[: self.offsets[-1]], np.zeros(16, np.uint8)]))
+
+    def take(self, rows: Indexes) -> "Texts":
+        return Texts.of_arrow(self.to_arrow().take(rows))
 
     def views(self) -> list[memoryview]:
         whole = self.data.data
@@ -67,7 +81,7 @@ def mend(texts: list[str] | list[str | None]) -> int:
     """Put U+FFFD in place of each lone surrogate, which UTF-8 cannot hold. Returns how many."""
     total = 0
     for row, text in enumerate(texts):
-        if text:
+        if text and not text.isascii():
             texts[row], count = _SURROGATE.subn("\ufffd", text)
             total += count
     return total

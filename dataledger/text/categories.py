@@ -6,14 +6,21 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from dataledger.storage import kept_arrays
+
 POINTS = 0x32400
 """Past these are only tags, variation selectors and private use."""
+
+
+def _listed() -> kept_arrays.Arrays:
+    letters = "".join(map(unicodedata.category, map(chr, range(POINTS))))
+    return {"categories": np.frombuffer(letters.encode(), "S2")}
 
 
 @cache
 def categories() -> NDArray[np.bytes_]:
     """Each code point's two letters."""
-    return np.frombuffer("".join(map(unicodedata.category, map(chr, range(POINTS)))).encode(), "S2")
+    return kept_arrays.kept(__name__, "", _listed)["categories"]
 
 
 WHITE_SPACE = [

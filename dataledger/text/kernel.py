@@ -1,48 +1,122 @@
-"""What the Numba kernels share: the decorator and the array types."""
+"""What the Numba kernels share: the decorators and the array types.
 
+Compiling a kernel takes a second or more, once for each install. Until it has been compiled, a
+kernel that is given little data runs as the Python that it is. So it must mean the same in both:
+its first argument is its data, and it widens a narrow integer before a sum or a shift.
+"""
+
+import multiprocessing
+import os
+import sys
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dataledger import lazy
+from dataledger.execution import OWN_PROCESS
 
 F = TypeVar("F", bound=Callable[..., Any])
+
 Bytes = NDArray[np.uint8]
 Codes = NDArray[np.uint32]
 Hashes = NDArray[np.uint64]
 Indexes = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-_compiling = threading.Lock()
+
+INTERPRETED_ITEMS = 100_000
+"""Python takes about as long over so many items of data as Numba takes to compile a kernel."""
+_LEAST_ITEMS_A_CALL = 500
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_AS_HELPER = {"no_cpython_wrapper": True, "forceinline": True}
+
+_setting_up = threading.Lock()
+_calling = threading.local()
 
 
+class _NotWorthCompiling(Exception):
+    """Stops Numba where it finds no compiled code on disk for a kernel with little to do."""
+
+
+@cache
+def _say_compiling() -> None:
+    """Of a command's workers, which all compile at once, the first speaks."""
+    name = multiprocessing.current_process().name
+    if os.environ.get(OWN_PROCESS) and (name == "MainProcess" or name.endswith("-1")):
+        print("Compiling for this processor. That is done once, in some seconds.", file=sys.stderr)
+
+
+@cache
 def _numba() -> Any:
     """Numba, less the quarter second it spends importing SciPy for a BLAS that no kernel uses."""
     with lazy.without("scipy.linalg"):
         import numba.np.arraymath
+    from numba.core import event
+
+    class Compiling(event.Listener):
+        def on_start(self, _: object) -> None:
+            if getattr(_calling, "has_little_data", False):
+                raise _NotWorthCompiling
+            _say_compiling()
+
+        def on_end(self, _: object) -> None:
+            """Nothing follows a compilation."""
+
+    event.register("numba:compile", Compiling())  # type: ignore[no-untyped-call]
     return numba
 
 
+@cache
+def _functions(module: str, compiled: bool) -> dict[str, Any]:
+    """A module's names, as its kernels see each other: all compiled, or all plain functions."""
+    names = dict(vars(sys.modules[module]))
+    for name, each in names.items():
+        if isinstance(each, _Kernel):
+            plain = each.within(names)
+            names[name] = each.jit(plain, **_AS_HELPER) if compiled else plain
+    return names
+
+
 class _Kernel:
-    """Stands for a kernel until one in its module is called: a driver never loads Numba."""
+    """Numba is loaded when the first one is called, which a driver never does."""
+
+    most_items = 0
+    """That one kernel has been given. Once one has had much, the others soon will."""
 
     def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
         self._function, self._allocates = function, allocates
         self._compiled: Any = None
+        self._items = 0
+
+    def within(self, names: dict[str, Any]) -> FunctionType:
+        return FunctionType(self._function.__code__, names)
+
+    def jit(self, function: FunctionType, **options: bool) -> Any:
+        return _numba().njit(function, _nrt=self._allocates, **_OPTIONS, **options)
+
+    def interpreted(self, *arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return self.within(_functions(self._function.__module__, False))(*arguments)
 
     def __call__(self, *arguments: Any) -> Any:
-        with _compiling:
+        with _setting_up:
             if not self._compiled:
-                names = self._function.__globals__
-                jit = partial(_numba().njit, cache=True, nogil=True, error_model="numpy")
-                for name, each in list(names.items()):
-                    if isinstance(each, _Kernel):
-                        names[name] = each._compiled = jit(_nrt=each._allocates)(each._function)
-        return self._compiled(*arguments)
+                names = _functions(self._function.__module__, True)
+                self._compiled = self.jit(self.within(names), cache=True)
+        self._items += max(len(arguments[0]), _LEAST_ITEMS_A_CALL)
+        _Kernel.most_items = max(_Kernel.most_items, self._items)
+        _calling.has_little_data = _Kernel.most_items <= INTERPRETED_ITEMS
+        try:
+            return self._compiled(*arguments)
+        except _NotWorthCompiling:
+            return self.interpreted(*arguments)
+        finally:
+            _calling.has_little_data = False
 
 
 def kernel(function: F) -> F:

@@ -4,6 +4,7 @@ Windows from all over the text vote, each with the model's probabilities and by 
 text it has. Few are read where they agree, and up to MOST_WINDOWS where they do not.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -77,12 +78,12 @@ def _copy(data: Bytes, start: int, end: int, window: Bytes) -> int:
                 at += 1
             continue
         window[size] = data[at]
-        capitals += _A <= data[at] + _CASE_BIT <= _Z
+        capitals += _A - _CASE_BIT <= data[at] <= _Z - _CASE_BIT
         small += _A <= data[at] <= _Z
         size, at = size + 1, at + 1
     if capitals > 4 * small:
         for at in range(size):
-            window[at] += _CASE_BIT * (_A <= window[at] + _CASE_BIT <= _Z)
+            window[at] += _CASE_BIT * int(_A - _CASE_BIT <= window[at] <= _Z - _CASE_BIT)
     return size
 
 
@@ -111,8 +112,10 @@ def _running_text(window: Bytes) -> float:
 @lean_kernel
 def _by_script(window: Bytes, scripts: NDArray[np.int32]) -> int:
     """The language that has most of the window's bytes in its own script, or 0."""
-    held, language = 0, 0
-    for at in range(len(window) - 2):
+    held, language, has_any = 0, 0, np.uint8(0)
+    for at in range(len(window)):
+        has_any = max(has_any, np.uint8((window[at] >= 0xDC) & (window[at] <= 0xE1)))
+    for at in range(len(window) - 2 if has_any else 0):
         if 0xDC <= window[at] <= 0xE1:
             lead, second = int(window[at]), int(window[at + 1] & 0x3F)
             wide = (lead & 0xF) << 12 | second << 6 | int(window[at + 2] & 0x3F)
@@ -157,7 +160,7 @@ def _likelihoods(
     """
     priors, likelihoods = model.priors, model.likelihoods
     for column in range(len(sums)):
-        sums[column], singles[column] = priors[column] * _UNIT, 0
+        sums[column], singles[column] = np.int64(priors[column]) * _UNIT, 0
     for feature in features:
         counts[feature] += 1
     for feature in features:
@@ -168,9 +171,9 @@ def _likelihoods(
                 singles[column] += own[column]
         elif count:
             for column in range(len(sums)):
-                sums[column] += np.uint16(_WEIGHTS[count] * own[column])
+                sums[column] += np.uint16(np.int64(_WEIGHTS[count]) * own[column])
     for column in range(len(sums)):
-        sums[column] += singles[column] * _WEIGHTS[1]
+        sums[column] += np.int64(singles[column]) * _WEIGHTS[1]
 
 
 @lean_kernel
@@ -181,13 +184,13 @@ def _vote(
     most = 0
     for column in range(len(sums)):
         most = max(most, sums[column])
-    scale = 1 / (STEPS_A_NAT * _UNIT * np.sqrt(size))
+    scale = 1 / (STEPS_A_NAT * _UNIT * math.sqrt(size))
     least, total = int(most - _NEGLIGIBLE_NATS / scale), 0.0
     for own in sums:
-        total += np.exp((own - most) * scale) if own > least else 0
+        total += math.exp((np.int64(own) - most) * scale) if own > least else 0
     for column, own in enumerate(sums):
         if own > least:
-            votes[languages[column]] += weight / total * np.exp((own - most) * scale)
+            votes[languages[column]] += weight / total * math.exp((np.int64(own) - most) * scale)
 
 
 @lean_kernel
@@ -203,7 +206,7 @@ def _leader(votes: Floats) -> tuple[int, float]:
 
 
 @kernel
-def _detect(model: Model, codes: int, data: Bytes, offsets: Indexes) -> tuple[Indexes, Floats]:
+def _detect(data: Bytes, offsets: Indexes, model: Model, codes: int) -> tuple[Indexes, Floats]:
     best = np.zeros(len(offsets) - 1, np.int64)
     scores = np.full(len(best), np.nan)
     buffer = np.empty(2 * WINDOW_BYTES, np.uint8)
@@ -216,7 +219,7 @@ def _detect(model: Model, codes: int, data: Bytes, offsets: Indexes) -> tuple[In
         windows = max((end - start + WINDOW_BYTES // 2) // WINDOW_BYTES, 1)
         # A stride near the golden section spreads any number of windows evenly, and repeats none.
         stride = max(int(windows * _GOLDEN), 1)
-        while np.gcd(stride, windows) > 1:
+        while math.gcd(stride, windows) > 1:
             stride += 1
         votes[:] = 0
         for turn in range(min(windows, MOST_WINDOWS)):
@@ -234,13 +237,15 @@ def _detect(model: Model, codes: int, data: Bytes, offsets: Indexes) -> tuple[In
                 _vote(sums, model.languages, len(window), weight * (found > 0), votes)
             if turn + 1 >= _LEAST_WINDOWS and _leader(votes)[1] >= _LEAD * WINDOW_BYTES:
                 break
-        language = _leader(votes)[0]
-        if votes[language] > LEAST_CONFIDENCE * votes.sum():
-            best[row], scores[row] = language, votes[language] / votes.sum()
+        language, total = _leader(votes)[0], 0.0
+        for vote in votes:  # NumPy would add them in another order than Numba does.
+            total += vote
+        if votes[language] > LEAST_CONFIDENCE * total:
+            best[row], scores[row] = language, votes[language] / total
     return best, scores
 
 
 def detect(texts: Texts) -> Detected:
     model, codes = load()
-    best, scores = _detect(model, len(codes), texts.data, texts.offsets)
+    best, scores = _detect(texts.data, texts.offsets, model, len(codes))
     return Detected([codes[each] if each else None for each in best.tolist()], scores.round(2))

@@ -4,17 +4,14 @@ Unpacking it takes a second, so the arrays are kept in the user's cache, and wor
 """
 
 import functools
-from contextlib import suppress
 from importlib.metadata import distribution
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
 from dataledger import lazy
+from dataledger.storage import kept_arrays
 
 with lazy.imports():
     from py3langid import modelio
@@ -25,7 +22,6 @@ STEPS_A_NAT = 20
 NO_LANGUAGE = "zxx"
 _VECTOR = 32
 """The classes are padded, with ones that never win, to a multiple of what is added at once."""
-_CACHE = "py3langid-0.4.0-1"
 _BROADER = {
     "wuu": "zh",
     "yue": "zh",
@@ -63,7 +59,7 @@ class Model(NamedTuple):
     """A row of a first and a last code point, and their language's place in `codes`."""
 
 
-def _unpacked() -> tuple[Model, NDArray[np.str_]]:
+def _unpacked() -> kept_arrays.Arrays:
     file = distribution("py3langid").locate_file("py3langid/data/model.npz.xz")
     likelihoods, priors, classes, moves, rows, features = modelio.load_model(file)
     named = [(_BROADER | _RENAMED).get(each, each) for each in classes]
@@ -78,24 +74,11 @@ def _unpacked() -> tuple[Model, NDArray[np.str_]]:
         languages=np.pad(np.array([codes.index(each) for each in named], np.int32), padding),
         scripts=np.array([(*span, codes.index(c)) for c, span in _BY_SCRIPT.items()], np.int32),
     )
-    for array in model:
-        array.flags.writeable = False  # As a mapped one is, so that the kernel is compiled once.
-    return model, np.array(codes)
+    return model._asdict() | {"codes": np.array(codes)}
 
 
 @functools.cache
 def load() -> tuple[Model, list[str]]:
     """The model, and the codes of its languages. The first stands for no language."""
-    folder, names = user_cache_path("dataledger") / _CACHE, [*Model._fields, "codes"]
-    with suppress(OSError, ValueError):
-        *arrays, codes = (np.asarray(np.load(folder / f"{name}.npy", "r")) for name in names)
-        return Model(*arrays), codes.tolist()
-    model, codes = _unpacked()
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder) as drafts:
-            stored: list[NDArray[np.generic]] = [*model, codes]
-            for name, array in zip(names, stored, strict=True):
-                np.save(draft := Path(drafts) / f"{name}.npy", array)
-                draft.replace(folder / draft.name)
-    return model, codes.tolist()
+    arrays = kept_arrays.kept(__name__, "py3langid 0.4.0", _unpacked)
+    return Model(*(arrays[name] for name in Model._fields)), arrays["codes"].tolist()

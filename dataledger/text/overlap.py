@@ -66,7 +66,7 @@ def _mark(key: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
 
 
 @kernel
-def fill_sieve(sieve: Hashes, keys: Hashes) -> None:
+def fill_sieve(keys: Hashes, sieve: Hashes) -> None:
     """`len(sieve)` must be a power of two."""
     for key in keys:
         cell, bits = _mark(key, len(sieve))
@@ -122,7 +122,7 @@ def sifted(texts: Runs, wide: Hashes, narrow: Hashes) -> tuple[Runs, Indexes]:
 
 
 @kernel
-def _collect(index: Index, words: Hashes, starts: Indexes, longest: int, hits: Indexes) -> int:
+def _collect(words: Hashes, starts: Indexes, index: Index, longest: int, hits: Indexes) -> int:
     """Fill `hits` with rows of text, posting and place; return how many, or -1 if it is too small.
 
     `reach[f]` bounds the words of field f that a text covers; hits that cannot suffice are dropped.
@@ -214,7 +214,7 @@ def _best_window(index: Index, postings: Indexes, places: Indexes) -> tuple[int,
 
 @kernel
 def _score(
-    index: Index, words: Hashes, starts: Indexes, hits: Indexes, groups: Indexes, out: Indexes
+    hits: Indexes, index: Index, words: Hashes, starts: Indexes, groups: Indexes, out: Indexes
 ) -> None:
     """Score each group of hits (text, posting, place in the text), all of one text and field."""
     for row in range(len(groups)):
@@ -237,12 +237,12 @@ def overlaps(index: Index, texts: Runs) -> Indexes:
     A row is: text, field, matched words, words that count, and the span of words in the text.
     """
     hits, longest = np.empty((1 << 18, 3), np.int64), int(texts.lengths.max(initial=0))
-    while (found := _collect(index, texts.hashes, texts.offsets, longest, hits)) < 0:
+    while (found := _collect(texts.hashes, texts.offsets, index, longest, hits)) < 0:
         hits = np.empty((4 * len(hits), 3), np.int64)
     pairs = hits[:found, 0] * len(index.countable) + index.fields[hits[:found, 1]]
     order = np.lexsort((hits[:found, 2], pairs))
     firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
     groups = np.column_stack([firsts, np.append(firsts, found)[1:]])
     out = np.zeros((len(groups), 6), np.int64)
-    _score(index, texts.hashes, texts.offsets, hits[order], groups, out)
+    _score(hits[order], index, texts.hashes, texts.offsets, groups, out)
     return out[out[:, 2] > 0]

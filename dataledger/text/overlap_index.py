@@ -62,7 +62,7 @@ def empty_sieve(keys: int) -> Hashes:
 
 
 def _sieve(keys: Hashes) -> Hashes:
-    overlap.fill_sieve(sieve := empty_sieve(len(keys)), keys)
+    overlap.fill_sieve(keys, sieve := empty_sieve(len(keys)))
     return sieve
 
 
@@ -139,7 +139,9 @@ def _begins_plain_run(hashes: Hashes) -> Flags:
     Test cases and grids are made of those, and so is any table of scores.
     """
     plain = " ".join([*map(str, range(100)), "true", "false"])
-    is_plain = np.isin(hashes, words(Texts.of([plain])).hashes)
+    known = np.sort(words(Texts.of([plain])).hashes)
+    is_plain = np.isin(np.arange(1 << 16), known >> 48)[hashes >> 48]
+    is_plain[is_plain] = np.isin(hashes[is_plain], known)
     totals = offsets_of(np.append(is_plain, np.zeros(SHINGLE_WORDS - 1, bool)))
     return np.asarray(totals[SHINGLE_WORDS:] - totals[:-SHINGLE_WORDS] == SHINGLE_WORDS)
 

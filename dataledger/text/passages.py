@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from dataledger.text.kernel import Indexes
+from dataledger.text.kernel import Bytes, Indexes, lean_kernel
 from dataledger.text.scripts import SENTENCE_ENDS
 from dataledger.text.words import word_spans
 
@@ -17,28 +17,39 @@ RUN_WORDS = 50
 LEAST_COUNTABLE = 20
 """The coverage of a text's passages together is taken over at least this many words."""
 _SENTENCE_WORDS, _MOST_PASSAGE_WORDS = 20, 50
-_IS_END = np.isin(np.arange(256), list(b".!?"))
+_SENTENCE, _LINE = 1, 2
+_ENDS = np.zeros(256, np.uint8)
+_ENDS[list(b".!?")], _ENDS[ord("\n")] = _SENTENCE, _LINE
 _OTHER_ENDS = re.compile("|".join(SENTENCE_ENDS).encode())
 
 
-def _cuts(data: bytes, starts: Indexes) -> list[int]:
+@lean_kernel
+def _choose(ends: Bytes, starts: Indexes, firsts: Indexes) -> int:
+    """List each passage's first word, and return how many. `ends` marks the bytes that end one.
+
+    The word that follows a mark may begin a passage.
+    """
+    firsts[0], found, at = 0, 1, 0
+    for word in range(len(starts) + 1):
+        marks = 0
+        while at < len(ends) and (word == len(starts) or at <= starts[word]):
+            marks, at = marks | int(ends[at]), at + 1
+        if marks or word == len(starts):
+            while word - firsts[found - 1] >= _MOST_PASSAGE_WORDS + TELLING_WORDS:
+                firsts[found], found = firsts[found - 1] + _MOST_PASSAGE_WORDS, found + 1
+            least = TELLING_WORDS if marks & _LINE else _SENTENCE_WORDS
+            if firsts[found - 1] + least <= word <= len(starts) - TELLING_WORDS:
+                firsts[found], found = word, found + 1
+    return found
+
+
+def _cuts(data: bytes, starts: Indexes) -> Indexes:
     """The first word of each passage, given the byte at which each word starts."""
-    codes = np.frombuffer(data, np.uint8)
-    # The word that follows each mark may begin a passage.
-    lines = set(starts.searchsorted(np.flatnonzero(codes == ord("\n"))).tolist())
-    sentences = starts.searchsorted(np.flatnonzero(_IS_END[codes])).tolist()
+    ends = np.frombuffer(bytearray(data).translate(_ENDS.data), np.uint8)
     if not data.isascii():
-        sentences += starts.searchsorted(
-            [end.start() for end in _OTHER_ENDS.finditer(data)]
-        ).tolist()
-    firsts, last = [0], len(starts) - TELLING_WORDS
-    for word in sorted({*lines, *sentences, len(starts)}):
-        while word - firsts[-1] >= _MOST_PASSAGE_WORDS + TELLING_WORDS:
-            firsts.append(firsts[-1] + _MOST_PASSAGE_WORDS)
-        least = TELLING_WORDS if word in lines else _SENTENCE_WORDS
-        if firsts[-1] + least <= word <= last:
-            firsts.append(word)
-    return firsts
+        ends[[end.start() for end in _OTHER_ENDS.finditer(data)]] = _SENTENCE
+    firsts = np.empty(len(starts) + 1, np.int64)
+    return firsts[: _choose(ends, np.ascontiguousarray(starts), firsts)]
 
 
 def passages(text: str) -> list[str]:

@@ -68,8 +68,8 @@ def _offer(scores: Floats, places: Indexes, score: float, row: int, word: int, r
 
 @kernel
 def scan(
-    queries: Queries,
     buckets: Indexes,
+    queries: Queries,
     starts: Indexes,
     rows: Indexes,
     scores: Floats,
@@ -104,7 +104,7 @@ def scan(
 
 
 @kernel
-def cosines(queries: Queries, query: int, buckets: Indexes, starts: Indexes) -> Floats:
+def cosines(buckets: Indexes, queries: Queries, query: int, starts: Indexes) -> Floats:
     """`[i, j]` is the cosine of the query and sentences i to j, as sets of weighted words."""
     terms = queries.terms[queries.starts[query] : queries.starts[query + 1]]
     count, order = len(starts) - 1, np.argsort(buckets, kind="mergesort")

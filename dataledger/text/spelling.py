@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dataledger.text.batch import offsets_of
+from dataledger.text.batch import by_eights, offsets_of
 from dataledger.text.kernel import Codes, Hashes, Indexes, lean_kernel
 
 
@@ -16,7 +16,7 @@ def _measure(ids: Codes, documents: Indexes, sizes: Codes, ends: Indexes) -> Non
     total = 0
     for document in range(len(documents) - 1):
         for id in ids[documents[document] : documents[document + 1]]:
-            total += sizes[id]
+            total += int(sizes[id])
         ends[document + 1] = total
 
 
@@ -32,16 +32,11 @@ def _spell(ids: Codes, sizes: Codes, starts: Codes, pieces: Hashes, out: Hashes)
         at += sizes[id]
 
 
-def _eights(data: NDArray[np.uint8]) -> Hashes:
-    """A view with the eight bytes from each place as one number."""
-    return np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
-
-
 class Speller:
     def __init__(self, pieces: Sequence[bytes]) -> None:
         self._sizes = np.array(list(map(len, pieces)), np.uint32)
         self._starts = offsets_of(self._sizes).astype(np.uint32)
-        self._pieces = _eights(np.frombuffer(b"".join(pieces) + bytes(8), np.uint8))
+        self._pieces = by_eights(np.frombuffer(b"".join(pieces) + bytes(8), np.uint8))
 
     def texts(self, documents: Sequence[NDArray[np.integer]]) -> pa.Array:
         """Every id must be in the vocabulary. A broken character becomes U+FFFD."""
@@ -51,7 +46,7 @@ class Speller:
         ends = np.zeros(len(documents) + 1, np.int64)
         _measure(ids, offsets_of(list(map(len, documents))), self._sizes, ends)
         data = np.empty(ends[-1] + 8, np.uint8)
-        _spell(ids, self._sizes, self._starts, self._pieces, _eights(data))
+        _spell(ids, self._sizes, self._starts, self._pieces, by_eights(data))
         buffers = [None, pa.py_buffer(ends), pa.py_buffer(data)]
         spelled = pa.Array.from_buffers(pa.large_binary(), len(documents), buffers)
         try:

@@ -169,9 +169,11 @@ def _split_from(
     spans: Indexes,
     normal: bool,
 ) -> int:
-    """Split texts from `first` on; stop at, and return, the first that needs normalising."""
+    """Split texts from `first` on; stop at, and return, one that needs normalising or more room."""
     for index in range(first, len(starts) - 1):
         text = data[starts[index] : starts[index + 1]]
+        if len(out) - ends[index] <= _MOST_WORDS_A_BYTE * len(text):
+            return index
         found = _split(text, entries, expansions, out[ends[index] :], spans, normal)
         if found < 0:
             return index
@@ -216,14 +218,18 @@ def _normalised(text: bytes) -> Bytes:
 def words(texts: Texts) -> Runs:
     """The words of each text."""
     table = characters.load()
-    out = np.empty(_MOST_WORDS_A_BYTE * (texts.offsets[-1] - texts.offsets[0]) + 1, np.uint64)
+    sizes = np.diff(texts.offsets)
+    out = np.empty(sizes.sum() // 3 + _MOST_WORDS_A_BYTE * sizes.max(initial=0) + 1, np.uint64)
     ends = np.zeros(len(texts) + 1, np.int64)
     at = -1
     while True:
         at = _split_from(texts.data, texts.offsets, at + 1, *table, out, ends, _NO_SPANS, False)
         if at == len(texts):
             return Runs(out[: ends[-1]], ends)
-        found = _split(_normalised(texts[at]), *table, out[ends[at] :], _NO_SPANS, True)
+        text = _normalised(texts[at])
+        if len(out) - ends[at] <= _MOST_WORDS_A_BYTE * len(text):
+            out = np.resize(out, 2 * len(out) + _MOST_WORDS_A_BYTE * len(text))
+        found = _split(text, *table, out[ends[at] :], _NO_SPANS, True)
         ends[at + 1] = ends[at] + found
 
 

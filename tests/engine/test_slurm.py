@@ -11,7 +11,10 @@ from conftest import jsonl, prose
 
 @pytest.mark.slow
 @pytest.mark.skipif(not slurm.can_start(), reason="needs root, Slurm and MUNGE")
-def test_one_command_in_a_batch_job_uses_every_node(ingest, tmp_path, tmp_path_factory):
+@pytest.mark.parametrize(
+    "nodes", ["--nodes=2", pytest.param("--nodes=1 : --nodes=1", marks=pytest.mark.soak)]
+)
+def test_one_command_in_a_batch_job_uses_every_node(ingest, tmp_path, tmp_path_factory, nodes):
     texts = [prose(n % 150) + " more" * (n % 4) for n in range(200)]
     path, here = jsonl(tmp_path / "in.jsonl", texts), ingest(texts)
     command = [
@@ -26,7 +29,7 @@ def test_one_command_in_a_batch_job_uses_every_node(ingest, tmp_path, tmp_path_f
     command += [path, "--name=web", "--tokenizer=bytes", "--split=100/0/0", "--engine=slurm"]
     with slurm.slurm(home := tmp_path_factory.mktemp("slurm")) as run:
         files = [f"--output={tmp_path}/out", f"--error={tmp_path}/err"]
-        job = run("sbatch", "--nodes=2", *files, "--wrap", shlex.join(map(str, command)))
+        job = run("sbatch", *files, *nodes.split(), "--wrap", shlex.join(map(str, command)))
         assert job.returncode == 0, job.stderr
         slurm.until(lambda: not run("squeue", "--noheader").stdout, "the job did not end")
     assert (tmp_path / "err").read_text() == ""
@@ -34,7 +37,7 @@ def test_one_command_in_a_batch_job_uses_every_node(ingest, tmp_path, tmp_path_f
     assert made["revision"] == here.revision
     assert all(stage["worker_peak_bytes"] for stage in made["profile"] if stage["stage"] == "scan")
     for node in ("n1", "n2"):
-        assert "launch task StepId=1.0" in (home / f"slurmd-{node}.log").read_text()
+        assert "launch task" in (home / f"slurmd-{node}.log").read_text()
 
 
 @pytest.mark.parametrize(

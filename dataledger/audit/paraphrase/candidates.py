@@ -45,7 +45,7 @@ class _Run(NamedTuple):
 
 
 def _texts(table: pa.Table) -> Texts:
-    return Texts.of_arrow(table["text"].combine_chunks())
+    return Texts.of_arrow(table["text"])
 
 
 def _count(read: Reader) -> Indexes:
@@ -64,7 +64,7 @@ def _places(number: int, read: Reader, shared: Shared[Queries]) -> pl.DataFrame:
     for table in read():
         found, rows = words(_texts(table)), table["row"].to_numpy().copy()
         retrieval.scan(
-            queries, retrieval.buckets_of(found.hashes), found.offsets, rows, scores, places
+            retrieval.buckets_of(found.hashes), queries, found.offsets, rows, scores, places
         )
     filled = scores > _LEAST_SCORE
     columns = [
@@ -80,7 +80,7 @@ def _best_runs(queries: Queries, query: int, context: str) -> tuple[float, set[s
     """The run of sentences that is most like the query, and the best that is about as long."""
     pieces = sentences(context)
     found = words(Texts.of(pieces))
-    cosines = retrieval.cosines(queries, query, retrieval.buckets_of(found.hashes), found.offsets)
+    cosines = retrieval.cosines(retrieval.buckets_of(found.hashes), queries, query, found.offsets)
     is_long = (
         found.offsets[None, 1:] - found.offsets[:-1, None] >= (queries.reaches[query] - 8) * 0.6
     )

@@ -73,7 +73,7 @@ def _measure(
     sums = [_summed(rows) for _, rows in job.shard_files.read(part.shard, [*_SLICE, "words"])]
     passages: list[Passage] = []
     for table in kept_documents(job, part, ["text", *_SLICE], np.fromiter(repeats, np.int64)):
-        texts, pieces, owners, sizes = Texts.of_arrow(table["text"].combine_chunks()), [], [], []
+        texts, pieces, owners, sizes = Texts.of_arrow(table["text"]), [], [], []
         for row, uid in enumerate(table["uid"].to_pylist()):
             (text, spans), own = word_spans(texts[row]), repeats[uid]
             for first, end in covered(own.starts, search.window).tolist():

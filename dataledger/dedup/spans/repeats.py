@@ -57,7 +57,7 @@ class Repeats:
 
 
 def _words(table: pa.Table) -> Runs:
-    return words(Texts.of_arrow(table["text"].combine_chunks()))
+    return words(Texts.of_arrow(table["text"]))
 
 
 def _minimizers(search: Search, part: Part, partitions: int) -> Iterator[pa.Table]:

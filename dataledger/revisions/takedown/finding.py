@@ -103,7 +103,7 @@ def _agreeing_in(
         ):
             pages = rows.filter(blocked.on_domains(rows["url"])).filter(pc.field("text") != "")
             pairs += [(doc_id, doc_id) for doc_id in pages["doc_id"].to_pylist()]
-            texts, doc_ids = Texts.of_arrow(rows["text"].combine_chunks()), rows["doc_id"]
+            texts, doc_ids = Texts.of_arrow(rows["text"]), rows["doc_id"]
             pairs += [(entry, doc_ids[row].as_py()) for row, entry in blocked.matches(texts)]
     return pairs
 

@@ -11,21 +11,21 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
 import msgspec
+import numpy as np
 from duckdb import DuckDBPyConnection as Connection
 
 from dataledger import lazy
 from dataledger.model.events import TakedownEvent
 from dataledger.model.values import JsonObject
-from dataledger.storage import files
-from dataledger.store import holders
+from dataledger.storage import files, kept_arrays
+from dataledger.store import catalogue, holders
 from dataledger.store.catalogue.projection import create, project
-from dataledger.store.catalogue.stamp import Stamp, stamp_now
+from dataledger.store.catalogue.stamp import Stamp, definitions_sha256, stamp_now
 from dataledger.store.root import Store
 
 with lazy.imports():
@@ -81,13 +81,17 @@ def _is_open_elsewhere(generation: Path) -> bool:
     return False
 
 
-@cache
-def blank() -> bytes:
-    """The file of a catalogue with no record, which takes a third of a second to make."""
+def _made_blank() -> kept_arrays.Arrays:
     with tempfile.TemporaryDirectory(prefix="dataledger-") as folder:
         with duckdb.connect(Path(folder, BASE), config=_WRITING) as db:
             create(db)
-        return Path(folder, BASE).read_bytes()
+        return {"file": np.fromfile(Path(folder, BASE), np.uint8)}
+
+
+def blank() -> memoryview:
+    """The file of a catalogue with no record, which takes half a second to make."""
+    key = f"{definitions_sha256()} {duckdb.__version__}"
+    return kept_arrays.kept(catalogue.__name__, key, _made_blank)["file"].data
 
 
 def _generate(store: Store, wanted: Stamp, start: Generation | None) -> Path:

@@ -20,13 +20,17 @@ class Stamp(Struct, frozen=True):
     head: str | None
 
 
-def stamp_now(store: Store) -> Stamp:
+def definitions_sha256() -> str:
     laws = [[law.name, law.constants] for law in PUBLISHED.values()]
     forms = [form.sql for form in FORMS.values()]
     definitions = [__version__, sql_files.texts("schema"), sql_files.texts("internal"), laws, forms]
+    return files.sha256(files.canonical(definitions))
+
+
+def stamp_now(store: Store) -> Stamp:
     number = store.journal.last_number()
     return Stamp(
-        schema=files.sha256(files.canonical(definitions)),
+        schema=definitions_sha256(),
         root=str(store.root),
         live=runs.live_logs(store),
         number=number,

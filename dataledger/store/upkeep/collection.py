@@ -10,7 +10,7 @@ from dataledger.storage import files
 from dataledger.storage.folder import Folder
 from dataledger.store import holders
 from dataledger.store.catalogue import generations
-from dataledger.store.root import Store
+from dataledger.store.root import SET_INDEXES, Store
 from dataledger.store.scratch import STORE_NOTE, job_lock
 from dataledger.store.shards import ShardFiles
 from dataledger.store.upkeep.integrity import StoredFile, needed_files
@@ -37,7 +37,7 @@ def _unneeded(
 ) -> Iterator[tuple[Folder, str, int]]:
     """A shard in a --store stays while any copy of the ledger needs it, or may."""
     needed = _needed(store) | spared
-    for kind in _KINDS:
+    for kind in (*_KINDS, SET_INDEXES):
         yield from _unneeded_in(ShardFiles.of(store).folder, kind, needed)
     for address in sorted(addresses | store.addresses()):
         copies, unreachable = holders.other_copies(store, address)

@@ -2,16 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dataledger import lazy
+from dataledger.text.counters import UNSURE
 
 with lazy.imports():
     from dataledger.text import batch
 
 Ids = NDArray[np.uint32]
+
+
+class Counter(Protocol):
+    def count(self, texts: "batch.Texts") -> NDArray[np.int64]:
+        """The tokens of each of one text or more, or UNSURE."""
 
 
 class Encoder(ABC):
@@ -51,6 +58,20 @@ class Encoder(ABC):
         """Raise if the library cannot load the file."""
         self.ids(["a"])
 
+    @property
+    def counter(self) -> Counter | None:
+        """A faster way to count than the library's, if there is one."""
+        return None
+
+    def _lengths(self, texts: Sequence[str]) -> list[int]:
+        return list(map(len, self.ids(texts)))
+
+    def _count(self, texts: "batch.Texts", counter: Counter | None) -> NDArray[np.int64]:
+        """The library counts the texts that a counter is unsure of."""
+        counts = counter.count(texts) if counter and len(texts) else np.full(len(texts), UNSURE)
+        if len(rows := np.flatnonzero(counts == UNSURE)):
+            counts[rows] = self._lengths(texts.take(rows).to_arrow().to_pylist())
+        return counts
+
     def count(self, texts: "batch.Texts") -> NDArray[np.int64]:
-        strings = [texts[row].decode() for row in range(len(texts))]
-        return np.array([len(each) for each in self.ids(strings)], np.int64)
+        return self._count(texts, self.counter)

@@ -5,22 +5,26 @@ import logging
 import os
 import re
 from collections.abc import Sequence
-from functools import cache, cached_property
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from importlib import metadata
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from xxhash import xxh3_128_hexdigest
 
 from dataledger import lazy
 from dataledger.errors import LedgerError
 from dataledger.execution import OWN_PROCESS
 from dataledger.model.values import JsonObject
-from dataledger.text.encoders.encoder import Encoder, Ids
+from dataledger.storage import kept_arrays
+from dataledger.text import counters
+from dataledger.text.encoders.encoder import Counter, Encoder, Ids
 
 with lazy.imports():
     import tokenizers
 
-    from dataledger.text import batch, byte_pairs
+    from dataledger.text.counters import byte_pairs, unigram, word_cache
 
 _NEEDS_CHANGES = re.compile(r'"dropout": ?[0-9]|"unk_id"|"(?:WordLevel|max_input_chars_per_word)"')
 _HIDDEN = "\uffff special\uffff "
@@ -65,15 +69,45 @@ class HuggingFace(Encoder):
 
     def __init__(self, file: bytes) -> None:
         self._file = file.decode("utf-8-sig", "replace")
+        self._digest = xxh3_128_hexdigest(file)
         self._options: dict[str, bool] = {"add_special_tokens": False}
 
     @cached_property
     def _settings(self) -> JsonObject:
         return dict(json.loads(self._file))
 
+    def _normalized(self, texts: Sequence[str]) -> list[str]:
+        """Only some versions of the library offer this, so it is read from the ids of bytes."""
+        vocabulary = {symbol: byte for byte, symbol in enumerate(byte_pairs.byte_symbols())}
+        bytewise = {"add_prefix_space": False, "trim_offsets": False, "use_regex": False}
+        settings = {
+            "version": "1.0",
+            "normalizer": self._settings.get("normalizer"),
+            "pre_tokenizer": {"type": "ByteLevel", **bytewise},
+            "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
+        }
+        encoded = HuggingFace(json.dumps(settings).encode())._encode(texts)
+        return [bytes(each.ids).decode() for each in encoded]
+
+    def _tables(self) -> kept_arrays.Arrays:
+        """Those of the counter that suits it, and whether its words can be counted apart."""
+        with suppress(ValueError):
+            return byte_pairs.of_json(self._settings)
+        if not word_cache.suits(self._settings):
+            return {}
+        with suppress(ValueError):
+            return {"by_word": np.ones(1), **unigram.of_json(self._settings, self._normalized)}
+        return {"by_word": np.ones(1)}
+
     @cached_property
-    def _counter(self) -> "byte_pairs.BytePairCounter | None":
-        return byte_pairs.BytePairCounter.of(self._file)
+    def counter(self) -> Counter | None:
+        tables = kept_arrays.kept(counters.__name__, self._digest, self._tables)
+        if "merges" in tables:
+            return byte_pairs.BytePairCounter(tables)
+        of_words = unigram.UnigramCounter(tables) if "scores" in tables else None
+        if not of_words and hasattr(self._engine, "no_padding"):
+            _warn_of_old_library()
+        return word_cache.WordCache(partial(self._count, counter=of_words)) if tables else None
 
     @cached_property
     def _engine(self) -> Any:
@@ -100,7 +134,9 @@ class HuggingFace(Encoder):
         return {**learned, **self.added}
 
     def check(self) -> None:
-        _ = self._engine
+        """A large file takes the library half a second, so that it passed is remembered."""
+        key = f"{self._digest} {metadata.version('tokenizers')}"
+        kept_arrays.kept(__name__, key, lambda: {"loads": np.array([bool(self._engine)])})
 
     @property
     def added(self) -> dict[str, int]:
@@ -127,17 +163,8 @@ class HuggingFace(Encoder):
         except Exception as error:
             raise LedgerError(f"The tokenizer cannot encode this text: {error}") from None
 
-    def count(self, texts: "batch.Texts") -> NDArray[np.int64]:
-        counts = (
-            self._counter.count(texts) if self._counter else np.full(len(texts), byte_pairs.UNSURE)
-        )
-        if len(rows := np.flatnonzero(counts == byte_pairs.UNSURE)):
-            if not self._counter and hasattr(self._engine, "no_padding"):
-                _warn_of_old_library()
-            counts[rows] = list(
-                map(len, self._encode([texts[row].decode() for row in rows.tolist()]))
-            )
-        return counts
+    def _lengths(self, texts: Sequence[str]) -> list[int]:
+        return list(map(len, self._encode(texts)))
 
     def ids(self, texts: Sequence[str]) -> list[Ids]:
         return [

@@ -8,32 +8,24 @@ import base64
 import hashlib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from xxhash import xxh3_128_hexdigest
+
 from dataledger import lazy
 from dataledger.errors import LedgerError
-from dataledger.text.encoders.encoder import Encoder, Ids
+from dataledger.storage import kept_arrays
+from dataledger.text import counters
+from dataledger.text.counters.patterns import CL100K, GPT2, LLAMA3, O200K, QWEN
+from dataledger.text.encoders.encoder import Counter, Encoder, Ids
 
 with lazy.imports():
     import tiktoken
 
-_GPT2 = r"""'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"""
-_CL100K = (
-    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
-    r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
-)
-_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-_LEAD = r"[^\r\n\p{L}\p{N}]?"
-_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
-_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
-_O200K = (
-    rf"{_LEAD}{_UPPER}*{_LOWER}+{_CONTRACTION}?|{_LEAD}{_UPPER}+{_LOWER}*{_CONTRACTION}?"
-    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + _SPACES
-)
-_LLAMA3 = rf"{_CONTRACTION}|{_LEAD}" + r"\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES
-_QWEN = _LLAMA3.replace("{1,3}", "")
+    from dataledger.text.counters import byte_pairs
+
 _END = "<|endoftext|>"
 
 
@@ -51,12 +43,12 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    "r50k_base": Family(_GPT2, {_END: 0}, 1, "306cd27f03c1a714"),
-    "p50k_base": Family(_GPT2, {_END: -25}, 0, "94b5ca7dff4d0076"),
-    "cl100k_base": Family(_CL100K, {_END: 1, "<|endofprompt|>": 20}, 21, "223921b76ee99bde"),
-    "o200k_base": Family(_O200K, {_END: 1, "<|endofprompt|>": 20}, 21, "446a9538cb6c348e"),
-    "llama3": Family(_LLAMA3, {"<|begin_of_text|>": 0, "<|end_of_text|>": 1}, 256, ranks=128_000),
-    "qwen": Family(_QWEN, {_END: 0, "<|im_start|>": 1, "<|im_end|>": 2}, 208, ranks=151_643),
+    "r50k_base": Family(GPT2, {_END: 0}, 1, "306cd27f03c1a714"),
+    "p50k_base": Family(GPT2, {_END: -25}, 0, "94b5ca7dff4d0076"),
+    "cl100k_base": Family(CL100K, {_END: 1, "<|endofprompt|>": 20}, 21, "223921b76ee99bde"),
+    "o200k_base": Family(O200K, {_END: 1, "<|endofprompt|>": 20}, 21, "446a9538cb6c348e"),
+    "llama3": Family(LLAMA3, {"<|begin_of_text|>": 0, "<|end_of_text|>": 1}, 256, ranks=128_000),
+    "qwen": Family(QWEN, {_END: 0, "<|im_start|>": 1, "<|im_end|>": 2}, 208, ranks=151_643),
 }
 NAMES = [name for name, family in FAMILIES.items() if family.sha256]
 """Those that tiktoken fetches by name."""
@@ -99,14 +91,32 @@ class RankedBytes(Encoder):
                 f" split. Name its family after it, as in FILE#llama3. The families are"
                 f" {', '.join(FAMILIES)}"
             )
-        lines = (line.split() for line in file.splitlines() if line and line[:1] != b"#")
+        self._file, self._family = file, family
+
+    @cached_property
+    def _ranks(self) -> dict[bytes, int]:
+        lines = (line.split() for line in self._file.splitlines() if line and line[:1] != b"#")
         try:
-            self._ranks = {base64.b64decode(piece): int(rank) for piece, rank in lines}
+            ranks = {base64.b64decode(piece): int(rank) for piece, rank in lines}
         except ValueError:
             raise LedgerError("a tiktoken file with a damaged line") from None
-        if any(bytes([byte]) not in self._ranks for byte in range(256)):
+        if any(bytes([byte]) not in ranks for byte in range(256)):
             raise LedgerError("a tiktoken file that lacks some single bytes")
-        self._family, self._after_ranks = family, max(self._ranks.values()) + 1
+        return ranks
+
+    @cached_property
+    def _after_ranks(self) -> int:
+        return max(self._ranks.values()) + 1
+
+    def _tables(self) -> kept_arrays.Arrays:
+        with suppress(ValueError):
+            return byte_pairs.of_ranks(self._ranks, self._family.pattern)
+        return {}
+
+    @cached_property
+    def counter(self) -> Counter | None:
+        tables = kept_arrays.kept(counters.__name__, xxh3_128_hexdigest(self._file), self._tables)
+        return byte_pairs.BytePairCounter(tables) if tables else None
 
     @cached_property
     def _encoding(self) -> "tiktoken.Encoding":

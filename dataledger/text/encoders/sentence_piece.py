@@ -1,13 +1,14 @@
 """A SentencePiece model, through `sentencepiece`."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import sentencepiece
 
 from dataledger.errors import LedgerError
-from dataledger.text.encoders.encoder import Encoder, Ids
+from dataledger.text.counters import word_cache
+from dataledger.text.encoders.encoder import Counter, Encoder, Ids
 
 
 class SentencePiece(Encoder):
@@ -30,6 +31,20 @@ class SentencePiece(Encoder):
             for piece, id in self.vocabulary.items()
             if self._model.is_control(id) or self._model.is_unknown(id)
         }
+
+    @cached_property
+    def counter(self) -> Counter | None:
+        """For a BPE model, whose scores are ranks.
+
+        A Unigram model sums its scores over a whole text, and their rounding decides some cuts.
+        """
+        is_ranked = all(self._model.get_score(id).is_integer() for id in self.vocabulary.values())
+        if is_ranked and "▁" in self.vocabulary and word_cache.joins_no_words(self.vocabulary):
+            return word_cache.WordCache(partial(self._count, counter=None))
+        return None
+
+    def _lengths(self, texts: Sequence[str]) -> list[int]:
+        return list(map(len, self._model.encode(list(texts), num_threads=1)))
 
     def ids(self, texts: Sequence[str]) -> list[Ids]:
         return [np.array(self._model.encode(text), np.uint32) for text in texts]

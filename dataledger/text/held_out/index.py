@@ -97,8 +97,8 @@ def _count(tallies: Indexes, probe: int, text: int) -> None:
 
 @kernel
 def _cover(
-    postings: Postings,
     keys: Hashes,
+    postings: Postings,
     starts: Indexes,
     lengths: Indexes,
     first_text: int,
@@ -128,7 +128,7 @@ def _cover(
                     break
                 if known[posting] < keys[at] or spans[posting, 2] not in (0, lengths[row]):
                     continue
-                first, width = spans[posting, 0], spans[posting, 1]
+                first, width = np.int64(spans[posting, 0]), spans[posting, 1]
                 for place in range(first, first + width):
                     if covered_by[place] != text:
                         covered_by[place], piece = text, words[place] >> _FLAG_BITS
@@ -150,7 +150,7 @@ class Coverage:
     def add(self, keys: Runs, lengths: Indexes) -> None:
         """`lengths` are as `matched_lengths` gives them."""
         tallies = self._covered_by, self._documents, self._pieces
-        _cover(self._postings, keys.hashes, keys.offsets, lengths, self._texts, *tallies)
+        _cover(keys.hashes, self._postings, keys.offsets, lengths, self._texts, *tallies)
         self._texts += len(keys)
 
     @property

@@ -1,0 +1,61 @@
+"""Arrays that take a while to make, kept on disk for any process to map."""
+
+import sys
+import unicodedata
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+
+from dataledger.storage import files
+from dataledger.version import __version__
+
+Arrays = Mapping[str, NDArray[Any]]
+_CHECKSUMS = "checksums.json"
+
+
+def _checksums(arrays: Arrays) -> bytes:
+    sums = {
+        name: xxh3_64_intdigest(each.ravel().view(np.uint8).data) for name, each in arrays.items()
+    }
+    return msgspec.json.encode(sums)
+
+
+def _digest(module: str, key: str) -> str:
+    """A package's code is that of all its modules."""
+    own = Path(str(sys.modules[module].__file__))
+    sources = sorted(own.parent.glob("*.py")) if own.stem == "__init__" else [own]
+    versions = f"{__version__} {unicodedata.unidata_version} {key}".encode()
+    return xxh3_128_hexdigest(versions + b"".join(source.read_bytes() for source in sources))
+
+
+def kept(module: str, key: str, make: Callable[[], Arrays], home: Path | None = None) -> Arrays:
+    """What `make` returns, read-only. It must depend only on the `key` and the `module`'s code.
+
+    By default they lie in the user's cache folder. They are made again if they are missing or
+    damaged, so they may be deleted at any time.
+    """
+    folder = home or user_cache_path("dataledger")
+    folder /= f"{module.rpartition('.')[2]}-{_digest(module, key)}"
+    with suppress(OSError, ValueError, EOFError):
+        names = msgspec.json.decode(checksums := (folder / _CHECKSUMS).read_bytes())
+        mapped = {name: np.asarray(np.load(folder / f"{name}.npy", "r")) for name in names}
+        if _checksums(mapped) == checksums:
+            return mapped
+    arrays = make()
+    with suppress(OSError):
+        for name, array in arrays.items():
+            with files.draft(folder) as draft, draft.open("wb") as file:
+                np.save(file, array)
+                file.flush()
+                draft.replace(folder / f"{name}.npy")
+        files.overwrite(folder / _CHECKSUMS, _checksums(arrays))
+    for array in arrays.values():
+        array.flags.writeable = False  # As a mapped one is, so that a kernel is compiled once.
+    return arrays

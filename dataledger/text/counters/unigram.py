@@ -1,0 +1,179 @@
+"""The counter of a Unigram tokenizer.json, for text that its normalizer leaves as it is."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dataledger.model.values import JsonObject
+from dataledger.storage.kept_arrays import Arrays
+from dataledger.text.batch import Texts
+from dataledger.text.categories import categories
+from dataledger.text.counters import UNSURE
+from dataledger.text.counters.settings import (
+    Unsupported,
+    changes_only_spaces,
+    has_plain_added_tokens,
+    parts_of,
+)
+from dataledger.text.kernel import Bytes, Floats, Hashes, Indexes, kernel, lean_kernel
+
+_CHANGED, _KEPT, _BETWEEN_WORDS = range(3)
+_MARK = np.frombuffer("▁".encode(), np.uint8)
+_UNKNOWN_PENALTY = 10.0
+_NODE_BITS = np.uint64(24)
+_NODE = np.uint64((1 << 24) - 1)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+Normalize = Callable[[Sequence[str]], list[str]]
+
+
+class _Model(NamedTuple):
+    kinds: Bytes
+    """By code point."""
+    edges: Hashes
+    """A trie of the tokens, open-addressed. An entry has a node, a byte and the next node."""
+    scores: Floats
+    """By node: its token's log probability, or NaN. The root has that of an unknown character."""
+
+
+@lean_kernel
+def _slot(edges: Hashes, node: np.uint64, byte: np.uint8) -> np.uint64:
+    """Where the trie has an edge, or else a free entry."""
+    key, mask = node << np.uint64(8) | np.uint64(byte), np.uint64(len(edges) - 1)
+    slot = (key * _ODD) >> np.uint64(36) & mask
+    while edges[slot] and edges[slot] >> _NODE_BITS != key:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@lean_kernel
+def _grow(data: Bytes, starts: Indexes, edges: Hashes, nodes: Indexes) -> None:
+    """Put each token in the trie, and note its node."""
+    made = np.uint64(0)
+    for token in range(len(nodes)):
+        node = np.uint64(0)
+        for byte in data[starts[token] : starts[token + 1]]:
+            slot = _slot(edges, node, byte)
+            if not edges[slot]:
+                made += np.uint64(1)
+                edges[slot] = (node << np.uint64(8) | np.uint64(byte)) << _NODE_BITS | made
+            node = edges[slot] & _NODE
+        nodes[token] = node
+
+
+@lean_kernel
+def _width(lead: np.uint8) -> int:
+    return 1 + int(lead >= 0xC0) + int(lead >= 0xE0) + int(lead >= 0xF0)
+
+
+@lean_kernel
+def _likeliest(word: Bytes, model: _Model, best: Floats, tokens: Indexes) -> int:
+    """The tokens of a word's likeliest cut, of which unknown characters in a row make one.
+
+    By each place, `best` has the best score up to it, and `tokens` twice that cut's tokens, and
+    one more if the last is unknown. Of cuts that score alike, the first that is found stands.
+    """
+    for at in range(len(word) + 1):
+        best[at] = -np.inf
+    start, best[0], tokens[0] = 0, 0.0, 0
+    while start < len(word):
+        node, following, is_known = np.uint64(0), start + _width(word[start]), False
+        for at in range(start, len(word)):
+            node = model.edges[_slot(model.edges, node, word[at])] & _NODE
+            if not node:
+                break
+            score = best[start] + model.scores[node]
+            is_known |= at + 1 == following and not np.isnan(score)
+            if score > best[at + 1]:
+                best[at + 1], tokens[at + 1] = score, (tokens[start] | 1) + 1
+        if not is_known and best[start] + model.scores[0] > best[following]:
+            best[following] = best[start] + model.scores[0]
+            tokens[following] = tokens[start] + (0 if tokens[start] & 1 else 3)
+        start = following
+    return int(tokens[len(word)] >> 1)
+
+
+@kernel
+def _count(data: Bytes, starts: Indexes, longest: int, model: _Model, out: Indexes) -> None:
+    """A word is read after the mark of a space."""
+    word, size = np.empty(longest + 4, np.uint8), len(_MARK)
+    best, tokens = np.empty(longest + 4), np.empty(longest + 4, np.int64)
+    for at in range(size):
+        word[at] = _MARK[at]
+    for index in range(len(out)):
+        at, end, size = starts[index], starts[index + 1], len(_MARK)
+        while at < end:
+            width = _width(data[at])
+            point = np.int64(data[at]) & (0xFF >> width)
+            for inner in range(at + 1, at + width):
+                point = point << 6 | np.int64(data[inner]) & 0x3F
+            kind = model.kinds[point] if point < len(model.kinds) else _CHANGED
+            is_one_space = point == 32 and size > len(_MARK) and at + 1 < end
+            if kind == _CHANGED and not is_one_space:
+                out[index] = UNSURE
+                break
+            for inner in range(at, at + width if kind == _KEPT else at):
+                word[size], size = data[inner], size + 1
+            at += width
+            if (kind != _KEPT or at == end) and size > len(_MARK):
+                out[index] += _likeliest(word[:size], model, best, tokens)
+                size = len(_MARK)
+
+
+class UnigramCounter:
+    """It is made of what `of_json` returns."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._model = _Model(*(np.array(arrays[name]) for name in _Model._fields))
+
+    def count(self, texts: Texts) -> Indexes:
+        out, longest = np.zeros(len(texts), np.int64), int(np.diff(texts.offsets).max())
+        _count(texts.data, texts.offsets, longest, self._model, out)
+        return out
+
+
+def _kinds(normalized: Normalize, splits_at_any_space: bool) -> Bytes:
+    """Marks and Hangul's letters may join the character before them, and so count as changed."""
+    is_visible = np.isin(categories().astype("S1"), [b"L", b"N", b"P", b"S"])
+    is_visible[0x1100:0x1200] = is_visible[ord("▁")] = False
+    kinds = np.zeros(len(is_visible), np.uint8)
+    visible = list(map(chr, np.flatnonzero(is_visible).tolist()))
+    pairs = zip(visible, normalized(visible), strict=True)
+    kinds[[ord(before) for before, after in pairs if before == after]] = _KEPT
+    for space in " \t\r\n" if splits_at_any_space else "":
+        if normalized([f"0{space}0"])[0] in (f"0{space}0", "0 0"):
+            kinds[ord(space)] = _BETWEEN_WORDS
+    return kinds
+
+
+def of_json(settings: JsonObject, normalized: Normalize) -> Arrays:
+    """Raises Unsupported for a tokenizer.json of another kind."""
+    model, normalizers = settings["model"], parts_of(settings, "normalizer")
+    *before, last = parts_of(settings, "pre_tokenizer") or [{}]
+    if (
+        model.get("unk_id") is None
+        or model.get("byte_fallback")
+        or has_plain_added_tokens(settings)
+        or before not in ([], [{"type": "WhitespaceSplit"}])
+        or (last.get("type"), last.get("replacement")) != ("Metaspace", "▁")
+        or last.get("prepend_scheme", "always") != "always"
+        or not (last.get("add_prefix_space", True) and last.get("split", True))
+        or not all(
+            changes_only_spaces(each) or each["type"] in ("Precompiled", "NFC", "NFKC")
+            for each in normalizers
+        )
+        or normalized(["0 0"]) != ["0 0"]
+    ):
+        raise Unsupported
+    pieces, own_scores = zip(*model["vocab"], strict=True)
+    tokens = Texts.of(pieces)
+    edges = np.zeros(1 << len(tokens.data).bit_length() + 1, np.uint64)
+    _grow(tokens.data, tokens.offsets, edges, nodes := np.empty(len(tokens), np.int64))
+    scores = np.full(nodes.max() + 1, np.nan)
+    scores[nodes] = own_scores
+    scores[0] = min(own_scores) - _UNKNOWN_PENALTY
+    kinds = _kinds(normalized, bool(before) and not any(map(changes_only_spaces, normalizers)))
+    kinds[ord(pieces[model["unk_id"]][0])] = _CHANGED  # Spelled out, it joins unknown characters.
+    return _Model(kinds, edges, scores)._asdict()
