@@ -1,5 +1,6 @@
 """Arrays that take a while to make, kept on disk for any process to map."""
 
+import hashlib
 import sys
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
-from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+from xxhash import xxh3_64, xxh3_128_hexdigest
 
 from dataledger.storage import files
 from dataledger.version import __version__
@@ -20,11 +21,10 @@ Arrays = Mapping[str, NDArray[Any]]
 _CHECKSUMS = "checksums.json"
 
 
-def _checksums(arrays: Arrays) -> bytes:
-    sums = {
-        name: xxh3_64_intdigest(each.ravel().view(np.uint8).data) for name, each in arrays.items()
-    }
-    return msgspec.json.encode(sums)
+def _checksum(path: Path) -> str:
+    hash_kind: Any = xxh3_64
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, hash_kind).hexdigest()
 
 
 def _digest(module: str, key: str) -> str:
@@ -43,19 +43,20 @@ def kept(module: str, key: str, make: Callable[[], Arrays], home: Path | None = 
     """
     folder = home or user_cache_path("dataledger")
     folder /= f"{module.rpartition('.')[2]}-{_digest(module, key)}"
-    with suppress(OSError, ValueError, EOFError):
-        names = msgspec.json.decode(checksums := (folder / _CHECKSUMS).read_bytes())
-        mapped = {name: np.asarray(np.load(folder / f"{name}.npy", "r")) for name in names}
-        if _checksums(mapped) == checksums:
-            return mapped
-    arrays = make()
+    with suppress(OSError, ValueError):
+        checksums = msgspec.json.decode((folder / _CHECKSUMS).read_bytes(), type=dict[str, str])
+        paths = {name: folder / f"{name}.npy" for name in checksums}
+        if all(_checksum(paths[name]) == checksums[name] for name in checksums):
+            return {name: np.asarray(np.load(path, "r")) for name, path in paths.items()}
+    arrays, checksums = make(), {}
     with suppress(OSError):
         for name, array in arrays.items():
             with files.draft(folder) as draft, draft.open("wb") as file:
                 np.save(file, array)
                 file.flush()
+                checksums[name] = _checksum(draft)
                 draft.replace(folder / f"{name}.npy")
-        files.overwrite(folder / _CHECKSUMS, _checksums(arrays))
+        files.overwrite(folder / _CHECKSUMS, msgspec.json.encode(checksums))
     for array in arrays.values():
         array.flags.writeable = False  # As a mapped one is, so that a kernel is compiled once.
     return arrays

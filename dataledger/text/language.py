@@ -137,11 +137,11 @@ def _find_features(model: Model, window: Bytes, rows: Indexes, features: Indexes
     found, length = 0, len(window) // len(rows) + 1
     rows[:] = states[0, 0]
     for step in range(1 - _LONGEST_NGRAM, length):
-        for lane in range(len(rows)):
-            at = lane * length + step
-            if 0 <= at < len(window):
-                state = moves[rows[lane], window[at]]
-                rows[lane], features[found] = states[state, 0], states[state, 1]
+        for lane in range(_LANES):
+            at = np.uint64(np.int64(lane * length + step))
+            if at < np.uint64(len(window)):
+                state = moves[np.uint64(rows[lane]), window[at]]
+                rows[lane], features[np.uint64(found)] = states[state, 0], states[state, 1]
                 found += (states[state, 1] >= 0) & (step >= 0)
     return found
 

@@ -21,7 +21,7 @@ from dataledger.text.counters.byte_pairs import BytePairCounter, byte_symbols
 from dataledger.text.counters.word_cache import WordCache
 from dataledger.text.tokens import Tokenizer
 
-ALPHABET = "'s'r'elvt   aSL11٣\n\r\t\u00a0\u3000ée\u0301ǅ한./\0\x1c😀，▁"
+ALPHABET = "'s'r'elvt   aSL11٣\n\r\t\u00a0\u3000ée\u0301ǅſ한./\0\x1c😀，▁"
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
 SQUEEZE = {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": "▁"}
@@ -175,8 +175,8 @@ def test_a_cache_that_is_full_of_other_pieces_changes_no_count():
 
 
 def test_what_it_is_unsure_of_goes_to_the_library():
-    texts = ["a\U000e0100", "\u0378 a", "I'ſs", "s" * 5000 + " " * 5000, "a"]
-    assert tokenizer("llama3")._encoder.counter.count(Texts.of(texts))[:3].tolist() == [UNSURE] * 3
+    texts = ["a\U000e0100", "\u0378 a", "s" * 5000 + " " * 5000, "a"]
+    assert tokenizer("llama3")._encoder.counter.count(Texts.of(texts))[:2].tolist() == [UNSURE] * 2
     assert_agrees(tokenizer("llama3"), texts)
 
 

@@ -21,13 +21,12 @@ MAY_COMPOSE, UNKNOWN = 64, 128
 CONTROL = 256
 """No character's kind, but what a text has met if it has a control character that is no space."""
 _APOSTROPHE, _BLANK, _SLASH = b"' /"
-_LONG_S = 0x17F
 _ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _ONE, _EIGHT = np.uint64(1), np.uint64(8)
 
 
 def _kinds() -> kept_arrays.Arrays:
-    """The library may know a later Unicode than Python, and may read a long s as an s."""
+    """The library may know a later Unicode than Python, so an unassigned point is UNKNOWN."""
     both, major = categories(), categories().astype("S1")
     has_no_case = np.isin(both, [b"Lm", b"Lo"]) | (major == b"M")
     changes = [not unicodedata.is_normalized("NFC", chr(point)) for point in range(POINTS)]
@@ -41,7 +40,6 @@ def _kinds() -> kept_arrays.Arrays:
     ).astype(np.uint8)
     kinds[WHITE_SPACE] |= _SPACE
     kinds[0x1100:0x1200] |= MAY_COMPOSE  # The letters that Hangul's syllables are made of.
-    kinds[_LONG_S] |= UNKNOWN
     return {"kinds": kinds}
 
 
@@ -109,11 +107,13 @@ def _bytes_before(high_bits: np.uint64) -> np.uint64:
 
 @lean_kernel
 def _contraction(text: Bytes, at: int, case_bit: int) -> int:
-    """The letters of the 's, 't, 'm, 'd, 're, 've or 'll whose apostrophe is `at`; else 0."""
+    """The bytes after the apostrophe at `at`, if they are s, t, m, d, re, ve or ll; else 0."""
     first = np.int64(text[at + 1]) | case_bit if at + 1 < len(text) else 0
     second = np.int64(text[at + 2]) | case_bit if at + 2 < len(text) else 0
     if first == 115 or first == 116 or first == 109 or first == 100:
         return 1
+    if case_bit and at + 2 < len(text) and text[at + 1] == 0xC5 and text[at + 2] == 0xBF:
+        return 2  # A long s is an s in another case.
     if (second == 101 and (first == 114 or first == 118)) or (first == 108 and second == 108):
         return 2
     return 0
