@@ -1,7 +1,8 @@
-"""The viewer's pages with a million documents and a thousand runs."""
+"""The viewer's pages with a million documents and a thousand runs, and twenty long curves."""
 
 import json
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,11 +10,15 @@ import time
 import urllib.request
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 from harness import arguments, dataledger, finish, target
+from playwright.sync_api import sync_playwright
 
 from dataledger import Ledger
 
 DOCUMENTS, RUNS, STEPS = 1_000_000, 1000, 200
+CURVES, POINTS, SPIKE = 20, 1_000_000, 654_321
 SAMPLES = Path(__file__).resolve().parents[1] / "samples"
 
 
@@ -51,50 +56,79 @@ def build(work):
     ]
     ledger = Ledger(work / "ledger")
     ledger.import_runs(rows, dataset="web")
+    ledger.derive("web", "some", where="hash(source_id) % 10 > 0")
     ledger.fit("law", "tied", bootstraps=100)
 
 
-def measure(work):
+def long_runs(work):
+    """Each has one spike, of one step."""
+    ledger, draw, steps = (
+        Ledger(work / "ledger"),
+        np.random.default_rng(0),
+        np.arange(1, POINTS + 1),
+    )
+    for n in range(CURVES):
+        losses = 2 + n / 50 + 30 / (steps + 99) ** 0.5 + draw.normal(0, 0.02, POINTS)
+        losses[SPIKE + n - 1] = 6 + n / 10
+        table = pa.table({"run": [f"long{n}"] * POINTS, "step": steps, "train_loss": losses})
+        ledger.import_runs(table, batch_tokens=1000)
+
+
+def addresses(work):
     [audit] = Ledger(work / "ledger").sql("SELECT audit_id FROM audits")
-    pages = [
+    lists = [
+        *("", "show=removed", "show=raw", "source=s3&offset=5000", "sample=1", "split=test"),
         *(
-            "/?",
-            "/datasets/web?",
-            "/datasets/web/records?",
-            "/datasets/web/records?fate=near_duplicate",
+            "score=digits&least=0.69",
+            "q=w777",
+            "q=d99998",
+            f"q={text(999_999)[:30].replace(' ', '+')}",
         ),
-        *(
-            "/datasets/web/records?source=s3&offset=5000",
-            "/datasets/web/records?score=digits&least=0.69",
-        ),
+    ]
+    return [
+        *("/?", "/datasets/web?", "/datasets/some?", "/compare?old=web&new=some"),
+        *(f"/datasets/web/records?{filters}" for filters in lists),
+        *(f"/datasets/some/records?show=removed{filters}" for filters in ("", "&q=w777")),
         *("/datasets/web/record?id=d999981", "/datasets/web/record?id=d999980"),
         *("/datasets/web/scores?name=digits", f"/audits/{audit['audit_id']}?"),
-        *(
-            "/runs?sort=val_loss",
-            "/runs/curves?run=r1&run=r999&x=epochs",
-            "/fits?",
-            "/fits/one?name=law",
-        ),
-        "/sql?query=SELECT+count(*)+FROM+docs('web')",
+        *("/runs?sort=val_loss", "/runs/curves?run=r1&run=r999&x=epochs", "/runs/curves?run=long0"),
+        *("/fits?", "/fits/one?name=law", "/sql?query=SELECT+count(*)+FROM+docs('web')"),
     ]
-    searches = [
-        f"/datasets/web/records?q={words}"
-        for words in ("w777", text(999_999)[:30].replace(" ", "+"))
-    ]
+
+
+def draw_long_runs(root, token):
+    with sync_playwright() as playwright:
+        quiet = [
+            f"--disable-{each}" for each in ("background-networking", "component-update", "sync")
+        ]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        page = browser.new_page()
+        page.goto(f"{root}/?{token}")
+        start = time.perf_counter()
+        page.goto(f"{root}/runs/curves?" + "&".join(f"run=long{n}" for n in range(CURVES)))
+        page.wait_for_selector(".chart[aria-busy=false]")
+        target(f"{CURVES} curves of {POINTS:,} points, drawn", time.perf_counter() - start, most=2)
+        series = json.loads(page.text_content(".chart script"))["series"]
+        peaks = [each["steps"][np.argmax(each["y"])] for each in series]
+        ticks = [
+            float(t) for t in page.locator(".plot svg text").all_text_contents() if t.isdecimal()
+        ]
+        seen = sum(peak == SPIKE + n for n, peak in enumerate(peaks)) * (max(ticks) >= 7)
+        target("spikes that are in view", seen, least=CURVES)
+
+
+def measure(work):
     command = [sys.executable, "-m", "dataledger", "--ledger", work / "ledger", "ui"]
+    paths = addresses(work)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         root, token = server.stdout.readline().split()[1].split("/?")
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            for path in (*pages, *searches):
+            for path in paths:
                 start = time.perf_counter()
                 opener.open(f"{root}{path}&{token}").read()
-                target(path, time.perf_counter() - start, most=3 if path in searches else 1)
-            beside = dataledger(
-                work / "ledger", "ingest", SAMPLES / "corpus", "--name=beside", "--tokenizer=bytes"
-            )
-            print(f"an ingest beside it: {beside.seconds:.1f} s")
-            assert b"beside" in opener.open(f"{root}/?{token}").read()
+                target(path, time.perf_counter() - start, most=1)
+            draw_long_runs(root, token)
         finally:
             server.terminate()
 
@@ -103,6 +137,7 @@ def main():
     arguments(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         build(Path(folder))
+        long_runs(Path(folder))
         measure(Path(folder))
     finish()
 

@@ -173,3 +173,11 @@ def browser():
         yield playwright.chromium.launch(
             executable_path=path, args=[f"--disable-{q}" for q in quiet]
         )
+
+
+@pytest.fixture(scope="session")
+def full(tmp_path_factory):
+    """A ledger that uses every feature. Its tests are of the xdist group `viewer`."""
+    import everything
+
+    return everything.built(tmp_path_factory.mktemp("everything"))

@@ -127,7 +127,7 @@ def _leak_warnings(sql: Session, rows: list[Row], loss: str) -> Iterator[str]:
         yield (
             f"The validation set leaks: of {audit['items']:,} items of {audit['eval_set']}, train"
             f" holds {audit['leaked']:,} whole and {audit['partial']:,} in part, which flatters the"
-            " losses. `dataledger derive --clean-splits` removes them."
+            " losses. A derivation with --clean-splits removes them."
         )
 
 

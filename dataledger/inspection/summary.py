@@ -13,7 +13,7 @@ from dataledger.inspection.coverage import coverage, personal_data
 from dataledger.inspection.differences import difference
 from dataledger.model.constants import REPEATED_SPANS, SPLITS, TAKEN_DOWN
 from dataledger.model.events import CountEvent
-from dataledger.model.manifest import Manifest, Pin, Ref, StepRecord
+from dataledger.model.manifest import Cluster, Manifest, Pin, Ref, StepRecord
 from dataledger.model.results import Diff, Distributions, InFiles, Summary
 from dataledger.model.rows import OptOutRow
 from dataledger.model.values import Row
@@ -64,6 +64,10 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
     composition: dict[str, list[Row]] = {}
     for row in sql.ask("summary.composition", **key):
         composition.setdefault(row.pop("facet"), []).append(row)
+    clusters = manifest.deduplication.clusters
+    has_inherited = manifest.operation == "append" or "takedown" in (manifest.derivation or ())
+    if has_inherited and revisions.holds(store, ref.revision):
+        clusters = sql.typed(Cluster, "summary.clusters", revision=ref.revision)
     return Summary(
         name=ref.name,
         revision=ref.revision,
@@ -75,7 +79,7 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         tokenizer_revision=pin.revision,
         stages={stage: count.stages[stage] for stage in _STAGES},
         removed=sql.ask("summary.removed", **key),
-        clusters=manifest.deduplication.clusters,
+        clusters=clusters,
         depleted_sources=sql.ask("summary.depleted", **key),
         composition=composition,
         manifest=store.manifests.whole(revisions.manifest_file(store, ref.revision)),

@@ -29,14 +29,15 @@ def decoded(row: Row) -> Row:
     return row | {name: json.loads(row[name] or "{}") for name in ("config", "architecture")}
 
 
-def details(sql: Session, name: str) -> RunDetails:
+def details(sql: Session, name: str, *, with_curves: bool = True) -> RunDetails:
+    """Without its curves, it still has that of `batch_tokens`, by which its steps are counted."""
     if not (rows := sql.rows("FROM runs WHERE run = ?", [name])):
         if sql.rows("FROM archived_runs WHERE run = ?", [name]):
             raise LedgerError(
                 f"Run {name!r} is archived. `dataledger run archive --undo` brings it back."
             )
         raise LedgerError(f"There is no run {name!r}. `dataledger run list` lists them.")
-    curves = sql.ask("runs.curves", run=name)
+    curves = sql.ask("runs.curves" if with_curves else "runs.batch_sizes", run=name)
     is_scored = sql.rows("FROM internal.accuracies WHERE run = ? LIMIT 1", [name])
     return RunDetails(
         run=decoded(rows[0]),

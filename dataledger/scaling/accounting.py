@@ -39,6 +39,11 @@ class Batches:
         at = max(bisect.bisect_right(self._steps, steps) - 1, 0)
         return self._tokens[at] + round(max(steps - self._steps[at], 0) * self._sizes[at])
 
+    def corners(self, last: int) -> tuple[list[int], list[int]]:
+        """Steps up to `last` or later, and their tokens. Between two, the tokens rise evenly."""
+        steps = [*self._steps, max(last, self._steps[-1] + 1)]
+        return steps, list(map(self.tokens_after, steps))
+
     def steps_within(self, tokens: int) -> int:
         """The last step by which no more than `tokens` are processed."""
         at = bisect.bisect_right(self._tokens, tokens) - 1

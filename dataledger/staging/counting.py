@@ -41,7 +41,7 @@ _WITHOUT: dict[str, Callable[[str, Json], str]] = {
     CUT_PARAGRAPHS: without,
     CUT_SPANS: without_spans,
 }
-_WITH_RULES = [BY_STEP, REWRITTEN, OPTED_OUT, *flags.REASONS]
+WITH_RULES = [BY_STEP, REWRITTEN, OPTED_OUT, *flags.REASONS]
 """The `detail` of these begins with the rule. That of a rewrite ends with the bytes left."""
 _SLICE = ["fate", "rule", "source", "language", "license", "domain"]
 _SUMS = ["documents", "tokens", "bytes"]
@@ -107,7 +107,7 @@ class Tally:
         if self._split == REMOVED:
             fate = rows["reason"]
             names = pc.replace_substring_regex(rows["detail"], "(?s):.*", "")
-            rule = pc.if_else(pc.is_in(fate, pa.array(_WITH_RULES)), names, rule)
+            rule = pc.if_else(pc.is_in(fate, pa.array(WITH_RULES)), names, rule)
         records = pc.invert(pc.is_in(fate, pa.array(NO_RECORDS))).cast(pa.int64())
         sizes = text_sizes(rows)
         if self._split == REMOVED:

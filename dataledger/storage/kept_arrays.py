@@ -24,7 +24,7 @@ _CHECKSUMS = "checksums.json"
 def _checksum(path: Path) -> str:
     hash_kind: Any = xxh3_64
     with path.open("rb") as file:
-        return hashlib.file_digest(file, hash_kind).hexdigest()
+        return str(hashlib.file_digest(file, hash_kind).hexdigest())
 
 
 def _digest(module: str, key: str) -> str:

@@ -1,1 +1,1 @@
-"""The report: one HTML file to decide from."""
+"""The report and the viewer, and what they share: records, charts, words and templates."""

@@ -1,122 +1,93 @@
-"""The report's charts."""
+"""The charts of fits, plans and scores."""
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
 
 from dataledger import quantities
 from dataledger.forecast.fitted_runs import points_of
 from dataledger.model.constants import USEFUL_EPOCHS
-from dataledger.model.run import RunDetails
-from dataledger.model.scaling import ArmComparison, Plan, Residual
-from dataledger.model.values import JsonObject, Row
+from dataledger.model.scaling import ArmComparison, MixtureLaw, Plan, Residual
+from dataledger.model.values import Row
 from dataledger.quantities import short
-from dataledger.scaling import optimum_fits
+from dataledger.scaling import mixture_law, optimum_fits
 from dataledger.scaling.forms import FORMS
 from dataledger.scaling.intervals import band
 from dataledger.scaling.laws import PUBLISHED
 from dataledger.scaling.loss_fits import Points
 from dataledger.text.kernel import Floats
-from dataledger.views.curves import Line
-from dataledger.views.drawing import BLUE, GREEN, GREY, ORANGE, PALE, chart, label, scale
+from dataledger.views.plotting import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    ORANGE,
+    PALE,
+    Axis,
+    Chart,
+    Mark,
+    Series,
+    shade,
+)
 from dataledger.views.training import Training
+from dataledger.views.words import visible
 
-_MOST_BARS, _MOST_POINTS, _MOST_MARKS, _MOST_LINES = 8, 300, 12, 6
-_SHADES = colormaps["viridis"]
-
-
-def _bars(
-    axes: Axes, names: list[str], tokens: list[int], colours: list[str], rows: int = 0
-) -> None:
-    bars = axes.barh(range(len(names)), tokens, color=colours, tick_label=names)
-    axes.bar_label(bars, list(map(short, tokens)), padding=3)
-    axes.set(ylim=(max(rows, len(names)) - 0.4, -0.6), xlim=(0, 1.2 * max(*tokens, 1)), xticks=[])
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0)
+_MOST_LINES, _ROW_HEIGHT = 6, 28
 
 
-@chart(5, 2.5)
-def funnel(axes: Axes, stages: list[Row]) -> None:
-    """Tokens at each stage"""
-    known = [stage for stage in stages if stage["tokens"] is not None]
-    colours = [BLUE if stage["stage"] == "train" else PALE for stage in known]
-    _bars(axes, [label(s["stage"]) for s in known], [s["tokens"] for s in known], colours)
+def _runs(rows: list[Row], x: str, shaded_by: Floats) -> list[Series]:
+    """A point for each run, in a series for each shade."""
+    colours = np.array([shade(each, shaded_by.min(), shaded_by.max()) for each in shaded_by])
+    series = []
+    for colour in dict.fromkeys(colours.tolist()):
+        own = [rows[at] for at in np.flatnonzero(colours == colour)]
+        notes = [f"{row['run']}: {short(row['params'])} parameters" for row in own]
+        places, losses = [row[x] for row in own], [row["loss"] for row in own]
+        series.append(Series("points", "", colour, places, losses, notes=notes))
+    return series
 
 
-@chart(5, 2.3)
-def composition(axes: Axes, slices: list[Row]) -> None:
-    """Tokens by slice"""
-    shown, rest = slices[:_MOST_BARS], slices[_MOST_BARS:]
-    if rest:
-        shown.append({"value": f"{len(rest):,} more", "tokens": sum(s["tokens"] for s in rest)})
-    colours = [BLUE if each["value"] and "documents" in each else GREY for each in shown]
-    names = [label(each["value"]) for each in shown]
-    _bars(axes, names, [each["tokens"] for each in shown], colours, _MOST_BARS + 1)
-
-
-@chart(3.4, 2.3)
-def curve(axes: Axes, run: RunDetails) -> None:
-    """Loss by step, with a mark where each epoch ends"""
-    settled = []
-    for name, colour, width in (("train_loss", BLUE, 0.8), ("val_loss", ORANGE, 1.8)):
-        points = np.array([*run.curves.get(name, {}).items()], float).reshape(-1, 2)
-        points = points[np.isfinite(points[:, 1])]
-        pieces = np.array_split(points, min(len(points), _MOST_POINTS) or 1)
-        if len(points):
-            steps, losses = np.array([piece.mean(0) for piece in pieces]).T
-            axes.plot(steps, losses, color=colour, lw=width, label=name.removesuffix("_loss"))
-            settled += list(losses[len(losses) // 12 :])
-    ends = [(e["epoch"], step) for e in run.epochs if e["complete"] and (step := e["last_step"])]
-    stride = 1 + len(ends) // _MOST_MARKS
-    for epoch, step in ends[stride - 1 :: stride]:
-        axes.axvline(step, color=GREY, lw=0.6, ls=":")
-        place: JsonObject = {
-            "transform": axes.get_xaxis_transform(),
-            "ha": "center",
-            "va": "bottom",
-        }
-        axes.text(step, 1, str(epoch), color=GREY, size=7, **place)
-    if settled:  # The first steps would flatten the rest.
-        margin = 0.1 * np.ptp(settled) or 0.1
-        axes.set_ylim(min(settled) - margin, max(settled) + margin)
-        axes.legend()
-    scale(axes.xaxis, "step")
-    axes.xaxis.grid(False)
-
-
-@chart(5, 3.5)
-def fit(axes: Axes, study: Training) -> None:
-    """The fitted law with its interval, over the runs, for several model sizes"""
+def fit(study: Training) -> Chart:
     assert study.law
     seen, foretold = points_of(study.basis, "loss"), study.foretold
     sizes = np.unique([*seen.params, *(row["params"] for row in foretold)])
-    norm = LogNorm(sizes[0], sizes[-1] * 1.5)
     reach = [*seen.tokens, *(row["processed_tokens"] for row in foretold)]
-    tokens = np.geomspace(min(reach) / 1.3, max(reach) * 1.5, 60)
+    tokens, series = np.geomspace(min(reach) / 1.3, max(reach) * 1.5, 40), []
     for size in sizes[np.unique(np.linspace(0, len(sizes) - 1, _MOST_LINES).round().astype(int))]:
-        (loss, low, high), colour = band(study.law, size, tokens, tokens), _SHADES(norm(size))
-        axes.plot(tokens, loss, color=colour, lw=1.2, label=f"N = {short(size)}")
-        axes.fill_between(tokens, low, high, color=colour, alpha=0.15, lw=0)
-    axes.scatter(seen.tokens, seen.loss, 14, color=_SHADES(norm(seen.params)), zorder=3)
+        colour = shade(size, seen.params.min(), seen.params.max())
+        name = f"{short(size)} parameters"
+        series.append(Series("band", name, colour, tokens, *band(study.law, size, tokens, tokens)))
+    least = min(np.nanmin(each.y) for each in series)
+    series += _runs(study.basis, "processed_tokens", seen.params)
     if foretold:
-        later = points_of(foretold, "loss")
-        axes.scatter(later.tokens, later.loss, 110, ORANGE, marker="*", zorder=4, label="held out")
-    axes.set_ylim(top=min(axes.get_ylim()[1], seen.loss.max() + 0.3 * np.ptp(seen.loss)))
-    scale(axes.xaxis, "tokens processed", log=True)
-    scale(axes.yaxis, "loss")
-    axes.legend()
+        later, names = points_of(foretold, "loss"), [row["run"] for row in foretold]
+        held_out = Series("points", "held out", ORANGE, later.tokens, later.loss, notes=names)
+        held_out.marker = "star"
+        series.append(held_out)
+    span = float(min(least, seen.loss.min())), float(seen.loss.max() + 0.2 * np.ptp(seen.loss))
+    return Chart(
+        "law",
+        "The law, with its 90% interval.",
+        Axis("tokens processed", is_log=True),
+        Axis("loss", span=span),
+        series,
+        caption="A point is a run.",
+    )
 
 
-@chart(5, 3.5)
-def backtest(axes: Axes, rows: list[Residual]) -> None:
-    """Predicted against observed, for the largest runs when the law is fitted without them"""
+def backtest(rows: list[Residual]) -> Chart:
     observed, predicted = np.array([[row["observed"], row["predicted"]] for row in rows]).T
-    axes.axline((observed[0], observed[0]), slope=1, color=GREY, lw=0.8, label="no error")
-    axes.scatter(observed, predicted, 22, BLUE, zorder=3, label="predicted from the smaller")
-    scale(axes.xaxis, "observed")
-    scale(axes.yaxis, "predicted")
-    axes.legend()
+    ends = [float(each(np.r_[observed, predicted])) for each in (np.min, np.max)]
+    names = [row["run"] for row in rows]
+    return Chart(
+        "backtest",
+        "Backtest.",
+        Axis("observed loss"),
+        Axis("predicted loss"),
+        [
+            Series("line", "no error", GREY, ends, ends, is_dashed=True),
+            Series("points", "a run", BLUE, observed, predicted, notes=names),
+        ],
+        caption="The largest runs, as a fit without them predicts them.",
+    )
 
 
 def profiles(study: Training) -> list[Points]:
@@ -126,122 +97,125 @@ def profiles(study: Training) -> list[Points]:
     return [group for group in groups if len(np.unique(group.params)) > 2]
 
 
-@chart(5, 3.5)
-def isoflop(axes: Axes, study: Training) -> None:
-    """Loss by model size at fixed budgets of compute"""
-    seen = points_of(study.basis, "loss")
-    compute = seen.flops
-    norm, tried = LogNorm(compute.min(), compute.max() * 1.5), profiles(study)
-    axes.scatter(seen.params, seen.loss, 14, color=_SHADES(norm(compute)), zorder=3)
+def isoflop(study: Training) -> Chart:
+    seen, caption = points_of(study.basis, "loss"), "A point is a run."
+    compute, tried = seen.flops, profiles(study)
+    series = _runs(study.basis, "params", compute)
+
+    def add(budget: float, sizes: Floats, losses: Floats, is_best: bool = False) -> None:
+        name, colour = (
+            f"{quantities.flops(budget)} FLOPs",
+            shade(budget, compute.min(), compute.max()),
+        )
+        series.append(
+            Series(
+                "points" if is_best else "line",
+                name,
+                colour,
+                sizes,
+                losses,
+                marker="inverted_triangle",
+            )
+        )
+
     if study.law and FORMS[study.law.form].loss:
-        sizes = np.geomspace(seen.params.min() / 1.5, seen.params.max() * 1.5, 80)
+        caption += " The lines are the law's, and a triangle marks the best size."
+        sizes = np.geomspace(seen.params.min() / 1.5, seen.params.max() * 1.5, 60)
         for budget in np.geomspace(compute.min(), compute.max(), _MOST_LINES):
-            tokens, colour = budget / 6 / sizes, _SHADES(norm(budget))
+            tokens = budget / 6 / sizes
             loss = FORMS[study.law.form].losses(study.law.constants, sizes, tokens, tokens)
-            axes.plot(sizes, loss, color=colour, lw=1.2, label=f"{quantities.flops(budget)} FLOPs")
+            add(budget, sizes, loss)
             if 0 < (best := loss.argmin()) < len(sizes) - 1:
-                axes.plot(sizes[best], loss[best], "v", color=colour, ms=5)
-        margin = 0.15 * np.ptp(seen.loss)
-        axes.set_ylim(seen.loss.min() - margin, seen.loss.max() + margin)
+                add(budget, sizes[[best]], loss[[best]], is_best=True)
     else:
         for group in tried[:: 1 + len(tried) // 12]:
-            order, budget = group.params.argsort(), group.flops[0]
-            style = {"color": _SHADES(norm(budget)), "label": f"{quantities.flops(budget)} FLOPs"}
-            axes.plot(group.params[order], group.loss[order], lw=1.2, **style)
-    scale(axes.xaxis, "parameters", log=True)
-    scale(axes.yaxis, "loss")
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+            order = group.params.argsort()
+            add(group.flops[0], group.params[order], group.loss[order])
+    y = Axis("loss", span=(float(seen.loss.min()), float(seen.loss.max())))
+    x = Axis("parameters", is_log=True)
+    return Chart("isoflop", "IsoFLOP profiles.", x, y, series, caption=caption)
 
 
-@chart(5, 3.2)
-def frontier(axes: Axes, points: list[Row], cost: str, title: str) -> None:
-    """Each run's loss against what it cost, and the best loss reached by each cost"""
+def frontier(points: list[Row], cost: str, title: str) -> Chart:
     ordered = sorted(points, key=lambda point: point[cost])
     costs, losses = np.array([[point[cost], point["loss"]] for point in ordered]).T
     repeats = np.array([(point["epochs"] or 0) > USEFUL_EPOCHS for point in ordered])
-    axes.step(costs, np.minimum.accumulate(losses), where="post", color=GREEN, label="best so far")
-    axes.scatter(costs[~repeats], losses[~repeats], 14, BLUE, zorder=3, label="a run")
-    if repeats.any():
-        many = f"past {USEFUL_EPOCHS} epochs"
-        axes.scatter(costs[repeats], losses[repeats], 18, ORANGE, marker="s", label=many)
-    scale(axes.xaxis, title, log=True)
-    scale(axes.yaxis, "loss")
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3)
+    names = np.array([point["run"] for point in ordered], object)
+    series = [Series("stairs", "best so far", GREEN, costs, np.minimum.accumulate(losses))]
+    kinds = ("a run", BLUE, ~repeats), (f"past {USEFUL_EPOCHS} epochs", ORANGE, repeats)
+    for name, colour, own in kinds:
+        if own.any():
+            notes = names[own].tolist()
+            series.append(Series("points", name, colour, costs[own], losses[own], notes=notes))
+    x = Axis(title, is_log=True, is_scientific=cost == "flops")
+    return Chart(cost, f"Loss by {title}.", x, Axis("loss"), series)
 
 
-@chart(5, 3.2)
-def laws(axes: Axes, plan: Plan, size: str, title: str) -> None:
-    """How each law would spend the budget"""
+def _rows(key: str, title: str, x: Axis, names: list[str], series: list[Series]) -> Chart:
+    """A row for each name, from the top down."""
+    y = Axis("", labels=list(map(visible, names)))
+    return Chart(key, title, x, y, series, height=70 + _ROW_HEIGHT * len(names))
+
+
+def _ranged(row: int, name: str, colour: str, *values: float) -> Series:
+    middle, low, high = ([value] for value in values)
+    return Series("ranges", "", colour, middle, [row], low, high, notes=[name])
+
+
+def laws(plan: Plan, size: str, title: str) -> Chart:
+    series = []
     for row, choice in enumerate(plan.laws):
-        colour = GREY if choice.law in PUBLISHED else BLUE
-        axes.plot(choice.intervals.get(size, [getattr(choice, size)] * 2), [row, row], color=colour)
-        axes.plot(getattr(choice, size), row, "o", color=colour)
-    if size == "tokens" and plan.dataset:
-        axes.axvline(plan.dataset.unique_tokens, color=ORANGE, label="D: one epoch")
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 1))
-    axes.set_yticks(range(len(plan.laws)), [label(choice.law) for choice in plan.laws])
-    axes.invert_yaxis()
-    scale(axes.xaxis, title, log=True)
-
-
-@chart(5, 2.3)
-def multipliers(axes: Axes, arms: list[ArmComparison]) -> None:
-    """Each arm's compute multiplier against the baseline, with its 90% interval"""
-    colours = {"better": GREEN, "worse": ORANGE, "undecided": GREY}
-    for row, arm in enumerate(arms):
-        axes.plot([arm.multiplier_low, arm.multiplier_high], [row, row], color=colours[arm.verdict])
-        axes.plot(arm.multiplier, row, "o", color=colours[arm.verdict])
-    axes.axvline(1, color=GREY, lw=0.8, ls=":")
-    axes.set_yticks(range(len(arms)), [label(arm.arm) for arm in arms])
-    axes.set_ylim(len(arms) - 0.5, -0.5)
-    scale(axes.xaxis, f"compute of {label(arms[0].baseline)} over the arm's, at equal loss")
-
-
-@chart(6.4, 3.6)
-def curves(axes: Axes, lines: list[Line], across: str, metric: str) -> None:
-    """Each run's curve, with a dotted mark where each epoch ends"""
-    for number, line in enumerate(lines):
-        colour = colormaps["tab10"](number % 10)
-        marker = "o" if len(line.places) < _MOST_MARKS else None
-        axes.plot(
-            line.places,
-            line.values,
-            color=colour,
-            lw=1.3,
-            marker=marker,
-            ms=3,
-            label=label(line.run, 32),
+        best, colour = getattr(choice, size), GREY if choice.law in PUBLISHED else BLUE
+        series.append(
+            _ranged(row, choice.law, colour, best, *choice.intervals.get(size, (best, best)))
         )
-        if len(line.forecast):
-            later, expected, low, high = line.forecast.T
-            axes.plot(
-                later,
-                expected,
-                color=colour,
-                lw=1,
-                ls="--",
-                label="its forecast, with the 90% band",
-            )
-            axes.fill_between(later, low, high, color=colour, alpha=0.2, lw=0)
-        for end in line.epoch_ends[:: 1 + len(line.epoch_ends) // _MOST_MARKS]:
-            axes.axvline(end, color=colour, lw=0.6, ls=":")
-    scale(axes.xaxis, across)
-    scale(axes.yaxis, label(metric))
-    if across == "FLOPs":
-        axes.xaxis.set_major_formatter(lambda value, _: quantities.flops(value))
-    axes.xaxis.grid(False)
-    axes.legend()
+    names, x = [choice.law for choice in plan.laws], Axis(title, is_log=True)
+    chart = _rows(size, f"Each law's choice of {title}.", x, names, series)
+    if size == "tokens" and plan.dataset:
+        chart.marks = [Mark(plan.dataset.unique_tokens, "one epoch", ORANGE)]
+    return chart
 
 
-@chart(6.4, 2.8)
+def multipliers(arms: list[ArmComparison], key: str) -> Chart:
+    colours = {"better": GREEN, "worse": ORANGE, "undecided": GREY}
+    series = [
+        _ranged(row, a.arm, colours[a.verdict], a.multiplier, a.multiplier_low, a.multiplier_high)
+        for row, a in enumerate(arms)
+    ]
+    title = f"The compute that {arms[0].baseline} needs to match each arm."
+    chart = _rows(key, title, Axis("compute multiplier"), [arm.arm for arm in arms], series)
+    chart.marks, chart.caption = [Mark(1, "no difference")], "A bar is a 90% interval."
+    return chart
+
+
+def mixture(law: MixtureLaw) -> Chart:
+    count, series = len(law.parts), []
+    for number, (part, most) in enumerate(zip(law.parts, law.most_tried, strict=True)):
+        shares = np.linspace(0, most, 30)
+        weights = np.outer(1 - shares, np.full(count, 1 / max(count - 1, 1)))
+        weights[:, number] = shares
+        colour = COLOURS[number % len(COLOURS)]
+        series.append(Series("line", part, colour, 100 * shares, mixture_law.losses(law, weights)))
+    return Chart(
+        "mixture",
+        "The predicted loss by each part's share.",
+        Axis("its share of the tokens, in %"),
+        Axis("mean loss"),
+        series,
+        caption="The other parts share the rest evenly. A line ends at the most that was tried.",
+    )
+
+
 def histogram(
-    axes: Axes, edges: Floats, tokens: Floats, threshold: float, keeps_high: bool, name: str
-) -> None:
-    """Train tokens by score. Those that the threshold keeps are dark"""
+    edges: Floats, tokens: Floats, threshold: float, keeps_high: bool, name: str
+) -> Chart:
     middles = (edges[:-1] + edges[1:]) / 2
     is_kept = middles >= threshold if keeps_high else middles <= threshold
-    axes.stairs(tokens, edges, fill=True, color=PALE)
-    axes.stairs(tokens * is_kept, edges, fill=True, color=BLUE)
-    axes.axvline(threshold, color=ORANGE)
-    scale(axes.xaxis, label(name))
-    scale(axes.yaxis, "tokens")
+    series = [
+        Series("columns", label, colour, middles[own], tokens[own], edges[:-1][own], edges[1:][own])
+        for label, colour, own in (("kept", BLUE, is_kept), ("left out", PALE, ~is_kept))
+    ]
+    marks = [Mark(threshold, "threshold", ORANGE)]
+    return Chart(
+        "score", "Train tokens by score.", Axis(visible(name)), Axis("tokens"), series, marks
+    )

@@ -1,9 +1,13 @@
 """Gather the report's contents, and write the page."""
 
+import base64
+import hashlib
+
+from markupsafe import Markup
+
 from dataledger.errors import LedgerError
 from dataledger.execution import Execution
 from dataledger.forecast import plans
-from dataledger.model.events import AccessEvent
 from dataledger.model.manifest import Ref
 from dataledger.model.results import Report
 from dataledger.model.scaling import Law, Plan
@@ -16,8 +20,10 @@ from dataledger.storage import files
 from dataledger.store import revisions
 from dataledger.store.journal import now
 from dataledger.store.root import Store
-from dataledger.views import verdict
+from dataledger.views import plotting, verdict
+from dataledger.views.commands import Commands
 from dataledger.views.data import Dataset, dataset
+from dataledger.views.held_out import Gate
 from dataledger.views.pages import environment
 from dataledger.views.training import Training, training
 
@@ -49,12 +55,13 @@ def _plan(store: Store, data: Dataset | None, flops: float, law: Law | None) -> 
 def write(store: Store, sql: Session, spec: ReportSettings) -> Report:
     store.refuse_inside(spec.out)
     asked = revisions.resolve(store, spec.dataset) if spec.dataset else None
-    data, study = dataset(store, sql, spec.dataset), training(store, sql, spec.fit, asked)
+    gate, commands = Gate(f"evidence in the report {spec.out}"), Commands(store)
+    data, study = dataset(store, sql, spec.dataset, gate), training(store, sql, spec.fit, asked)
     if not (data or study.points or study.others):
         raise LedgerError("The ledger has no dataset and no run, so there is nothing to report.")
     flops, assumed = (spec.flops, None) if spec.flops else _budget(data, study)
     plan = _plan(store, data, flops, study.law)
-    points = verdict.points(data, None if assumed else plan)
+    points = verdict.points(data, None if assumed else plan, commands)
     ready = all(point.level != verdict.BLOCKS for point in points)
     name = data.summary.name if data else None
     headline = verdict.headline(name, points, spec.flops)
@@ -67,14 +74,16 @@ def write(store: Store, sql: Session, spec: ReportSettings) -> Report:
         size_checked=bool(data and spec.flops),
     )
     contents = {"data": data, "study": study, "plan": plan, "assumed": assumed, "time": now()}
-    with files.draft(spec.out.parent) as draft:
-        draft.write_text(
-            environment().get_template("page.html").render(report=report, **contents), "utf-8"
-        )
-        draft.replace(spec.out)
-    shown = [audit for audit in data.audits if audit["hits"]] if data else []
-    purpose = f"evidence in the report {spec.out}"
-    revisions.log_access(
-        store, [AccessEvent.of(a["eval_set"], purpose, None, a["eval_sha256"]) for a in shown]
+    contents["lacks_data"] = verdict.lacks_data(plan)
+    script = plotting.script()
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = (
+        environment()
+        .get_template("page.html")
+        .render(report=report, gate=gate, script=Markup(script), script_digest=digest, **contents)
     )
+    with files.draft(spec.out.parent) as draft:
+        draft.write_text(page, "utf-8")
+        gate.record(store, [])
+        draft.replace(spec.out)
     return report

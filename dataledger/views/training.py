@@ -17,6 +17,8 @@ from dataledger.runs.details import check, details, loss_basis
 from dataledger.runs.pinning import evaluated_by_texts
 from dataledger.scaling.forms import FORMS
 from dataledger.store.root import Store
+from dataledger.views import curves
+from dataledger.views.plotting import Chart
 
 _MOST_CURVES = 9
 
@@ -27,7 +29,9 @@ class Training:
 
     points: list[Row]
     others: int
-    curves: list[tuple[RunDetails, RunCheck]]
+    timed_others: int
+    """Of the others, those that have their wall-clock time."""
+    curves: list[tuple[RunDetails, RunCheck, Chart]]
     recorded: list[Row]
     fit: Fit | None
     law: Law | None
@@ -75,6 +79,12 @@ def _comparable(runs: list[Row], fitted: set[str]) -> list[Row]:
     return pooled or max(groups.values(), key=len, default=[])
 
 
+def _small_chart(sql: Session, run: RunDetails, number: int) -> Chart:
+    found = curves.chart(sql, [run], curves.View(stretches=200), f"run-{number}")
+    found.title, found.height = run.run["run"], 220
+    return found
+
+
 def training(
     store: Store,
     sql: Session,
@@ -95,12 +105,13 @@ def training(
         )
     points = _comparable(runs, set(fit.runs if fit else ()))
     drawn = sql.ask("report.curves", most=most_curves) if most_curves else []
-    shown = [details(sql, row["run"]) for row in drawn]
-    curves, recorded = (
-        [(run, check(sql, run)) for run in shown],
-        sql.ask("report.recorded") if most_curves else [],
-    )
+    shown = [details(sql, row["run"], with_curves=False) for row in drawn]
+    charted = [(run, check(sql, run), _small_chart(sql, run, n)) for n, run in enumerate(shown)]
+    recorded = sql.ask("report.recorded") if most_curves else []
+    timed = sum(bool(run["seconds"]) for run in runs) - sum(bool(p["seconds"]) for p in points)
     law = own_laws(store)[fit.name] if fit else None
     ablations = [event.fit for event in own_fits(store).values() if event.fit.comparisons]
     doubt = data_warning(store, law, data) if law else None
-    return Training(points, len(runs) - len(points), curves, recorded, fit, law, ablations, doubt)
+    return Training(
+        points, len(runs) - len(points), timed, charted, recorded, fit, law, ablations, doubt
+    )

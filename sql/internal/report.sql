@@ -14,15 +14,6 @@ FROM leaks WHERE audit_id = $audit AND evidence NOTNULL
 QUALIFY row_number() OVER (PARTITION BY item_text ORDER BY coverage DESC, item, source_id) = 1
 ORDER BY coverage DESC, item LIMIT $most;
 
--- name: examples
--- For each of some kept documents, its text and the least like it of those removed in its favour.
-SELECT kept_doc_id, any_value(kept.text) AS kept_text,
-  arg_min(removed.text, (similarity, removed.source_id)) AS text,
-  arg_min(removed.source_id, (similarity, removed.source_id)) AS source_id, min(similarity) AS similarity
-FROM removed
-JOIN (SELECT doc_id AS id, text FROM documents WHERE revision = $revision AND list_contains($ids, doc_id)) kept ON id = kept_doc_id
-WHERE revision = $revision AND list_contains($ids, kept_doc_id) GROUP BY kept_doc_id;
-
 -- name: curves
 -- The runs whose curves are drawn: those past their best first, then the largest.
 SELECT run FROM runs

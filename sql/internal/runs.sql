@@ -35,5 +35,10 @@ FROM run_stages WHERE run = $run ORDER BY position;
 SELECT name, list(step ORDER BY step) AS steps, list(value ORDER BY step) AS "values"
 FROM metrics WHERE run = $run GROUP BY name ORDER BY name;
 
+-- name: batch_sizes
+SELECT name, list(step ORDER BY step) AS steps, list(value ORDER BY step) AS "values" FROM (
+  FROM metrics WHERE run = $run AND name = 'batch_tokens' QUALIFY value IS DISTINCT FROM lag(value) OVER (ORDER BY step)
+) GROUP BY name;
+
 -- name: texts
 SELECT doc_id, source, text[:$most] AS text FROM documents WHERE revision = $revision AND doc_id IN (SELECT unnest($ids::TEXT[]));

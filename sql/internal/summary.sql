@@ -75,3 +75,9 @@ SELECT steps, before FROM rewrites WHERE revision = $revision AND source_id = $s
 
 -- name: opt_outs
 FROM opt_outs WHERE revision = $revision ORDER BY signal;
+
+-- name: clusters
+-- An append's manifest has only the duplicates that it found itself.
+SELECT kept_doc_id, min(kept_source_id) AS kept_source_id, count(*) AS removed FROM removed
+WHERE revision = $revision AND reason IN ('exact_duplicate', 'near_duplicate') AND kept_doc_id NOTNULL
+GROUP BY kept_doc_id ORDER BY removed DESC, kept_doc_id LIMIT 10;

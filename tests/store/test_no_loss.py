@@ -65,6 +65,7 @@ def test_sql_cannot_write_in_the_ledger(ingest, ledger, tmp_path, monkeypatch, c
         "EXPLAIN ANALYZE COPY (SELECT 1) TO ('led' || 'ger/format.json')",
         "SET VARIABLE p = 'ledger/format.json'; COPY (SELECT 1) TO (getvariable('p'))",
         f"COPY (SELECT 1) TO '{shard}'",
+        "WITH a AS (COPY (SELECT 1) TO 'ledger/format.json') FROM a",
         "COPY (SELECT 1 a, 2 b) TO '.' (PARTITION_BY a, OVERWRITE)",
         "ATTACH 'ledger/ledger.duckdb' AS w (READ_WRITE)",
         "EXPORT DATABASE 'ledger/journal'",

@@ -1,12 +1,17 @@
 """The report, as a browser shows it."""
 
+import re
+import shlex
 import shutil
 import subprocess
+from html import unescape
 
 import pytest
+from click.testing import CliRunner
 from conftest import SAMPLES, SHARED, column, jsonl, needs_shared, prose
 
-from dataledger import LedgerError
+from dataledger import Ledger, LedgerError
+from dataledger.cli import main
 
 STUDY = [SAMPLES / "study" / "runs.csv", SAMPLES / "study" / "curves.csv"]
 HOSTILE = '<script>document.title="run"</script><img src=x onerror=alert(1)> $x^$ {{7*7}}'
@@ -22,6 +27,7 @@ def opened(browser, ledger, tmp_path):
         for event in ("request", "console", "pageerror", "dialog"):
             page.on(event, lambda happened: noticed.append(happened))
         page.goto(url := ledger.report(tmp_path / "report.html", **settings).path.as_uri())
+        page.wait_for_function("() => !document.querySelector('.chart:not([aria-busy=false])')")
         assert [getattr(each, "url", each) for each in noticed] == [url]
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         return page
@@ -75,9 +81,10 @@ def test_text_stays_text(ingest, ledger, opened, tmp_path):
             run.log(step, train_loss=1 / step, val_loss=float("nan"))
     page = opened()
     assert page.title() == "<i>: dataledger report"
-    assert page.locator("script, img, i, svg b").count() == 0
+    assert page.locator("script:not([type]), img, i, svg b").count() == 1
     assert HOSTILE in page.inner_text("body") and KOREAN in page.inner_text("mark")
-    assert "<script>한국어 $x^$" in page.locator("svg text").all_text_contents()
+    assert "<script>한국어 $x^$" in page.inner_text("body")
+    assert page.inner_text("figcaption b") == HOSTILE and "Held-out text" in page.inner_text("body")
 
     if not shutil.which("fc-list") or not subprocess.check_output(["fc-list", ":lang=ko"]):
         pytest.skip("no Korean font is installed")
@@ -90,7 +97,7 @@ def test_text_stays_text(ingest, ledger, opened, tmp_path):
 
 @pytest.mark.parametrize("width", [400, pytest.param(1100, marks=pytest.mark.soak)])
 @pytest.mark.slow
-def test_a_study(ingest, ledger, opened, width):
+def test_a_study(ingest, ledger, opened, width, tmp_path):
     made = ingest(SAMPLES / "corpus")
     ledger.import_runs(STUDY)
     fit = ledger.fit("mine", where="role = 'grid' AND tokens_per_param > 10", bootstraps=30)
@@ -105,8 +112,49 @@ def test_a_study(ingest, ledger, opened, width):
     assert f"{made.unique_tokens:,}" in text and f"{fit.backtest_error:.2%}" in text
     assert "Validation loss rose" in text and "tide-mill" in text
     assert "Predictions on record" in text and "held out" in text
-    drawn = [each.bounding_box() for each in page.locator("svg").all()]
-    assert len(drawn) == 1 + 4 + 9 + 3 + 2 + 2 and min(box["height"] for box in drawn) > 120
+    drawn = [each.bounding_box() for each in page.locator(".plot").all()]
+    assert len(drawn) == 9 + 3 + 2 + 2 and min(box["height"] for box in drawn) > 120
+    assert (tmp_path / "report.html").stat().st_size < 3e6
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    printed = [each.bounding_box() for each in page.locator(".printed svg").all()]
+    assert len(printed) == len(drawn) and max(box["x"] + box["width"] for box in printed) <= width
+
+
+@pytest.mark.xdist_group("viewer")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "demo",
+        "files",
+        *(pytest.param(n, marks=pytest.mark.soak) for n in ("odd", "blend", "gopher", "asked")),
+    ],
+)
+@pytest.mark.slow
+def test_every_suggested_command_runs_as_printed(full, tmp_path, name):
+    ledger = Ledger(shutil.copytree(full.path, tmp_path / "a ledger", symlinks=True))
+    report = ledger.report(tmp_path / "report.html", dataset=name, flops=1e12)
+    page = re.sub(r"(?s)<script.*?</script>", "", report.path.read_text())
+    commands = {
+        unescape(each) for each in re.findall(r"[>`](dataledger [a-z][^<`]*)[<`]", page)
+    } - {"dataledger report"}
+    assert commands == {point.next_step for point in report.points} - {""} and commands
+    for command in commands:
+        done = CliRunner().invoke(main, shlex.split(command)[1:])
+        assert done.exit_code in (0, 3), (command, done.output)
+    plan = ledger.plan(flops=1e12, dataset=name)
+    assert any(
+        plan.verdict in point.finding for point in report.points
+    ) and plan.verdict in unescape(page)
+
+
+def test_a_held_out_cluster_is_not_sent_around(ingest, ledger, tmp_path):
+    ingest([prose(n % 12) for n in range(24)], split="50/0/50")
+    page = ledger.report(tmp_path / "report.html").path.read_text()
+    assert "It is held out" in page
+    assert not any(
+        text[:30] in page for text in column(ledger, "SELECT text FROM docs('web:test')")
+    )
 
 
 @needs_shared

@@ -1,55 +1,30 @@
-"""The viewer, in Chromium against the real server, and its guards."""
+"""What the viewer's pages say, and its guards."""
 
-import html
-import json
 import re
 import shlex
-import subprocess
-import sys
-from contextlib import contextmanager
+import shutil
+from collections import Counter
+from html import unescape
 
 import pytest
-from conftest import SAMPLES, column, jsonl, prose
+from click.testing import CliRunner
+from conftest import column, prose
+from everything import LAO, client_of, link, words_of
 
 from dataledger import Ledger
-from dataledger.store.root import Store
+from dataledger.cli import main
 
-HOSTILE = "<script>document.title='run'</script><img src=x onerror=alert(1)> \u202egnp.exe {{7*7}} "
 pytestmark = [pytest.mark.xdist_group("viewer"), pytest.mark.slow]
 
 
-@pytest.fixture(scope="module")
-def full(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("viewer")
-    ledger = Ledger(folder / "ledger")
-    ledger.ingest(SAMPLES / "corpus", "demo", tokenizer="bytes", split="80/10/10")
-    ledger.audit("demo", SAMPLES / "quiz.jsonl")
-    shared = ". ".join(prose(n, 10) for n in range(100, 107)) + ". "
-    texts = [prose(n) + " 7" * n for n in range(20)] + [
-        f"{prose(30)}. {shared}{prose(31)}.",
-        f"{prose(32, 80)}. {shared}{prose(33)}.\nShare this page",
-        HOSTILE + prose(40, 850_000),
-    ]
-    steps = [f"{SAMPLES}/steps/mine.py:{name}" for name in ("digits", "no_footer")]
-    ledger.ingest(
-        jsonl(folder / "odd.jsonl", texts),
-        "odd",
-        tokenizer="bytes",
-        split="100",
-        steps=steps,
-        spans=True,
-    )
-    ledger.import_runs([SAMPLES / "study" / "runs.csv", SAMPLES / "study" / "curves.csv"])
-    ledger.fit("mine", where="role = 'grid'", bootstraps=10)
-    return ledger
+@pytest.fixture
+def get(full, tmp_path):
+    client = client_of(full, tmp_path)
+    return lambda address, **query: client.get(address, query_string=query or None).text
 
 
-def client_of(ledger, folder):
-    from dataledger.views.viewer.app import application
-
-    client = application(Store(ledger.path), folder, "secret").test_client()
-    assert client.get("/?token=secret").status_code == 200
-    return client
+def logged(ledger):
+    return column(ledger, "SELECT eval_set FROM access_log")
 
 
 def test_only_the_token_and_this_host_are_answered(full, tmp_path):
@@ -63,23 +38,27 @@ def test_only_the_token_and_this_host_are_answered(full, tmp_path):
         "/?token=",
         "/?token=sécret",
         "/sql?query=SELECT 1",
-        "/static/live.js",
+        "/static/viewer.js",
         "/none",
     ):
         assert stranger.get(path).status_code == 403
 
 
-def test_its_sql_only_reads_the_ledger_and_only_held_out_reads_are_written(full, tmp_path):
+def test_its_sql_only_reads_the_ledger(full, get, tmp_path):
     def files():
         return {path: path.stat().st_mtime_ns for path in full.path.rglob("*") if path.is_file()}
 
-    client, before = client_of(full, tmp_path), files()
+    before = files()
     (outside := tmp_path / "outside.csv").write_text("a\nprivate")
     for query in (
         f"FROM '{outside}'",
         f"FROM read_text('{outside}')",
+        f"""FROM "READ_TEXT" /* hidden */ ('{full.path}/format.json')""",
         f"FROM '{full.path}/../../{tmp_path.name}/outside.csv'",
         f"COPY runs TO '{full.path}/x.csv'",
+        f"WITH a AS (COPY runs TO '{full.path}/x.csv') FROM a",
+        f"WITH a AS (FROM runs) COPY a TO '{full.path}/x.csv'",
+        "WITH a AS (DELETE FROM runs RETURNING *) FROM a",
         "DELETE FROM runs",
         "SELECT 1; DROP TABLE runs",
         "SET enable_external_access = true",
@@ -87,137 +66,165 @@ def test_its_sql_only_reads_the_ledger_and_only_held_out_reads_are_written(full,
         "SELECT (FROM query('SELECT 1'))",
         "SELEKT",
     ):
-        said = client.get("/sql", query_string={"query": query}).text
+        said = get("/sql", query=query)
         assert 'role="alert"' in said and "private" not in said, query
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("query", "more", "shown"),
+    [
+        ("SELECT count(*) FROM docs('demo'); -- all of them", {}, "21"),
+        ("SELECT 'costs $price' || $$ $more$$ -- $nothing", {}, "costs $price $more"),
+        (
+            "PIVOT (SELECT split FROM docs('demo')) ON split USING count(*)",
+            {},
+            "test train validation",
+        ),
+        ("SELECT 1 / 3", {}, "0.3333 1 row"),
+        ("SELECT 1 / 3", {"exact": 1}, "0.3333333333333333"),
+        ("SELECT $a || 'b'", {"$a": "a"}, "ab"),
+        ("duplicate_clusters", {"$dataset": "web"}, "w2"),
+    ],
+)
+def test_sql_as_people_write_it(get, query, more, shown):
+    said = get("/sql", query=query, **more)
+    assert 'role="alert"' not in said and shown in words_of(said.partition('id="result">')[2])
+
+
+def test_a_query_that_reads_held_out_text_is_logged(full, get):
+    for query, sets in {
+        "SELECT text FROM docs('web:train')": [],
+        "SELECT source, count(*) FROM docs('web') GROUP BY 1": [],
+        "SELECT upper(text) FROM docs('web:test')": ["web:test"],
+        "FROM docs('demo')": ["demo:test", "demo:validation"],
+    }.items():
+        before = len(logged(full))
+        assert ("Held-out text</b>" in get("/sql", query=query)) == bool(sets), query
+        assert logged(full)[before:] == sets
     assert (
-        ">21"
-        in client.get("/sql", query_string={"query": "SELECT count(*) FROM docs('demo')"}).text
+        "samples/quiz.jsonl" in words_of(get("/sql", query="FROM leaks")).partition("Reading it")[0]
     )
-    waiting, seen = ["/"], set()
-    while waiting:  # One page of each kind that can be reached without naming a held-out set.
-        response = client.get(address := waiting.pop())
-        assert response.status_code == 200, address
-        for link in map(html.unescape, re.findall(r'href="(/[^"]*)"', response.text)):
-            kind = re.sub(r"(\b(?!fate)\w+)=[^&]*", r"\1", link)
-            if kind not in seen and not re.search("validation|test|audits", link):
-                seen.add(kind)
-                waiting.append(link)
-    assert len(seen) > 25 and before.items() <= files().items()
-    for path in files().keys() - before.keys():  # A duplicate's proof can be a held-out document.
-        assert {event["kind"] for event in json.loads(path.read_text())["events"]} == {"access"}
-    uses = len(full.sql("FROM access_log"))
+
+
+@pytest.mark.parametrize(
+    "listed",
+    ["gopher/records?show=removed", "gopher/records?show=changed", "news/records?show=removed"],
+)
+def test_what_left_a_held_out_split_is_withheld_until_it_is_named(full, get, listed):
+    texts = [text[21:50] for text in column(full, "SELECT text FROM docs('web:test')")]
+    before = logged(full)
+    pages = [words_of(get(f"/datasets/{listed}&offset={first}")) for first in (0, 50)]
+    assert "held out: test" in "".join(pages) and not any(
+        t in page for t in texts for page in pages
+    )
+    assert logged(full) == before
     for _ in range(2):
-        client.get("/datasets/demo/records?fate=test")
-    assert column(full, "SELECT eval_set FROM access_log")[uses:] == ["demo:test"]
-
-
-def test_a_threshold_gives_the_command_that_keeps_what_it_says(full, tmp_path):
-    from click.testing import CliRunner
-
-    from dataledger.cli import main
-
-    client = client_of(full, tmp_path)
-    said = html.unescape(client.get("/datasets/odd/scores?name=digits&threshold=0.015").text)
-    words = shlex.split(re.search('id="command">(.*?)</code>', said)[1])
-    assert not CliRunner().invoke(main, ["--ledger", str(full.path), *words[1:]]).exit_code
-    made = full.show("NAME")
-    assert f"<b>{made.unique_tokens:,}</b>" in said
-    assert (
-        client.get("/datasets/odd/records?score=digits&least=0.015").text.count("<li>")
-        == made.documents
+        named = words_of(get(f"/datasets/{listed}&split=test"))
+    assert any(text in named for text in texts)
+    assert logged(full)[len(before) :] in (
+        ["web:test"],
+        ["gopher:test", "web:test"],
+        ["web:test", "gopher:test"],
+        ["gopher:test"],
     )
 
 
-@contextmanager
-def serving(ledger):
-    command = [sys.executable, "-m", "dataledger", "--ledger", ledger.path, "ui"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().split()[1]
-        finally:
-            process.terminate()
-    assert process.returncode == 0
+def test_without_the_parent_a_removed_text_may_have_been_held_out(full, tmp_path):
+    ledger = Ledger(shutil.copytree(full.path, tmp_path / "copy", symlinks=True))
+    ledger.retire("web", force=True)
+    page = client_of(ledger, tmp_path).get("/datasets/gopher/records?show=removed").text
+    assert "perhaps held out" in page and "That is the story" not in page
 
 
-@pytest.fixture(scope="module")
-def address(full):
-    with serving(full) as found:
-        yield found
+def test_each_rule_has_a_count_and_a_filter_keeps_it(full, get):
+    rules = Counter(
+        column(
+            full, "SELECT split_part(detail, ': ', 2) FROM removed WHERE revision = rev('gopher')"
+        )
+    )
+    page = get("/datasets/gopher")
+    assert len(rules) > 1 and all(
+        f"{rule} {count}" in words_of(page) for rule, count in rules.items()
+    )
+    [(rule, _)] = rules.most_common(1)
+    assert f'<input type="hidden" name="rule" value="{rule}">' in get(link(page, rule))
 
 
-@pytest.fixture(params=[1280, 390])
-def page(request, browser, address):
-    """At 390 pixels it is worked by the keyboard. No page may log an error or be too wide."""
-    opened, noticed = browser.new_page(viewport={"width": request.param, "height": 800}), []
-    for event in ("console", "pageerror", "dialog"):
-        opened.on(event, lambda happened: noticed.append(happened))
+def test_a_sample_is_fair_and_has_an_address(get):
+    def ids(**query):
+        return re.findall(r"/record\?id=(w\d+)", get("/datasets/web/records", **query))
 
-    def use(control, key="Enter"):
-        if request.param > 390:
-            control.first.click()
-        else:
-            while not control.first.evaluate("element => element === document.activeElement"):
-                opened.keyboard.press("Tab")
-            opened.keyboard.press(key)
-
-    def go(name, role="link"):
-        with opened.expect_navigation():
-            use(opened.get_by_role(role, name=name))
-        assert opened.evaluate("document.documentElement.scrollWidth") <= request.param
-
-    opened.use, opened.go = use, go
-    opened.goto(address)
-    yield opened
-    assert not noticed
-    opened.close()
+    drawn = Counter(each for seed in range(12) for each in ids(sample=seed))
+    assert len(drawn) >= 138 and max(drawn.values()) < 12 and ids(sample=3) == ids(sample=3)
+    assert len({each for first in (0, 50, 100) for each in ids(sample=1, offset=first)}) == 140
 
 
-def test_a_removal_and_its_proof_in_three_clicks_and_a_leak_to_its_source(page):
-    for name in ("demo", "less near duplicate", "lock-edited"):
-        page.go(name)
-    assert "0.9425" in page.inner_text("main")
-    assert (page.inner_text("del"), page.inner_text("ins")) == ("share.", "go through in pairs.")
-    for name in ("demo@", "quiz.jsonl"):
-        page.go(name)
-    leaked, source = page.inner_text("mark"), page.inner_text("h3 a")
-    page.go(source)
-    assert page.inner_text("h1") == source and page.inner_text("mark").split() == leaked.split()
+def test_a_search_of_what_a_condition_removed_marks_the_word(get):
+    assert "<mark>Share</mark>" in get("/datasets/news/records", show="removed", q="share")
 
 
-def test_cuts_rewrites_and_hostile_text(page):
-    for name in ("odd", "less span duplicate", "d21"):
-        page.go(name)
-    cut = page.locator("del").all_inner_texts()
-    assert "Share this page" in cut[0] and prose(103, 10) in cut[1]
-    for name in ("where it is kept", "odd@"):
-        page.go(name)
-    page.get_by_label("Search train").fill("<SCRIPT>")
-    page.go("Search", "button")
-    page.go("d22")
-    assert page.inner_text(".text").startswith(HOSTILE.replace("\u202e", "\\u202e"))
-    assert page.title() == "d22: dataledger" and len(page.content()) < 100_000
-    page.go("Further")
+def test_a_threshold_gives_the_command_that_keeps_what_it_says(full, get, tmp_path):
+    said = unescape(get("/datasets/odd/scores", name="digits", threshold="0,015"))
+    words = shlex.split(re.search('id="command">(.*?)</code>', said)[1])
+    assert not CliRunner().invoke(main, words[1:]).exit_code
+    assert f"<b>{full.show('odd-digits').unique_tokens:,}</b>" in said
+    assert "odd-digits-2" in get("/datasets/odd/scores", name="digits")
+    assert "&gt;= 2000.0" in get("/datasets/odd/scores", name="digits", threshold="2,000")
+    for address in (
+        "scores?name=digits&threshold=nan",
+        "scores?name=digits&as=a:b",
+        "records?least=1",
+    ):
+        page = get(f"/datasets/odd/{address}")
+        assert 'role="alert"' in page and "<form" in page and 'id="command"' not in page
 
 
-def test_runs_by_epoch_and_a_live_one(page, full, request):
-    for name in ("Fits", "mine", "SQL", "Runs", *[re.compile("^epochs$")] * 2):
-        page.go(name)
-    assert page.locator("td a").first.inner_text() == "subset-64-epochs"
-    for name in ("subset-64-epochs", "subset-16-epochs"):
-        page.use(page.get_by_label(f"Compare {name}"), "Space")
-    page.go("Compare the ticked", "button")
-    page.get_by_label("Against").select_option("epochs")
-    page.go("Draw", "button")
-    assert {"epochs", "60", "subset-16-epochs"} <= set(page.locator("svg text").all_text_contents())
-    with full.start_run(name := f"live-{request.node.callspec.id}", batch_tokens=8) as run:
-        run.log(1, train_loss=5)
-        page.go("Runs")
-        page.go(name)
-        drawn = page.inner_html("svg")
-        run.log(2, train_loss=4)
-        page.get_by_text("running, at step 2").wait_for()
-        assert page.inner_html("svg") != drawn
-    page.get_by_text("finished, at step 2").wait_for()
+def test_leaks_cuts_and_rewrites_are_marked_and_linked(get):
+    audit = get(link(get("/datasets/odd"), "items.jsonl"))
+    assert "1–20 of 20" in get(link(audit, "20 documents"))
+    marked = "".join(re.findall("<mark>(.*?)</mark>", get(link(audit, "d23"))))
+    assert marked.replace("\u0ecd\u0eb2", "\u0eb3") == LAO
+    keeper = get(link(get("/datasets/odd/record", id="d21"), "where it is kept").partition("#")[0])
+    assert prose(1003, 10) in re.search("<mark>(.*?)</mark>", keeper)[1]
+    later = words_of(
+        get(
+            "/datasets/later/record",
+            id=re.search(
+                r"id=(w\d+)", get("/datasets/gopher/records?show=changed&reason=rewritten&q=w24")
+            )[1],
+        )
+    )
+    assert "Rewritten by no_footer, in gopher@" in later
+
+
+def test_clusters_cuts_and_words_are_true_of_the_whole_revision(full, get):
+    assert [each["removed"] for each in full.show("web").clusters[:2]] == [12, 3]
+    assert "w2 12 w3 3" in words_of(get("/datasets/web"))
+    assert "tokens of repeated passages were cut" in get("/datasets/odd")
+    for address in ("/", "/runs", "/datasets/blend"):
+        assert not re.search(r">\s*[DN]\s*<", get(address))
+
+
+def test_two_revisions_agree_with_diff(full, get):
+    for old, new in (("web", "gopher"), ("news", "web"), ("web", "blend")):
+        counts, said = full.diff(old, new)["documents"], words_of(get("/compare", old=old, new=new))
+        assert (
+            "{added} came {removed} went {moved} moved to another split {same} stayed".format(
+                **counts
+            )
+            in said
+        )
+
+
+def test_a_runs_page(full, get):
+    [run] = full.sql("FROM runs WHERE run = 'spiked'")
+    page = get("/runs/curves", run="spiked")
+    assert f"unique tokens {run['unique_tokens']:,} {run['seen_unique_tokens']:,}" in words_of(page)
+    assert prose(0, 50) in page
+    step = words_of(get(link(page, "step 777")))
+    assert all(row["source_id"] in step for row in full.batch("spiked", 777))
+    assert '"kind":"band"' in get("/runs/curves", run="big")
 
 
 def test_an_empty_ledger_says_what_to_do_and_follows_an_ingest(ledger, ingest, tmp_path):

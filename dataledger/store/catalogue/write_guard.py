@@ -19,7 +19,7 @@ MAY_WRITE = re.compile(rf"\b({'|'.join(('copy', *_SETTING, *_LOGGING))})\b", re.
 
 
 @dataclass(frozen=True)
-class _Token:
+class Token:
     """`depth` counts the parentheses around it."""
 
     text: str
@@ -31,17 +31,17 @@ class _Token:
         return "" if self.is_string else re.split(r"\s|--|/\*", self.text)[0].lower()
 
 
-def _tokens(query: str) -> Iterator[_Token]:
+def tokens_of(query: str) -> Iterator[Token]:
     found, data, depth = duckdb.tokenize(query), query.encode(), 0
-    ends = [start for start, _ in found[1:]] + [len(data)]
+    ends = [start for start, _ in found[1:]] + [len(data)] * bool(found)
     for (start, kind), end in zip(found, ends, strict=True):
         text = data[start:end].decode(errors="replace")
         depth -= text.startswith(")")
-        yield _Token(text, kind == duckdb.token_type.string_const, depth)
+        yield Token(text, kind == duckdb.token_type.string_const, depth)
         depth += text.startswith("(")
 
 
-def _expression(tokens: list[_Token]) -> str:
+def _expression(tokens: list[Token]) -> str:
     """The literal, parameter or parenthesis that the tokens begin with, as SQL."""
     first = tokens[0]
     if first.word == "(":
@@ -56,13 +56,23 @@ def _expression(tokens: list[_Token]) -> str:
     return "'" + name.replace("'", "''") + "'"
 
 
-def _targets(tokens: list[_Token]) -> Iterator[str]:
+def _copied_to(tokens: list[Token]) -> Iterator[str]:
+    """The target of each COPY, which may also stand within a WITH."""
+    open_copies = set[int]()
+    for place, token in enumerate(tokens):
+        open_copies = {depth for depth in open_copies if depth <= token.depth}
+        if token.word == "copy":
+            open_copies.add(token.depth)
+        elif token.word == "to" and token.depth in open_copies and tokens[place + 1 :]:
+            yield _expression(tokens[place + 1 :])
+
+
+def _targets(tokens: list[Token]) -> Iterator[str]:
     """Each expression that may name a file that the statement writes."""
     words = [token.word for token in tokens]
     outer = [token.word for token in tokens if not token.depth]
-    if "copy" in outer and "to" in outer:
-        place = next(i for i, t in enumerate(tokens) if t.word == "to" and not t.depth)
-        yield _expression(tokens[place + 1 :])
+    if copies := list(_copied_to(tokens)):
+        yield from copies
     elif words[:2] == ["set", "variable"] or (
         words[:1] == ["attach"] and "read_only" in words and not {"false", "0"} & set(words)
     ):
@@ -78,7 +88,7 @@ def refuse_writes(
     store: Store, db: "duckdb.DuckDBPyConnection", statement: str, values: object
 ) -> None:
     """Raise if one statement would write inside the ledger or its store, or clear their parent."""
-    tokens = list(_tokens(statement))
+    tokens = list(tokens_of(statement))
     clears = {"overwrite", "filename_pattern"} & {token.word for token in tokens}
     for target in _targets(tokens):
         if isinstance(values, Mapping):

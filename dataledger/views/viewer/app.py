@@ -13,11 +13,22 @@ from dataledger.errors import LedgerError, UsageError
 from dataledger.query.sandbox import Sandbox
 from dataledger.storage import files
 from dataledger.store.root import Store
+from dataledger.version import __version__
+from dataledger.views import plotting
 from dataledger.views.pages import environment
-from dataledger.views.viewer import datasets, queries, records, runs
+from dataledger.views.viewer import (
+    audits,
+    comparisons,
+    datasets,
+    fits,
+    lists,
+    queries,
+    record,
+    runs,
+    scores,
+)
 from dataledger.views.viewer.context import PAGE_ROWS, Viewer, asked, offset, page
 from dataledger.views.viewer.marks import MOST_SHOWN
-from dataledger.views.viewer.scored import ScoredCache
 
 _HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
 _HEADERS = {
@@ -31,10 +42,15 @@ _HEADERS = {
 }
 
 
+def _others(*names: str) -> list[tuple[str, str]]:
+    """This page's arguments, but for some."""
+    return [pair for pair in request.args.items(multi=True) if pair[0] not in ("token", *names)]
+
+
 def _here(**changes: object) -> str:
-    """This page's address, with some of its arguments changed."""
-    kept = [pair for pair in request.args.items(multi=True) if pair[0] not in ("token", *changes)]
-    return "?" + urlencode([*kept, *changes.items()])
+    """This page's address, with some of its arguments changed, and without those that are None."""
+    given = [pair for pair in changes.items() if pair[1] is not None]
+    return "?" + urlencode([*_others(*changes), *given])
 
 
 def _guard(app: Flask, token: str) -> None:
@@ -61,6 +77,8 @@ def _guard(app: Flask, token: str) -> None:
     @app.after_request
     def seal(response: Response) -> Response:
         response.headers.update(_HEADERS)
+        if request.endpoint == "chart_script" and response.status_code == 200:
+            response.headers["Cache-Control"] = "private, max-age=3600"
         if response.status_code != 403 and is_token(request.args.get("token")):
             response.set_cookie(cookie, token, httponly=True, samesite="Strict")
         return response
@@ -69,12 +87,16 @@ def _guard(app: Flask, token: str) -> None:
 def application(store: Store, folder: Path, token: str) -> Flask:
     """`folder` is for its private copy of the catalogue."""
     app, templates = Flask(__name__), environment()
-    templates.globals |= {"url": url_for, "here": _here, "asked": asked, "offset": offset}
-    templates.globals |= {"page_rows": PAGE_ROWS, "most_shown": MOST_SHOWN}
-    app.extensions["viewer"] = Viewer(store, Sandbox(store, folder), templates, ScoredCache())
+    templates.globals |= {"url": url_for, "here": _here, "others": _others, "asked": asked}
+    templates.globals |= {"offset": offset, "page_rows": PAGE_ROWS, "most_shown": MOST_SHOWN}
+    app.extensions["viewer"] = Viewer(store, Sandbox(store, folder), templates, token)
     _guard(app, token)
-    for module in (datasets, records, runs, queries):
+    for module in (audits, comparisons, datasets, fits, lists, queries, record, runs, scores):
         app.register_blueprint(module.pages)
+
+    @app.get(f"/charts-{__version__}.js")
+    def chart_script() -> Response:
+        return Response(plotting.script(), mimetype="text/javascript")
 
     @app.teardown_request
     def close(_: BaseException | None) -> None:

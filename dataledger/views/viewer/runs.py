@@ -1,79 +1,137 @@
-"""The pages of runs, fits and comparisons."""
+"""The pages of runs: their table, their curves and facts, and the documents of a step."""
 
-from flask import Blueprint, request
+from collections.abc import Sequence
 
-from dataledger.errors import LedgerError, UsageError
-from dataledger.forecast.own_laws import own_fits
-from dataledger.model.run import LIVE
+import numpy as np
+from flask import Blueprint, Response, request, url_for
+
+from dataledger.errors import LedgerError, UsageError, with_flags
+from dataledger.model.run import LIVE, RunDetails
+from dataledger.runs import step_documents
 from dataledger.runs.details import check, compare, details
-from dataledger.store import sql_files
-from dataledger.views.curves import AXES, line_of
-from dataledger.views.training import training
-from dataledger.views.viewer.context import PAGE_ROWS, asked, offset, page, sql, store
+from dataledger.views import curves, words
+from dataledger.views.plotting import COLOURS, Chart
+from dataledger.views.records import statement
+from dataledger.views.viewer.context import (
+    PAGE_ROWS,
+    asked,
+    asked_number,
+    asked_whole,
+    offset,
+    page,
+    sql,
+    store,
+)
 
 pages = Blueprint("runs", __name__)
 COLUMNS = {
     "run": "run",
     "status": "status",
     "dataset": "dataset",
-    "params": "N",
-    "processed_tokens": "tokens",
-    "unique_tokens": "D",
+    "params": "parameters",
+    "processed_tokens": "processed tokens",
+    "unique_tokens": "unique tokens",
     "epochs": "epochs",
     "flops": "FLOPs",
     "val_loss": "validation loss",
 }
-_MOST_COMPARED = 10
+_BOTH_LOSSES = "train and validation loss"
+
+
+def _ticked() -> list[str]:
+    return list(dict.fromkeys(request.args.getlist("run")))
 
 
 @pages.get("/runs")
 def listed() -> str:
-    key, is_falling = asked("sort") if asked("sort") in COLUMNS else "run", asked("order") == "down"
-    query = sql_files.statements("viewer")["runs"].format(
-        order=f"{key} {'DESC' if is_falling else 'ASC'}"
+    """`sort` is a column, after a minus sign for the greatest first."""
+    key, is_falling = asked("sort").removeprefix("-"), asked("sort").startswith("-")
+    key = key if key in COLUMNS else "run"
+    query = (
+        f"SELECT {', '.join(COLUMNS)}, count(*) OVER () AS total FROM ({statement('runs')})"
+        f" ORDER BY {key} {'DESC' if is_falling else 'ASC'} NULLS LAST, run"
+        " LIMIT $most OFFSET $offset"
     )
-    values = {"search": asked("q"), "most": PAGE_ROWS + 1, "offset": offset()}
-    rows = sql().rows(query, values) if store().exists else []
-    return page("runs", "Runs", rows=rows, columns=COLUMNS, key=key, is_falling=is_falling)
+    values = {"search": asked("q"), "revision": asked("revision"), "offset": offset()}
+    rows = sql().rows(query, values | {"most": PAGE_ROWS}) if store().exists else []
+    sorting = {"columns": COLUMNS, "key": key, "is_falling": is_falling}
+    return page("runs", "Runs", rows=rows, ticked=_ticked(), **sorting)
+
+
+def _chosen() -> list[RunDetails]:
+    if not 1 <= len(names := _ticked()) <= len(COLOURS):
+        raise UsageError(f"Tick from 1 to {len(COLOURS)} runs.")
+    return [details(sql(), name, with_curves=False) for name in names]
+
+
+def _chart(runs: Sequence[RunDetails], metric: str, span: tuple[float, float] | None) -> Chart:
+    across = asked("x") if asked("x") in curves.AXES else "steps"
+    view = curves.View(curves.LOSSES if metric == _BOTH_LOSSES else (metric,), across, span)
+    chart = curves.chart(sql(), runs, view)
+    chart.source = url_for(".zoomed", run=_ticked(), metric=metric, x=across)
+    traceable = [run.run["run"] for run in runs if run.run["export"]]
+    for series in (each for each in chart.series if each.steps is not None):
+        if (name := series.name if runs[1:] else runs[0].run["run"]) in traceable:
+            series.link = url_for(".step", run=name) + "&step="
+    return chart
+
+
+@pages.get("/runs/zoomed")
+def zoomed() -> Response:
+    ends = [asked_number(name, name) or 0 for name in ("from", "to")]
+    chart = _chart(_chosen(), asked("metric"), (min(ends), max(ends)))
+    return Response(chart.json(), mimetype="application/json")
+
+
+def _largest_rise(run: RunDetails) -> int | None:
+    """The step at which its train loss rose most."""
+    steps, losses = curves.curve(sql(), run.run["run"], "train_loss")
+    with np.errstate(invalid="ignore"):
+        rises = np.nan_to_num(np.diff(losses))
+    return int(steps[rises.argmax() + 1]) if rises.max(initial=0) > 0 else None
 
 
 @pages.get("/runs/curves")
-def curves() -> str:
-    names = list(dict.fromkeys(request.args.getlist("run")))
-    if not 1 <= len(names) <= _MOST_COMPARED:
-        raise UsageError(f"Choose from 1 to {_MOST_COMPARED} runs.")
-    found = [details(sql(), name) for name in names]
-    metrics = sorted(
-        {name for run in found for name in run.curves},
-        key=lambda n: (n != "val_loss", n != "train_loss", n),
-    )
-    metric = asked("metric") or next(iter(metrics), "")
-    across = asked("x") if asked("x") in AXES else "steps"
-    lines = {name: line_of(run, metric, across) for name, run in zip(names, found, strict=True)}
+def curves_of() -> str:
+    runs, names = _chosen(), _ticked()
+    logged = sorted(row["name"] for row in sql().ask("viewer.metric_names", runs=names))
+    metrics = [_BOTH_LOSSES] * bool(set(curves.LOSSES).intersection(logged)) + logged
+    metric = asked("metric") or next(iter(metrics), _BOTH_LOSSES)
+    chart, [first, *others] = _chart(runs, metric, None), runs
+    drawn = {series.name for series in chart.series}
     return page(
         "curves",
-        ", ".join(names),
-        runs=found,
-        metrics=metrics,
+        f"{len(names)} runs" if others else names[0],
+        runs=runs,
+        metrics={name: words.run_fact(name) for name in (*metrics, metric)},
         metric=metric,
-        axes=AXES,
-        across=across,
-        lines=[line for line in lines.values() if line],
-        undrawn=[name for name, line in lines.items() if not line],
-        is_live=any(run.run["status"] == LIVE for run in found),
-        comparison=compare(store(), found) if names[1:] else None,
-        checked=None if names[1:] else check(sql(), found[0]),
+        axes=curves.AXES,
+        chart=chart,
+        undrawn=[name for name in names if (name not in drawn if others else not drawn)],
+        is_live=any(run.run["status"] in (LIVE, "planned") for run in runs),
+        comparison=compare(store(), runs) if others else None,
+        checked=None if others else check(sql(), first),
+        rise=_largest_rise(first) if first.run["export"] and not others else None,
     )
 
 
-@pages.get("/fits")
-def fits() -> str:
-    return page("fits", "Fits", fits=[event.fit for event in reversed(own_fits(store()).values())])
-
-
-@pages.get("/fits/one")
-def fit() -> str:
-    if not (event := own_fits(store()).get(asked("name"))):
-        raise LedgerError(f"There is no fit {asked('name')!r}.")
-    study = training(store(), sql(), event.name, None, most_curves=0)
-    return page("fit", event.name, study=study, ablation=event.fit)
+@pages.get("/runs/step")
+def step() -> str:
+    run, number = details(sql(), asked("run"), with_curves=False), asked_whole("step")
+    rows, failure = [], None
+    try:
+        if not number:
+            raise UsageError("Give a step, from 1 on.")
+        rows = step_documents.batch(store(), sql(), run, number, in_order=bool(asked("in_order")))
+    except LedgerError as error:
+        failure = with_flags(error.message)
+    exports = sql().rows("SELECT revision FROM exports WHERE export_id = ?", [run.run["export"]])
+    return page(
+        "step",
+        f"Step {number or ''} of {run.run['run']}",
+        run=run.run,
+        number=number,
+        rows=rows,
+        failure=failure,
+        revision=exports[0]["revision"] if exports else None,
+    )

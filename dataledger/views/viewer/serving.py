@@ -8,32 +8,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from flask import Flask
 from waitress.server import create_server
 
 from dataledger.errors import LedgerError, option
 from dataledger.model.events import ScoresEvent
-from dataledger.store import revisions
 from dataledger.store.root import Store
-from dataledger.views.viewer import marks
+from dataledger.views.viewer import context, marks
 from dataledger.views.viewer.app import application
-from dataledger.views.viewer.context import Viewer
+from dataledger.views.viewer.scored import scored
 
 _MOST_WARMED = 4
 
 
-def _warm(viewer: Viewer) -> None:
+def _warm(app: Flask) -> None:
     """Do ahead what would slow a first page: the catalogue, the kernels and the newest scores."""
-    store = viewer.store
-    with suppress(LedgerError):
-        store.require()
-        sql = viewer.sandbox.session()
-        with sql.db:
-            marks.matching("a", "a")
-            newest = [
-                (e.revision, name) for e in store.journal.events(ScoresEvent) for name in e.names
-            ]
-            for revision, name in newest[-_MOST_WARMED:]:
-                viewer.scored.get(store, sql, revisions.resolve(store, revision), name)
+    with app.test_request_context(), suppress(LedgerError):
+        context.store().require()
+        context.sql()
+        marks.matching("a", "a")
+        events = context.store().journal.events(ScoresEvent)
+        for revision, name in [(e.revision, name) for e in events for name in e.names][
+            -_MOST_WARMED:
+        ]:
+            scored(context.resolved(revision), name)
 
 
 def serve(store: Store, port: int, announce: Callable[[str], object]) -> None:
@@ -48,6 +46,6 @@ def serve(store: Store, port: int, announce: Callable[[str], object]) -> None:
                 f"Cannot listen on port {port} ({error.strerror}). Give another {option('--port')}."
             ) from None
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        _warm(app.extensions["viewer"])
+        _warm(app)
         announce(f"http://127.0.0.1:{server.effective_port}/?token={token}")
         server.run()
