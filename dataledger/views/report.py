@@ -73,14 +73,20 @@ def write(store: Store, sql: Session, spec: ReportSettings) -> Report:
         headline=headline,
         size_checked=bool(data and spec.flops),
     )
-    contents = {"data": data, "study": study, "plan": plan, "assumed": assumed, "time": now()}
-    contents["lacks_data"] = verdict.lacks_data(plan)
     script = plotting.script()
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = (
-        environment()
-        .get_template("page.html")
-        .render(report=report, gate=gate, script=Markup(script), script_digest=digest, **contents)
+    template = environment().get_template("page.html")
+    page = template.render(
+        report=report,
+        data=data,
+        study=study,
+        plan=plan,
+        assumed=assumed,
+        lacks_data=verdict.lacks_data(plan),
+        time=now(),
+        gate=gate,
+        script=Markup(script),
+        script_digest=digest,
     )
     with files.draft(spec.out.parent) as draft:
         draft.write_text(page, "utf-8")

@@ -58,11 +58,11 @@ def datasets(ledger, folder):
     ledger.derive("web", "news", where="source = 'news'")
     ledger.derive("web", "other", minus=["news"])
     shared = ". ".join(prose(n, 10) for n in range(1000, 1007)) + ". "
-    odd = [f"{prose(-n)} {COMMON}" + " 7" * n for n in range(1, 21)] + [
-        f"{prose(-30)}. {shared}{prose(-31)}.",
-        f"{prose(-32, 80)}. {shared}{prose(-33)}.\nShare this page",
-        HOSTILE + prose(-40, 12_000),
-        f"{prose(-41, 600)} {LAO} {prose(-42)}",
+    odd = [f"{prose(500 + n)} {COMMON}" + " 7" * n for n in range(1, 21)] + [
+        f"{prose(530)}. {shared}{prose(531)}.",
+        f"{prose(532, 80)}. {shared}{prose(533)}.\nShare this page",
+        HOSTILE + prose(540, 12_000),
+        f"{prose(541, 600)} {LAO} {prose(542)}",
     ]
     ingest(odd, "odd", split="100", steps=[f"{MINE}:digits", f"{MINE}:no_footer"], spans=True)
     ledger.audit("odd", jsonl(folder / "items.jsonl", [COMMON, LAO, "short"]))

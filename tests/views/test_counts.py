@@ -69,7 +69,7 @@ def test_every_count_and_every_held_out_text(full, tmp_path, depth):
             is_audit = address.startswith("/audits") and totals[address]
             if is_audit or any(text in said for text in held_out):
                 names = re.search(r"Held-out text of (.*?)\. Reading it", said)
-                assert names, address
+                assert names, (address, [text for text in held_out if text in said])
                 assert set(names[1].split(", ")) <= set(
                     column(full, "SELECT eval_set FROM access_log WHERE purpose LIKE '%viewer%'")
                 )
