@@ -72,6 +72,12 @@ def removed_in(tally: pa.Table) -> Counter[str]:
     return removed
 
 
+def once_removed(reported: Sequence[OptOut], tally: pa.Table) -> list[OptOut]:
+    """The counts of a copy that has removed the pages which its parent only reported."""
+    none_kept = [OptOut(each.signal, each.checked) for each in reported]
+    return totals(none_kept, removed_in(tally))
+
+
 def totals(before: Sequence[OptOut], found: Counter[str]) -> list[OptOut]:
     """Those of the signals that could be seen, with what an ingest adds to its parent's.
 

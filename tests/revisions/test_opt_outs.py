@@ -183,6 +183,16 @@ def test_reporting_registering_and_other_agents(ledger, tmp_path, cli):
     )
 
 
+def test_the_stored_copy_of_a_registered_crawl_is_that_of_an_ingest(ledger, tmp_path):
+    crawl = write_crawl(tmp_path / "crawl.warc", [*FILES, *pages()])
+    ledger.ingest(crawl, "web", **PLAIN)
+    ledger.register(crawl, "theirs", tokenizer="bytes")
+    ledger.derive("theirs", "copy")
+    assert opted_out(ledger, "copy") == opted_out(ledger, "web") != {}
+    assert counts(ledger, "copy") == counts(ledger, "web")
+    ledger.verify("copy")
+
+
 def test_records_with_no_signals_are_not_checked(ledger, ingest, cli):
     ingest([prose(1)])
     assert counts(ledger, "web") == [

@@ -1,5 +1,9 @@
-"""The stored copy of a registered revision: its unique documents, redacted, with clean splits."""
+"""The stored copy of a registered revision, cleaned as by an ingest.
 
+It has the unique documents, redacted, with clean splits, and without the pages that opt out.
+"""
+
+import json
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -13,9 +17,10 @@ from dataledger.model.constants import HELD_OUT
 from dataledger.model.events import RevisionEvent
 from dataledger.model.manifest import Derivation, Ref
 from dataledger.revisions.draft import Draft, child_lineage
+from dataledger.revisions.ingest import site_opt_outs
 from dataledger.settings.recipe import RULES, Recipe
 from dataledger.splits.settling import settled
-from dataledger.staging import counting
+from dataledger.staging import counting, opt_outs
 from dataledger.staging.chains import as_documents, redact
 from dataledger.staging.identity import records_of
 from dataledger.staging.measure import doc_ids_of, staged, staging
@@ -35,11 +40,16 @@ def _stage(job: Job, part: Part, shared: SharedScores) -> tuple[Part, Counter[st
     with staging(job, part) as stage:
         for first, rows in job.shard_files.read(part.shard, DOCUMENTS.names):
             own = {name: values[first : first + len(rows)] for name, values in scores.items()}
+            metas = (json.loads(meta or "{}") for meta in rows["meta"].to_pylist())
+            signals = [opt_outs.page_signal(meta, job.recipe) for meta in metas]
             redact(job.recipe, documents := as_documents(rows, own, found))
+            tokens = counting.loaded(job.scratch, job.tokenizer).count(documents.texts)
+            opt_outs.honour_pages(job.recipe, documents, signals, [False] * len(rows), tokens)
             given = dict.fromkeys(("row", "draw"), pa.nulls(len(rows))) | {
                 "doc_id": doc_ids_of(documents),
                 "split": rows["split"],
-                "tokens": counting.loaded(job.scratch, job.tokenizer).count(documents.texts),
+                "tokens": tokens,
+                "page_signal": signals,
             }
             stage(staged(job, documents, given, None))
     return replace(part, shard=None), found
@@ -51,7 +61,9 @@ def stored_copy(store: Store, parent: Ref, name: str, execution: Execution) -> R
     for event in store.journal.events(RevisionEvent, job=job_key):
         if revisions.holds(store, event.revision):
             return revisions.give_name(store, name, event.revision)
-    recipe = replace(Recipe.of(before.recipe), in_place=False, pii="redact", clean_splits=True)
+    recipe = replace(
+        Recipe.of(before.recipe), in_place=False, pii="redact", clean_splits=True, opt_outs="remove"
+    )
     held_out = tuple(each.label for each in before.inputs if each.own_split in HELD_OUT)
     with counting.counting_pass(store, shards, before.tokenizer, execution, __name__) as (
         executor,
@@ -62,15 +74,18 @@ def stored_copy(store: Store, parent: Ref, name: str, execution: Execution) -> R
         tasks = [partial(_stage, job, part, scores) for part in of_shards(shards)]
         done = executor.map("read shards", tasks)
         found = sum((own for _, own in done), Counter[str]())
-        decided = decide(executor, job, [part for part, _ in done])
+        rules = site_opt_outs.earlier_rules(store, parent.revision)
+        honoured = site_opt_outs.honoured(executor, job, [part for part, _ in done], rules, 0)
+        decided = decide(executor, job, honoured.parts)
         parts, cleaned_splits = settled(executor, job, decided.parts, (), ())
         records = records_of(job, parts)
         child = child_lineage(executor, job.scratch, before, Derivation(stored=True), records)
+        written = write(executor, job, parts)
         child = msgspec.structs.replace(
             child,
             recipe=recipe.described(),
             cleaned_splits=cleaned_splits,
             pii=pii.counts_in(found),
+            opt_outs=opt_outs.once_removed(before.opt_outs, written.tally),
         )
-        written = write(executor, job, parts)
         return Draft(child, written, job.tokenizer, job.scratch, job=job_key).add_as(store, name)
