@@ -11,6 +11,7 @@ from dataledger.errors import LedgerError, option
 from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.runs.details import loss_basis
+from dataledger.runs.metric_names import squeezed
 from dataledger.scaling.loss_fits import Points
 from dataledger.store import sql_files
 
@@ -87,7 +88,14 @@ def _losses_called(sql: Session, metric: str) -> list[Row]:
 
     named = [row for row in every if row["name"] == metric]
     by_set = [row for row in every if row["metric"] == kind and is_named(row["eval_set"])]
-    return by_set + named
+    spelled = (row for row in every if squeezed(metric) in _spellings(row))
+    return by_set + named or list(spelled)
+
+
+def _spellings(loss: Row) -> set[str]:
+    """Its name and its set's, without their letter case and punctuation."""
+    of_its_set = loss["metric"] == "val_loss" and loss["eval_set"]
+    return {squeezed(loss["name"]), squeezed(of_its_set or loss["name"])}
 
 
 def metric_name(sql: Session, metric: str) -> str:

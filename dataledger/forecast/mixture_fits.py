@@ -19,7 +19,7 @@ from dataledger.query import Session
 from dataledger.scaling import mixture_law
 
 _OF_A_PART = re.compile(
-    r"weight_(?!(?:decay|tying|init|norm|dtype|std|ema)(?:_|$))(.+)", re.IGNORECASE
+    r"weight[_ ](?!(?:decay|tying|init|norm|dtype|std|ema)(?:[_ ]|$))(.+)", re.IGNORECASE
 )
 _ROUNDING, _SAME_SIZE, _POOR_CORRELATION = 0.02, 1.1, 0.8
 

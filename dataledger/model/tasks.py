@@ -4,13 +4,13 @@ import re
 from functools import cache
 
 _ACCURACY = re.compile(
-    r"(?:(?:eval|val|lm_eval|downstream)[/_])*(?P<task>.+?)[/_](?:acc|accuracy|acc_norm|len_norm)"
-    r"(?:,none)?",
+    r"(?:(?:eval|val|lm_eval|downstream)[/_ ])*(?P<task>.+?)[/_ ]"
+    r"(?:acc|accuracy|acc[_ ]norm|len_norm)(?:,none)?",
     re.IGNORECASE,
 )
 _NOT_TASKS = re.compile(
-    r"(?:train|eval|val|valid|validation|test)(?:[/_](?:mean_)?token)?|train[/_].*"
-    r"|(?:.*[/_])?grad(?:ient)?|(?:mean_)?token",
+    r"(?:train|eval|val|valid|validation|test)(?:[/_ ](?:mean[_ ])?token)?|train(?:ing)?[/_ ].*"
+    r"|training|(?:.*[/_ ])?grad(?:ient)?|(?:mean[_ ])?token",
     re.IGNORECASE,
 )
 

@@ -193,6 +193,28 @@ def test_the_stored_copy_of_a_registered_crawl_is_that_of_an_ingest(ledger, tmp_
     ledger.verify("copy")
 
 
+@pytest.mark.parametrize(
+    ("header", "older", "newer"),
+    [
+        ("url,text,date", "2023-12-25", "2024-01-20"),
+        ("URL,Text,DATE", "25/12/2023", "20/01/2024"),
+        ("url,text,date", "25 Dec 2023", "20 Jan 2024"),
+        ("url,text,date", "12/25/2023", "01/02/2024"),
+    ],
+)
+def test_the_newest_copy_counts_however_its_date_is_written(ledger, tmp_path, header, older, newer):
+    page = jsonl(tmp_path / "web.jsonl", [{"url": "https://a.org/1", "text": prose(1)}])
+    (rules := tmp_path / "rules.csv").write_text(
+        f'{header}\nhttps://a.org/robots.txt,"User-agent: *\nDisallow: /",{older}\n'
+        f'https://a.org/robots.txt,"User-agent: *\nDisallow: /private",{newer}\n'
+    )
+    if newer == "01/02/2024":
+        with pytest.raises(LedgerError, match="its date: '01/02/2024' may be day or month first"):
+            ledger.ingest(page, "web", site_rules=rules, **PLAIN)
+    else:
+        assert ledger.ingest(page, "web", site_rules=rules, **PLAIN).documents == 1
+
+
 def test_records_with_no_signals_are_not_checked(ledger, ingest, cli):
     ingest([prose(1)])
     assert counts(ledger, "web") == [

@@ -79,9 +79,19 @@ def test_accuracies_are_known_by_their_usual_names():
         "social_iqa_acc": 1 / 3,
         "lambada_openai_acc": 0,
         "my_quiz_acc": None,
+        "ARC Easy Acc": 0.25,
     }
     assert {name: chance_of(task_of(name)) for name in known} == known
-    others = ("train_acc", "val/acc", "grad_acc", "eval_mean_token_accuracy", "acc", "val_loss")
+    others = (
+        "train_acc",
+        "Training Accuracy",
+        "Val Acc",
+        "val/acc",
+        "grad_acc",
+        "eval_mean_token_accuracy",
+        "acc",
+        "val_loss",
+    )
     assert not any(map(task_of, others))
 
 

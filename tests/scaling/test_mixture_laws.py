@@ -6,7 +6,7 @@ import shlex
 import numpy as np
 import polars as pl
 import pytest
-from conftest import SHARED, needs_shared
+from conftest import SAMPLES, SHARED, needs_shared
 from scipy.stats import spearmanr
 
 from dataledger import LedgerError
@@ -106,3 +106,13 @@ def test_published_mixtures_rank_alike_at_sixty_times_the_size(ledger):
     weights = larger.select("^weight_.*$").to_dicts()
     said = [ledger.predict("mixes", weights=own).loss for own in weights]
     assert spearmanr(said, larger["loss_github"])[0] > 0.95
+
+
+@pytest.mark.parametrize("spelled", [str.upper, lambda header: header.replace("_", " ").title()])
+def test_a_tables_header_may_be_spelled_as_people_do(ledger, tmp_path, spelled):
+    header, *lines = (SAMPLES / "simulated" / "mixtures.csv").read_text().splitlines()
+    table = [spelled(f"{header},weight_decay,loss_scale"), *(f"{line},0.1,1024" for line in lines)]
+    (path := tmp_path / "spelled.csv").write_text("\n".join(table))
+    ledger.import_runs(path)
+    assert len(ledger.fit("weights", "mixture", metric="books").runs) == len(lines)
+    assert len(ledger.sql("SELECT DISTINCT name FROM run_losses")) == 1

@@ -1,5 +1,6 @@
 """Records into a part's files, with a note by which a later attempt knows that it is done."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -9,7 +10,8 @@ import msgspec
 import pyarrow.compute as pc
 from msgspec import Struct
 
-from dataledger.errors import option, with_flags
+from dataledger import quantities
+from dataledger.errors import UsageError, option, with_flags
 from dataledger.readers import Block, Fault, Record, fields
 from dataledger.readers.rereading import place_of
 from dataledger.readers.tokens.documents import IDS
@@ -22,6 +24,7 @@ from dataledger.text import site_rules
 _BATCH_CHARACTERS = 4 << 20
 """Enough that the tokenizer's and the other steps' tables stay in the cache for a while."""
 _BATCH_RECORDS = 4096
+_SORTS = re.compile(r"\d*(\.\d+)?|\d{4}-\d\d-\d\d.*")
 _SKIP_ADVICE = (
     f" To count such records as unreadable and go on, pass {option('--on-error', 'skip')}."
 )
@@ -51,15 +54,19 @@ def _document(each: Input, record: Record) -> tuple[fields.Document, int | None]
     return fields.document(record, each.text_fields, each.id_field, each.url_field), None
 
 
+def _sortable(date: str) -> str:
+    """A date as text that sorts by time, as a timestamp's digits and the ISO form already do."""
+    return date if _SORTS.fullmatch(date) else quantities.moment(date, "its date")
+
+
 def _take_rules(document: fields.Document) -> str:
     """A site's file is no document. Whatever else is among such files has no rules."""
-    file, text, meta = site_rules.file_at(document.url), document.text, document.meta
+    file, text = site_rules.file_at(document.url), document.text
     document.text = ""
     if not file:
         return ""
-    return site_rules.as_kept(
-        file, text, str(meta.get("date") or ""), str(meta.get("status") or "")
-    )
+    meta = {name.casefold(): str(value or "").strip() for name, value in document.meta.items()}
+    return site_rules.as_kept(file, text, _sortable(meta.get("date", "")), meta.get("status", ""))
 
 
 def reads_of(
@@ -88,8 +95,8 @@ def reads_of(
                     read.split_key = fields.split_key(record, document, recipe.split_by)
                 yield read
                 continue
-            except (fields.MissingField, UnicodeDecodeError) as error:
-                cause = error if isinstance(error, fields.MissingField) else "its text is not UTF-8"
+            except (fields.MissingField, UsageError, UnicodeDecodeError) as error:
+                cause = "its text is not UTF-8" if isinstance(error, UnicodeDecodeError) else error
                 record = Fault(f"{f'record {row + 1}' if whole else 'a record'}: {cause}")
         if recipe.on_error == "fail":
             each.check_unchanged()

@@ -16,7 +16,8 @@ _OF_A_SET = re.compile(
 )
 """As in `val_loss/wiki`, or the Hugging Face Trainer's `eval_wiki_loss`."""
 _OF_A_COLUMN = re.compile(
-    r"loss_(?!(?:scale|scaling|weight|coeff?|std|mean|avg|min|max|train|test|val)(?:_|$))(.+)",
+    r"loss[_ ](?!(?:scale|scaling|weight|coeff?|std|mean|avg|min|max|train|test|val)(?:[_ ]|$))"
+    r"(.+)",
     re.IGNORECASE,
 )
 """As in a table's `loss_wiki`."""
