@@ -121,6 +121,7 @@ def test_diff_and_show_change_nothing(ingest, ledger, tmp_path):
     assert (ledger.verify(), sorted(ledger.path.glob("t*/*"))) == before
 
 
+@pytest.mark.slow
 def test_help_sql_and_the_logger_load_nothing_heavy(ingest, ledger):
     ingest(["a"])
     script = """

@@ -86,6 +86,7 @@ def test_heavy_imports_are_lazy(web, ledger, words, absent):
     assert not loaded & set(absent.split())
 
 
+@pytest.mark.slow
 def test_docs_and_rev_take_any_ref_and_the_traps_are_noted(ingest, ledger, cli):
     first = ingest([f"text {n}" for n in range(20)], split="50/50")
     second = ingest(["more"], append=True)

@@ -122,6 +122,7 @@ def test_later_occurrences_are_cut_by_whole_sentences(ingest, ledger, cli, how):
     assert ledger.verify().ok and ledger.spans(made).repeated_words == 0
 
 
+@pytest.mark.slow
 def test_a_duplicate_still_names_its_kept_document(ingest, ledger, tmp_path):
     page = f"{passage(2, 10)} {passage('shared')}"
     made = ingest(
@@ -164,6 +165,7 @@ def test_clean_splits_leaves_train_whole(ingest, ledger, cli, how):
     assert len(held_out) > 15 and not any(repeated_words([train, text])[1] for text in held_out)
 
 
+@pytest.mark.slow
 def test_fit_warns_of_a_validation_set_that_leaks(ingest, ledger):
     short = [prose(n, 20) for n in range(30)]
     ingest(

@@ -69,6 +69,7 @@ def test_ray_gives_the_local_results(site, corpus, tmp_path):
     assert counted["stages"]["raw"]["tokens"] == 800
 
 
+@pytest.mark.soak
 def test_steps_on_ray_give_the_local_id(site, corpus, tmp_path):
     steps = [f"{SAMPLES}/steps/mine.py:{name}" for name in ("digits", "few_digits", "no_footer")]
     flags = [f"--step={step}" for step in steps]

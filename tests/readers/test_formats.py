@@ -133,6 +133,7 @@ class Hub(http.server.SimpleHTTPRequestHandler):
     do_POST = do_GET
 
 
+@pytest.mark.slow
 def test_http_and_the_hub(ingest, ledger, tmp_path):
     (tmp_path / "a.jsonl").write_bytes(LINES)
     with http.server.ThreadingHTTPServer(

@@ -58,6 +58,7 @@ def test_unicode_line_separators_stay_in_one_document(read):
     assert read("a.csv", f"id,text\n1,{text}\n") == [text]
 
 
+@pytest.mark.slow
 def test_five_megabyte_records(read):
     text = "word " * 1_000_000
     assert read("a.jsonl", json.dumps({"text": text})) == [text]

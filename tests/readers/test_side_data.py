@@ -80,6 +80,7 @@ def test_the_plain_install_reads_wet(ledger, tmp_path):
     assert column(ledger, "SELECT (text, language) FROM documents") == [("물레방아", "ko")]
 
 
+@pytest.mark.slow
 def test_no_side_column_stops_an_ingest(ledger, tmp_path):
     moment = pa.array([1_700_000_000_123_456_789], pa.timestamp("ns"))
     columns = {

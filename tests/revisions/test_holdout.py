@@ -44,6 +44,7 @@ def test_the_arms_share_one_set_that_no_step_touches(ingest, ledger):
         ingest([prose(104)], "loose", append=True, holdout="base")
 
 
+@pytest.mark.slow
 def test_a_subset_inherits_clean_audits_and_counts(ingest, ledger, tmp_path):
     from test_tokens import word_tokenizer
 

@@ -289,6 +289,7 @@ def test_a_pages_own_licence(ledger, tmp_path):
     assert column(ledger, "SELECT license FROM documents ORDER BY url") == [own for own, _ in cases]
 
 
+@pytest.mark.slow
 def test_the_takedown_of_a_domain_stands(ledger, tmp_path, cli):
     def records(first, *urls):
         return [{"text": prose(first + n), "url": url} for n, url in enumerate(urls)]

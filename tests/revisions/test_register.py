@@ -83,6 +83,7 @@ def test_it_measures_the_files_and_stores_none_of_them(ledger, tmp_path, quiz, w
     assert ledger.audit("web", quiz, splits=False).sets[0].leaked == 1
 
 
+@pytest.mark.slow
 def test_a_stored_copy_is_clean_and_can_be_replayed(ledger, web, quiz, tmp_path):
     copy = ledger.derive("web", "copy")
     assert not copy.in_files
@@ -133,6 +134,7 @@ def test_it_serves_in_the_other_commands(ledger, web, ingest, quiz, cli, tmp_pat
     assert ledger.verify().ok
 
 
+@pytest.mark.slow
 def test_a_run_repeats_the_files_own_duplicates(ledger, tmp_path):
     texts = [prose(n, 200) for n in range(300)]
     (folder := tmp_path / "files").mkdir()
@@ -195,6 +197,7 @@ def test_a_moved_folder_is_pointed_to_again(ledger, web, files, quiz, tmp_path):
     assert not ledger.register(moved, "web", tokenizer="bytes").added
 
 
+@pytest.mark.slow
 def test_a_takedown_names_the_files_and_touches_none(ledger, web, files, tmp_path):
     ledger.derive("web", "copy")
     before = {path: path.read_bytes() for path in files.iterdir()}

@@ -162,6 +162,7 @@ def test_it_never_passes_through_a_shared_remainder(tmp_path, step, footer, wher
     assert ledger.ingest([{"text": FOOTER}], "later", **plain).documents == 1
 
 
+@pytest.mark.slow
 def test_it_follows_a_document_to_copies_of_its_own_remainder(tmp_path):
     ledger, plain = Ledger(tmp_path / "own"), {"tokenizer": "bytes", "split": "100"}
     page = {"id": "page", "url": "https://a.org/", "text": f"{prose('menu', 80)}\n{SECRET}"}

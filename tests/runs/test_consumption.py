@@ -71,6 +71,7 @@ def test_a_full_sampler_stays_small_and_keeps_a_small_split_in_sight(monkeypatch
     assert found.unique_tokens == pytest.approx(1501 * 256, 0.01)
 
 
+@pytest.mark.slow
 def test_ranks_that_share_a_batch_count_once_only_if_the_run_says_so(ledger, export):
     batches = batches_of(export / "train.bin")[:100]
     ranks = [ledger.start_run("r", export=export, rank=rank) for rank in range(4)]
@@ -162,6 +163,7 @@ def test_no_batch_raises_and_padding_is_not_counted(ledger, caplog):
     assert "dataset" in ledger.check_run("r").not_checked["replayed_data"]
 
 
+@pytest.mark.slow
 def test_a_shuffled_run_is_not_traced_as_if_it_read_in_order(ledger, export, tmp_path):
     train(ledger, export, np.random.default_rng(0).permutation(batches_of(export / "train.bin")))
     assert not findings(ledger)

@@ -160,6 +160,7 @@ assert not {"duckdb", "numba", "pyarrow"} & set(sys.modules) and before == os.en
     assert all(found) and found[1] == "not_deduplicated"
 
 
+@pytest.mark.slow
 def test_an_evaluation_set_is_known_by_its_texts(ingest, ledger):
     texts = [prose(n) for n in range(30)]
     for name, ordered in (("a", texts), ("b", texts[::-1])):

@@ -113,6 +113,7 @@ def test_params_from_a_model_config(ledger, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_compare_says_whether_losses_are_comparable(ingest, ledger, cli, tmp_path):
     ingest([f"w1 w{i}" for i in range(40)], split="50/50/0")
     common = {"dataset": "web", "eval_set": "web", "val_loss": math.log(2)}

@@ -138,6 +138,7 @@ def test_a_fit_on_another_carries_its_uncertainty():
 
 
 @needs_shared
+@pytest.mark.slow
 def test_gadres_corpora_agree_with_their_matched_runs(ledger):
     ledger.import_runs(SHARED / "runs" / "gadre_overtraining.csv")
     found = ledger.fit("c", by="corpus", baseline="c4_original", bootstraps=50).comparisons

@@ -27,6 +27,7 @@ def scored(ledger):
     return ledger
 
 
+@pytest.mark.slow
 def test_a_task_and_a_mean_of_tasks_are_forecast_with_an_interval(scored, cli):
     truth = run_of(4e9, 50)
     for metric in ("hellaswag_acc", "HellaSwag_acc,piqa_acc"):
@@ -49,6 +50,7 @@ def test_a_task_at_chance_has_no_signal_yet(scored, cli):
     assert said.accuracy is said.accuracy_low is None and "no signal yet" in " ".join(said.warnings)
 
 
+@pytest.mark.slow
 def test_bad_accuracies_name_their_cause(scored):
     with pytest.raises(
         LedgerError, match=r"record 1, column 'piqa_acc': 71.2 looks like a percentage"

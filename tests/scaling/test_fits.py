@@ -33,6 +33,7 @@ def load(ledger, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_default_frees_exponents_that_clearly_differ(load, ledger):
     truth = TRUTH | {"alpha": 0.45, "A": 2500}
     load(simulated(0.001, truth=truth))
@@ -72,6 +73,7 @@ def test_a_batch_sweep(ledger):
     assert ledger.fit("b", "batch").constants["B_crit"] == approx(3e5, 0.01)
 
 
+@pytest.mark.slow
 def test_outliers_are_named(load, cli):
     points = simulated(0.002)
     points.loss[7] *= 1.2
@@ -119,6 +121,7 @@ def test_chinchillas_runs(fit):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_isoflop_profiles_and_the_envelope(fit):
     for experiment, a in (
         ("rw-tuned-short-const-standard-val", 0.51),
@@ -133,6 +136,7 @@ def test_isoflop_profiles_and_the_envelope(fit):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_repeated_data_runs(fit):
     found = fit("datablations_fit182", "--method=repeated")
     assert found["objective"] <= 0.015826

@@ -43,6 +43,7 @@ def rows_of(runs):
     ]
 
 
+@pytest.mark.slow
 def test_runs_that_nobody_would_train_do_not_steer_the_forecast(load, ledger):
     starved = [{"params": n, "tokens": n / 5, "loss": 1.4 * truth(n, n / 5)} for n in (1e8, 1e9)]
     diverged = {"params": 1e9, "tokens": 1.5e11, "loss": 7.5}
@@ -78,6 +79,7 @@ def test_intervals_hold_noisy_runs_and_not_only_the_law():
     assert np.mean(held) >= 0.85
 
 
+@pytest.mark.slow
 def test_the_studys_held_out_run(cli):
     cli("run", "import", SAMPLES / "study/runs.csv")
     shown = cli("fit", "--name=mine", "--where=role = 'grid'")

@@ -26,6 +26,7 @@ def table_of(weights, **more):
     return pl.DataFrame({**columns, "loss_books": true_loss(weights), **sizes, **more})
 
 
+@pytest.mark.slow
 def test_a_study_leads_to_a_mixture_that_allows_for_repeats(ledger, cli):
     random = np.random.default_rng(0)
     for name, count in DOCUMENTS.items():

@@ -101,6 +101,7 @@ def test_a_live_run_is_checked_against_its_recorded_band(ledger, cli, drift):
 
 
 @pytest.mark.parametrize("floor", [2.6, 3.3])
+@pytest.mark.slow
 def test_a_live_run_is_checked_against_a_laws_prediction(ledger, floor):
     sizes = [(n, n * ratio) for n in (1e7, 3e7, 1e8) for ratio in (5, 20, 80)]
     end = curve()["val_loss"][-1]
@@ -113,6 +114,7 @@ def test_a_live_run_is_checked_against_a_laws_prediction(ledger, floor):
     assert ("left_prediction" in findings) == (floor > 3)
 
 
+@pytest.mark.slow
 def test_what_cannot_be_forecast_names_its_cause(ledger):
     start, loss, late = curve(until=1200), pl.col("val_loss"), pl.col("step") > 1000
     cases = {

@@ -30,6 +30,7 @@ def test_a_planned_run_is_trained_as_planned(ingest, ledger, tmp_path):
     assert last < min(first, math.log(21)), "it has learnt at least which 21 tokens occur"
 
 
+@pytest.mark.slow
 def test_check_finds_the_overfitted_runs_and_not_the_healthy_ones(ledger):
     ledger.import_runs([STUDY / "runs.csv", STUDY / "curves.csv"])
     found = {

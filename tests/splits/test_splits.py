@@ -83,6 +83,7 @@ def test_cleaning_can_be_turned_off_and_an_append_keeps_that(ingest, ledger, cli
     assert "contaminated" not in ledger.show("web").manifest["removed"] and flagged(ledger) > 0
 
 
+@pytest.mark.slow
 def test_held_out_tokens_sizes_each_split(ingest, ledger, tmp_path):
     short = [prose(n, 20) for n in range(600)]
     texts = short + [f"{prose(n + 5000, 30)} {text}" for n, text in enumerate(short[:150])]

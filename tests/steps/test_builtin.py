@@ -155,6 +155,7 @@ def mean_model():
     return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
 
 
+@pytest.mark.slow
 def test_labels_that_hold_at_once_and_weights_beside_the_graph(ingest, ledger, hub, tmp_path):
     import onnx
 

@@ -52,6 +52,7 @@ def test_every_step_is_accounted_for(ingest, ledger, cli):
     assert set(column(ledger, splits, made.revision)) == {1} and ledger.verify().ok
 
 
+@pytest.mark.slow
 def test_an_edit_makes_another_revision_and_stored_code_never_runs(ingest, ledger, cli, tmp_path):
     code = tmp_path / "code" / "own.py"
     code.parent.mkdir()

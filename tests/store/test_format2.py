@@ -24,10 +24,11 @@ def stored(tmp_path):
 
 
 def as_released(relation):
-    """A manifest shows the keys that were added since, each as null."""
+    """A manifest shows the keys that were added since, each as null or false."""
     if relation != "datasets":
         return relation
-    less = """regexp_replace(manifest, ',"(url_field|own_split|reading_label|format_version)":null', '', 'g')"""
+    added = "url_field|own_split|reading_label|format_version|holds_rules"
+    less = f"""regexp_replace(manifest, ',"({added})":(null|false)', '', 'g')"""
     return f"(SELECT * REPLACE ({less}::JSON AS manifest) FROM datasets)"
 
 

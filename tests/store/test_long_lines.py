@@ -79,6 +79,7 @@ def test_a_child_stores_only_what_is_new_and_small_shards_are_merged(line):
     assert len(made[-1].manifest["shards"]) < APPENDS
 
 
+@pytest.mark.slow
 def test_the_catalogue_is_the_same_when_rebuilt(copy):
     before = everything(copy)
     copy.rebuild()
@@ -106,12 +107,14 @@ def test_the_latest_outlives_all_that_it_rests_on(line, copy):
     assert column(copy, "SELECT text FROM documents ORDER BY 1") == texts
 
 
+@pytest.mark.slow
 def test_it_travels_whole(line, ledger, tmp_path):
     line[0].bundle(tmp_path / "line.zip", with_data=True)
     ledger.pull(tmp_path / "line.zip", with_data=True)
     assert everything(ledger) == everything(line[0]) and ledger.verify().problems == []
 
 
+@pytest.mark.slow
 def test_signatures_are_made_from_the_texts(line):
     ledger = line[0]
     query = "SELECT text, minhash FROM docs('web') JOIN signatures USING (revision, doc_id)"
