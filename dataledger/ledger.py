@@ -8,10 +8,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from dataledger import lazy, quantities
 from dataledger.errors import LedgerError, UnfinishedError, UsageError, option
 from dataledger.execution import Execution
 from dataledger.model.events import RevisionEvent
+from dataledger.model.listings import BatchDocument, BuiltinStep, DatasetRow, Fate, JournalRow
 from dataledger.model.manifest import Ref, RefLike
 from dataledger.model.results import (
     Audit,
@@ -31,7 +34,8 @@ from dataledger.model.results import (
     Verification,
 )
 from dataledger.model.run import Comparison, RunCheck, RunDetails, RunImport
-from dataledger.model.scaling import Fit, Plan, Prediction, Study
+from dataledger.model.run_row import RunRow
+from dataledger.model.scaling import Fit, LawRow, Plan, Prediction, Study
 from dataledger.model.values import Json, Row
 from dataledger.quantities import Quantity
 from dataledger.query import Result, Session, Values, session
@@ -220,7 +224,7 @@ class Ledger:
             self._store, DeriveSettings(ref, **settings), sample, self.execution
         )
 
-    def steps(self) -> list[Row]:
+    def steps(self) -> list[BuiltinStep]:
         """The built-in steps, with their settings."""
         return builtin.described()
 
@@ -267,16 +271,16 @@ class Ledger:
 
     # Looking at them
 
-    def datasets(self) -> list[Row]:
+    def datasets(self) -> list[DatasetRow]:
         """Every named revision."""
         with self._session() as sql:
-            return sql.ask("summary.datasets")
+            return sql.typed(DatasetRow, "summary.datasets")
 
     def show(self, ref: RefLike, tokenizer: PathLike | None = None) -> Summary:
         """A revision's funnel, composition and manifest."""
         return summary.show(self._store, self._ref(ref), tokenizer)
 
-    def why(self, ref: RefLike, document: str) -> list[Row]:
+    def why(self, ref: RefLike, document: str) -> list[Fate]:
         """What became of a record, by source_id or doc_id; a duplicate shows its difference."""
         with self._session() as sql:
             return summary.why(self._store, sql, self._ref(ref), document)
@@ -368,9 +372,10 @@ class Ledger:
         with self._changing():
             return recording.archive(self._store, names, undo=undo)
 
-    def runs(self) -> list[Row]:
+    def runs(self) -> list[RunRow]:
         """Every run."""
-        return list(map(details.decoded, self.sql("FROM runs ORDER BY run")))
+        with self._session() as sql:
+            return list(map(details.decoded, sql.runs("FROM runs ORDER BY run")))
 
     def show_run(self, name: str) -> RunDetails:
         """A run with its datasets, epochs and curves."""
@@ -383,7 +388,9 @@ class Ledger:
             raise UsageError("Name at least two runs to compare.")
         return details.compare(self._store, list(map(self.show_run, names)))
 
-    def batch(self, run: str | Run, step: int | str, *, in_order: bool = False) -> list[Row]:
+    def batch(
+        self, run: str | Run, step: int | str, *, in_order: bool = False
+    ) -> list[BatchDocument]:
         """The documents that a step saw, in order, for a run that read a packed export in order."""
         found = self.show_run(run if isinstance(run, str) else run.name)
         with self._session() as sql:
@@ -398,7 +405,7 @@ class Ledger:
 
     # Scaling laws. Quantities may be numbers, or text like "70B".
 
-    def laws(self) -> list[Row]:
+    def laws(self) -> list[LawRow]:
         """The published laws and the ledger's fits, each with its source, kind of N and range."""
         return asking.laws(self._store)
 
@@ -454,9 +461,9 @@ class Ledger:
         signing.allow(db := generations.connect(self._store))
         return db
 
-    def log(self) -> list[Row]:
+    def log(self) -> list[JournalRow]:
         """The journal's events, oldest first."""
-        return self.sql("FROM journal ORDER BY rowid")
+        return msgspec.convert(self.sql("FROM journal ORDER BY rowid"), list[JournalRow])
 
     # Sharing and upkeep
 

@@ -13,10 +13,13 @@ import typing
 import polars as pl
 import pyarrow as pa
 import pytest
-from conftest import ROOT, SAMPLES, jsonl, prose, tokenizer_file
+from conftest import ROOT, SAMPLES, column, jsonl, prose, tokenizer_file
 
 import dataledger
 from dataledger import Ledger, LedgerError, Recipe, UsageError
+from dataledger.model.listings import JournalRow
+from dataledger.model.rows import LossRow
+from dataledger.model.run_row import RunRow
 
 RECORDS = [{"id": f"d{n}", "text": prose(n % 9), "stars": n or None} for n in range(12)]
 TABLES = {
@@ -88,6 +91,12 @@ def test_every_public_callable_has_hints_and_named_arguments():
     from dataledger.settings.runs import SETTINGS
 
     assert SETTINGS.keys() <= inspect.signature(Ledger.start_run).parameters.keys()
+
+
+def test_a_typed_row_has_the_columns_of_its_relation(ingest, ledger):
+    ingest([prose(1)])
+    for kind, relation in {RunRow: "runs", JournalRow: "journal", LossRow: "run_losses"}.items():
+        assert list(kind.__annotations__) == column(ledger, f"DESCRIBE {relation}")
 
 
 def test_results_are_brief_and_keep_text_as_text(ingest):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 import polars as pl
@@ -26,6 +26,7 @@ from dataledger.errors import InputError, LedgerError, option
 from dataledger.execution import Execution
 from dataledger.model.constants import SPLITS
 from dataledger.model.events import AccessEvent, AuditEvent, Event
+from dataledger.model.listings import Hit
 from dataledger.model.manifest import Ref
 from dataledger.model.results import SetResult
 from dataledger.readers.source import Source
@@ -131,7 +132,7 @@ def _judge(
         for name, value in msgspec.structs.asdict(event).items()
         if name in SetResult.__dataclass_fields__
     }
-    hits = best.drop_nulls("doc_id").to_dicts()
+    hits = cast(list[Hit], best.drop_nulls("doc_id").to_dicts())
     return SetResult(**shared, sha256=each.sha256, changed=changed, hits=hits), event
 
 

@@ -11,25 +11,25 @@ import pyarrow.parquet as pq
 
 from dataledger.audit.sets import EvalSet
 from dataledger.errors import LedgerError, option
-from dataledger.model.values import Row
+from dataledger.model.values import JsonObject
 
 _EXTENSIONS = {"text": "txt", "csv": "csv", "tsv": "tsv", "parquet": "parquet", "json": "json"}
 
 
-def _records(each: EvalSet) -> Sequence[Row]:
+def _records(each: EvalSet) -> Sequence[JsonObject]:
     """A dataset's split or a frozen set has only the fields that are checked."""
     if each.records:
         return each.records
     if each.sliced:
         rows = (row for own in each.sliced.slices for row in own.documents().to_pylist())
         return [{"id": row["source_id"], "text": row["text"]} for row in rows]
-    records: list[Row] = [{} for _ in range(each.items)]
+    records: list[JsonObject] = [{} for _ in range(each.items)]
     for row in each.table.select(["item", "item_id", "field", "text"]).to_pylist():
         records[row["item"]] |= {"id": row["item_id"], row["field"]: row["text"]}
     return records
 
 
-def _write(path: Path, records: list[Row], columns: list[str]) -> None:
+def _write(path: Path, records: list[JsonObject], columns: list[str]) -> None:
     if path.suffix == ".parquet":
         pq.write_table(pa.Table.from_pylist(records), path)
         return

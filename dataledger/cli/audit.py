@@ -18,13 +18,14 @@ with lazy.imports():
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
+    from dataledger.model.listings import Hit
     from dataledger.model.results import Audit
-    from dataledger.model.values import Json, Row
+    from dataledger.model.values import Json
 
 _EXCERPT = 300
 
 
-def _print_hit(hit: Row) -> None:
+def _print_hit(hit: Hit) -> None:
     own = f" ({hit['item_id']})" if hit["item_id"] else ""
     more = f" and {hit['documents'] - 1:,} more" if hit["documents"] > 1 else ""
     answer = ", with its answer" if hit["answer_leaked"] else ""

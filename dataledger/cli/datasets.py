@@ -29,8 +29,9 @@ with lazy.imports():
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
+    from dataledger.model.listings import DatasetRow, Fate
     from dataledger.model.results import Diff, Summary
-    from dataledger.model.values import Json, Row
+    from dataledger.model.values import Json
 
 _MOST_CLUSTERS, _MOST_SLICES, _MOST_CHANGES = 5, 10, 12
 _MOST_RECIPE_LINES = 60
@@ -211,7 +212,7 @@ def _print_summary(summary: Summary) -> None:
         click.echo(wrapped(safe(summary.recipe_file, lines=True)), nl=False)
 
 
-def _print_datasets(rows: list[Row]) -> None:
+def _print_datasets(rows: list[DatasetRow]) -> None:
     table(
         ["name", "revision", "state", "documents", "D", "tokenizer", "duplicates", "created"],
         (
@@ -230,7 +231,7 @@ def _print_datasets(rows: list[Row]) -> None:
     )
 
 
-def _print_why(rows: list[Row]) -> None:
+def _print_why(rows: list[Fate]) -> None:
     for row in rows:
         if row["fate"] == "kept":
             say(f"{row['source_id']} is kept, in {row['split']}.", bold=True)
@@ -250,7 +251,7 @@ def _print_why(rows: list[Row]) -> None:
         for cut in row["cuts"][:_MOST_CHANGES]:
             keeper = cut["kept_source_id"] or cut["kept_doc_id"]
             say(f"Cut, {cut['words']:,} words that {keeper} keeps:")
-            say(f"  {clipped(cut['text'], 240)}")
+            say(f"  {clipped(cut['text'] or '', 240)}")
         if changes := row["difference"]:
             say(f"Differences: {len(changes)}, as [-only in this one-] and {{+only in the kept+}}")
             _print_changes(changes)
@@ -269,7 +270,7 @@ def _print_changes(changes: list[dict[str, str]]) -> None:
 
 
 @command(_print_datasets)
-def datasets(ledger: Ledger) -> list[Row]:
+def datasets(ledger: Ledger) -> list[DatasetRow]:
     """List every named revision.
 
     Example:
@@ -297,7 +298,7 @@ def show(ledger: Ledger, ref: str, tokenizer: str | None, recipe: bool, profile:
 @command(_print_why)
 @click.argument("ref")
 @click.argument("doc")
-def why(ledger: Ledger, ref: str, doc: str) -> list[Row]:
+def why(ledger: Ledger, ref: str, doc: str) -> list[Fate]:
     """Say what became of a record, and how it differs from the one that was kept.
 
     DOC is a source_id, or at least 8 digits of a doc_id.

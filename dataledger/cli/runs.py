@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 import click
 
@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from dataledger.ledger import Ledger
+    from dataledger.model.listings import BatchDocument
     from dataledger.model.run import Comparison, Curves, RunCheck, RunDetails, RunImport
-    from dataledger.model.values import Json, JsonObject, Row
+    from dataledger.model.run_row import RunRow
+    from dataledger.model.values import Json, JsonObject
 
 _WIDTH, _HEIGHT, _MOST_ROWS = 64, 12, 12
 _MARKS = {"train_loss": ".", "val_loss": "o"}
@@ -81,9 +83,10 @@ def _print_rows(title: str, rows: Sequence[Mapping[str, object]], columns: list[
 
 
 def _print_run(found: RunDetails) -> None:
-    for name, value in found.run.items():
+    flops = found.run["flops"]
+    for name, value in {**found.run, "flops": flops and quantities.flops(flops)}.items():
         if value not in (None, {}):
-            say(f"{name:<23}{quantities.flops(value) if name == 'flops' else cell(value)}")
+            say(f"{name:<23}{cell(value)}")
     _print_rows(
         "Datasets",
         found.datasets,
@@ -193,14 +196,14 @@ def import_(
     return ledger.import_runs(paths, mapping=pairs(mapping, "--map"), **_stated(**settings))
 
 
-def _print_list(rows: list[Row]) -> None:
-    sizes = ("params", "processed_tokens", "unique_tokens")
+def _print_list(rows: list[RunRow]) -> None:
+    sizes: Final = ("params", "processed_tokens", "unique_tokens")
     table(
         ["run", "status", "dataset", "N", "tokens", "D", "epochs", "FLOPs", "val loss"],
         (
             [
                 *(row[name] for name in ("run", "status", "dataset")),
-                *(row[name] and short(row[name]) for name in sizes),
+                *(size and short(size) for size in (row[name] for name in sizes)),
                 row["epochs"] and short(row["epochs"]),
                 row["flops"] and quantities.flops(row["flops"]),
                 row["val_loss"],
@@ -211,7 +214,7 @@ def _print_list(rows: list[Row]) -> None:
 
 
 @command(_print_list, group=run, name="list")
-def list_(ledger: Ledger) -> list[Row]:
+def list_(ledger: Ledger) -> list[RunRow]:
     """List the runs.
 
     Example:
@@ -250,7 +253,7 @@ def compare(ledger: Ledger, names: tuple[str, ...]) -> Comparison:
     return ledger.compare_runs(*names)
 
 
-def _print_batch(rows: list[Row]) -> None:
+def _print_batch(rows: list[BatchDocument]) -> None:
     shown = (
         [
             r["sequence"],
@@ -270,7 +273,7 @@ def _print_batch(rows: list[Row]) -> None:
 @click.argument("name")
 @click.argument("step")
 @click.option("--in-order", is_flag=True, help="Take it to have read in order, whatever is known.")
-def batch(ledger: Ledger, name: str, step: str, in_order: bool) -> list[Row]:
+def batch(ledger: Ledger, name: str, step: str, in_order: bool) -> list[BatchDocument]:
     """List the documents that a step saw, for a run that read a packed export in order.
 
     Example:

@@ -17,8 +17,8 @@ from dataledger.settings.scaling import FitSettings, PlanSettings, PredictSettin
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
-    from dataledger.model.scaling import Fit, MixtureLaw, Plan, Prediction
-    from dataledger.model.values import Json, Row
+    from dataledger.model.scaling import Fit, LawRow, MixtureLaw, Plan, Prediction
+    from dataledger.model.values import Json
 
 _MOST_OUTLIERS, _CURVE_ROWS = 10, 5
 
@@ -32,7 +32,7 @@ def _ranges(ranges: dict[str, list[float]]) -> str:
     )
 
 
-def _print_laws(rows: list[Row]) -> None:
+def _print_laws(rows: list[LawRow]) -> None:
     for law in rows:
         say(f"{law['name']}: {law['formula']}", bold=True)
         say("  " + ", ".join(f"{name} = {value:.6g}" for name, value in law["constants"].items()))
@@ -41,7 +41,7 @@ def _print_laws(rows: list[Row]) -> None:
 
 
 @command(_print_laws)
-def laws(ledger: Ledger) -> list[Row]:
+def laws(ledger: Ledger) -> list[LawRow]:
     """List the published laws and your fits, with their sources and ranges.
 
     Example:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 import click
 
@@ -19,8 +19,9 @@ with lazy.imports():
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
+    from dataledger.model.listings import BuiltinStep
     from dataledger.model.results import Effect, Preview, Scores
-    from dataledger.model.values import Json, Row
+    from dataledger.model.values import Json
 
 _MOST_EFFECTS, _MOST_SHOWN = 25, 8
 
@@ -84,7 +85,7 @@ def print_preview(found: Preview) -> None:
     )
 
 
-def _print_steps(rows: list[Row]) -> None:
+def _print_steps(rows: list[BuiltinStep]) -> None:
     for row in rows:
         say(f"{row['name']} ({row['kind']})", bold=True)
         settings = (
@@ -102,7 +103,7 @@ def _print_steps(rows: list[Row]) -> None:
 
 
 @command(_print_steps)
-def steps(ledger: Ledger) -> list[Row]:
+def steps(ledger: Ledger) -> list[BuiltinStep]:
     """List the built-in steps that --step takes, with their settings.
 
     Example:
@@ -112,8 +113,8 @@ def steps(ledger: Ledger) -> list[Row]:
 
 
 def _print_scores(found: Scores) -> None:
-    columns = ["name", "documents", "least", "median", "most"]
-    table(columns, ([row[name] for name in columns] for row in found.scores))
+    columns: Final = ("name", "documents", "least", "median", "most")
+    table(list(columns), ([row[name] for name in columns] for row in found.scores))
     for row in (row for row in found.scores if row["documents"] < found.documents):
         say(f"{found.documents - row['documents']:,} documents have no {row['name']}.")
     if found.unmatched:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 import click
 
@@ -13,8 +13,8 @@ from dataledger.cli.output import safe, say, table
 
 if TYPE_CHECKING:
     from dataledger.ledger import Ledger
+    from dataledger.model.listings import JournalRow
     from dataledger.model.results import Collection, Retirement, Verification
-    from dataledger.model.values import Row
 
 
 def _print_verification(result: Verification) -> None:
@@ -39,13 +39,13 @@ def verify(ledger: Ledger, ref: str | None) -> Verification:
     return ledger.verify(ref)
 
 
-def _print_log(rows: list[Row]) -> None:
-    columns = ["number", "time", "user", "kind", "summary"]
-    table(columns, ([row[name] for name in columns] for row in rows))
+def _print_log(rows: list[JournalRow]) -> None:
+    columns: Final = ("number", "time", "user", "kind", "summary")
+    table(list(columns), ([row[name] for name in columns] for row in rows))
 
 
 @command(_print_log)
-def log(ledger: Ledger) -> list[Row]:
+def log(ledger: Ledger) -> list[JournalRow]:
     """List the journal's events, oldest first.
 
     Example:

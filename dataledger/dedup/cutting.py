@@ -1,13 +1,13 @@
 """Stage a part again, with text cut from some of its documents."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from dataledger.model.values import Row
 from dataledger.staging.counting import loaded
 from dataledger.staging.parts import KEYS, ROWS, Job, Part, placed
 from dataledger.store.shards import REMOVALS
@@ -26,7 +26,17 @@ class Edit:
     removal: str | None
 
 
-def _edited(job: Job, record: Row, edit: Edit, reason: str) -> tuple[Row, Row | None]:
+class Staged(TypedDict):
+    """What an edit reads of a staged record. It has the other columns of ROWS too."""
+
+    uid: int
+    text: str
+    tokens: int
+
+
+def _edited(
+    job: Job, record: Staged, edit: Edit, reason: str
+) -> tuple[Mapping[str, object], Mapping[str, object] | None]:
     """The record as it stays, and the row that accounts for what was cut."""
     if edit.removal:
         return record | {"reason": edit.removal, "detail": edit.cuts}, None
@@ -43,7 +53,7 @@ def _edited(job: Job, record: Row, edit: Edit, reason: str) -> tuple[Row, Row | 
 
 
 def restaged(
-    job: Job, part: Part, uids: Iterable[int], edit: Callable[[Row], Edit | None], reason: str
+    job: Job, part: Part, uids: Iterable[int], edit: Callable[[Staged], Edit | None], reason: str
 ) -> Part:
     """`edit` is asked of the records with these `uids`, and `reason` marks the rows of the cuts."""
     name, wanted = f"{part.name}-{part.cuts}.cuts", np.fromiter(uids, np.int64)

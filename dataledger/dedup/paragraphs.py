@@ -14,11 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_128_hexdigest
 
-from dataledger.dedup.cutting import Edit, restaged
+from dataledger.dedup.cutting import Edit, Staged, restaged
 from dataledger.dedup.decide import Decided, after_cuts, decide
 from dataledger.engine.executor import Executor
 from dataledger.model.constants import CUT_PARAGRAPHS
-from dataledger.model.values import Row
 from dataledger.staging.parts import KEYS, Job, Part, numbered
 from dataledger.staging.signing import bands_writer, signed
 from dataledger.staging.verdicts import judged_rows, proofs_of
@@ -106,7 +105,7 @@ def _trim(job: Job, part: Part, pieces: Part) -> Part:
     """Stage the part again, with its cuts made. One left with a mere heading is `empty`."""
     cuts = _cuts(job, pieces)
 
-    def edit(record: Row) -> Edit:
+    def edit(record: Staged) -> Edit:
         left = paragraphs.without(record["text"], cuts[record["uid"]])
         is_empty = len(words(Texts.of([left])).hashes) < paragraphs.LEAST_WORDS
         return Edit(left, json.dumps(cuts[record["uid"]]), "empty" if is_empty else None)

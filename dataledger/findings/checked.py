@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from dataledger.consumption.summary import Consumption
 from dataledger.model.events import PredictionEvent
+from dataledger.model.rows import DatasetUse
 from dataledger.model.run import Curves
-from dataledger.model.values import JsonObject, Row
+from dataledger.model.run_row import RunRow
+from dataledger.model.values import JsonObject
 from dataledger.scaling import kaplan
 
 KAPLAN = f"the constants of {kaplan.SOURCE}, fitted on WebText2 and not on your data"
@@ -20,10 +22,10 @@ class Unknown(Exception):
 class Checked:
     """A run's rows of `runs` and `run_datasets`. `declared_tokens` is its stated B times its S."""
 
-    run: Row
+    run: RunRow
     architecture: JsonObject
     config: JsonObject
-    datasets: list[Row]
+    datasets: list[DatasetUse]
     curves: Curves
     last_step: int | None
     declared_tokens: int | None
@@ -31,7 +33,9 @@ class Checked:
     predictions: list[PredictionEvent]
 
     def need(self, *names: str) -> list[float]:
-        values: Row = {name: self.run.get(name) or self.architecture.get(name) for name in names}
+        values: JsonObject = {
+            name: self.run.get(name) or self.architecture.get(name) for name in names
+        }
         if absent := [name for name in names if not isinstance(values[name], int | float)]:
             raise Unknown(" and ".join(absent))
         return list(values.values())

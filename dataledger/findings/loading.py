@@ -111,7 +111,7 @@ def batch_differs(run: Checked) -> Iterator[Finding]:
     kind, steps, stated = run.run["processed_tokens_kind"], run.run["steps"], run.declared_tokens
     if not (stated and steps) or kind == "declared":
         raise Unknown("a stated B, and tokens that were logged or measured")
-    least = most = run.run["processed_tokens"] / steps
+    least = most = (run.run["processed_tokens"] or 0) / steps
     if run.consumption:
         least = run.consumption.tokens_a_step or least
         most = max(least, run.consumption.places_a_step or 0)

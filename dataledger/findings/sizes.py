@@ -1,10 +1,12 @@
 """What a run's sizes show, by the rules of published papers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dataledger.findings.checked import KAPLAN, Checked
 from dataledger.model.constants import USEFUL_EPOCHS
+from dataledger.model.rows import DatasetUse
 from dataledger.model.run import Finding
+from dataledger.model.run_row import RunRow
 from dataledger.quantities import short
 from dataledger.scaling import kaplan
 
@@ -14,13 +16,15 @@ _REPEATS = "Muennighoff et al. 2023, measured on C4 and not on your data"
 
 def repeated_data(run: Checked) -> Iterator[Finding]:
     run.need("epochs")
-    for each in run.datasets or [{**run.run, "name": "the data"}]:
-        if (each["epochs"] or 0) > USEFUL_EPOCHS:
-            wanted = each["processed_tokens"] / USEFUL_EPOCHS
+    uses: Sequence[DatasetUse | RunRow] = run.datasets or [run.run]
+    for each in uses:
+        if (epochs := each["epochs"] or 0) > USEFUL_EPOCHS:
+            unique = each["unique_tokens"] or 0
+            wanted = epochs * unique / USEFUL_EPOCHS
             yield Finding(
                 "repeated_data",
-                f"{each['epochs']:.3g} epochs over {each['name']} (D ="
-                f" {short(each['unique_tokens'])}); past {USEFUL_EPOCHS}, repeats are worth much"
+                f"{epochs:.3g} epochs over {each.get('name', 'the data')} (D ="
+                f" {short(unique)}); past {USEFUL_EPOCHS}, repeats are worth much"
                 " less than new text.",
                 f"Find {short(wanted)} unique tokens, or take fewer steps.",
                 _REPEATS,

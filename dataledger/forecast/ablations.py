@@ -9,10 +9,11 @@ from functools import partial
 import numpy as np
 
 from dataledger.errors import LedgerError, UsageError, option
-from dataledger.forecast.fitted_runs import LOSS, points_of
+from dataledger.forecast.fitted_runs import points_of
 from dataledger.model.manifest import Ref
+from dataledger.model.run_row import ScoredRun
 from dataledger.model.scaling import ArmComparison
-from dataledger.model.values import Row
+from dataledger.model.values import value_in
 from dataledger.scaling import fitting, forecasting
 from dataledger.scaling.arms import JointFit, fit_arms
 from dataledger.scaling.comparing import Arm, compared
@@ -26,7 +27,7 @@ _MOST_ARMS = 30
 class Ablation:
     """`arms` has the baseline first."""
 
-    arms: dict[str, list[Row]]
+    arms: dict[str, list[ScoredRun]]
     laws: dict[str, Fitted]
     comparisons: list[ArmComparison]
     warnings: list[str]
@@ -36,7 +37,7 @@ def _label(value: object) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def _sorted_into_arms(rows: list[Row], by: str) -> dict[str, list[Row]]:
+def _sorted_into_arms(rows: list[ScoredRun], by: str) -> dict[str, list[ScoredRun]]:
     """Two revisions of one name are two arms."""
     columns = {name.lower(): name for name in rows[0]}
     if not (column := columns.get(by.lower())):
@@ -50,12 +51,12 @@ def _sorted_into_arms(rows: list[Row], by: str) -> dict[str, list[Row]]:
         shared = Counter(name for name, _ in pairs)
         labels = [
             str(Ref(r["revision"], r["dataset"]))
-            if r["revision"] and shared[r["dataset"]] > 1
+            if r["revision"] and r["dataset"] and shared[r["dataset"]] > 1
             else r["dataset"]
             for r in rows
         ]
     else:
-        labels = [row[column] for row in rows]
+        labels = [value_in(row, column) for row in rows]
     arms = defaultdict(list)
     for label, row in zip(labels, rows, strict=True):
         if label is not None:
@@ -68,7 +69,7 @@ def _sorted_into_arms(rows: list[Row], by: str) -> dict[str, list[Row]]:
     return dict(sorted(arms.items()))
 
 
-def _baseline(arms: dict[str, list[Row]], given: str | None) -> str:
+def _baseline(arms: dict[str, list[ScoredRun]], given: str | None) -> str:
     """The arm that is named; else one named as baselines are; else that of the most data."""
     if given is None:
         return max(
@@ -88,13 +89,13 @@ def _baseline(arms: dict[str, list[Row]], given: str | None) -> str:
     return alike[0]
 
 
-def _unique_tokens(rows: list[Row]) -> int | None:
+def _unique_tokens(rows: list[ScoredRun]) -> int | None:
     return max((row["unique_tokens"] for row in rows if row["unique_tokens"]), default=None)
 
 
-def _law(joint: JointFit, number: int, rows: list[Row], resampling: Resampling) -> Fitted:
+def _law(joint: JointFit, number: int, rows: list[ScoredRun], resampling: Resampling) -> Fitted:
     """The arm's share of the joint fit. If its own runs suffice, it forecasts by their blend."""
-    values, points = joint.arms[number], points_of(rows, LOSS)
+    values, points = joint.arms[number], points_of(rows)
     constants = {name: float(own[0]) for name, own in values.items()}
     samples = {name: own[1:] for name, own in values.items()}
     fitted = Fitted("arms", "parametric", constants, samples, scatter=joint.scatter)
@@ -110,11 +111,13 @@ def _law(joint: JointFit, number: int, rows: list[Row], resampling: Resampling) 
     return fitted
 
 
-def compare(rows: list[Row], by: str, baseline: str | None, resampling: Resampling) -> Ablation:
+def compare(
+    rows: list[ScoredRun], by: str, baseline: str | None, resampling: Resampling
+) -> Ablation:
     arms = _sorted_into_arms(rows, by)
     first = _baseline(arms, baseline)
     arms = {first: arms[first]} | arms
-    points = points_of([row for own in arms.values() for row in own], LOSS)
+    points = points_of([row for own in arms.values() for row in own])
     numbers = np.repeat(np.arange(len(arms)), list(map(len, arms.values())))
     if points.flops.max() < 1.5 * points.flops.min():
         raise LedgerError("A multiplier needs runs of several budgets, to know what compute buys.")

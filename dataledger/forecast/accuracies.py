@@ -8,9 +8,9 @@ import numpy as np
 from dataledger.errors import LedgerError
 from dataledger.forecast.fitted_runs import LOSS
 from dataledger.model.rows import AccuracyRow
+from dataledger.model.run_row import ScoredRun
 from dataledger.model.scaling import AccuracyCurve
 from dataledger.model.tasks import task_of
-from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.scaling import accuracy_law
 from dataledger.scaling.solver import Array
@@ -44,7 +44,7 @@ def _asked(sql: Session, metric: str, runs: set[str]) -> Scores:
 
 
 def fit(
-    sql: Session, rows: list[Row], metric: str, loss_metric: str, chance: float | None
+    sql: Session, rows: list[ScoredRun], metric: str, loss_metric: str, chance: float | None
 ) -> tuple[AccuracyCurve, dict[str, Array], list[str]]:
     """The curve, its draws, and any warnings. A mean of tasks is fitted as one task."""
     scores = _asked(sql, metric, {row["run"] for row in rows})

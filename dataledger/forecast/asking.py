@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import msgspec
 
@@ -10,8 +11,8 @@ from dataledger.execution import Execution
 from dataledger.forecast import live_runs, mixture_plans, plans
 from dataledger.forecast.own_laws import data_warning, find_law, own_laws, readable
 from dataledger.model.manifest import Ref
-from dataledger.model.scaling import Law, MeasuredData, Plan, Prediction
-from dataledger.model.values import JsonObject, Row
+from dataledger.model.scaling import Law, LawRow, MeasuredData, Plan, Prediction
+from dataledger.model.values import JsonObject
 from dataledger.query import session
 from dataledger.scaling import predicting
 from dataledger.scaling.forms import FORMS
@@ -30,12 +31,13 @@ _ENCODERS = {
 }
 
 
-def laws(store: Store) -> list[Row]:
-    return [
-        {key: value for key, value in msgspec.structs.asdict(law).items() if key not in _BULKY}
-        | {"constants": readable(law), "formula": FORMS[law.form].formula}
-        for law in (PUBLISHED | own_laws(store)).values()
-    ]
+def _listed(law: Law) -> LawRow:
+    own = {key: value for key, value in msgspec.structs.asdict(law).items() if key not in _BULKY}
+    return cast(LawRow, own | {"constants": readable(law), "formula": FORMS[law.form].formula})
+
+
+def laws(store: Store) -> list[LawRow]:
+    return list(map(_listed, (PUBLISHED | own_laws(store)).values()))
 
 
 def _data(store: Store, settings: OnData, execution: Execution) -> MeasuredData | None:

@@ -20,8 +20,9 @@ from dataledger.forecast.fitted_runs import (
 )
 from dataledger.forecast.own_laws import Kept, datasets_of, find_law, keep, readable
 from dataledger.model.constants import USEFUL_EPOCHS
+from dataledger.model.run_row import ScoredRun
 from dataledger.model.scaling import Fit
-from dataledger.model.values import Row
+from dataledger.model.values import value_in
 from dataledger.query import Session
 from dataledger.runs.pinning import evaluated_by_texts
 from dataledger.scaling import fitting, forecasting, tuning
@@ -51,7 +52,7 @@ def _resampling(spec: FitSettings) -> Resampling:
     return Resampling(spec.bootstraps, spec.seed)
 
 
-def _curves(sql: Session, rows: list[Row], loss: str, batch: bool) -> list[Curve]:
+def _curves(sql: Session, rows: list[ScoredRun], loss: str, batch: bool) -> list[Curve]:
     """Each run's loss by steps (for a batch sweep) or by FLOPs; one point if it logged none."""
     names = [row["run"] for row in rows]
     logged = {c["run"]: c for c in sql.ask("scaling.curves", runs=names, loss=loss)}
@@ -61,25 +62,29 @@ def _curves(sql: Session, rows: list[Row], loss: str, batch: bool) -> list[Curve
         own = logged.get(row["run"], {"steps": [last], "losses": [row[LOSS]], "tokens": [None]})
         steps = np.array(own["steps"], float)
         if batch:
-            curves.append(Curve(row["batch_tokens"], steps, np.array(own["losses"])))
+            curves.append(Curve(row["batch_tokens"] or 0, steps, np.array(own["losses"])))
         else:
-            tokens = np.array(own["tokens"], float)
+            params, tokens = row["params"] or 0, np.array(own["tokens"], float)
             tokens = np.where(tokens > 0, tokens, row["processed_tokens"] * steps / last)
-            curves.append(Curve(row["params"], 6 * row["params"] * tokens, np.array(own["losses"])))
+            curves.append(Curve(params, 6 * params * tokens, np.array(own["losses"])))
     return curves
 
 
-def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, spec: FitSettings) -> Fitted:
+def _fitted(
+    store: Store, sql: Session, rows: list[ScoredRun], loss: str, spec: FitSettings
+) -> Fitted:
     names, method = [row["run"] for row in rows], spec.method
     if method == "batch":
         return fitting.fit_batch(names, _curves(sql, rows, loss, batch=True), _resampling(spec))
     if method == "envelope":
         return fitting.fit_envelope(_curves(sql, rows, loss, batch=False), _resampling(spec))
-    points = points_of(rows, LOSS)
+    points = points_of(rows)
     if method == "isoflop":
         return fitting.fit_isoflop(points, _resampling(spec))
     if method == "hyperparameters":
-        rates, batches = (np.array([row[name] for row in rows], float) for name in _TUNED)
+        rates, batches = (
+            np.array([value_in(row, name) for row in rows], np.float64) for name in _TUNED
+        )
         return tuning.fit(points, rates, batches, _resampling(spec))
     base = find_law(store, spec.base)
     if base.form not in ("parametric", "blend", "repeated"):
@@ -93,7 +98,7 @@ def _fitted(store: Store, sql: Session, rows: list[Row], loss: str, spec: FitSet
     return fitting.fit_loss(method, names, points, readable(base), resampling)
 
 
-def _warnings(rows: list[Row], fitted: Fitted, spec: FitSettings) -> list[str]:
+def _warnings(rows: list[ScoredRun], fitted: Fitted, spec: FitSettings) -> list[str]:
     warnings = []
     repeating = [row for row in rows if (row["epochs"] or 0) > USEFUL_EPOCHS]
     if repeating and fitted.form == "parametric":
@@ -119,7 +124,7 @@ def _warnings(rows: list[Row], fitted: Fitted, spec: FitSettings) -> list[str]:
     return warnings
 
 
-def _leak_warnings(sql: Session, rows: list[Row], loss: str) -> Iterator[str]:
+def _leak_warnings(sql: Session, rows: list[ScoredRun], loss: str) -> Iterator[str]:
     if loss == "train_loss":
         return
     keys = {name: [row[name] for row in rows] for name in ("run", "eval_sha256", "eval_set")}
@@ -154,7 +159,7 @@ def _check(spec: FitSettings) -> None:
 class _Chosen:
     """The runs that can be fitted, what they agree on, and what there is to say of them."""
 
-    rows: list[Row]
+    rows: list[ScoredRun]
     metric: str
     needs: tuple[str, ...]
     basis: dict[str, str | None]
@@ -170,7 +175,8 @@ def _chosen(store: Store, sql: Session, spec: FitSettings) -> _Chosen:
     rows = [
         row
         for row in with_metric(sql, every, metric)
-        if row["status"] == "finished" and all(0 < (row[n] or 0) < math.inf for n in (*needs, LOSS))
+        if row["status"] == "finished"
+        and all(0 < (value_in(row, n) or 0) < math.inf for n in (*needs, LOSS))
     ]
     if not rows:
         raise LedgerError(
@@ -198,7 +204,10 @@ def _chosen(store: Store, sql: Session, spec: FitSettings) -> _Chosen:
 def _kept(store: Store, spec: FitSettings, chosen: _Chosen, fitted: Fitted) -> Kept:
     rows, basis = chosen.rows, dict(chosen.basis)
     spans = {"params": "params", "tokens": "processed_tokens", "flops": "flops"}
-    known = {name: [row[own] for row in rows if row[own]] for name, own in spans.items()}
+    known = {
+        name: [value for row in rows if (value := value_in(row, own))]
+        for name, own in spans.items()
+    }
     errors = [abs(row["error"]) for row in fitted.backtest]
     result = Fit(
         name=spec.name,
@@ -218,7 +227,9 @@ def _kept(store: Store, spec: FitSettings, chosen: _Chosen, fitted: Fitted) -> K
     )
     keys = ("run", "unique_tokens", *chosen.needs)
     return Kept(
-        result, fitted, [{k: row[k] for k in keys} | {chosen.metric: row[LOSS]} for row in rows]
+        result,
+        fitted,
+        [{k: value_in(row, k) for k in keys} | {chosen.metric: row[LOSS]} for row in rows],
     )
 
 

@@ -4,23 +4,27 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Final
 
+import msgspec
 import polars as pl
 
 from dataledger.errors import LedgerError, option
-from dataledger.model.values import Row
+from dataledger.model.rows import LossRow
+from dataledger.model.run_row import RunRow, ScoredRun
+from dataledger.model.values import value_in
 from dataledger.query import Session
 from dataledger.runs.details import loss_basis
 from dataledger.runs.metric_names import squeezed
 from dataledger.scaling.loss_fits import Points
 from dataledger.store import sql_files
 
-LOSS = "fitted_loss"
+LOSS: Final = "fitted_loss"
 """The key of a row that `with_metric` adds."""
 _BITS = "bits_per_byte"
 
 
-def selected(sql: Session, where: str | None, wanted: Sequence[str] = ()) -> list[Row]:
+def selected(sql: Session, where: str | None, wanted: Sequence[str] = ()) -> list[RunRow]:
     """The runs that meet a condition, in which each key of `config` may stand as a column.
 
     A key that is `wanted` is a column of the rows too.
@@ -32,13 +36,13 @@ def selected(sql: Session, where: str | None, wanted: Sequence[str] = ()) -> lis
         name = sql_files.quoted(key["key"])
         pointer = sql_files.literal("/" + key["key"].replace("~", "~0").replace("/", "~1"))
         extra += f", (config->>{pointer})::{'DOUBLE' if key['numeric'] else 'TEXT'} AS {name}"
-    return sql.rows(
+    return sql.runs(
         f"FROM (SELECT *{extra} FROM internal.law_runs) runs"
         f" WHERE (\n{where or 'true'}\n) ORDER BY run"
     )
 
 
-def basis_of(rows: list[Row], advice: str | None) -> dict[str, str | None]:
+def basis_of(rows: Sequence[RunRow], advice: str | None) -> dict[str, str | None]:
     """What the runs agree on. An unstated value counts as another one.
 
     With `advice`, runs that disagree are refused.
@@ -56,15 +60,15 @@ def basis_of(rows: list[Row], advice: str | None) -> dict[str, str | None]:
     return agreed
 
 
-def points_of(rows: list[Row], loss: str) -> Points:
+def points_of(rows: Sequence[ScoredRun]) -> Points:
     """Rows of `runs` as the columns that a law takes. A run with no D is taken not to repeat."""
-    names = ("params", "processed_tokens", "unique_tokens", loss)
+    names = ("params", "processed_tokens", "unique_tokens", LOSS)
     table = pl.DataFrame(rows, dict.fromkeys(names, pl.Float64), strict=False)
     table = table.with_columns(pl.col("unique_tokens").fill_null(pl.col("processed_tokens")))
     return Points(*(table[name].to_numpy() for name in names))
 
 
-def with_novel_tokens(rows: list[Row]) -> list[Row]:
+def with_novel_tokens(rows: list[ScoredRun]) -> list[ScoredRun]:
     if lacking := [row["run"] for row in rows if not row["novel_tokens"]]:
         raise LedgerError(
             f"{option('--novel')} needs the novel tokens of every run, and {len(lacking)} have"
@@ -76,9 +80,9 @@ def with_novel_tokens(rows: list[Row]) -> list[Row]:
     ]
 
 
-def _losses_called(sql: Session, metric: str) -> list[Row]:
+def _losses_called(sql: Session, metric: str) -> list[LossRow]:
     """By its name in `run_losses`, or else by its evaluation set."""
-    every = sql.rows("FROM run_losses")
+    every = msgspec.convert(sql.rows("FROM run_losses"), list[LossRow])
     kind, _, label = (
         metric.partition(":") if metric.startswith(f"{_BITS}:") else ("val_loss", "", metric)
     )
@@ -92,7 +96,7 @@ def _losses_called(sql: Session, metric: str) -> list[Row]:
     return by_set + named or list(spelled)
 
 
-def _spellings(loss: Row) -> set[str]:
+def _spellings(loss: LossRow) -> set[str]:
     """Its name and its set's, without their letter case and punctuation."""
     of_its_set = loss["metric"] == "val_loss" and loss["eval_set"]
     return {squeezed(loss["name"]), squeezed(of_its_set or loss["name"])}
@@ -104,28 +108,28 @@ def metric_name(sql: Session, metric: str) -> str:
     return names.pop() if len(names) == 1 and not names & {"val_loss", _BITS} else metric
 
 
-def with_metric(sql: Session, rows: list[Row], metric: str) -> list[Row]:
+def _scored(row: RunRow, metric: str, loss: LossRow | None) -> ScoredRun:
+    """A run that has no such loss may have a number of that name in its `config`."""
+    if not loss:
+        stated = json.loads(row["config"]).get(metric)
+        value = stated if type(stated) in (int, float) else None
+        return {**row, LOSS: value, "eval_set": metric, "eval_sha256": None}
+    if loss["metric"] == _BITS:
+        row = {**row, "tokenizer_revision": None, "tokenizer": _BITS}
+    return {
+        **row,
+        LOSS: loss["value"],
+        "eval_set": loss["eval_set"],
+        "eval_sha256": loss["eval_sha256"],
+    }
+
+
+def with_metric(sql: Session, rows: Sequence[RunRow], metric: str) -> list[ScoredRun]:
     """Rows of `runs` with the metric as LOSS, and with its set and its scale in place of theirs."""
     if metric in ("val_loss", "train_loss"):
-        return [row | {LOSS: row[metric]} for row in rows]
-    losses, found = {each["run"]: each for each in _losses_called(sql, metric)}, []
-    for row in rows:
-        stated = json.loads(row["config"]).get(metric)
-        own = {
-            LOSS: stated if type(stated) in (int, float) else None,
-            "eval_set": metric,
-            "eval_sha256": None,
-        }
-        if loss := losses.get(row["run"]):
-            own = {
-                LOSS: loss["value"],
-                "eval_set": loss["eval_set"],
-                "eval_sha256": loss["eval_sha256"],
-            }
-            own |= (
-                {"tokenizer_revision": None, "tokenizer": _BITS} if loss["metric"] == _BITS else {}
-            )
-        found.append(row | own)
+        return [{**row, LOSS: value_in(row, metric)} for row in rows]
+    losses = {each["run"]: each for each in _losses_called(sql, metric)}
+    found = [_scored(row, metric, losses.get(row["run"])) for row in rows]
     if rows and all(row[LOSS] is None for row in found):
         names = ", ".join(
             row["name"] for row in sql.rows("SELECT DISTINCT name FROM run_losses ORDER BY 1")

@@ -10,8 +10,8 @@ import numpy as np
 from dataledger.errors import InputError, LedgerError, option
 from dataledger.model.constants import USEFUL_EPOCHS
 from dataledger.model.run import Curves
+from dataledger.model.run_row import RunRow
 from dataledger.model.scaling import CurvePoint, Prediction
-from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.readers import in_memory
 from dataledger.runs.details import decoded, details
@@ -66,8 +66,9 @@ def _metric(name: str, curves: Curves, given: str | None) -> str:
     return metric
 
 
-def _finished(sql: Session, run: Row, metric: str, last_step: int) -> dict[str, Training]:
-    rows = sql.ask(
+def _finished(sql: Session, run: RunRow, metric: str, last_step: int) -> dict[str, Training]:
+    rows = sql.typed(
+        RunRow,
         "scaling.peers",
         run=run["run"],
         metric=metric,
@@ -87,7 +88,7 @@ def _finished(sql: Session, run: Row, metric: str, last_step: int) -> dict[str, 
     return {name: training for name, training in whole.items() if training}
 
 
-def _doubts(run: Row, training: Training, tokens: float | None) -> list[str]:
+def _doubts(run: RunRow, training: Training, tokens: float | None) -> list[str]:
     doubts = []
     if training.share_done < _EARLY:
         doubts.append(

@@ -12,8 +12,9 @@ from dataledger import quantities
 from dataledger.errors import LedgerError, option
 from dataledger.forecast.fitted_runs import LOSS, basis_of, with_metric
 from dataledger.model.constants import USEFUL_EPOCHS
+from dataledger.model.run_row import RunRow, ScoredRun
 from dataledger.model.scaling import MixtureLaw
-from dataledger.model.values import Json, Row
+from dataledger.model.values import Json, value_in
 from dataledger.quantities import short
 from dataledger.query import Session
 from dataledger.scaling import mixture_law
@@ -28,7 +29,7 @@ class MixtureFit(NamedTuple):
     """`rows` are the runs that it rests on, with their mean loss as LOSS."""
 
     law: MixtureLaw
-    rows: list[Row]
+    rows: list[ScoredRun]
     metric: str
     warnings: list[str]
 
@@ -45,7 +46,7 @@ def normalised(weights: dict[str, float], whose: str) -> dict[str, float]:
     return {part: weight / total for part, weight in weights.items()}
 
 
-def _weights(sql: Session, rows: list[Row]) -> dict[str, dict[str, float]]:
+def _weights(sql: Session, rows: list[RunRow]) -> dict[str, dict[str, float]]:
     """By run: its `weight_PART` columns, or else the weights of the datasets that it names."""
     of_datasets: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for use in sql.rows("SELECT run, name, weight FROM run_datasets WHERE weight NOTNULL"):
@@ -72,9 +73,9 @@ def _sets(sql: Session, runs: list[str], metric: str | None) -> list[str]:
     return [row["name"] for row in sql.ask("scaling.loss_names", runs=runs)] or ["val_loss"]
 
 
-def _check_sizes(rows: list[Row]) -> None:
+def _check_sizes(rows: list[ScoredRun]) -> None:
     for what, column in (("N", "params"), ("tokens", "processed_tokens")):
-        sizes = [row[column] for row in rows if row[column]]
+        sizes = [size for row in rows if (size := value_in(row, column))]
         if sizes and max(sizes) > _SAME_SIZE * min(sizes):
             raise LedgerError(
                 f"A mixture's law is of runs of one size, and these differ in {what}, from"
@@ -83,7 +84,7 @@ def _check_sizes(rows: list[Row]) -> None:
             )
 
 
-def fit(sql: Session, every: list[Row], metric: str | None, advice: str | None) -> MixtureFit:
+def fit(sql: Session, every: list[RunRow], metric: str | None, advice: str | None) -> MixtureFit:
     """With `advice`, runs whose losses are not on one scale are refused with it."""
     weights = _weights(sql, [row for row in every if row["status"] == "finished"])
     if not weights:

@@ -11,7 +11,7 @@ from dataledger.errors import UsageError
 from dataledger.model.events import FitEvent, encoded
 from dataledger.model.manifest import Ref
 from dataledger.model.scaling import Fit, Law
-from dataledger.model.values import Row, storable
+from dataledger.model.values import JsonObject, storable
 from dataledger.scaling.fitting import Fitted
 from dataledger.scaling.forms.blend import HANDOVER, MEMBERS
 from dataledger.scaling.laws import PUBLISHED
@@ -141,13 +141,17 @@ class Kept(NamedTuple):
 
     fit: Fit
     fitted: Fitted
-    points: list[Row]
+    points: list[JsonObject]
 
 
 def _event(store: Store, kept: Kept) -> FitEvent:
     drawn = kept.fitted.samples | kept.fitted.accuracy_draws
     samples = {name: draws.tolist() for name, draws in drawn.items()}
-    stored: Row = {"samples": samples, "points": kept.points, "residuals": kept.fitted.residuals}
+    stored: JsonObject = {
+        "samples": samples,
+        "points": kept.points,
+        "residuals": kept.fitted.residuals,
+    }
     if referee := kept.fitted.referee:
         stored["referee"] = msgspec.to_builtins(referee, enc_hook=float)
     if blend := kept.fitted.blend:

@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+import msgspec
+
 from dataledger import lazy
 from dataledger.errors import LedgerError, with_flags
 from dataledger.execution import Execution
@@ -13,10 +15,18 @@ from dataledger.inspection.coverage import coverage, personal_data
 from dataledger.inspection.differences import difference
 from dataledger.model.constants import REPEATED_SPANS, SPLITS, TAKEN_DOWN
 from dataledger.model.events import CountEvent
+from dataledger.model.listings import (
+    CutPassage,
+    DepletedSource,
+    FacetValue,
+    Fate,
+    Removal,
+    StepCounts,
+    StoredFate,
+)
 from dataledger.model.manifest import Cluster, Manifest, Pin, Ref, StepRecord
 from dataledger.model.results import Diff, Distributions, InFiles, Summary
 from dataledger.model.rows import OptOutRow
-from dataledger.model.values import Row
 from dataledger.query import Session, session
 from dataledger.revisions.replay.recipe import render
 from dataledger.settings.datasets import PathLike
@@ -37,9 +47,8 @@ _STAGES = ("raw", "filtered", "deduplicated", *SPLITS)
 _SAMPLED_SHARDS = 16
 
 
-def step_rows(steps: list[StepRecord]) -> list[Row]:
-    names = ("name", "kind", "documents_in", "documents_out", "tokens_in", "tokens_out")
-    return [{name: getattr(step, name) for name in names} for step in steps]
+def step_rows(steps: list[StepRecord]) -> list[StepCounts]:
+    return msgspec.convert(list(map(msgspec.structs.asdict, steps)), list[StepCounts])
 
 
 def _in_files(store: Store, lineages: list[list[Manifest]], pin: Pin) -> InFiles | None:
@@ -61,9 +70,9 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
     lineages = sources.of(store, ref).lineages()
     manifest, pin = revisions.manifest(store, ref.revision), count.tokenizer
     key = {"revision": ref.revision, "tokenizer": pin.revision}
-    composition: dict[str, list[Row]] = {}
+    composition: dict[str, list[FacetValue]] = {}
     for row in sql.ask("summary.composition", **key):
-        composition.setdefault(row.pop("facet"), []).append(row)
+        composition.setdefault(row["facet"], []).append(msgspec.convert(row, FacetValue))
     clusters = manifest.deduplication.clusters
     has_inherited = manifest.operation == "append" or "takedown" in (manifest.derivation or ())
     if has_inherited and revisions.holds(store, ref.revision):
@@ -78,9 +87,9 @@ def summarise(store: Store, sql: Session, ref: Ref, count: CountEvent) -> Summar
         tokenizer=pin.name,
         tokenizer_revision=pin.revision,
         stages={stage: count.stages[stage] for stage in _STAGES},
-        removed=sql.ask("summary.removed", **key),
+        removed=sql.typed(Removal, "summary.removed", **key),
         clusters=clusters,
-        depleted_sources=sql.ask("summary.depleted", **key),
+        depleted_sources=sql.typed(DepletedSource, "summary.depleted", **key),
         composition=composition,
         manifest=store.manifests.whole(revisions.manifest_file(store, ref.revision)),
         recipe_file=render(store, ref),
@@ -117,13 +126,14 @@ def show(store: Store, ref: Ref, tokenizer: PathLike | None) -> Summary:
         return replace(shown, distributions=distributions(store, sql, ref))
 
 
-def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
+def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Fate]:
     """What became of each record with this source_id, doc_id or doc_id prefix."""
     revisions.shards(store, ref)
     prefix = document.lower() if re.fullmatch("[0-9a-fA-F]{8,32}", document) else None
     revision: str | None = ref.revision
     while revision:
-        if found := sql.ask("summary.why", revision=revision, id=document, prefix=prefix):
+        found = sql.typed(StoredFate, "summary.why", revision=revision, id=document, prefix=prefix)
+        if found:
             break
         revision = revisions.manifest(store, revision).parent
     else:
@@ -132,19 +142,27 @@ def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Row]:
     homes = {row["detail"] if row["fate"] == "overlap" else revision for row in found if wanted}
     texts = [row for home in homes for row in sql.ask("summary.texts", revision=home, ids=wanted)]
     kept = {row["doc_id"]: row["text"] for row in texts}
-    for row in found:
-        row["is_in_files"] = revisions.manifest(store, ref.revision).is_registered
-        row["cuts"] = sql.ask("summary.cuts", revision=revision, source_id=row["source_id"])
-        rewrites = sql.ask("summary.rewrites", revision=revision, source_id=row["source_id"])
-        row["rewritten_by"], before = next(
-            ((r["steps"], r["before"]) for r in rewrites), ([], None)
-        )
-        row["rewrite"] = difference(before, row["text"]) if before and row["text"] else None
-        if row["fate"] == REPEATED_SPANS:
-            row["detail"] = "too little was left"
-        row["kept_text"] = other = kept.get(row["kept_doc_id"])
-        row["difference"] = difference(row["text"], other) if other and row["text"] else None
-    return found
+    is_in_files = revisions.manifest(store, ref.revision).is_registered
+    return [_fate(sql, row, kept.get(row["kept_doc_id"]), is_in_files) for row in found]
+
+
+def _fate(sql: Session, stored: StoredFate, kept_text: str | None, is_in_files: bool) -> Fate:
+    text, record = (
+        stored["text"],
+        {"revision": stored["revision"], "source_id": stored["source_id"]},
+    )
+    rewrites = sql.ask("summary.rewrites", **record)
+    steps, before = next(((row["steps"], row["before"]) for row in rewrites), ([], None))
+    return {
+        **stored,
+        "detail": "too little was left" if stored["fate"] == REPEATED_SPANS else stored["detail"],
+        "is_in_files": is_in_files,
+        "cuts": sql.typed(CutPassage, "summary.cuts", **record),
+        "rewritten_by": steps,
+        "rewrite": difference(before, text) if before and text else None,
+        "kept_text": kept_text,
+        "difference": difference(text, kept_text) if kept_text and text else None,
+    }
 
 
 def distributions(store: Store, sql: Session, ref: Ref) -> Distributions:

@@ -4,11 +4,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
+from dataledger.model.listings import (
+    DepletedSource,
+    FacetValue,
+    Hit,
+    PreviewExample,
+    Removal,
+    RepeatedSlice,
+    ScoreSpread,
+    StepCounts,
+    TakedownExample,
+    TouchedRevision,
+)
 from dataledger.model.manifest import Cluster, MixturePlan, Stages
 from dataledger.model.profile import StageCost
 from dataledger.model.result import Result
 from dataledger.model.rows import OptOutRow
-from dataledger.model.values import Json, JsonObject, Row
+from dataledger.model.values import Json, JsonObject
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,10 +85,10 @@ class Summary(Result):
     tokenizer: str
     tokenizer_revision: str
     stages: Stages
-    removed: list[Row]
+    removed: list[Removal]
     clusters: list[Cluster]
-    depleted_sources: list[Row]
-    composition: dict[str, list[Row]]
+    depleted_sources: list[DepletedSource]
+    composition: dict[str, list[FacetValue]]
     manifest: JsonObject
     recipe_file: str
     """The TOML that `replay` rebuilds the lineage from. `ingest --recipe` takes an ingest's."""
@@ -90,8 +102,7 @@ class Summary(Result):
     in_files: InFiles | None = None
     """For a registered revision, or for the registered parts of a mixture."""
     mixture: MixturePlan | None = None
-    steps: list[Row] = field(default_factory=list)
-    """Each step's name and kind, and its documents and tokens in and out."""
+    steps: list[StepCounts] = field(default_factory=list)
     distributions: Distributions = field(default_factory=Distributions)
     """From `show`."""
     added: bool | None = None
@@ -133,7 +144,7 @@ class Spans(Result):
     repeated_words: int
     tokens: int
     repeated_tokens: int
-    slices: list[Row]
+    slices: list[RepeatedSlice]
     passages: list[Passage]
     _brief = ("name", "revision", "unique_tokens", "novel_tokens")
 
@@ -170,7 +181,7 @@ class SetResult(Result):
     unchecked: int
     clean: int
     changed: bool
-    hits: list[Row]
+    hits: list[Hit]
     unchecked_fields: list[str]
     paraphrase: int | None
     clean_file: Path | None = None
@@ -347,7 +358,7 @@ class Scores(Result):
     name: str
     revision: str
     documents: int
-    scores: list[Row]
+    scores: list[ScoreSpread]
     unmatched: int
     added: bool
     left_out: list[str]
@@ -367,7 +378,7 @@ class Effect(Result):
     detail: str | None
     documents: int
     tokens: int
-    examples: list[Row]
+    examples: list[PreviewExample]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -435,8 +446,8 @@ class Takedown(Result):
 
     documents: int
     matched: int
-    examples: list[Row]
-    revisions: list[Row]
+    examples: list[TakedownExample]
+    revisions: list[TouchedRevision]
     exports: list[str]
     runs: list[str]
     done: bool

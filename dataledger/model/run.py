@@ -20,7 +20,8 @@ from dataledger.model.rows import (
     LossRow,
     StageRow,
 )
-from dataledger.model.values import Json, JsonObject, Row
+from dataledger.model.run_row import RunRow
+from dataledger.model.values import Json, JsonObject
 
 Curves = dict[str, dict[int, float]]
 """Each metric's value by step."""
@@ -153,7 +154,7 @@ class RunFacts(Struct, kw_only=True, omit_defaults=True):
 class RunDetails(Result):
     """A run's rows from `runs`, `run_datasets`, `audits`, `epochs`, `checkpoints` and so on."""
 
-    run: Row
+    run: RunRow
     datasets: list[DatasetUse]
     audits: list[KnownAudit]
     epochs: list[EpochRow]

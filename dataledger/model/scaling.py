@@ -98,6 +98,25 @@ class Law(Struct, frozen=True):
     """For a fit of one fixed form: the default fit of its runs, which shows that form's error."""
 
 
+class LawRow(TypedDict):
+    """A `Law` as `laws` lists it: with its formula, and without its draws."""
+
+    name: str
+    form: str
+    constants: dict[str, float]
+    source: str
+    params_kind: str | None
+    ranges: Ranges
+    basis: dict[str, str | None]
+    note: str
+    companions: tuple[str, ...]
+    datasets: dict[str, str]
+    metric: str
+    accuracy: AccuracyCurve | None
+    mixture: MixtureLaw | None
+    formula: str
+
+
 class Residual(TypedDict):
     """`error` is predicted over observed, less 1."""
 

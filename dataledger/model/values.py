@@ -10,6 +10,12 @@ from typing import Any
 Json = Any
 JsonObject = dict[str, Json]
 Row = dict[str, Any]
+"""For a row whose columns depend on a query or a table. Other rows are TypedDicts."""
+
+
+def value_in(row: Mapping[str, Json], column: str) -> Json:
+    """A typed row's value in a column that is chosen while the program runs."""
+    return row[column]
 
 
 def storable(value: object) -> Json:

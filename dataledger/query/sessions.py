@@ -5,12 +5,14 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 
 from dataledger import lazy
 from dataledger.errors import LedgerError, UsageError, option
+from dataledger.model.listings import NamedQuery
+from dataledger.model.run_row import RunRow
 from dataledger.model.values import Json, Row
 from dataledger.store import sql_files
 from dataledger.store.catalogue import write_guard
@@ -38,7 +40,7 @@ class Result:
     rows: Iterator[tuple[Json, ...]]
 
 
-def named_queries() -> list[Row]:
+def named_queries() -> list[NamedQuery]:
     """Each query of sql/queries, with the comment that opens it and the values that it takes."""
     return [
         {
@@ -98,6 +100,10 @@ class Session:
     def rows(self, query: str, values: Values = None) -> list[Row]:
         result = self.stream(query, values)
         return [dict(zip(result.columns, row, strict=True)) for row in result.rows]
+
+    def runs(self, query: str, values: Values = None) -> list[RunRow]:
+        """For a query that gives every column of `runs`, and perhaps more."""
+        return cast(list[RunRow], self.rows(query, values))
 
     def typed(self, kind: type[R], statement: str, /, **values: object) -> list[R]:
         """As `ask`, with each row checked to be of a kind, and cut to its columns."""

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _SEPARATORS = ",\t;|"
 _SAMPLE_ROWS = 50
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
-Row = tuple[int, list[str] | str]
+NumberedCells = tuple[int, list[str] | str]
 """The line on which a row starts, and its cells or why it has none."""
 
 
@@ -58,7 +58,7 @@ def _lines(source: Source, options: Options) -> Iterator[str]:
             yield line
 
 
-def _rows(lines: Iterable[str], layout: Layout) -> Iterator[Row]:
+def _rows(lines: Iterable[str], layout: Layout) -> Iterator[NumberedCells]:
     """The rows that hold something."""
     csv.field_size_limit(MAX_RECORD_BYTES)
     reader = csv.reader(

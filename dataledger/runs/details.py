@@ -17,7 +17,8 @@ from dataledger.model.rows import (
     StageRow,
 )
 from dataledger.model.run import Comparison, Finding, RunCheck, RunDetails
-from dataledger.model.values import Row
+from dataledger.model.run_row import RunRow
+from dataledger.model.values import JsonObject
 from dataledger.query import Session
 from dataledger.runs.pinning import evaluated_by_texts
 from dataledger.store.root import Store
@@ -25,13 +26,16 @@ from dataledger.store.root import Store
 _NOT_SETTINGS = ("run", "config_sha256", "origin", "eval_sha256")
 
 
-def decoded(row: Row) -> Row:
-    return row | {name: json.loads(row[name] or "{}") for name in ("config", "architecture")}
+def decoded(row: RunRow) -> RunRow:
+    config, architecture = (
+        json.loads(text or "{}") for text in (row["config"], row["architecture"])
+    )
+    return {**row, "config": config, "architecture": architecture}
 
 
 def details(sql: Session, name: str, *, with_curves: bool = True) -> RunDetails:
     """Without its curves, it still has that of `batch_tokens`, by which its steps are counted."""
-    if not (rows := sql.rows("FROM runs WHERE run = ?", [name])):
+    if not (rows := sql.runs("FROM runs WHERE run = ?", [name])):
         if sql.rows("FROM archived_runs WHERE run = ?", [name]):
             raise LedgerError(
                 f"Run {name!r} is archived. `dataledger run archive --undo` brings it back."
@@ -69,7 +73,7 @@ def check(sql: Session, run: RunDetails) -> RunCheck:
     return RunCheck(name, [Finding(*row.values()) for row in rows], not_checked)
 
 
-def loss_basis(run: Row) -> dict[str, str | None]:
+def loss_basis(run: RunRow) -> dict[str, str | None]:
     """What must be equal for two losses to be on one scale."""
     return {
         "tokenizer": run["tokenizer_revision"] or run["tokenizer"],
@@ -77,7 +81,7 @@ def loss_basis(run: Row) -> dict[str, str | None]:
     }
 
 
-def _verdict(rows: Sequence[Row]) -> tuple[bool | None, str]:
+def _verdict(rows: Sequence[RunRow]) -> tuple[bool | None, str]:
     seen = {what: {loss_basis(row)[what] for row in rows} for what in loss_basis(rows[0])}
     differ = [what for what, values in seen.items() if len(values - {None}) > 1]
     if differ:
@@ -99,7 +103,9 @@ def compare(store: Store, found: Sequence[RunDetails]) -> Comparison:
     names = [each.run["run"] for each in found]
     flat = []
     for each in found:
-        row = {key: value for key, value in each.run.items() if key not in _NOT_SETTINGS}
+        row: JsonObject = {
+            key: value for key, value in each.run.items() if key not in _NOT_SETTINGS
+        }
         for nest in ("architecture", "config"):
             row |= {f"{nest}.{key}": value for key, value in row.pop(nest).items()}
         if len(each.datasets) > 1:

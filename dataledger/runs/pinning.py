@@ -16,7 +16,7 @@ from dataledger.execution import Execution
 from dataledger.model.events import CountEvent, ExportEvent, OverlapEvent
 from dataledger.model.manifest import Counts, Manifest, Pin, Ref, several, spelled
 from dataledger.model.run import Mixture, Pending, RunDataset, RunFacts, RunLoss
-from dataledger.model.values import Row
+from dataledger.model.run_row import RunRow
 from dataledger.storage.files import canonical, sha256
 from dataledger.store import revisions, sources, split_texts, tokenizers
 from dataledger.store.root import Store
@@ -270,13 +270,13 @@ def pinned(
     return _with_evaluation(store, facts, pin, execution)
 
 
-def evaluated_by_texts(store: Store, rows: list[Row]) -> list[Row]:
+def evaluated_by_texts(store: Store, rows: list[RunRow]) -> list[RunRow]:
     """Rows of `runs`, in which a hash of an evaluation set's shards gives way to its texts'."""
-    texts = {}
+    texts: dict[str | None, str | None] = {}
     for label, stated in {(row["eval_set"], row["eval_sha256"]) for row in rows}:
         ref = held_out(store, label, "validation") if stated else None
         if ref and stated == split_texts.shards_sha256(store, ref):
             texts[stated] = split_texts.measured(store, ref)
     return [
-        row | {"eval_sha256": texts.get(row["eval_sha256"], row["eval_sha256"])} for row in rows
+        {**row, "eval_sha256": texts.get(row["eval_sha256"], row["eval_sha256"])} for row in rows
     ]

@@ -9,8 +9,8 @@ from dataledger.consumption.estimates import Sightings
 from dataledger.consumption.windows import chosen
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.model.events import ExportEvent
+from dataledger.model.listings import BatchDocument, BatchPiece
 from dataledger.model.run import RunDetails
-from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.scaling.accounting import Batches
 from dataledger.store import runs, seen, tables, tokenizers
@@ -33,7 +33,7 @@ def _export_of(store: Store, run: RunDetails) -> ExportEvent:
     return found[0]
 
 
-def _pieces(store: Store, export: ExportEvent, batches: Batches, step: int) -> Iterator[Row]:
+def _pieces(store: Store, export: ExportEvent, batches: Batches, step: int) -> Iterator[BatchPiece]:
     """At the end of train, a run starts again."""
     starts = export.index_starts
     first, end = batches.tokens_after(step - 1), batches.tokens_after(step)
@@ -45,16 +45,28 @@ def _pieces(store: Store, export: ExportEvent, batches: Batches, step: int) -> I
                 continue
             for row in tables.get_table(store, name).filter(is_within).to_pylist():
                 begins, ends = max(row["start"], low), min(row["start"] + row["tokens"], high)
-                skipped = begins - row.pop("start")
-                sequence = (begins - low) // (export.context_length or 1)
-                yield row | {"tokens": ends - begins, "from_token": skipped, "sequence": sequence}
+                yield BatchPiece(
+                    doc_id=row["doc_id"],
+                    source_id=row["source_id"],
+                    part=row.get("part"),
+                    tokens=ends - begins,
+                    from_token=begins - row["start"],
+                    sequence=(begins - low) // (export.context_length or 1),
+                )
 
 
-def _with_texts(sql: Session, export: ExportEvent, rows: list[Row], most: int) -> list[Row]:
+def _with_texts(
+    sql: Session, export: ExportEvent, rows: list[BatchPiece], most: int
+) -> list[BatchDocument]:
     ids = [row["doc_id"] for row in rows]
     texts = sql.ask("runs.texts", revision=export.revision, ids=ids, most=most)
-    known = {row.pop("doc_id"): row for row in texts}
-    return [row | known.get(row["doc_id"], {"source": None, "text": None}) for row in rows]
+    source_of, text_of = (
+        {row["doc_id"]: row[name] for row in texts} for name in ("source", "text")
+    )
+    return [
+        {**row, "source": source_of.get(row["doc_id"]), "text": text_of.get(row["doc_id"])}
+        for row in rows
+    ]
 
 
 def _doubt(
@@ -63,7 +75,8 @@ def _doubt(
     """Why the run may not have read in order. If it was measured, the nearest steps tell."""
     event = runs.find(store, run.run["run"])
     kept = seen.trained_on(store, event, runs.replay(runs.log_bytes(store, event)))
-    pin = tokenizers.known(store, run.run["tokenizer_revision"])
+    stated = run.run["tokenizer_revision"]
+    pin = tokenizers.known(store, stated) if stated else None
     if not (kept and kept.rate and pin):
         if export.format == "megatron":
             return "Megatron shuffles its samples"
@@ -84,7 +97,9 @@ def _doubt(
     return None if is_in_order else "what it was seen to read there is not what stands there"
 
 
-def batch(store: Store, sql: Session, run: RunDetails, step: int, *, in_order: bool) -> list[Row]:
+def batch(
+    store: Store, sql: Session, run: RunDetails, step: int, *, in_order: bool
+) -> list[BatchDocument]:
     name, export = run.run["run"], _export_of(store, run)
     last = run.run["steps"] or run.run["planned_steps"]
     if not run.run["batch_tokens"]:

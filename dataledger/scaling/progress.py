@@ -9,7 +9,8 @@ import numpy as np
 
 from dataledger.errors import LedgerError, UsageError, option
 from dataledger.model.run import Curves
-from dataledger.model.values import JsonObject, Row
+from dataledger.model.run_row import RunRow
+from dataledger.model.values import JsonObject
 from dataledger.scaling import curve_law
 from dataledger.scaling.curve_law import Training
 from dataledger.scaling.schedules import SHAPES, Named, Outline, Rates
@@ -34,7 +35,7 @@ class Scheduled(NamedTuple):
 class Progress:
     """`run` is the row of `runs`."""
 
-    run: Row
+    run: RunRow
     config: JsonObject
     curves: Curves = field(repr=False)
     metric: str

@@ -6,7 +6,7 @@ from dataledger import quantities
 from dataledger.forecast.fitted_runs import points_of
 from dataledger.model.constants import USEFUL_EPOCHS
 from dataledger.model.scaling import ArmComparison, MixtureLaw, Plan, Residual
-from dataledger.model.values import Row
+from dataledger.model.values import value_in
 from dataledger.quantities import short
 from dataledger.scaling import mixture_law, optimum_fits
 from dataledger.scaling.forms import FORMS
@@ -27,29 +27,30 @@ from dataledger.views.plotting import (
     Series,
     shade,
 )
-from dataledger.views.training import Training
+from dataledger.views.training import DrawnRun, Training
 from dataledger.views.words import visible
 
 _MOST_LINES, _ROW_HEIGHT = 6, 28
 
 
-def _runs(rows: list[Row], x: str, shaded_by: Floats) -> list[Series]:
+def _runs(rows: list[DrawnRun], x: str, shaded_by: Floats) -> list[Series]:
     """A point for each run, in a series for each shade."""
     colours = np.array([shade(each, shaded_by.min(), shaded_by.max()) for each in shaded_by])
     series = []
     for colour in dict.fromkeys(colours.tolist()):
         own = [rows[at] for at in np.flatnonzero(colours == colour)]
-        notes = [f"{row['run']}: {short(row['params'])} parameters" for row in own]
-        places, losses = [row[x] for row in own], [row["loss"] for row in own]
+        notes = [f"{row['run']}: {short(row['params'] or 0)} parameters" for row in own]
+        places, losses = [value_in(row, x) for row in own], points_of(own).loss
         series.append(Series("points", "", colour, places, losses, notes=notes))
     return series
 
 
 def fit(study: Training) -> Chart:
     assert study.law
-    seen, foretold = points_of(study.basis, "loss"), study.foretold
-    sizes = np.unique([*seen.params, *(row["params"] for row in foretold)])
-    reach = [*seen.tokens, *(row["processed_tokens"] for row in foretold)]
+    seen, foretold = points_of(study.basis), study.foretold
+    later = points_of(foretold)
+    sizes = np.unique([*seen.params, *later.params])
+    reach = [*seen.tokens, *later.tokens]
     tokens, series = np.geomspace(min(reach) / 1.3, max(reach) * 1.5, 40), []
     for size in sizes[np.unique(np.linspace(0, len(sizes) - 1, _MOST_LINES).round().astype(int))]:
         colour = shade(size, seen.params.min(), seen.params.max())
@@ -58,7 +59,7 @@ def fit(study: Training) -> Chart:
     least = min(np.nanmin(each.y) for each in series)
     series += _runs(study.basis, "processed_tokens", seen.params)
     if foretold:
-        later, names = points_of(foretold, "loss"), [row["run"] for row in foretold]
+        names = [row["run"] for row in foretold]
         held_out = Series("points", "held out", ORANGE, later.tokens, later.loss, notes=names)
         held_out.marker = "star"
         series.append(held_out)
@@ -92,13 +93,13 @@ def backtest(rows: list[Residual]) -> Chart:
 
 def profiles(study: Training) -> list[Points]:
     """The runs of each budget that was tried at three sizes or more."""
-    seen = points_of(study.basis, "loss")
+    seen = points_of(study.basis)
     groups = [seen[rows] for rows in optimum_fits.budgets(seen)] if len(seen.loss) else []
     return [group for group in groups if len(np.unique(group.params)) > 2]
 
 
 def isoflop(study: Training) -> Chart:
-    seen, caption = points_of(study.basis, "loss"), "A point is a run."
+    seen, caption = points_of(study.basis), "A point is a run."
     compute, tried = seen.flops, profiles(study)
     series = _runs(study.basis, "params", compute)
 
@@ -136,9 +137,9 @@ def isoflop(study: Training) -> Chart:
     return Chart("isoflop", "IsoFLOP profiles.", x, y, series, caption=caption)
 
 
-def frontier(points: list[Row], cost: str, title: str) -> Chart:
-    ordered = sorted(points, key=lambda point: point[cost])
-    costs, losses = np.array([[point[cost], point["loss"]] for point in ordered]).T
+def frontier(points: list[DrawnRun], cost: str, title: str) -> Chart:
+    ordered = sorted(points, key=lambda point: value_in(point, cost))
+    costs, losses = np.array([[value_in(point, cost), point["fitted_loss"]] for point in ordered]).T
     repeats = np.array([(point["epochs"] or 0) > USEFUL_EPOCHS for point in ordered])
     names = np.array([point["run"] for point in ordered], object)
     series = [Series("stairs", "best so far", GREEN, costs, np.minimum.accumulate(losses))]

@@ -47,7 +47,8 @@ def _placing(run: RunDetails, across: str) -> Callable[[Floats], Floats] | None:
         batches = Batches(row["batch_tokens"], run.curves.get("batch_tokens", {}))
         return lambda steps: np.interp(steps, *batches.corners(int(steps.max(initial=0)))) * factor
     if factor and row["processed_tokens"] and row["steps"]:
-        return lambda steps: steps * (row["processed_tokens"] / row["steps"] * factor)
+        a_step = row["processed_tokens"] / row["steps"] * factor
+        return lambda steps: steps * a_step
     return None
 
 

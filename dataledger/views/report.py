@@ -35,7 +35,7 @@ def _budget(data: Dataset | None, study: Training) -> tuple[float, str]:
     if data and (tokens := data.summary.unique_tokens):
         why = f"one epoch at {_TOKENS_A_PARAMETER} tokens a parameter, Chinchilla's approach 1"
         return accounting.flops(tokens / _TOKENS_A_PARAMETER, tokens), why
-    largest = max((point["flops"] for point in study.points), default=0)
+    largest = max((point["flops"] or 0 for point in study.points), default=0)
     return _NEXT_RUN * largest, f"{_NEXT_RUN} times the largest run"
 
 

@@ -10,6 +10,7 @@ from dataledger.forecast.fitted_runs import LOSS, with_metric
 from dataledger.forecast.own_laws import Affinity, affinity, data_warning, own_fits, own_laws
 from dataledger.model.manifest import Ref
 from dataledger.model.run import RunCheck, RunDetails
+from dataledger.model.run_row import ScoredRun
 from dataledger.model.scaling import Fit, Law
 from dataledger.model.values import Row
 from dataledger.query import Session
@@ -23,11 +24,16 @@ from dataledger.views.plotting import Chart
 _MOST_CURVES = 9
 
 
+class DrawnRun(ScoredRun):
+    fitted: bool
+    """Whether the fit rests on it."""
+
+
 @dataclass(frozen=True)
 class Training:
     """`points` are the finished runs whose `loss` is on one scale; `others` counts the rest."""
 
-    points: list[Row]
+    points: list[DrawnRun]
     others: int
     timed_others: int
     """Of the others, those that have their wall-clock time."""
@@ -39,12 +45,12 @@ class Training:
     doubt: str | None
 
     @property
-    def basis(self) -> list[Row]:
+    def basis(self) -> list[DrawnRun]:
         """The points that the fit rests on; with no fit, all of them."""
         return [point for point in self.points if point["fitted"] or not self.fit]
 
     @property
-    def foretold(self) -> list[Row]:
+    def foretold(self) -> list[DrawnRun]:
         """The points outside the fit whose loss it predicted on record."""
         named = {row["run"] for row in self.recorded if self.law and row["law"] == self.law.name}
         return [point for point in self.points if point["run"] in named and not point["fitted"]]
@@ -67,13 +73,13 @@ def _chosen_fit(store: Store, name: str | None, revision: str | None) -> Fit | N
     return max(reversed(apt), key=rank, default=None)
 
 
-def _comparable(runs: list[Row], fitted: set[str]) -> list[Row]:
+def _comparable(runs: list[ScoredRun], fitted: set[str]) -> list[DrawnRun]:
     """The runs on the fit's scale, or with no fit on the commonest one."""
     groups = defaultdict(list)
     for run in runs:
         sized = run["status"] == "finished" and run["params"] and run["processed_tokens"]
         if sized and 0 < (run[LOSS] or 0) < math.inf:
-            point = run | {"loss": run[LOSS], "fitted": run["run"] in fitted}
+            point: DrawnRun = {**run, "fitted": run["run"] in fitted}
             groups[tuple(loss_basis(run).values())].append(point)
     pooled = [run for group in groups.values() if any(r["fitted"] for r in group) for run in group]
     return pooled or max(groups.values(), key=len, default=[])
@@ -94,15 +100,12 @@ def training(
 ) -> Training:
     """`data` is the dataset that the user asked about, if any."""
     fit = _chosen_fit(store, fit_name, data.revision if data else None)
-    runs = evaluated_by_texts(store, sql.rows("FROM internal.law_runs ORDER BY run"))
-    metric = "val_loss" if any(run["val_loss"] for run in runs) else "train_loss"
-    with suppress(LedgerError):  # The runs that had the fit's metric may all be archived.
-        runs = with_metric(sql, runs, metric)
-        runs = (
-            with_metric(sql, runs, fit.loss_metric)
-            if fit and fit.loss_metric != "val_loss"
-            else runs
-        )
+    every = evaluated_by_texts(store, sql.runs("FROM internal.law_runs ORDER BY run"))
+    usual = "val_loss" if any(run["val_loss"] for run in every) else "train_loss"
+    runs = with_metric(sql, every, usual)
+    if fit and fit.loss_metric != "val_loss":
+        with suppress(LedgerError):  # The runs that had the fit's metric may all be archived.
+            runs = with_metric(sql, every, fit.loss_metric)
     points = _comparable(runs, set(fit.runs if fit else ()))
     drawn = sql.ask("report.curves", most=most_curves) if most_curves else []
     shown = [details(sql, row["run"], with_curves=False) for row in drawn]

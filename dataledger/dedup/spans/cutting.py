@@ -3,13 +3,12 @@
 import json
 from functools import partial
 
-from dataledger.dedup.cutting import Edit, restaged
+from dataledger.dedup.cutting import Edit, Staged, restaged
 from dataledger.dedup.decide import Decided, after_cuts
 from dataledger.dedup.spans.repeats import Search, by_document, find_repeats
 from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import Partition
 from dataledger.model.constants import CUT_SPANS, REPEATED_SPANS
-from dataledger.model.values import Row
 from dataledger.staging.parts import Part
 from dataledger.staging.verdicts import proofs_of
 from dataledger.text.batch import Texts
@@ -23,7 +22,7 @@ LEAST_WORDS = 20
 def _cut(search: Search, part: Part, partition: Partition) -> Part:
     repeats, proofs = by_document(partition), set(proofs_of(part).tolist())
 
-    def edit(record: Row) -> Edit | None:
+    def edit(record: Staged) -> Edit | None:
         found, is_proof = repeats[record["uid"]], record["uid"] in proofs
         cuts = span_cuts(record["text"], found.starts, found.keepers, search.window)
         left = without_spans(record["text"], cuts)

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ import pyarrow as pa
 from dataledger.engine.executor import Executor
 from dataledger.errors import InputError
 from dataledger.model.constants import REWRITTEN
+from dataledger.model.listings import PreviewExample
 from dataledger.model.results import Effect, Preview
 from dataledger.revisions.preview.matches import sampled
 from dataledger.revisions.preview.units import Listing, Unit, spread
@@ -103,7 +104,7 @@ def _effects(rows: pl.DataFrame) -> Iterator[Effect]:
             detail=detail,
             documents=_total(own, 1),
             tokens=_total(own, tokens),
-            examples=examples,
+            examples=cast(list[PreviewExample], examples),
         )
 
     for (steps,), own in rows.drop_nulls("rewriters").group_by("rewriters"):

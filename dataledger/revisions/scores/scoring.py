@@ -6,6 +6,7 @@ from dataledger import lazy
 from dataledger.errors import UsageError, option
 from dataledger.execution import Execution
 from dataledger.model.events import ScoresEvent
+from dataledger.model.listings import ScoreSpread
 from dataledger.model.results import Scores
 from dataledger.query import session
 from dataledger.readers.in_memory import paths_and_tables
@@ -49,7 +50,9 @@ def score(store: Store, settings: ScoreSettings, execution: Execution) -> Scores
             name=ref.name,
             revision=ref.revision,
             documents=revisions.manifest(store, ref.revision).documents,
-            scores=sql.ask("scores.spread", revision=ref.revision, names=made.event.names),
+            scores=sql.typed(
+                ScoreSpread, "scores.spread", revision=ref.revision, names=made.event.names
+            ),
             unmatched=made.unmatched,
             added=added,
             left_out=made.left_out,

@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 from dataledger.errors import UsageError, option
 from dataledger.execution import Execution
 from dataledger.model.events import RevisionEvent
+from dataledger.model.listings import TakedownExample
 from dataledger.model.manifest import Manifest, Shard
-from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.readers import remote
 from dataledger.readers.finding import located
@@ -53,7 +53,7 @@ class Targets:
     matched: int = 0
     entries: pa.Table = field(default_factory=blocklist.BLOCKED.empty_table)
     by_shard: dict[str, int] = field(default_factory=dict)
-    examples: list[Row] = field(default_factory=list)
+    examples: list[TakedownExample] = field(default_factory=list)
     files: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -219,6 +219,6 @@ def find(store: Store, sql: Session, where: str, execution: Execution) -> Target
         matched=counts["matched"],
         entries=_entries(sql, "taken"),
         by_shard={row["shard"]: row["records"] for row in sql.ask("takedown.by_shard")},
-        examples=sql.ask("takedown.examples"),
+        examples=sql.typed(TakedownExample, "takedown.examples"),
         files=_user_files(store, sql, shards),
     )

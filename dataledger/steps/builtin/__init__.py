@@ -4,7 +4,7 @@ import importlib
 from dataclasses import replace
 
 from dataledger.errors import UsageError, option
-from dataledger.model.values import Row
+from dataledger.model.listings import BuiltinStep
 from dataledger.steps.step import Step
 
 NAMES = (
@@ -32,7 +32,7 @@ def preset(name: str) -> tuple[str, ...]:
     return PRESETS[name.lower()]
 
 
-def described() -> list[Row]:
+def described() -> list[BuiltinStep]:
     return [
         {
             "name": step.name,

@@ -4,13 +4,16 @@ import bisect
 import json
 import math
 from collections.abc import Iterator
+from typing import Literal, cast
 
 import msgspec
 
 from dataledger.consumption.summary import Consumption
 from dataledger.findings.checked import Checked
 from dataledger.findings.every import check
+from dataledger.model.rows import DatasetUse, StageRow
 from dataledger.model.run import Curves, RunFacts
+from dataledger.model.run_row import RunRow
 from dataledger.model.values import Row
 from dataledger.scaling import accounting
 from dataledger.store.catalogue.accuracy_rows import accuracy_rows
@@ -78,7 +81,7 @@ def _consumption(name: str, measured: Consumption | None) -> Iterator[Row]:
         yield {"run": name, "split": "other", **counts}
 
 
-def _stages(record: RunRecord) -> Iterator[Row]:
+def _stages(record: RunRecord) -> Iterator[StageRow]:
     for position, stage in enumerate(record.stages(), 1):
         facts, tokens = stage.record.facts, stage.tokens
         is_whole = tokens == stage.record.totals.tokens
@@ -96,9 +99,9 @@ def _stages(record: RunRecord) -> Iterator[Row]:
         }
 
 
-def _sum_if_known(stages: list[Row], column: str) -> float | None:
-    values = [stage[column] for stage in stages]
-    return None if None in values else sum(values)
+def _sum_if_known(stages: list[StageRow], column: Literal["tokens", "flops"]) -> float | None:
+    known = [value for stage in stages if (value := stage[column]) is not None]
+    return sum(known) if len(known) == len(stages) else None
 
 
 def rows(record: RunRecord) -> dict[str, list[Row]]:
@@ -150,10 +153,10 @@ def rows(record: RunRecord) -> dict[str, list[Row]]:
     measured = record.consumption
     checked = check(
         Checked(
-            run=run,
+            run=cast(RunRow, run),
             architecture=facts.architecture or {},
             config=facts.config or {},
-            datasets=datasets,
+            datasets=cast(list[DatasetUse], datasets),
             curves=curves,
             last_step=totals.last_step,
             declared_tokens=totals.declared,
@@ -163,7 +166,7 @@ def rows(record: RunRecord) -> dict[str, list[Row]]:
     )
     return {
         "runs": [run],
-        "run_stages": stages,
+        "run_stages": list(map(dict, stages)),
         "run_consumption": list(_consumption(name, measured)),
         "internal.findings": [
             {"run": name, "position": position, **vars(finding)}

@@ -1,7 +1,7 @@
 """Two revisions side by side."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from flask import Blueprint
 
@@ -38,7 +38,7 @@ def _slices(summaries: list[Summary], facet: str) -> list[Slice]:
     """Those that changed most come first."""
     sides = [{row["value"]: row for row in each.composition.get(facet, [])} for each in summaries]
 
-    def both(value: str | None, name: str) -> list[int]:
+    def both(value: str | None, name: Literal["documents", "tokens"]) -> list[int]:
         return [side[value][name] if value in side else 0 for side in sides]
 
     found = [Slice(v, both(v, "documents"), both(v, "tokens")) for v in sides[0] | sides[1]]
