@@ -26,14 +26,17 @@ def passes_of(hits: Hits) -> float:
     """How often the sighted tokens were read, on average.
 
     A window that one pass cuts at the end of a row seems new in the next, and a longer window more
-    often. So the share of new sightings is measured for three lengths, and extended to one token.
+    often. So sightings and distinct windows are counted for three lengths, and each count is
+    extended to one token. Their ratio is not, since it bends too much where rows are short.
     """
     longer = [hits["margin"] >= margin for margin in range(3)]
     totals = np.array([hits["count"][each].sum() for each in longer])
-    new = np.array([distinct_count(hits["hash"][each]) for each in longer]) / np.maximum(totals, 1)
+    distinct = np.array([distinct_count(hits["hash"][each]) for each in longer])
+    of_windows = totals[0] / distinct[0]
     if totals[2] < max(totals[0] / 8, 200):
-        return float(1 / new[0])
-    return float(1 / np.clip(new @ _TO_ONE_TOKEN, new[0] / 2, 1))
+        return float(of_windows)
+    of_tokens = totals @ _TO_ONE_TOKEN / max(distinct @ _TO_ONE_TOKEN, distinct[0])
+    return float(np.clip(of_tokens, 1, 2 * of_windows))
 
 
 @dataclass(frozen=True)

@@ -146,6 +146,15 @@ os._exit(1)
     assert column(other, "SELECT seen_unique_tokens FROM runs") == [pytest.approx(80 * 256, 0.01)]
 
 
+@pytest.mark.parametrize("passes", [2, 3, 5])
+def test_short_rows_that_are_cut_elsewhere_in_each_pass(ledger, export, passes):
+    ids = np.fromfile(export / "train.bin", np.uint16)
+    laps = (np.roll(ids, 20 * lap)[: len(ids) // 256 * 256] for lap in range(passes))
+    train(ledger, export, np.concatenate([*laps]).reshape(-1, 4, 64))
+    [seen] = column(ledger, "SELECT seen_unique_tokens FROM runs")
+    assert seen == pytest.approx(len(ids), rel=0.02)
+
+
 def test_no_batch_raises_and_padding_is_not_counted(ledger, caplog):
     ids = np.arange(1, 41).reshape(2, 20)
     padded = np.where(np.arange(20) < [[20], [15]], ids, 0)
