@@ -18,7 +18,7 @@ from dataledger.text.overlap import Index
 from dataledger.text.words import Runs
 
 LEAST_BYTES = 1 << 20
-"""Smaller sets are indexed as soon as their index is read."""
+"""Smaller sets take no longer to index than a kept index takes to read."""
 _COLUMNS = ("probe", "field_row", "passage", "checkable", "is_stock", "countable")
 _NO_PASSAGE = -1
 

@@ -20,7 +20,7 @@ def repeated_data(run: Checked) -> Iterator[Finding]:
     for each in uses:
         if (epochs := each["epochs"] or 0) > USEFUL_EPOCHS:
             unique = each["unique_tokens"] or 0
-            wanted = epochs * unique / USEFUL_EPOCHS
+            wanted = (each["processed_tokens"] or 0) / USEFUL_EPOCHS
             yield Finding(
                 "repeated_data",
                 f"{epochs:.3g} epochs over {each.get('name', 'the data')} (D ="

@@ -27,6 +27,7 @@ from dataledger.model.listings import (
 from dataledger.model.manifest import Cluster, Manifest, Pin, Ref, StepRecord
 from dataledger.model.results import Diff, Distributions, InFiles, Summary
 from dataledger.model.rows import OptOutRow
+from dataledger.model.values import Json, JsonObject
 from dataledger.query import Session, session
 from dataledger.revisions.replay.recipe import render
 from dataledger.settings.datasets import PathLike
@@ -147,10 +148,8 @@ def why(store: Store, sql: Session, ref: Ref, document: str) -> list[Fate]:
 
 
 def _fate(sql: Session, stored: StoredFate, kept_text: str | None, is_in_files: bool) -> Fate:
-    text, record = (
-        stored["text"],
-        {"revision": stored["revision"], "source_id": stored["source_id"]},
-    )
+    text = stored["text"]
+    record = {"revision": stored["revision"], "source_id": stored["source_id"]}
     rewrites = sql.ask("summary.rewrites", **record)
     steps, before = next(((row["steps"], row["before"]) for row in rewrites), ([], None))
     return {
@@ -179,6 +178,19 @@ def distributions(store: Store, sql: Session, ref: Ref) -> Distributions:
     return {"words": lengths, "quality_sample": dict(verdicts.most_common())}
 
 
+def changed_settings(before: JsonObject, after: JsonObject) -> dict[str, list[Json]]:
+    """The old and the new value of each setting that differs."""
+    pairs = {name: [before.get(name), after.get(name)] for name in before | after}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def inputs_only_in(own: Manifest, other: Manifest) -> list[str]:
+    """The URIs of the files that one revision read, and whose bytes the other did not."""
+    uris = {each.sha256: each.uri for each in own.inputs}
+    shared = {each.sha256 for each in other.inputs}
+    return [uri for sha256, uri in uris.items() if sha256 not in shared]
+
+
 def diff(store: Store, sql: Session, old: Ref, new: Ref, execution: Execution) -> Diff:
     """What changed from one revision to another, both under the first's tokenizer."""
     for ref in (old, new):
@@ -197,7 +209,6 @@ def diff(store: Store, sql: Session, old: Ref, new: Ref, execution: Execution) -
         for key in before | after
         if key == "tokens" or key.endswith(": tokens")
     }
-    inputs = [{each.sha256: each.uri for each in manifest.inputs} for manifest in manifests]
     shards = [{shard.sha256 for shard in manifest.shards} for manifest in manifests]
     return Diff(
         old=old.revision,
@@ -205,12 +216,8 @@ def diff(store: Store, sql: Session, old: Ref, new: Ref, execution: Execution) -
         tokenizer=pin.name,
         documents=documents,
         tokens={stage: [each[stage]["tokens"] for each in stages] for stage in _STAGES} | planned,
-        recipe={
-            k: [before.get(k), after.get(k)]
-            for k in before | after
-            if before.get(k) != after.get(k)
-        },
-        inputs_added=[uri for key, uri in inputs[1].items() if key not in inputs[0]],
-        inputs_removed=[uri for key, uri in inputs[0].items() if key not in inputs[1]],
+        recipe=changed_settings(before, after),
+        inputs_added=inputs_only_in(manifests[1], manifests[0]),
+        inputs_removed=inputs_only_in(manifests[0], manifests[1]),
         shared_shards=len(shards[0] & shards[1]),
     )

@@ -10,7 +10,7 @@ from typing import Any
 Json = Any
 JsonObject = dict[str, Json]
 Row = dict[str, Any]
-"""For a row whose columns depend on a query or a table. Other rows are TypedDicts."""
+"""A row with no declared columns. Where they are known, use a TypedDict."""
 
 
 def value_in(row: Mapping[str, Json], column: str) -> Json:

@@ -60,9 +60,8 @@ def _with_texts(
 ) -> list[BatchDocument]:
     ids = [row["doc_id"] for row in rows]
     texts = sql.ask("runs.texts", revision=export.revision, ids=ids, most=most)
-    source_of, text_of = (
-        {row["doc_id"]: row[name] for row in texts} for name in ("source", "text")
-    )
+    source_of = {row["doc_id"]: row["source"] for row in texts}
+    text_of = {row["doc_id"]: row["text"] for row in texts}
     return [
         {**row, "source": source_of.get(row["doc_id"]), "text": text_of.get(row["doc_id"])}
         for row in rows

@@ -1,5 +1,6 @@
 """The opt-outs that a page states itself, and the counts of all of them."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 
@@ -32,6 +33,11 @@ def page_signal(meta: JsonObject, recipe: Recipe) -> str | None:
         return NOAI
     reservation = meta.get(TDM_RESERVATION)
     return None if reservation not in (0, 1) else TDM_RESERVATION if reservation else TDM_ALLOWED
+
+
+def stored_signals(rows: pa.Table, recipe: Recipe) -> list[str | None]:
+    """The `page_signal` of each row of a shard."""
+    return [page_signal(json.loads(meta or "{}"), recipe) for meta in rows["meta"].to_pylist()]
 
 
 def key(signal: str, field: str) -> str:

@@ -100,7 +100,7 @@ def profiles(study: Training) -> list[Points]:
 
 def isoflop(study: Training) -> Chart:
     seen, caption = points_of(study.basis), "A point is a run."
-    compute, tried = seen.flops, profiles(study)
+    compute = seen.flops
     series = _runs(study.basis, "params", compute)
 
     def add(budget: float, sizes: Floats, losses: Floats, is_best: bool = False) -> None:
@@ -129,6 +129,7 @@ def isoflop(study: Training) -> Chart:
             if 0 < (best := loss.argmin()) < len(sizes) - 1:
                 add(budget, sizes[[best]], loss[[best]], is_best=True)
     else:
+        tried = profiles(study)
         for group in tried[:: 1 + len(tried) // 12]:
             order = group.params.argsort()
             add(group.flops[0], group.params[order], group.loss[order])
@@ -139,7 +140,8 @@ def isoflop(study: Training) -> Chart:
 
 def frontier(points: list[DrawnRun], cost: str, title: str) -> Chart:
     ordered = sorted(points, key=lambda point: value_in(point, cost))
-    costs, losses = np.array([[value_in(point, cost), point["fitted_loss"]] for point in ordered]).T
+    costs = np.array([value_in(point, cost) for point in ordered], np.float64)
+    losses = points_of(ordered).loss
     repeats = np.array([(point["epochs"] or 0) > USEFUL_EPOCHS for point in ordered])
     names = np.array([point["run"] for point in ordered], object)
     series = [Series("stairs", "best so far", GREEN, costs, np.minimum.accumulate(losses))]

@@ -31,7 +31,7 @@ class DrawnRun(ScoredRun):
 
 @dataclass(frozen=True)
 class Training:
-    """`points` are the finished runs whose `loss` is on one scale; `others` counts the rest."""
+    """`points` are the finished runs whose losses are on one scale; `others` counts the rest."""
 
     points: list[DrawnRun]
     others: int

@@ -3,7 +3,6 @@
 It has the unique documents, redacted, with clean splits, and without the pages that opt out.
 """
 
-import json
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -40,8 +39,7 @@ def _stage(job: Job, part: Part, shared: SharedScores) -> tuple[Part, Counter[st
     with staging(job, part) as stage:
         for first, rows in job.shard_files.read(part.shard, DOCUMENTS.names):
             own = {name: values[first : first + len(rows)] for name, values in scores.items()}
-            metas = (json.loads(meta or "{}") for meta in rows["meta"].to_pylist())
-            signals = [opt_outs.page_signal(meta, job.recipe) for meta in metas]
+            signals = opt_outs.stored_signals(rows, job.recipe)
             redact(job.recipe, documents := as_documents(rows, own, found))
             tokens = counting.loaded(job.scratch, job.tokenizer).count(documents.texts)
             opt_outs.honour_pages(job.recipe, documents, signals, [False] * len(rows), tokens)

@@ -4,7 +4,6 @@ Rules and pages are shuffled by their host, so a task holds only its share of th
 pages meet its parent's rules, and if it brings rules, its parent's pages meet those.
 """
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -117,8 +116,7 @@ def _stored_pages(job: Job, part: Part, partitions: int) -> Iterator[pa.Table | 
     assert part.shard
     counter, found = ShardCounter(job.shard_files, job.scratch, job.tokenizer), Counter[str]()
     for first, rows in counter.read(part.shard, ["url", "meta"]):
-        metas = (json.loads(meta or "{}") for meta in rows["meta"].to_pylist())
-        signals = [opt_outs.page_signal(meta, job.recipe) for meta in metas]
+        signals = opt_outs.stored_signals(rows, job.recipe)
         for signal, tokens in zip(signals, rows["tokens"].to_pylist(), strict=True):
             if signal and signal in opt_outs.BY_PAGE:
                 opt_outs.count_kept(found, signal, tokens)

@@ -12,6 +12,7 @@ import numpy as np
 from dataledger.storage import kept_arrays
 from dataledger.text.batch import Texts
 from dataledger.text.counters import UNSURE
+from dataledger.text.counters.bytewise import MASKS, ODD
 from dataledger.text.counters.splitting import BEGINS
 from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel, lean_kernel
 
@@ -21,9 +22,7 @@ _LOOKUPS = 256
 """So many pieces are looked up together, which lets their cache misses overlap."""
 _ID_BITS = 21
 _NO_MERGE = (1 << _ID_BITS) - 1
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 _FREE = np.uint64(1 << 63)
-_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _LOW_BITS, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _GATHER = np.uint64(0x0102040810204080)
 """A factor that brings the low bits of eight bytes together in the last."""
@@ -63,7 +62,7 @@ def _slot(merges: Hashes, left: np.uint32, right: np.uint32) -> np.uint64:
         np.uint64(left) << np.uint64(_ID_BITS) | np.uint64(right),
         np.uint64(len(merges) - 1),
     )
-    slot = (pair * _ODD) >> np.uint64(36) & mask
+    slot = (pair * ODD) >> np.uint64(36) & mask
     while (merges[slot] >> np.uint64(_ID_BITS) != pair) & (merges[slot] < _FREE):
         slot = (slot + _ONE) & mask
     return slot
@@ -80,10 +79,10 @@ def _index(rules: Codes, merges: Hashes) -> None:
 @lean_kernel
 def _hash(eights: Hashes, start: np.uint64, size: np.uint64) -> np.uint64:
     """Of some bytes. It is never 0."""
-    state, end = size * _ODD, start + size
+    state, end = size * ODD, start + size
     while start < end:
-        state = (state ^ eights[start] & _MASKS[min(end - start, _EIGHT)]) * _ODD
-        state, start = (state ^ state >> np.uint64(32)) * _ODD, start + _EIGHT
+        state = (state ^ eights[start] & MASKS[min(end - start, _EIGHT)]) * ODD
+        state, start = (state ^ state >> np.uint64(32)) * ODD, start + _EIGHT
     return state | _ONE
 
 
@@ -131,7 +130,7 @@ def _neighbour(
     for way in range(_WAYS):
         other = row ^ np.uint64(way)
         entry = known[other, 1]
-        if not entry or (known[other, 0] == low and entry & _MASKS[7] == high):
+        if not entry or (known[other, 0] == low and entry & MASKS[7] == high):
             return other, np.int64(entry >> np.uint64(56)).item()
     return row, 0
 
@@ -158,13 +157,13 @@ def _tokens(
         start = np.uint64(edges[keys[3, each]])
         size = min(np.uint64(edges[keys[3, each] + _ONE]) - start, np.uint64(_CACHED_BYTES + 1))
         first = min(size, _EIGHT)
-        low = eights[start] & _MASKS[first]
-        high = (eights[start + first] & _MASKS[size - first] & _MASKS[6]) | size << np.uint64(48)
+        low = eights[start] & MASKS[first]
+        high = (eights[start + first] & MASKS[size - first] & MASKS[6]) | size << np.uint64(48)
         keys[0, each], keys[1, each] = low, high
-        keys[2, each] = ((low ^ high * _ODD) * _ODD) >> np.uint64(64 - _CACHE_BITS)
+        keys[2, each] = ((low ^ high * ODD) * ODD) >> np.uint64(64 - _CACHE_BITS)
     for each in range(longer):
         low, high = known[keys[2, each], 0], known[keys[2, each], 1]
-        is_known = (low == keys[0, each]) & (high & _MASKS[7] == keys[1, each])
+        is_known = (low == keys[0, each]) & (high & MASKS[7] == keys[1, each])
         total += int(np.int64(high >> np.uint64(56)) * is_known)
         keys[4, missed] = each
         missed += np.uint64(not is_known)
@@ -199,7 +198,7 @@ def _edges(eights: Hashes, marks: Hashes, size: int, apart: Bytes, edges: Codes)
     pieces, within_added = np.uint64(0), np.uint64(0)
     for first in range(0, size, 8):
         at = np.uint64(first)
-        own = marks[at] & _MASKS[min(size - first, 8)]
+        own = marks[at] & MASKS[min(size - first, 8)]
         within_added += (own >> _ONE & ~own & _LOW_BITS) * _LOW_BITS >> np.uint64(56)
         bits = ((own | own >> _ONE) & _LOW_BITS) * _GATHER >> np.uint64(56)
         if eights[at] & _HIGH_BITS and 0 < first <= size - 8:

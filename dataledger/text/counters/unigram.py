@@ -10,6 +10,7 @@ from dataledger.storage.kept_arrays import Arrays
 from dataledger.text.batch import Texts
 from dataledger.text.categories import categories
 from dataledger.text.counters import UNSURE
+from dataledger.text.counters.bytewise import ODD
 from dataledger.text.counters.settings import (
     Unsupported,
     changes_only_spaces,
@@ -23,7 +24,6 @@ _MARK = np.frombuffer("▁".encode(), np.uint8)
 _UNKNOWN_PENALTY = 10.0
 _NODE_BITS = np.uint64(24)
 _NODE = np.uint64((1 << 24) - 1)
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 Normalize = Callable[[Sequence[str]], list[str]]
@@ -42,7 +42,7 @@ class _Model(NamedTuple):
 def _slot(edges: Hashes, node: np.uint64, byte: np.uint8) -> np.uint64:
     """Where the trie has an edge, or else a free entry."""
     key, mask = node << np.uint64(8) | np.uint64(byte), np.uint64(len(edges) - 1)
-    slot = (key * _ODD) >> np.uint64(36) & mask
+    slot = (key * ODD) >> np.uint64(36) & mask
     while edges[slot] and edges[slot] >> _NODE_BITS != key:
         slot = (slot + np.uint64(1)) & mask
     return slot

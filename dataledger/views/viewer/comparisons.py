@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from flask import Blueprint
 
-from dataledger.inspection.summary import summarise
+from dataledger.inspection.summary import changed_settings, inputs_only_in, summarise
 from dataledger.model.events import CountEvent
 from dataledger.model.manifest import Ref
 from dataledger.model.results import Summary
@@ -62,7 +62,7 @@ def compare() -> str:
     refs = [resolved(asked("old")), resolved(asked("new"))]
     summaries = _summaries(refs)
     before, after = map(_recipe, refs)
-    inputs = [{each["sha256"]: each["uri"] for each in s.manifest["inputs"]} for s in summaries]
+    old, new = (revisions.manifest(store(), ref.revision) for ref in refs)
     is_held = [revisions.holds(store(), ref.revision) for ref in refs]
     moves = changes(refs[0].revision, refs[1].revision)["change"] if all(is_held) else None
     return page(
@@ -70,15 +70,8 @@ def compare() -> str:
         f"From {refs[0].name} to {refs[1].name}",
         summaries=summaries,
         is_held=is_held,
-        recipe={
-            name: (before.get(name), after.get(name))
-            for name in before | after
-            if before.get(name) != after.get(name)
-        },
-        files=[
-            [uri for key, uri in own.items() if key not in other]
-            for own, other in (inputs, inputs[::-1])
-        ],
+        recipe=changed_settings(before, after),
+        files=[inputs_only_in(old, new), inputs_only_in(new, old)],
         slices={facet: _slices(summaries, facet) for facet in ("source", "language", "license")},
         moves=None
         if moves is None
