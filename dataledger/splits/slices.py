@@ -137,13 +137,13 @@ def _build_windows(own: Slice, shared: SharedKeys, sizes: Indexes) -> None:
 
 def _build_sieves(slices: Sequence[Slice], most_keys: int) -> None:
     """A fuller sieve only lets more keys through to the exact comparison."""
-    wide, narrow = empty_sieve(min(sum(own.words for own in slices), most_keys)), empty_sieve(0)
+    wide, narrow = empty_sieve(min(sum(own.words for own in slices), most_keys)), empty_sieve(1)
     for own in slices:
         held = own.held_out()
         overlap.fill_sieve(keys := held.plain_keys, wide)
         is_narrow = (np.diff(held.starts) == overlap.LEAST_WORDS) & ~held.short
         overlap.fill_sieve(keys[is_narrow[held.owners]], narrow)
-    slices[0].write("sieves", (wide, narrow))
+    slices[0].write("sieves", (wide, narrow if narrow.any() else empty_sieve(0)))
 
 
 @functools.lru_cache(maxsize=1)

@@ -49,7 +49,7 @@ class Documents:
         for row, text in texts.items():
             self.strings[row] = text
         if texts:
-            self.texts = Texts.of(self.strings)
+            self.texts = self.texts.replaced(texts)
             vars(self).pop("words", None)
 
     def detect_languages(self) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,13 +37,12 @@ class Texts:
         self.data.flags.writeable = False  # One array type, so each kernel is compiled once.
 
     @classmethod
-    def of_bytes(cls, encoded: Sequence[bytes]) -> "Texts":
+    def of_bytes(cls, encoded: Sequence[bytes | memoryview]) -> "Texts":
         return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets_of(list(map(len, encoded))))
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Texts":
-        """Python keeps the UTF-8 that Arrow asks of a string, so a tokenizer gets it for free."""
-        return cls.of_arrow(pa.array(texts, pa.large_string()))
+        return cls.of_bytes(list(map(str.encode, texts)))
 
     @classmethod
     def of_arrow(cls, column: pa.Array | pa.ChunkedArray) -> "Texts":
@@ -68,6 +67,13 @@ class Texts:
 
     def take(self, rows: Indexes) -> "Texts":
         return Texts.of_arrow(self.to_arrow().take(rows))
+
+    def replaced(self, texts: Mapping[int, str]) -> "Texts":
+        """With new texts in some rows."""
+        views = self.views()
+        for row, text in texts.items():
+            views[row] = memoryview(text.encode())
+        return Texts.of_bytes(views)
 
     def views(self) -> list[memoryview]:
         whole = self.data.data

@@ -6,8 +6,10 @@ place in the expansions, which hold a length and then that many entries.
 
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataledger.text.kernel import Codes
 
@@ -21,9 +23,24 @@ JOINS = 8
 """NFKC may combine or reorder it with what precedes, so the table alone cannot fold it."""
 VALUE_SHIFT = 4
 
+ORDER = 0xFF
+"""The bits of a bond that have the combining class with which its character ends."""
+AS_LETTER, AS_MARK, ALWAYS = 0x100, 0x200, 0x400
+"""The ways in which a character may join the one before it."""
+TAKES_SHIFT = 3
+"""A bond has the ways in which its character may be joined so many bits higher."""
+
+
+class Table(NamedTuple):
+    """Each code point has an entry, and a bond that tells what NFKC does beside it."""
+
+    entries: Codes
+    expansions: Codes
+    bonds: NDArray[np.uint16]
+
 
 @cache
-def load() -> tuple[Codes, Codes]:
-    """The entry of each code point, and the expansions."""
+def load() -> Table:
     with np.load(PATH) as stored:
-        return np.cumsum(stored["steps"], dtype=np.uint32), stored["expansions"]
+        entries = np.cumsum(stored["steps"], dtype=np.uint32)
+        return Table(entries, stored["expansions"], stored["bonds"])

@@ -5,17 +5,20 @@ kernel that is given little data runs as the Python that it is. So it must mean 
 its first argument is its data, and it widens a narrow integer before a sum or a shift.
 """
 
+import importlib
 import multiprocessing
 import os
 import sys
 import threading
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64
 
 from dataledger import lazy
 from dataledger.execution import OWN_PROCESS
@@ -58,6 +61,8 @@ def _numba() -> Any:
         import numba.np.arraymath
     from numba.core import event
 
+    importlib.import_module("dataledger.text.vector_code")
+
     class Compiling(event.Listener):
         def on_start(self, _: object) -> None:
             if getattr(_calling, "has_little_data", False):
@@ -80,6 +85,16 @@ def _functions(module: str, compiled: bool) -> dict[str, Any]:
             plain = each.within(names)
             names[name] = each.jit(plain, **_AS_HELPER) if compiled else plain
     return names
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """A hash of what a module's kernels take from other files, where Numba sees no change."""
+    digest = xxh3_64(Path(__file__).with_name("vector_code.py").read_bytes())
+    for value in vars(sys.modules[module]).values():
+        if isinstance(value, int | float | np.generic | np.ndarray):
+            digest.update(np.asarray(value).tobytes())
+    return digest.hexdigest()
 
 
 class _Kernel:
@@ -106,8 +121,10 @@ class _Kernel:
     def __call__(self, *arguments: Any) -> Any:
         with _setting_up:
             if not self._compiled:
-                names = _functions(self._function.__module__, True)
-                self._compiled = self.jit(self.within(names), cache=True)
+                module = self._function.__module__
+                function = self.within(_functions(module, True))
+                function.__qualname__ += f"_{_fingerprint(module)}"  # It names the cached files.
+                self._compiled = self.jit(function, cache=True)
         self._items += max(len(arguments[0]), _LEAST_ITEMS_A_CALL)
         _Kernel.most_items = max(_Kernel.most_items, self._items)
         _calling.has_little_data = _Kernel.most_items <= INTERPRETED_ITEMS

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dataledger.text import vectors
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Bytes, Floats, Indexes, kernel, lean_kernel
-from dataledger.text.language_model import STEPS_A_NAT, Model, load
+from dataledger.text.kernel import Bytes, Codes, Floats, Indexes, lean_kernel
+from dataledger.text.language_model import CLASSES, NO_FEATURE, ROWS, STEPS_A_NAT, Model, load
+from dataledger.text.vectors import BELOW, BLOCK
 
 WINDOW_BYTES = 128
 MOST_WINDOWS = 256
@@ -26,9 +28,11 @@ _NAME_WINDOWS = 16
 _LEAST_STRETCH = 24
 _NEGLIGIBLE_NATS = 5
 _LANES, _LONGEST_NGRAM = 8, 6
+_ROOM_BYTES = 2 * WINDOW_BYTES + BLOCK
+_CACHE_LINE, _AT_ONCE = 64, 32
 _GOLDEN = 0.6180339887498949
 _SPACE, _SLASH, _COLON, _A, _Z = b" /:az"
-_CASE_BIT = 32
+_CASE_BIT, _LETTERS = 32, 26
 _UNIT = 46
 _WEIGHTS = np.rint(np.log1p(np.arange(256)) * _UNIT).astype(np.uint8)
 """The model weighs a feature by the log of its count."""
@@ -71,16 +75,23 @@ def _copy(data: Bytes, start: int, end: int, window: Bytes) -> int:
     """Copy a window less its links, which read as English. Text in capitals is made small."""
     size, capitals, small, at = 0, 0, 0, start
     while at < end:
-        if data[at] == _COLON and at + 2 < end and data[at + 1] == data[at + 2] == _SLASH:
+        block = vectors.load(data, at, BLOCK)
+        vectors.store(window, size, block)
+        plain = min(np.int64(vectors.lowest_bit(vectors.bits(block == _COLON))), end - at)
+        copied = BELOW[plain]
+        is_capital, is_small = block - (_A - _CASE_BIT) < _LETTERS, block - _A < _LETTERS
+        capitals += int(np.int64(vectors.bit_count(vectors.bits(is_capital) & copied)))
+        small += int(np.int64(vectors.bit_count(vectors.bits(is_small) & copied)))
+        size, at = size + plain, at + plain
+        if plain == BLOCK or at == end:
+            continue
+        if at + 2 < end and data[at + 1] == data[at + 2] == _SLASH:
             while size and _A <= window[size - 1] <= _Z:
                 size -= 1
             while at < end and _SPACE < data[at] < _ONE_BYTE:
                 at += 1
-            continue
-        window[size] = data[at]
-        capitals += _A - _CASE_BIT <= data[at] <= _Z - _CASE_BIT
-        small += _A <= data[at] <= _Z
-        size, at = size + 1, at + 1
+        else:
+            size, at = size + 1, at + 1
     if capitals > 4 * small:
         for at in range(size):
             window[at] += _CASE_BIT * int(_A - _CASE_BIT <= window[at] <= _Z - _CASE_BIT)
@@ -126,94 +137,116 @@ def _by_script(window: Bytes, scripts: NDArray[np.int32]) -> int:
     return language if 2 * held > len(window) else 0
 
 
-@lean_kernel
-def _find_features(model: Model, window: Bytes, rows: Indexes, features: Indexes) -> int:
-    """List the window's features, and return how many it has.
+class _Room(NamedTuple):
+    """Arrays to work in. `counts` is by feature, and all zero between two windows."""
 
-    Each move waits for memory, so several lanes are walked at once. A lane begins one n-gram
-    early, which is all that a state depends on.
+    window: Bytes
+    rows: Codes
+    ending: Codes
+    distinct: Codes
+    repeated: Codes
+    counts: Bytes
+    sums: NDArray[np.int32]
+
+
+@lean_kernel
+def _walk(model: Model, size: int, room: _Room) -> None:
+    """Set `room.ending` to the feature that ends at each byte of the window.
+
+    Each move waits for memory, so several lanes are walked at once. A state depends only on the
+    last n-gram, so a lane goes on for that long into the next, and corrects its start.
     """
-    moves, states = model.moves, model.states
-    found, length = 0, len(window) // len(rows) + 1
-    rows[:] = states[0, 0]
-    for step in range(1 - _LONGEST_NGRAM, length):
+    moves, rows = model.moves, room.rows
+    length = max(size - _LONGEST_NGRAM, 0) // _LANES + 1
+    rows[:] = model.start[0]
+    for step in range(length + _LONGEST_NGRAM - 1):
         for lane in range(_LANES):
-            at = np.uint64(np.int64(lane * length + step))
-            if at < np.uint64(len(window)):
-                state = moves[np.uint64(rows[lane]), window[at]]
-                rows[lane], features[np.uint64(found)] = states[state, 0], states[state, 1]
-                found += (states[state, 1] >= 0) & (step >= 0)
-    return found
+            at = np.uint64(lane * length + step)
+            move = moves[np.uint64(room.window[at]) * np.uint64(ROWS) + np.uint64(rows[lane])]
+            room.ending[at], rows[lane] = divmod(np.uint64(move), np.uint64(ROWS))
 
 
 @lean_kernel
-def _likelihoods(
-    model: Model,
-    features: Indexes,
-    counts: Bytes,
-    singles: NDArray[np.uint16],
-    sums: NDArray[np.int32],
-) -> None:
-    """Set `sums` to each class's log probability. `counts` is all zero before and after.
+def _some_classes(likelihoods: Bytes, feature: np.uint32, first: int) -> vectors.Vector:
+    own = vectors.load(likelihoods, np.int64(feature) * CLASSES + first, _AT_ONCE)
+    return vectors.converted(own, np.uint16)
 
-    Most features stand once, and are summed apart in `singles`, which is narrow and so quick.
+
+@lean_kernel
+def _likelihoods(model: Model, size: int, room: _Room) -> bool:
+    """Set `room.sums` to each class's log probability, and say if the window has any feature.
+
+    Each feature is first added as if it stood once, which takes no product and only 16 bits.
     """
-    priors, likelihoods = model.priors, model.likelihoods
-    for column in range(len(sums)):
-        sums[column], singles[column] = np.int64(priors[column]) * _UNIT, 0
-    for feature in features:
+    likelihoods, counts = model.likelihoods, room.counts
+    distinct = repeated = np.uint64(0)
+    for feature in room.ending[:size]:
+        for line in range(0, CLASSES, _CACHE_LINE):
+            vectors.prefetch(likelihoods, np.int64(feature) * CLASSES + line)
         counts[feature] += 1
-    for feature in features:
-        count, own = counts[feature], likelihoods[feature]
+        room.distinct[distinct] = room.repeated[repeated] = feature
+        distinct += np.uint64(counts[feature] == 1)
+        repeated += np.uint64(counts[feature] == 2)
+    for first in range(0, CLASSES, _AT_ONCE):
+        singles = vectors.filled(np.uint16(0), _AT_ONCE)
+        for each in range(distinct):
+            singles += _some_classes(likelihoods, room.distinct[each], first)
+        sums = vectors.load(model.priors, first, _AT_ONCE) * _UNIT
+        sums += vectors.converted(singles, np.int32) * int(_WEIGHTS[1])
+        for each in range(repeated):
+            feature = room.repeated[each]
+            more = np.int64(_WEIGHTS[counts[feature]]) - np.int64(_WEIGHTS[1])
+            own = _some_classes(likelihoods, feature, first) * int(more)
+            sums += vectors.converted(own, np.int32)
+        vectors.store(room.sums, first, sums)
+    has_any = counts[NO_FEATURE] < size
+    for feature in room.distinct[:distinct]:
         counts[feature] = 0
-        if count == 1:
-            for column in range(len(singles)):
-                singles[column] += own[column]
-        elif count:
-            for column in range(len(sums)):
-                sums[column] += np.uint16(np.int64(_WEIGHTS[count]) * own[column])
-    for column in range(len(sums)):
-        sums[column] += np.int64(singles[column]) * _WEIGHTS[1]
+    return bool(has_any)
 
 
 @lean_kernel
-def _vote(
-    sums: NDArray[np.int32], languages: NDArray[np.int32], size: int, weight: float, votes: Floats
-) -> None:
+def _vote(room: _Room, languages: Codes, size: int, weight: float, votes: Floats) -> None:
     """Share the weight by the model's probabilities, tempered by the window's size as it does."""
-    most = 0
-    for column in range(len(sums)):
+    sums, likely, most = room.sums, room.distinct, 0
+    for column in range(CLASSES):
         most = max(most, sums[column])
     scale = 1 / (STEPS_A_NAT * _UNIT * math.sqrt(size))
-    least, total = int(most - _NEGLIGIBLE_NATS / scale), 0.0
-    for own in sums:
-        total += math.exp((np.int64(own) - most) * scale) if own > least else 0
-    for column, own in enumerate(sums):
-        if own > least:
-            votes[languages[column]] += weight / total * math.exp((np.int64(own) - most) * scale)
+    least, total, found = int(most - _NEGLIGIBLE_NATS / scale), 0.0, 0
+    for first in range(0, CLASSES, _AT_ONCE):
+        above = vectors.bits(vectors.load(sums, first, _AT_ONCE) > least)
+        while above:
+            likely[found] = first + np.int64(vectors.lowest_bit(above))
+            above, found = above & (above - np.uint64(1)), found + 1
+    for column in likely[:found]:
+        total += math.exp((np.int64(sums[column]) - most) * scale)
+    for column in likely[:found]:
+        share = math.exp((np.int64(sums[column]) - most) * scale)
+        votes[languages[column]] += weight / total * share
 
 
 @lean_kernel
 def _leader(votes: Floats) -> tuple[int, float]:
     """The language with the most votes, and by how many it leads the next."""
-    best, second = 1, 0.0
+    best, most, second = 1, votes[1], 0.0
     for language in range(2, len(votes)):
-        if votes[language] > votes[best]:
-            best, second = language, votes[best]
-        else:
-            second = max(second, votes[language])
-    return best, votes[best] - second
+        if votes[language] > most:
+            best, most, second = language, votes[language], most
+        elif votes[language] > second:
+            second = votes[language]
+    return best, most - second
 
 
-@kernel
-def _detect(data: Bytes, offsets: Indexes, model: Model, codes: int) -> tuple[Indexes, Floats]:
-    best = np.zeros(len(offsets) - 1, np.int64)
-    scores = np.full(len(best), np.nan)
-    buffer = np.empty(2 * WINDOW_BYTES, np.uint8)
-    features = np.empty(len(buffer), np.int64)
-    counts, sums = np.zeros(len(model.likelihoods), np.uint8), np.empty(len(model.priors), np.int32)
-    singles = np.empty(len(sums), np.uint16)
-    votes, lanes = np.empty(codes), np.empty(_LANES, np.int64)
+@lean_kernel
+def _detect(
+    data: Bytes,
+    offsets: Indexes,
+    model: Model,
+    room: _Room,
+    votes: Floats,
+    best: Indexes,
+    scores: Floats,
+) -> None:
     for row in range(len(best)):
         start, end = offsets[row], offsets[row + 1]
         windows = max((end - start + WINDOW_BYTES // 2) // WINDOW_BYTES, 1)
@@ -226,15 +259,15 @@ def _detect(data: Bytes, offsets: Indexes, model: Model, codes: int) -> tuple[In
             number = (windows // 2 + turn * stride) % windows
             first = _boundary(data, start + (end - start) * number // windows, end)
             last = _boundary(data, start + (end - start) * (number + 1) // windows, end)
-            window = buffer[: _copy(data, first if number else start, last, buffer)]
+            window = room.window[: _copy(data, first if number else start, last, room.window)]
             weight = _running_text(window)
             of_script = _by_script(window, model.scripts)
             if of_script > 0:
                 votes[of_script] += weight
             elif weight > (0 if turn < _NAME_WINDOWS else _LEAST_STRETCH - 1):
-                found = _find_features(model, window, lanes, features)
-                _likelihoods(model, features[:found], counts, singles, sums)
-                _vote(sums, model.languages, len(window), weight * (found > 0), votes)
+                _walk(model, len(window), room)
+                if _likelihoods(model, len(window), room):
+                    _vote(room, model.languages, len(window), weight, votes)
             if turn + 1 >= _LEAST_WINDOWS and _leader(votes)[1] >= _LEAD * WINDOW_BYTES:
                 break
         language, total = _leader(votes)[0], 0.0
@@ -242,10 +275,14 @@ def _detect(data: Bytes, offsets: Indexes, model: Model, codes: int) -> tuple[In
             total += vote
         if votes[language] > LEAST_CONFIDENCE * total:
             best[row], scores[row] = language, votes[language] / total
-    return best, scores
 
 
 def detect(texts: Texts) -> Detected:
     model, codes = load()
-    best, scores = _detect(texts.data, texts.offsets, model, len(codes))
+    window, sums = np.zeros(_ROOM_BYTES, np.uint8), np.zeros(CLASSES, np.int32)
+    lists = np.zeros((3, _ROOM_BYTES), np.uint32)
+    counts = np.zeros(len(model.likelihoods), np.uint8)
+    room = _Room(window, np.zeros(_LANES, np.uint32), lists[0], lists[1], lists[2], counts, sums)
+    best, scores = np.zeros(len(texts), np.int64), np.full(len(texts), np.nan)
+    _detect(texts.data, texts.offsets, model, room, np.zeros(len(codes)), best, scores)
     return Detected([codes[each] if each else None for each in best.tolist()], scores.round(2))

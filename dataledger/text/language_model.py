@@ -20,8 +20,12 @@ with lazy.imports():
 STEPS_A_NAT = 20
 """Log probabilities are whole numbers of steps, so that every platform adds them up alike."""
 NO_LANGUAGE = "zxx"
-_VECTOR = 32
-"""The classes are padded, with ones that never win, to a multiple of what is added at once."""
+CLASSES = 160
+"""The model's are padded, with ones that never win, to a multiple of what is added at once."""
+ROWS = 38_346
+"""The automaton has so many states that differ in their moves."""
+NO_FEATURE = 0
+"""Stands where no feature ends, and adds nothing to any class."""
 _BROADER = {
     "wuu": "zh",
     "yue": "zh",
@@ -47,13 +51,13 @@ class Model(NamedTuple):
     """An automaton over bytes finds the features, which are n-grams. A class is a column."""
 
     moves: NDArray[np.uint32]
-    """The next state, by a state's row and the byte."""
-    states: NDArray[np.int32]
-    """By state: its row of `moves`, and the feature that ends there, or -1."""
+    """By byte and then by row: the feature that then ends, times ROWS, plus the next row."""
+    start: NDArray[np.uint32]
+    """The one row in which the automaton begins."""
     likelihoods: NDArray[np.uint8]
     """By feature and class: the log probability, above the least."""
     priors: NDArray[np.int32]
-    languages: NDArray[np.int32]
+    languages: NDArray[np.uint32]
     """By class: its place in `codes`."""
     scripts: NDArray[np.int32]
     """A row of a first and a last code point, and their language's place in `codes`."""
@@ -64,14 +68,15 @@ def _unpacked() -> kept_arrays.Arrays:
     likelihoods, priors, classes, moves, rows, features = modelio.load_model(file)
     named = [(_BROADER | _RENAMED).get(each, each) for each in classes]
     codes = [NO_LANGUAGE, *sorted({*named, *_BY_SCRIPT} - {NO_LANGUAGE})]
-    padding = (0, -len(classes) % _VECTOR)
+    padding = (0, CLASSES - len(classes))
     steps = np.rint(likelihoods.astype(np.float32) * STEPS_A_NAT)
+    by_state = ((np.array(features, np.int64) + 1) * ROWS + rows).astype(np.uint32)
     model = Model(
-        moves=np.array(moves, np.uint32).reshape(-1, 256),
-        states=np.column_stack([rows, features]).astype(np.int32),
-        likelihoods=np.pad(np.ascontiguousarray(steps - steps.min(), np.uint8), ((0, 0), padding)),
+        moves=by_state[np.array(moves, np.uint32).reshape(ROWS, 256).T.ravel()],
+        start=np.array(rows[:1], np.uint32),
+        likelihoods=np.pad(np.ascontiguousarray(steps - steps.min(), np.uint8), ((1, 0), padding)),
         priors=np.pad(np.rint(priors * STEPS_A_NAT).astype(np.int32), padding),
-        languages=np.pad(np.array([codes.index(each) for each in named], np.int32), padding),
+        languages=np.pad(np.array([codes.index(each) for each in named], np.uint32), padding),
         scripts=np.array([(*span, codes.index(c)) for c, span in _BY_SCRIPT.items()], np.int32),
     )
     return model._asdict() | {"codes": np.array(codes)}

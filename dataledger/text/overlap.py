@@ -74,29 +74,38 @@ def fill_sieve(keys: Hashes, sieve: Hashes) -> None:
 
 
 @kernel
-def _sift(text: Hashes, wide: Hashes, narrow: Hashes, places: Indexes, keys: Hashes) -> int:
-    """List the keys in a text that the sieves may hold, and that of a short text as a whole.
+def _sift_runs(text: Hashes, width: int, sieve: Hashes, places: Indexes, keys: Hashes) -> int:
+    """List the keys of so many words that a sieve may hold. One with no cell holds none.
 
-    `five` is the key of the last five words, `four` of the last four, and so on. A miss is written
-    and then overwritten: with no branch on it, many cache misses can be under way at once.
+    A key rolls on by losing its first word and gaining one. A miss is written and then
+    overwritten: with no branch on it, many cache misses can be under way at once.
     """
-    zero = np.uint64(0)
-    one, two, three, four, whole, found = zero, zero, zero, zero, zero, zero
-    for at in range(len(text)):
-        word = text[at]
-        five, four, three = (four + word) * _ODD, (three + word) * _ODD, (two + word) * _ODD
-        two, one = (one + word) * _ODD, word * _ODD
-        cell, bits = _mark(four, len(narrow))
-        if narrow[cell] & bits == bits and at >= 3:
-            places[found], keys[found], found = at - 3, four, found + np.uint64(1)
-        cell, bits = _mark(five, len(wide))
-        places[found], keys[found] = at - 4, five
-        found += np.uint64((wide[cell] & bits == bits) & (at >= 4))
+    if len(text) < width or not len(sieve):
+        return 0
+    key, weight, found = np.uint64(0), _ODD, np.uint64(0)
+    for word in text[: width - 1]:
+        key, weight = (key + word) * _ODD, weight * _ODD
+    lasts = text[width - 1 :]
+    for at in range(len(lasts)):
+        key = (key + lasts[at]) * _ODD
+        cell, bits = _mark(key, len(sieve))
+        places[found], keys[found] = at, key
+        found += np.uint64(sieve[cell] & bits == bits)
+        key -= text[at] * weight
+    return np.int64(found).item()
+
+
+@kernel
+def _sift(text: Hashes, wide: Hashes, narrow: Hashes, places: Indexes, keys: Hashes) -> int:
+    """List the keys in a text that the sieves may hold, and that of a short text as a whole."""
+    found = _sift_runs(text, SHINGLE_WORDS, wide, places, keys)
+    found += _sift_runs(text, LEAST_WORDS, narrow, places[found:], keys[found:])
     if 0 < len(text) < LEAST_MATCHED_WORDS:
+        whole = np.uint64(0)
         for word in text:
             whole = (whole + word) * _ODD
-        places[found], keys[found], found = 0, whole, found + np.uint64(1)
-    return np.int64(found).item()
+        places[found], keys[found], found = 0, whole, found + 1
+    return found
 
 
 @kernel

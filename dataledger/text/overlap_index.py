@@ -58,7 +58,7 @@ def stable_order(keys: Hashes) -> Indexes:
 
 def empty_sieve(keys: int) -> Hashes:
     """A Bloom filter with room for so many keys."""
-    return np.zeros(1 << max(10, (keys // 4).bit_length()), np.uint64)
+    return np.zeros(1 << max(10, (keys // 4).bit_length()) if keys else 0, np.uint64)
 
 
 def _sieve(keys: Hashes) -> Hashes:

@@ -6,31 +6,29 @@ script without spaces is a word by itself.
 
 import itertools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import unicodedata2
 
 from dataledger.model.constants import SHINGLE_WORDS
-from dataledger.text import characters
+from dataledger.text import characters, vectors
 from dataledger.text.batch import Texts
-from dataledger.text.characters import ALONE, EXPANDS, JOINS, LETTER, VALUE_SHIFT
+from dataledger.text.characters import ALONE, ALWAYS, AS_LETTER, AS_MARK, EXPANDS, JOINS, LETTER, ORDER, TAKES_SHIFT, VALUE_SHIFT, Table
 from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, lean_kernel
+from dataledger.text.vectors import BELOW, BLOCK
 
 _START = np.uint64(0x243F6A8885A308D3)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FINAL = np.uint64(0xD6E8FEB86659FD93)
 _ONE, _SIX = np.uint64(1), np.uint64(6)
-_BLOCK, _LONGEST_STRETCH = np.uint64(32), np.uint64(4096)
+_AT_ONCE, _LANES = 32, 4
+_STRETCH = 2048
+"""So many characters are folded, and then hashed while they are in the nearest cache."""
+_MOST_FOLDED = 3 * 18
+"""A character folds to at most 18, and each of those may stand between two breaks."""
 _MOST_WORDS_A_BYTE = 2  # One three-byte squared katakana word folds to six characters.
-_NO_SPANS = np.empty((0, 2), np.int64)
-_ASCII = np.array(
-    [
-        (1, ord(char.lower()), _ODD, 0) if char.isalnum() else (0, 0, 0, _START)
-        for char in map(chr, range(128))
-    ],
-    np.uint64,
-)
-"""By byte: a letter is absorbed, and the factor of any other wipes the state for a restart."""
+_MUST_NORMALISE = -1
 
 
 @dataclass(frozen=True)
@@ -52,163 +50,214 @@ class Runs:
 
 
 @lean_kernel
-def _turned(product: np.uint64) -> np.uint64:
-    return (product << np.uint64(29)) | (product >> np.uint64(35))
-
-
-@lean_kernel
 def _absorb(state: np.uint64, value: np.uint64) -> np.uint64:
-    return _turned((state ^ value) * _ODD)
+    return vectors.rotated((state ^ value) * _ODD, 29)
 
 
 @lean_kernel
-def _step(
-    byte: np.uint8, out: Hashes, found: np.uint64, state: np.uint64, inside: np.uint64
-) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """Read an ASCII byte. `out[found]` always holds the word being read, so there is no branch."""
-    letter, value, factor, restart = _ASCII[byte]
-    out[found] = state
-    return found + (inside & ~letter), _turned((state ^ value) * factor) | restart, letter
+def _decoded(text: Bytes, at: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The code point that starts at a place, and the place after it."""
+    point = lead = np.uint64(text[at])
+    at += _ONE
+    if lead >= 0x80:
+        point, at = (lead & np.uint64(0x1F)) << _SIX | np.uint64(text[at] & 0x3F), at + _ONE
+        if lead >= 0xE0:
+            point, at = point << _SIX | np.uint64(text[at] & 0x3F), at + _ONE
+        if lead >= 0xF0:
+            point, at = (point & np.uint64(0x7FFF)) << _SIX | np.uint64(text[at] & 0x3F), at + _ONE
+    return point, at
 
 
 @lean_kernel
-def _lane_length(text: Bytes, start: np.uint64) -> np.uint64:
-    """A length n such that 2n bytes from `start` are ASCII, and the first n end no word short."""
-    end = start
-    while end + _BLOCK <= min(np.uint64(len(text)), start + _LONGEST_STRETCH):
-        bits = np.uint8(0)
-        for at in range(_BLOCK):
-            bits |= text[end + at]
-        if bits & 0x80:
-            break
-        end += _BLOCK
-    length = (end - start) >> _ONE
-    while length and _ASCII[text[start + length - _ONE], 0]:
-        length -= _ONE
-    return length
+def _joins(text: Bytes, start: np.uint64, point: np.uint64, table: Table) -> bool:
+    """Whether NFKC may change the character at `start` together with the one before it."""
+    before = start - np.uint64(start > 0)
+    while text[before] & 0xC0 == 0x80:
+        before -= _ONE
+    own, last = np.int64(table.bonds[point]), np.int64(table.bonds[_decoded(text, before)[0]])
+    composes = own & last >> TAKES_SHIFT & (AS_LETTER | AS_MARK | ALWAYS)
+    return bool(composes or 0 < own & ORDER < last & ORDER)
 
 
 @lean_kernel
-def _split(
-    text: Bytes, entries: Codes, expansions: Codes, out: Hashes, spans: Indexes, normal: bool
-) -> int:
-    """Write the hash of each word to `out`, and its bytes' range to `spans` if that has rows.
+def _fold_ascii(text: Bytes, at: np.uint64, folded: Codes, size: np.uint64) -> np.uint64:
+    """Fold some bytes at once, and return how many of them come before one that is not ASCII."""
+    block = vectors.load(text, at, _AT_ONCE)
+    small = block | 32
+    is_letter, is_digit = small - 97 < 26, block - 48 < 10
+    kept = small & ~(vectors.converted(is_letter | is_digit, np.uint8) - 1)
+    vectors.store(folded, size, vectors.converted(kept, np.uint32))
+    plain = vectors.lowest_bit(vectors.bits(block >= 0x80) | _ONE << np.uint64(_AT_ONCE))
+    return min(plain, np.uint64(len(text)) - at)
 
-    Returns the number of words, or -1 on meeting a JOINS character in text not known to be in
-    NFKC. Each byte's hash waits for the last, so ASCII is read in two lanes at once.
+
+@lean_kernel
+def _fold(
+    text: Bytes, start: int, table: Table, normal: bool, folded: Codes, origins: Indexes
+) -> tuple[int, int]:
+    """Fill `folded` with the text's characters from `start`, with 0 for each break between words.
+
+    Returns the place that was reached and the number written, or _MUST_NORMALISE unless the text
+    is known to be `normal`. If `origins` has rows, it gets the bytes that each came from.
     """
-    size, at, found = np.uint64(len(text)), np.uint64(0), np.uint64(0)
-    state, inside, tracks = _START, np.uint64(0), len(spans) > 0
-    while at < size:
-        while at < size and text[at] < 0x80 and not tracks:
-            stop = min(size, at + _BLOCK)
-            while at < stop and text[at] < 0x80:
-                found, state, inside = _step(text[at], out, found, state, inside)
-                at += _ONE
-            if at < stop:
-                break
-            length = _lane_length(text, at)
-            first = found + length + _ONE
-            last, later_state, later_inside = first, _START, np.uint64(0)
-            for place in range(at, at + length):
-                found, state, inside = _step(text[place], out, found, state, inside)
-                last, later_state, later_inside = _step(
-                    text[place + length], out, last, later_state, later_inside
-                )
-            if length:
-                for word in range(first, last):
-                    out[found], found = out[word], found + _ONE
-                state, inside, at = later_state, later_inside, at + length + length
-        if at == size:
-            break
-        point, start = np.uint64(text[at]), at
-        at += _ONE
-        if point >= 0x80:
-            lead = point
-            point, at = (lead & np.uint64(0x1F)) << _SIX | np.uint64(text[at] & 0x3F), at + _ONE
-            if lead >= 0xE0:
-                point, at = point << _SIX | np.uint64(text[at] & 0x3F), at + _ONE
-            if lead >= 0xF0:
-                point = (point & np.uint64(0x7FFF)) << _SIX | np.uint64(text[at] & 0x3F)
-                at += _ONE
-        entry = np.uint64(entries[point])
-        if entry & np.uint64(LETTER | ALONE | EXPANDS | JOINS) == LETTER and not tracks:
-            state, inside = _absorb(state, entry >> np.uint64(VALUE_SHIFT)), _ONE
+    entries, expansions, tracks = table.entries, table.expansions, len(origins) > 0
+    at, size, room = np.uint64(start), np.uint64(0), np.uint64(len(folded) - _MOST_FOLDED - BLOCK)
+    while at < np.uint64(len(text)) and size < room:
+        if text[at] < 0x80 and not tracks:
+            plain = _fold_ascii(text, at, folded, size)
+            while plain == _AT_ONCE and size + plain < room:  # So no load waits for the last.
+                at, size = at + np.uint64(_AT_ONCE), size + np.uint64(_AT_ONCE)
+                plain = _fold_ascii(text, at, folded, size)
+            at, size = at + plain, size + plain
             continue
-        if entry & np.uint64(JOINS) and not normal:
-            return -1
-        expands = entry & np.uint64(EXPANDS)
-        expansion = np.int64(entry >> np.uint64(VALUE_SHIFT))
+        first, before = at, size
+        point, at = _decoded(text, first)
+        entry = np.int64(entries[point])
+        if entry & (LETTER | ALONE | EXPANDS | JOINS) == LETTER and not tracks:
+            folded[size], size = entry >> VALUE_SHIFT, size + _ONE
+            continue
+        if entry & JOINS and not normal and (tracks or _joins(text, first, point, table)):
+            return _MUST_NORMALISE, 0
+        expands, expansion = entry & EXPANDS, entry >> VALUE_SHIFT
         for step in range(np.int64(expansions[expansion]) if expands else 1):
-            if expands:
-                entry = np.uint64(expansions[expansion + 1 + step])
-            if inside and not entry & np.uint64(LETTER):
-                out[found] = state
-                found, state, inside = found + _ONE, _START, np.uint64(0)
-            if entry & np.uint64(LETTER | ALONE):
-                if tracks:
-                    spans[found, 0] = spans[found, 0] if inside else np.int64(start)
-                    spans[found, 1] = at
-                state, inside = _absorb(state, entry >> np.uint64(VALUE_SHIFT)), _ONE
-            if entry & np.uint64(ALONE):
-                out[found] = state
-                found, state, inside = found + _ONE, _START, np.uint64(0)
+            entry = np.int64(expansions[expansion + 1 + step]) if expands else entry
+            alone = np.uint64(entry & ALONE > 0)
+            folded[size] = folded[size + alone + alone] = 0
+            folded[size + alone] = entry >> VALUE_SHIFT if entry & (LETTER | ALONE) else 0
+            size += _ONE + alone + alone
+        for each in range(before, size if tracks else before):
+            origins[each, 0], origins[each, 1] = first, at
+    return np.int64(at).item(), np.int64(size).item()
+
+
+@lean_kernel
+def _step(folded: Codes, states: Hashes, at: np.uint64, state: np.uint64) -> np.uint64:
+    states[at], value = state, np.uint64(folded[at])
+    return vectors.chosen(value != 0, _absorb(state, value), _START)
+
+
+@lean_kernel
+def _hash(folded: Codes, size: int, state: np.uint64, states: Hashes) -> None:
+    """Set `states[i]` to the hash of the word so far, before `folded[i]`, for i up to `size`.
+
+    Each hash waits for the last, so four lanes go at once. All but the first begin as if at a
+    break, and are then corrected up to the first break that they have.
+    """
+    length = np.uint64(size // _LANES + 1)
+    second = third = fourth = _START
+    for at in range(length):
+        place = np.uint64(at)
+        state = _step(folded, states, place, state)
+        second = _step(folded, states, place + length, second)
+        third = _step(folded, states, place + np.uint64(2) * length, third)
+        fourth = _step(folded, states, place + np.uint64(3) * length, fourth)
+    for lane in range(1, _LANES):
+        place = np.uint64(lane) * length - _ONE
+        state = states[place]
+        while place < np.uint64(size) and folded[place]:
+            state, place = _absorb(state, np.uint64(folded[place])), place + _ONE
+            states[place] = state
+
+
+class _Room(NamedTuple):
+    """Arrays to work in."""
+
+    folded: Codes
+    states: Hashes
+    origins: Indexes
+
+
+@lean_kernel
+def _split(text: Bytes, table: Table, normal: bool, room: _Room, out: Hashes) -> int:
+    """Write the hash of each word to `out`, and return how many there are, or _MUST_NORMALISE."""
+    folded, states = room.folded, room.states
+    at, found, state, inside = 0, np.uint64(0), _START, np.uint64(0)
+    while at < len(text):
+        at, size = _fold(text, at, table, normal, folded, room.origins)
+        if at == _MUST_NORMALISE:
+            return _MUST_NORMALISE
+        _hash(folded, size, state, states)
+        for first in range(0, size, BLOCK):
+            letters = vectors.bits(vectors.load(folded, first, BLOCK) != 0)
+            ends = (letters << _ONE | inside) & ~letters & BELOW[min(size - first, BLOCK)]
+            while ends:
+                out[found] = states[np.uint64(first) + vectors.lowest_bit(ends)]
+                ends, found = ends & ends - _ONE, found + _ONE
+            inside = letters >> np.uint64(BLOCK - 1)
+        state, inside = states[size], np.uint64(folded[size - 1] > 0)
     out[found] = state
     return np.int64(found + inside).item()
 
 
 @lean_kernel
 def _split_from(
-    data: Bytes,
-    starts: Indexes,
-    first: int,
-    entries: Codes,
-    expansions: Codes,
-    out: Hashes,
-    ends: Indexes,
-    spans: Indexes,
-    normal: bool,
+    data: Bytes, starts: Indexes, first: int, table: Table, room: _Room, out: Hashes, ends: Indexes
 ) -> int:
     """Split texts from `first` on; stop at, and return, one that needs normalising or more room."""
     for index in range(first, len(starts) - 1):
         text = data[starts[index] : starts[index + 1]]
         if len(out) - ends[index] <= _MOST_WORDS_A_BYTE * len(text):
             return index
-        found = _split(text, entries, expansions, out[ends[index] :], spans, normal)
-        if found < 0:
+        found = _split(text, table, False, room, out[ends[index] :])
+        if found == _MUST_NORMALISE:
             return index
         ends[index + 1] = ends[index] + found
     return len(starts) - 1
 
 
 @lean_kernel
-def _joining_lines(text: Bytes, entries: Codes, bounds: Indexes) -> int:
-    """Write where each run of lines with a JOINS character starts and ends; return how many."""
-    found, line, at = 0, 0, 0
+def _place_words(text: Bytes, table: Table, normal: bool, room: _Room, spans: Indexes) -> int:
+    """Write the range of each word's bytes, and return how many there are, or _MUST_NORMALISE."""
+    at, found, inside = 0, 0, False
     while at < len(text):
-        point = np.int64(text[at])
-        at += 1
-        if point == 10:
-            line = at
-        elif point >= 0xC0:
-            more = 1 + int(point >= 0xE0) + int(point >= 0xF0)
-            point &= 0x3F >> more
-            for _ in range(more):
-                point = point << 6 | text[at] & 0x3F
-                at += 1
-            if entries[point] & JOINS:
-                while at < len(text) and text[at] != 10:
-                    at += 1
-                if not found or bounds[found - 1] + 2 < line:
-                    bounds[found], found = line, found + 2
-                bounds[found - 1] = at
+        at, size = _fold(text, at, table, normal, room.folded, room.origins)
+        if at == _MUST_NORMALISE:
+            return _MUST_NORMALISE
+        for each in range(size):
+            is_letter = room.folded[each] > 0
+            if is_letter and not inside:
+                spans[found, 0], found = room.origins[each, 0], found + 1
+            if is_letter:
+                spans[found - 1, 1] = room.origins[each, 1]
+            inside = is_letter
     return found
 
 
-def _normalised(text: bytes) -> Bytes:
+@lean_kernel
+def _joining_lines(text: Bytes, table: Table, every: bool, bounds: Indexes) -> int:
+    """Write where each run of lines that NFKC may join starts and ends; return how many bounds.
+
+    With `every`, those are all the lines that have a JOINS character.
+    """
+    found, line, end = 0, 0, 0
+    for first in range(0, len(text), BLOCK):
+        leads = vectors.bits(vectors.load(text, first, BLOCK) >= 0xC0)
+        while leads:
+            at, leads = np.uint64(first) + vectors.lowest_bit(leads), leads & leads - _ONE
+            point = _decoded(text, at)[0]
+            if np.int64(at) < end or not table.entries[point] & JOINS:
+                continue
+            if every or _joins(text, at, point, table):
+                line = end = np.int64(at).item()
+                while line and text[line - 1] != 10:
+                    line -= 1
+                while end < len(text) and text[end] != 10:
+                    end += 1
+                if not found or bounds[found - 1] + 2 < line:
+                    bounds[found], found = line, found + 2
+                bounds[found - 1] = end
+    return found
+
+
+def _room(origins: int) -> _Room:
+    folded, states = np.empty(_STRETCH, np.uint32), np.empty(_STRETCH, np.uint64)
+    return _Room(folded, states, np.empty((origins, 2), np.int64))
+
+
+def _normalised(text: bytes, every: bool) -> Bytes:
     """The text with NFKC applied to those lines that the character table cannot fold alone."""
     bounds = np.empty(len(text) + 2, np.int64)
-    found = _joining_lines(np.frombuffer(text, np.uint8), characters.load()[0], bounds)
+    found = _joining_lines(np.frombuffer(text, np.uint8), characters.load(), every, bounds)
     edges = [0, *bounds[:found].tolist(), len(text)]
     pieces = [text[start:end] for start, end in itertools.pairwise(edges)]
     pieces[1::2] = [unicodedata2.normalize("NFKC", each.decode()).encode() for each in pieces[1::2]]
@@ -217,30 +266,30 @@ def _normalised(text: bytes) -> Bytes:
 
 def words(texts: Texts) -> Runs:
     """The words of each text."""
-    table = characters.load()
+    table, room = characters.load(), _room(origins=0)
     sizes = np.diff(texts.offsets)
     out = np.empty(sizes.sum() // 3 + _MOST_WORDS_A_BYTE * sizes.max(initial=0) + 1, np.uint64)
     ends = np.zeros(len(texts) + 1, np.int64)
     at = -1
     while True:
-        at = _split_from(texts.data, texts.offsets, at + 1, *table, out, ends, _NO_SPANS, False)
+        at = _split_from(texts.data, texts.offsets, at + 1, table, room, out, ends)
         if at == len(texts):
             return Runs(out[: ends[-1]], ends)
-        text = _normalised(texts[at])
+        text = _normalised(texts[at], every=False)
         if len(out) - ends[at] <= _MOST_WORDS_A_BYTE * len(text):
             out = np.resize(out, 2 * len(out) + _MOST_WORDS_A_BYTE * len(text))
-        found = _split(text, *table, out[ends[at] :], _NO_SPANS, True)
+        found = _split(text, table, True, room, out[ends[at] :])
         ends[at + 1] = ends[at] + found
 
 
 def word_spans(text: bytes) -> tuple[bytes, Indexes]:
     """The text, in NFKC only where it has combining characters, and each word's bytes within it."""
-    room = _MOST_WORDS_A_BYTE * len(text) + 1
-    out, spans = np.empty(room, np.uint64), np.empty((room, 2), np.int64)
-    found = _split(np.frombuffer(text, np.uint8), *characters.load(), out, spans, False)
-    if found < 0:
-        normal = _normalised(text)
-        text, found = normal.tobytes(), _split(normal, *characters.load(), out, spans, True)
+    table, room = characters.load(), _room(origins=_STRETCH)
+    spans = np.empty((_MOST_WORDS_A_BYTE * len(text) + 1, 2), np.int64)
+    found = _place_words(np.frombuffer(text, np.uint8), table, False, room, spans)
+    if found == _MUST_NORMALISE:
+        normal = _normalised(text, every=True)
+        text, found = normal.tobytes(), _place_words(normal, table, True, room, spans)
     return text, spans[:found]
 
 

@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from dataledger.model.values import JsonObject
 from dataledger.storage.kept_arrays import Arrays
-from dataledger.text.batch import Texts, by_eights
+from dataledger.text.batch import Texts
 from dataledger.text.counters import UNSURE, merges, patterns, splitting
 from dataledger.text.counters.patterns import Pattern
 from dataledger.text.counters.settings import Unsupported, parts_of
 from dataledger.text.kernel import Indexes
+from dataledger.text.vectors import BLOCK
 
 _MOST_ADDED = 256
 _CONTROLS, _IN_NO_KNOWN_CHARACTER = {*range(9), *range(14, 32)}, {0xC0, 0xC1, *range(0xF1, 256)}
@@ -47,12 +48,12 @@ class BytePairCounter:
 
     def count(self, texts: Texts) -> Indexes:
         starts, eights = texts.offsets, texts.eights()
-        marks, met = np.empty(starts[-1] + 8, np.uint8), np.empty(len(texts), np.int64)
-        kinds = np.empty(np.diff(starts).max() + 3, np.uint8)
-        splitting.split(texts.data, eights, starts, self._rules, kinds, marks, met)
-        marks[-8:] = splitting.BEGINS
+        marks, met = np.empty(starts[-1] + BLOCK, np.uint8), np.empty(len(texts), np.int64)
+        kinds = np.empty(np.diff(starts).max() + BLOCK, np.uint8)
+        splitting.split(texts.data, starts, self._rules, kinds, marks, met)
+        marks[starts[-1] :] = splitting.BEGINS
         with self._lock:
-            counts = merges.count(by_eights(marks), eights, starts, self._tables, self._known)
+            counts = merges.count(texts, eights, marks, self._tables, self._known)
         counts[met & self._unsure_kinds > 0] = UNSURE
         for row in np.flatnonzero(met & splitting.MAY_COMPOSE).tolist() if self._is_nfc else ():
             if not unicodedata.is_normalized("NFC", texts[row].decode()):

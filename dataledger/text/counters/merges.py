@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.storage import kept_arrays
+from dataledger.text import vectors
 from dataledger.text.batch import Texts
 from dataledger.text.counters import UNSURE
-from dataledger.text.counters.bytewise import MASKS, ODD
-from dataledger.text.counters.splitting import BEGINS
+from dataledger.text.counters.bytewise import MASKS, ODD, OTHER_ODD
+from dataledger.text.counters.splitting import BEGINS, WITHIN_ADDED
 from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel, lean_kernel
+from dataledger.text.vectors import BELOW, BLOCK
 
 _CACHED_BYTES, _MOST_PIECE_BYTES = 14, 1024
 _CACHE_BITS, _WAYS = 20, 4
@@ -23,18 +25,12 @@ _LOOKUPS = 256
 _ID_BITS = 21
 _NO_MERGE = (1 << _ID_BITS) - 1
 _FREE = np.uint64(1 << 63)
-_LOW_BITS, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
-_GATHER = np.uint64(0x0102040810204080)
-"""A factor that brings the low bits of eight bytes together in the last."""
-_SET_BITS = np.array(
-    [
-        [*sorted(range(8), key=lambda place: not byte >> place & 1), byte.bit_count()]
-        for byte in range(256)
-    ],
-    np.uint32,
-)
-"""By byte: the places of its set bits first, and last their number."""
-_ONE, _EIGHT = np.uint64(1), np.uint64(8)
+_ONE, _EIGHT, _BLOCK = np.uint64(1), np.uint64(8), np.uint64(BLOCK)
+_SIZE_SHIFT, _TOKENS_SHIFT, _MOST_CACHED_TOKENS = np.uint64(48), np.uint64(56), 255
+_LONG, _HASHED = np.uint64(_CACHED_BYTES + 1), np.uint64(_CACHED_BYTES + 2)
+"""In a key, in place of a size: the piece is too long to spell, and it is known by two hashes."""
+_LOW_MASKS, _HIGH_MASKS = MASKS[np.arange(16).clip(0, 8)], MASKS[(np.arange(16) - 8).clip(0, 6)]
+"""By a piece's size: its bytes among the first eight, and among the next six."""
 
 
 class Tables(NamedTuple):
@@ -51,8 +47,8 @@ class Tables(NamedTuple):
 
 
 def empty_cache() -> Hashes:
-    """A row has a piece's bytes, and in its last two its length and its tokens."""
-    return np.zeros((1 << _CACHE_BITS, 2), np.uint64)
+    """Rows of two numbers, which have a piece's key: its bytes or their hashes, then its size. Last are its tokens."""
+    return np.zeros(2 << _CACHE_BITS, np.uint64)
 
 
 @lean_kernel
@@ -77,12 +73,12 @@ def _index(rules: Codes, merges: Hashes) -> None:
 
 
 @lean_kernel
-def _hash(eights: Hashes, start: np.uint64, size: np.uint64) -> np.uint64:
+def _hash(eights: Hashes, start: np.uint64, size: np.uint64, factor: np.uint64) -> np.uint64:
     """Of some bytes. It is never 0."""
-    state, end = size * ODD, start + size
+    state, end = size * factor, start + size
     while start < end:
-        state = (state ^ eights[start] & MASKS[min(end - start, _EIGHT)]) * ODD
-        state, start = (state ^ state >> np.uint64(32)) * ODD, start + _EIGHT
+        state = (state ^ eights[start] & MASKS[min(end - start, _EIGHT)]) * factor
+        state, start = (state ^ state >> np.uint64(32)) * factor, start + _EIGHT
     return state | _ONE
 
 
@@ -129,93 +125,149 @@ def _neighbour(
     """Among the rows in its cache line, a piece's and its tokens; else one to fill, and 0."""
     for way in range(_WAYS):
         other = row ^ np.uint64(way)
-        entry = known[other, 1]
-        if not entry or (known[other, 0] == low and entry & MASKS[7] == high):
-            return other, np.int64(entry >> np.uint64(56)).item()
+        entry = known[other + other + _ONE]
+        if not entry or (known[other + other] == low and entry & MASKS[7] == high):
+            return other, np.int64(entry >> _TOKENS_SHIFT).item()
     return row, 0
 
 
 class _Room(NamedTuple):
-    """Arrays to work in."""
+    """Arrays to work in.
 
-    edges: Codes
-    keys: Hashes
+    `cuts` has a bit for each byte that begins a piece. `pieces` has, for each of those that are
+    being looked up, the two halves of its key, its row in the cache and its start.
+    """
+
+    cuts: Hashes
+    pieces: Hashes
+    missed: Hashes
     ids: Codes
     ranks: Codes
 
 
 @lean_kernel
-def _tokens(
-    eights: Hashes, marks: Hashes, edges: Codes, tables: Tables, known: Hashes, room: _Room
-) -> int:
-    """Of the pieces between some edges. One byte is one token."""
-    keys, longer, missed, total = room.keys, np.uint64(0), np.uint64(0), 0
-    for piece in range(len(edges) - 1):
-        keys[3, longer] = piece
-        longer += np.uint64(np.int64(edges[piece + 1]) - edges[piece] > 1)
-    for each in range(longer):
-        start = np.uint64(edges[keys[3, each]])
-        size = min(np.uint64(edges[keys[3, each] + _ONE]) - start, np.uint64(_CACHED_BYTES + 1))
-        first = min(size, _EIGHT)
-        low = eights[start] & MASKS[first]
-        high = (eights[start + first] & MASKS[size - first] & MASKS[6]) | size << np.uint64(48)
-        keys[0, each], keys[1, each] = low, high
-        keys[2, each] = ((low ^ high * ODD) * ODD) >> np.uint64(64 - _CACHE_BITS)
-    for each in range(longer):
-        low, high = known[keys[2, each], 0], known[keys[2, each], 1]
-        is_known = (low == keys[0, each]) & (high & MASKS[7] == keys[1, each])
-        total += int(np.int64(high >> np.uint64(56)) * is_known)
-        keys[4, missed] = each
-        missed += np.uint64(not is_known)
-    for miss in range(missed):
-        each = keys[4, miss]
-        start, row = np.uint64(edges[keys[3, each]]), keys[2, each]
-        size = np.uint64(edges[keys[3, each] + _ONE]) - start
-        if size > _MOST_PIECE_BYTES:
-            return UNSURE
-        row, tokens = _neighbour(known, row, keys[0, each], keys[1, each])
-        if not tokens:
-            tokens, unreached = _merged(eights, start, size, tables, room.ids, room.ranks), False
-            if tokens > 1 and len(tables.unreached) > 1:
-                key = _hash(eights, start, size)
-                unreached = tables.unreached[_place(tables.unreached, key)] > 0
-            if unreached and marks[start] & marks[start + size] & np.uint64(BEGINS):
-                tokens = 1
-            if size <= _CACHED_BYTES and not unreached:
-                known[row, 0] = keys[0, each]
-                known[row, 1] = keys[1, each] | np.uint64(tokens) << np.uint64(56)
-        total += tokens
-    return total + len(edges) - 1 - np.int64(longer).item()
+def _row(low: np.uint64, high: np.uint64) -> np.uint64:
+    return (low * ODD + high * OTHER_ODD) >> np.uint64(64 - _CACHE_BITS)
 
 
 @lean_kernel
-def _edges(eights: Hashes, marks: Hashes, size: int, apart: Bytes, edges: Codes) -> tuple[int, int]:
-    """List where each piece starts, and where the last ends, eight bytes at a time.
+def _next_cut(cuts: Hashes, start: np.uint64) -> np.uint64:
+    block = start // _BLOCK
+    later = cuts[block] & ~BELOW[start % _BLOCK]
+    while not later:
+        block += _ONE
+        later = cuts[block]
+    return block * _BLOCK + vectors.lowest_bit(later)
 
-    Returns the number of pieces, and of the bytes WITHIN_ADDED. Words of ASCII repeat often enough
-    as they are, and are not cut further.
+
+@lean_kernel
+def _of_missed(
+    eights: Hashes, marks: Bytes, piece: np.uint64, tables: Tables, known: Hashes, room: _Room
+) -> int:
+    """The tokens of a piece that was not in its own row of the cache, which then has it."""
+    first = np.uint64(4) * piece
+    low, high = room.pieces[first], room.pieces[first + _ONE]
+    start, size = room.pieces[first + np.uint64(3)], high >> _SIZE_SHIFT
+    if size == _LONG:
+        size = _next_cut(room.cuts, start + _ONE) - start
+        if size > _MOST_PIECE_BYTES:
+            return UNSURE
+        low = _hash(eights, start, size, ODD)
+        high = _hash(eights, start, size, OTHER_ODD) >> np.uint64(16) | _HASHED << _SIZE_SHIFT
+    row, tokens = _neighbour(known, _row(low, high), low, high)
+    if tokens:
+        return tokens
+    tokens, unreached = _merged(eights, start, size, tables, room.ids, room.ranks), tables.unreached
+    if tokens > 1 and len(unreached) > 1:
+        if unreached[_place(unreached, _hash(eights, start, size, ODD))]:
+            return 1 if marks[start] & marks[start + size] & BEGINS else tokens
+    if tokens <= _MOST_CACHED_TOKENS:
+        known[row + row], known[row + row + _ONE] = low, high | np.uint64(tokens) << _TOKENS_SHIFT
+    return tokens
+
+
+@lean_kernel
+def _look_up(
+    eights: Hashes, marks: Bytes, listed: np.uint64, tables: Tables, known: Hashes, room: _Room
+) -> int:
+    """The tokens of the listed pieces, or UNSURE."""
+    pieces, missed, cached = room.pieces, np.uint64(0), np.uint64(0)
+    for piece in range(listed):
+        first = np.uint64(4) * np.uint64(piece)
+        row = pieces[first + np.uint64(2)]
+        entry = known[row + row + _ONE] ^ pieces[first + _ONE]
+        differs = np.uint64((known[row + row] ^ pieces[first] | entry << _EIGHT) != 0)
+        cached += entry >> _TOKENS_SHIFT & differs - _ONE
+        room.missed[missed] = piece
+        missed += differs
+    total = np.int64(cached).item()
+    for miss in range(missed):
+        tokens = _of_missed(eights, marks, room.missed[miss], tables, known, room)
+        if tokens == UNSURE:
+            return UNSURE
+        total += tokens
+    return total
+
+
+@lean_kernel
+def _cut(text: Bytes, eights: Hashes, marks: Bytes, size: int, apart: Bytes, cuts: Hashes) -> int:
+    """Set the bit of each piece's start, and of the text's end. Returns the bytes WITHIN_ADDED.
+
+    Words of ASCII repeat often enough as they are, and are not cut further.
     """
-    pieces, within_added = np.uint64(0), np.uint64(0)
-    for first in range(0, size, 8):
-        at = np.uint64(first)
-        own = marks[at] & MASKS[min(size - first, 8)]
-        within_added += (own >> _ONE & ~own & _LOW_BITS) * _LOW_BITS >> np.uint64(56)
-        bits = ((own | own >> _ONE) & _LOW_BITS) * _GATHER >> np.uint64(56)
-        if eights[at] & _HIGH_BITS and 0 < first <= size - 8:
-            for step in range(8):
-                two = eights[at + np.uint64(step) - _ONE] & np.uint64(0xFFFF)
-                bits |= np.uint64(apart[two]) << np.uint64(step)
-        for step in range(8):
-            edges[pieces + np.uint64(step)] = np.uint32(first + np.int64(_SET_BITS[bits, step]))
-        pieces += np.uint64(_SET_BITS[bits, 8])
-    edges[pieces] = size
-    return int(np.int64(pieces)), int(np.int64(within_added))
+    within_added = was_wide = np.uint64(0)
+    for block in range(size // BLOCK + 1):
+        first = block * BLOCK
+        own, inside = vectors.load(marks, first, BLOCK), BELOW[min(size - first, BLOCK)]
+        within_added += vectors.bit_count(vectors.bits(own == WITHIN_ADDED) & inside)
+        bits = vectors.bits(own != 0) & inside | inside + _ONE
+        wide = vectors.bits(vectors.load(text, first, BLOCK) >= 0x80)
+        doubtful = (wide | wide << _ONE | was_wide) & inside & ~bits
+        while doubtful:
+            place = vectors.lowest_bit(doubtful)
+            two = eights[np.uint64(first) + place - _ONE] & np.uint64(0xFFFF)
+            bits, doubtful = bits | np.uint64(apart[two]) << place, doubtful & doubtful - _ONE
+        cuts[block], cuts[block + 1], was_wide = bits, 0, wide >> np.uint64(BLOCK - 1)
+    return np.int64(within_added).item()
+
+
+@lean_kernel
+def _tokens(
+    eights: Hashes, marks: Bytes, size: int, tables: Tables, known: Hashes, room: _Room
+) -> int:
+    """Of a text that has been cut, or UNSURE. A piece of one byte is one token."""
+    pieces, listed, total = room.pieces, np.uint64(0), 0
+    for first in range(0, size, BLOCK):
+        cuts, later = room.cuts[first // BLOCK], room.cuts[first // BLOCK + 1]
+        starts = cuts & BELOW[min(size - first, BLOCK)]
+        ends, later_ends = cuts >> _ONE | later << np.uint64(BLOCK - 1), later & ~_ONE
+        total += np.int64(vectors.bit_count(starts & ends)).item()
+        starts &= ~ends
+        while starts:
+            place = vectors.lowest_bit(starts)
+            following = ends >> place | later_ends << np.uint64(BLOCK - 1) - place
+            length = vectors.lowest_bit(following | _ONE << np.uint64(_CACHED_BYTES)) + _ONE
+            start, free = np.uint64(first) + place, np.uint64(4) * listed
+            low = eights[start] & _LOW_MASKS[length]
+            high = eights[start + _EIGHT] & _HIGH_MASKS[length] | length << _SIZE_SHIFT
+            row = _row(low, high)
+            vectors.prefetch(known, row + row)
+            pieces[free], pieces[free + _ONE] = low, high
+            pieces[free + np.uint64(2)], pieces[free + np.uint64(3)] = row, start
+            starts, listed = starts & starts - _ONE, listed + _ONE
+        if listed >= _LOOKUPS or first + BLOCK >= size:
+            tokens = _look_up(eights, marks, listed, tables, known, room)
+            if tokens == UNSURE:
+                return UNSURE
+            total, listed = total + tokens, np.uint64(0)
+    return total
 
 
 @lean_kernel
 def _count(
-    marks: Hashes,
+    data: Bytes,
     eights: Hashes,
+    marks: Bytes,
     starts: Indexes,
     tables: Tables,
     known: Hashes,
@@ -224,30 +276,23 @@ def _count(
 ) -> None:
     """Each byte of an added token is a piece, and so all but its first are taken off again."""
     for index in range(len(out)):
-        own, wide = marks[starts[index] :], eights[starts[index] :]
-        size = starts[index + 1] - starts[index]
-        pieces, within_added = _edges(wide, own, size, tables.apart, room.edges)
-        total = -within_added
-        for first in range(0, pieces, _LOOKUPS):
-            some = room.edges[first : min(first + _LOOKUPS, pieces) + 1]
-            tokens = _tokens(wide, own, some, tables, known, room)
-            if tokens == UNSURE:
-                total = UNSURE
-                break
-            total += tokens
-        out[index] = total
+        start, size = starts[index], starts[index + 1] - starts[index]
+        own, wide = marks[start:], eights[start:]
+        within_added = _cut(data[start:], wide, own, size, tables.apart, room.cuts)
+        tokens = _tokens(wide, own, size, tables, known, room)
+        out[index] = UNSURE if tokens == UNSURE else tokens - within_added
 
 
 def _room(longest: int) -> _Room:
     ids, ranks = np.empty((2, _MOST_PIECE_BYTES), np.uint32)
-    keys = np.empty((5, _LOOKUPS + 1), np.uint64)
-    return _Room(np.empty(longest + 9, np.uint32), keys, ids, ranks)
+    cuts, missed = np.empty(longest // BLOCK + 2, np.uint64), np.empty(_LOOKUPS + BLOCK, np.uint64)
+    return _Room(cuts, np.empty(4 * len(missed), np.uint64), missed, ids, ranks)
 
 
-def count(marks: Hashes, eights: Hashes, starts: Indexes, tables: Tables, known: Hashes) -> Indexes:
-    """The tokens of each text. `marks` are `splitting.split`'s by eights, with one at the end."""
-    out = np.empty(len(starts) - 1, np.int64)
-    _count(marks, eights, starts, tables, known, _room(np.diff(starts).max()), out)
+def count(texts: Texts, eights: Hashes, marks: Bytes, tables: Tables, known: Hashes) -> Indexes:
+    """The tokens of each text. `marks` are `splitting.split`'s, with one more at the end."""
+    out, room = np.empty(len(texts), np.int64), _room(np.diff(texts.offsets).max())
+    _count(texts.data, eights, marks, texts.offsets, tables, known, room, out)
     return out
 
 
@@ -257,7 +302,7 @@ def _unreached(starts: Indexes, eights: Hashes, tables: Tables, room: _Room, out
     for token in range(len(out)):
         start, size = np.uint64(starts[token]), np.uint64(starts[token + 1] - starts[token])
         if _merged(eights, start, size, tables, room.ids, room.ranks) > 1:
-            out[token] = _hash(eights, start, size)
+            out[token] = _hash(eights, start, size, ODD)
 
 
 @lean_kernel
@@ -271,14 +316,14 @@ def _splits(starts: Indexes, eights: Hashes, table: Hashes, out: Codes) -> int:
     """List each way to cut a token into two tokens, as those two and itself; return how many."""
     found, owners = 0, np.zeros(len(table), np.uint32)
     for token in range(len(starts) - 1):
-        key = _hash(eights, np.uint64(starts[token]), np.uint64(starts[token + 1] - starts[token]))
+        key = _hash(eights, np.uint64(starts[token]), np.uint64(starts[token + 1] - starts[token]), ODD)
         owners[_place(table, key)] = token
         table[_place(table, key)] = key
     for token in range(len(starts) - 1):
         start, end = starts[token], starts[token + 1]
         for cut in range(start + 1, end):
-            left = _place(table, _hash(eights, np.uint64(start), np.uint64(cut - start)))
-            right = _place(table, _hash(eights, np.uint64(cut), np.uint64(end - cut)))
+            left = _place(table, _hash(eights, np.uint64(start), np.uint64(cut - start), ODD))
+            right = _place(table, _hash(eights, np.uint64(cut), np.uint64(end - cut), ODD))
             if table[left] and table[right]:
                 out[found, 0], out[found, 1], out[found, 2] = owners[left], owners[right], token
                 found += 1

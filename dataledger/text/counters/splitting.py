@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.storage import kept_arrays
+from dataledger.text import vectors
 from dataledger.text.batch import Texts
 from dataledger.text.categories import POINTS, WHITE_SPACE, categories
 from dataledger.text.counters.patterns import Pattern
-from dataledger.text.kernel import Bytes, Flags, Hashes, Indexes, lean_kernel
+from dataledger.text.kernel import Bytes, Indexes, lean_kernel
+from dataledger.text.vectors import BLOCK
 
 BEGINS, ADDED, WITHIN_ADDED = 1, 3, 2
 """The marks of a match's first byte, of an added token's, and of that token's others."""
@@ -21,8 +23,9 @@ MAY_COMPOSE, UNKNOWN = 64, 128
 CONTROL = 256
 """No character's kind, but what a text has met if it has a control character that is no space."""
 _APOSTROPHE, _BLANK, _SLASH = b"' /"
-_ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
-_ONE, _EIGHT = np.uint64(1), np.uint64(8)
+_DOUBTFUL = 4
+"""The mark, for a while, of a byte whose neighbours do not tell whether it begins a match."""
+_ONE, _AT_ONCE = np.uint64(1), 32
 
 
 def _kinds() -> kept_arrays.Arrays:
@@ -50,21 +53,20 @@ class Rules(NamedTuple):
     kinds: Bytes
     added: Bytes
     starts: Indexes
-    may_begin_added: Flags
-    """By two bytes."""
+    openings: Bytes
+    """A row for each two bytes that some added token begins with."""
 
 
 def rules_of(pattern: Pattern, added: Sequence[bytes]) -> Rules:
     """Each added token has two bytes or more."""
     tokens = Texts.of_bytes(sorted(added, key=len, reverse=True))
-    may_begin = np.zeros(1 << 16, np.bool_)
-    may_begin[[token[0] | token[1] << 8 for token in added]] = True
+    openings = np.array(sorted({(token[0], token[1]) for token in added}), np.uint8).reshape(-1, 2)
     kinds = kept_arrays.kept(__name__, "", _kinds)["kinds"]
-    return Rules(pattern, kinds, tokens.data, tokens.offsets, may_begin)
+    return Rules(pattern, kinds, tokens.data, tokens.offsets, openings)
 
 
 @lean_kernel
-def _classify(text: Bytes, eights: Hashes, known: Bytes, kinds: Bytes) -> int:
+def _classify(text: Bytes, known: Bytes, kinds: Bytes) -> int:
     """Give each byte its character's kind. Returns those of all that are not ASCII, together."""
     controls = np.uint8(0)
     for at in range(len(text)):
@@ -76,14 +78,11 @@ def _classify(text: Bytes, eights: Hashes, known: Bytes, kinds: Bytes) -> int:
         kind = np.uint8(_SPACE) if is_space | (byte == _BLANK) else kind
         kinds[at] = np.uint8(_SPACE | _LINE_END) if (byte == 10) | (byte == 13) else kind
         controls = max(controls, np.uint8((byte < _BLANK) & ~is_space))
-    place, size, met = np.uint64(0), np.uint64(len(text)), CONTROL * int(controls)
-    while place < size:
-        high = eights[place] & _HIGH_BITS
-        if not high:
-            place += _EIGHT
-            continue
-        place += _bytes_before(high)
-        while place < size and text[place] >= 0x80:
+    met = CONTROL * int(controls)
+    for first in range(0, len(text), BLOCK):
+        leads = vectors.bits(vectors.load(text, first, BLOCK) >= 0xC0)
+        while leads:
+            place, leads = np.uint64(first) + vectors.lowest_bit(leads), leads & leads - _ONE
             lead, second = np.uint64(text[place]), np.uint64(text[place + _ONE] & 0x3F)
             point, length = (lead & np.uint64(0x1F)) << np.uint64(6) | second, np.uint64(2)
             if lead >= 0xE0:
@@ -92,17 +91,21 @@ def _classify(text: Bytes, eights: Hashes, known: Bytes, kinds: Bytes) -> int:
             if lead >= 0xF0:
                 point = point << np.uint64(6) | np.uint64(text[place + length] & 0x3F)
                 point, length = point & np.uint64(0x1FFFFF), length + _ONE
-            kind = known[point] if point < len(known) else np.uint8(UNKNOWN)
+            kind = known[point] if point < np.uint64(len(known)) else np.uint8(UNKNOWN)
             kinds[place] = kinds[place + _ONE] = kind
             kinds[place + length - np.uint64(2)] = kinds[place + length - _ONE] = kind
-            place, met = place + length, met | int(kind)
+            met |= int(kind)
     return met
 
 
 @lean_kernel
-def _bytes_before(high_bits: np.uint64) -> np.uint64:
-    """How many of eight bytes come before the first that has its high bit set."""
-    return (((high_bits - _ONE) & ~high_bits) >> np.uint64(7) & _ONES) * _ONES >> np.uint64(56)
+def _find(array: Bytes, value: int, start: int, end: int) -> int:
+    """The first place from `start` that has a value, or else `end`."""
+    for first in range(start, end, BLOCK):
+        found = vectors.bits(vectors.load(array, first, BLOCK) == value)
+        if found:
+            return min(first + np.int64(vectors.lowest_bit(found)).item(), end)
+    return end
 
 
 @lean_kernel
@@ -120,34 +123,31 @@ def _contraction(text: Bytes, at: int, case_bit: int) -> int:
 
 
 @lean_kernel
-def _like_gpt2(
-    text: Bytes, eights: Hashes, kinds: Bytes, met: int, lone_digits: bool, begins: Bytes
-) -> None:
+def _like_gpt2(text: Bytes, kinds: Bytes, met: int, lone_digits: bool, begins: Bytes) -> None:
     """Mark the matches of GPT-2's pattern.
 
     A match begins where the class changes, unless a space leads it; and the last character of a
     run of white space parts from the others when something follows it.
     """
-    size, alone = len(text), np.uint8(_NUMBER * lone_digits)
-    ends = np.uint8(_SPACE | alone)
-    for before in range(size - 1):
-        own = kinds[before + 1]
-        changes = ((own ^ kinds[before]) & _CLASS > 0) & (text[before] != _BLANK)
-        parts = (own & _SPACE > 0) & (kinds[before + 2] & ends == 0) & (text[before + 1] < 0x80)
-        is_digit = (own & alone > 0) & (text[before + 1] & 0xC0 != 0x80)
-        begins[before + 1] = changes | parts | is_digit
-    for first in range(0, size, 8):
-        unlike = eights[np.uint64(first)] ^ _ONES * np.uint64(_APOSTROPHE)
-        if (unlike - _ONES) & ~unlike & _HIGH_BITS:  # One of these bytes is an apostrophe.
-            for at in range(first, min(first + 8, size)):
-                if (text[at] == _APOSTROPHE) & (begins[at] > 0):
-                    letters = _contraction(text, at, 0)
-                    if letters > 0:
-                        begins[at + 1], begins[at + 1 + letters] = 0, BEGINS
-    for at in range(size - 1 if met & _SPACE else 0):
-        second, third = kinds[at + 2], kinds[at + 3]
-        following = third if text[at] >= 0xE0 else second
-        begins[at] |= (text[at] >= 0xC2) & (kinds[at] & _SPACE > 0) & (following & ends == 0)
+    size, alone = len(text), _NUMBER * int(lone_digits)
+    ends = _SPACE | alone
+    for at in range(1, size, _AT_ONCE):
+        own, byte = _some(kinds, at), _some(text, at)
+        changes = ((own ^ _some(kinds, at - 1)) & _CLASS != 0) & (_some(text, at - 1) != _BLANK)
+        parts = (own & _SPACE != 0) & (_some(kinds, at + 1) & ends == 0) & (byte < 0x80)
+        is_digit = (own & alone != 0) & (byte & 0xC0 != 0x80)
+        vectors.store(begins, at, vectors.converted(changes | parts | is_digit, np.uint8))
+    at = _find(text, _APOSTROPHE, 0, size)
+    while at < size:
+        letters = _contraction(text, at, 0) if begins[at] else 0
+        if letters > 0:
+            begins[at + 1], begins[at + 1 + letters] = 0, BEGINS
+        at = _find(text, _APOSTROPHE, at + 1, size)
+    for first in range(0, size if met & _SPACE else 0, _AT_ONCE):
+        wide = vectors.bits((_some(text, first) >= 0xC0) & (_some(kinds, first) & _SPACE != 0))
+        while wide:
+            at, wide = first + np.int64(vectors.lowest_bit(wide)).item(), wide & wide - _ONE
+            begins[at] |= kinds[at + _width(text[at])] & ends == 0
 
 
 @lean_kernel
@@ -217,35 +217,84 @@ def _match_end(text: Bytes, kinds: Bytes, at: int, pattern: Pattern) -> int:
 
 
 @lean_kernel
-def _like_llama(text: Bytes, kinds: Bytes, pattern: Pattern, begins: Bytes) -> None:
-    """Mark the matches of a pattern that `leads_words`.
-
-    A space between two small letters begins a match, and no other begins before the word's end.
-    So all those are marked at once, and only what lies between them is matched in turn.
-    """
-    size = len(text)
-    for before in range(size - 1):
-        is_between = (kinds[before] == _LETTER | _LOWER) & (kinds[before + 2] == _LETTER | _LOWER)
-        begins[before + 1] = is_between & (text[before + 1] == _BLANK)
-    at = 0
-    while at < size:
-        begins[at] = BEGINS
-        if kinds[at + int(text[at] == _BLANK)] == _LETTER | _LOWER:
-            end = at + 1
-            while (kinds[np.uint64(end)] == _LETTER | _LOWER) | (begins[np.uint64(end)] > 0):
-                end += 1
-            at = end - 1
-            while not begins[at]:
-                at -= 1
-        at = _match_end(text, kinds, at, pattern)
+def _some(array: Bytes, start: int) -> vectors.Vector:
+    return vectors.load(array, start, _AT_ONCE)
 
 
 @lean_kernel
-def _next_added(text: Bytes, eights: Hashes, start: int, rules: Rules) -> tuple[int, int]:
+def _by_neighbours(text: Bytes, kinds: Bytes, pattern: Pattern, begins: Bytes) -> None:
+    """Mark the matches of a pattern that `leads_words` as far as the nearest bytes tell them.
+
+    A sign is a character of no _CLASS. A mark may be wrong only after one that is _DOUBTFUL.
+    """
+    cased = (_UPPER | _LOWER) * int(pattern.by_case)
+    lone, grouped = _NUMBER * int(pattern.digits == 1), _NUMBER * int(pattern.digits > 1)
+    before_slash = _LINE_END * int(pattern.by_case)
+    for at in range(3, len(text), _AT_ONCE):
+        byte, last_byte = _some(text, at), _some(text, at - 1)
+        own, last, earlier = _some(kinds, at), _some(kinds, at - 1), _some(kinds, at - 2)
+        is_letter, is_sign = own & _LETTER != 0, own & _CLASS == 0
+        is_gap = own & (_SPACE | _LINE_END) == _SPACE
+        is_capital = (own & cased == _UPPER) & (last & _LETTER != 0)
+        after_sign, before_space = last & _CLASS == 0, _some(kinds, at + 1) & _SPACE != 0
+        sign_is_taken = (earlier & _CLASS == 0) | (_some(text, at - 2) == _BLANK)
+        sure = (
+            is_letter & ((last & (_NUMBER | _LINE_END) != 0) | after_sign & sign_is_taken)
+            | is_capital & (last & _UPPER == 0)
+            | (own & (~last | lone) & _NUMBER != 0)
+            | is_sign & ~after_sign & (last_byte != _BLANK)
+            | is_gap & ~(before_space & (last & _SPACE != 0))
+            | (own & _LINE_END != 0) & (last & (_LETTER | _NUMBER) != 0)
+        )
+        doubtful = (
+            is_letter & after_sign & (last_byte >= 0x80)
+            | is_capital & (last & cased == _UPPER | _LOWER)
+            | (own & last & earlier & _some(kinds, at - 3) & grouped != 0)
+            | is_sign & ((own & cased != 0) | (last & before_slash != 0) & (byte == _SLASH))
+            | is_gap & ((byte >= 0x80) | (last & _LINE_END != 0) & before_space)
+            | (byte == _APOSTROPHE)
+        )
+        is_first = byte & 0xC0 != 0x80
+        marks = vectors.converted(sure & ~doubtful & is_first, np.uint8)
+        marks |= vectors.converted(doubtful & is_first, np.uint8) * _DOUBTFUL
+        vectors.store(begins, at, marks)
+
+
+@lean_kernel
+def _like_llama(text: Bytes, kinds: Bytes, pattern: Pattern, begins: Bytes) -> None:
+    """Mark the matches of a pattern that `leads_words`.
+
+    From the match before each doubt they are found in turn, until one ends where another was marked.
+    """
+    size = len(text)
+    _by_neighbours(text, kinds, pattern, begins)
+    begins[1 : min(3, size)] = _DOUBTFUL
+    at = _find(begins, _DOUBTFUL, 0, size)
+    while at < size:
+        while begins[np.uint64(at)] != BEGINS:
+            at -= 1
+        while True:
+            end = _match_end(text, kinds, at, pattern)
+            for inner in range(np.uint64(at + 1), np.uint64(end)):
+                begins[inner] = 0
+            at = end
+            if at == size or begins[at] == BEGINS:
+                break
+            begins[at] = BEGINS
+        at = _find(begins, _DOUBTFUL, at, size)
+
+
+@lean_kernel
+def _next_added(text: Bytes, start: int, rules: Rules) -> tuple[int, int]:
     """Where the first added token from `start` begins and ends; the text's end if it has none."""
-    added, starts = rules.added, rules.starts
-    for at in range(start, len(text) - 1 if len(added) else 0):
-        if rules.may_begin_added[eights[np.uint64(at)] & np.uint64(0xFFFF)]:
+    added, starts, openings = rules.added, rules.starts, rules.openings
+    for first in range(start, len(text) - 1 if len(added) else 0, BLOCK):
+        own, following = vectors.load(text, first, BLOCK), vectors.load(text, first + 1, BLOCK)
+        found = np.uint64(0)
+        for row in range(len(openings)):
+            found |= vectors.bits((own == openings[row, 0]) & (following == openings[row, 1]))
+        while found:
+            at, found = first + np.int64(vectors.lowest_bit(found)).item(), found & found - _ONE
             for token in range(len(starts) - 1):
                 size, same = starts[token + 1] - starts[token], 0
                 if at + size <= len(text) and text[at + size - 1] == added[starts[token + 1] - 1]:
@@ -258,31 +307,23 @@ def _next_added(text: Bytes, eights: Hashes, start: int, rules: Rules) -> tuple[
 
 @lean_kernel
 def split(
-    data: Bytes,
-    eights: Hashes,
-    starts: Indexes,
-    rules: Rules,
-    kinds: Bytes,
-    begins: Bytes,
-    met: Indexes,
+    data: Bytes, starts: Indexes, rules: Rules, kinds: Bytes, begins: Bytes, met: Indexes
 ) -> None:
     """Mark each match in `begins`, and note the kinds that each text has `met`.
 
-    `eights[i]` is the eight bytes from `data[i]`. `begins` is longer than the data, and `kinds`
-    than any text.
+    `begins` is a BLOCK longer than the data, and `kinds` than any text.
     """
     for index in range(len(met)):
-        text, wide = data[starts[index] : starts[index + 1]], eights[starts[index] :]
-        at, marks = 0, begins[starts[index] :]
-        met[index] = seen = _classify(text, wide, rules.kinds, kinds)
+        text, at, marks = data[starts[index] : starts[index + 1]], 0, begins[starts[index] :]
+        met[index] = seen = _classify(text, rules.kinds, kinds)
         while at < len(text):
-            end, resumed = _next_added(text, wide, at, rules)
+            end, resumed = _next_added(text, at, rules)
             kinds[end], marks[end], marks[at] = _SPACE, 0, BEGINS
             if rules.pattern.leads_words:
                 _like_llama(text[at:end], kinds[at:], rules.pattern, marks[at:])
             else:
                 alone = rules.pattern.digits == 1
-                _like_gpt2(text[at:end], wide[at:], kinds[at:], seen, alone, marks[at:])
+                _like_gpt2(text[at:end], kinds[at:], seen, alone, marks[at:])
             for inner in range(end, resumed):
                 marks[inner] = ADDED if inner == end else WITHIN_ADDED
             at = resumed

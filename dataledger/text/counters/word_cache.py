@@ -15,14 +15,13 @@ import pyarrow.compute as pc
 from dataledger.model.values import JsonObject
 from dataledger.text.batch import Texts
 from dataledger.text.categories import categories
-from dataledger.text.counters.bytewise import MASKS, ODD
+from dataledger.text.counters.bytewise import MASKS, ODD, OTHER_ODD
 from dataledger.text.counters.settings import changes_only_spaces, has_plain_added_tokens, parts_of
 from dataledger.text.kernel import Bytes, Flags, Hashes, Indexes, lean_kernel
 
 _CACHE_BITS, _COUNT_BITS = 21, np.uint64(16)
 _MOST_CACHED_BYTES = 1024
 _ANY_WORD = "a"
-_OTHER_ODD = np.uint64(0xD6E8FEB86659FD93)
 _BY_CHARACTER = ("Precompiled", "NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents")
 _AT_SPACES = ("Whitespace", "WhitespaceSplit", "BertPreTokenizer")
 _JOINS_WORDS = re.compile("[^ ▁][ ▁]")
@@ -86,9 +85,9 @@ def _hash(edges: Indexes, eights: Hashes, keys: Hashes) -> None:
         first = second = np.uint64(size + 1) * ODD
         for at in range(0, size, 8):
             eight = eights[edges[piece] + at] & MASKS[min(size - at, 8)]
-            first, second = (first ^ eight) * ODD, (second + eight) * _OTHER_ODD
+            first, second = (first ^ eight) * ODD, (second + eight) * OTHER_ODD
             first, second = first ^ first >> np.uint64(32), second ^ second >> np.uint64(29)
-        keys[piece, 0], keys[piece, 1] = first * _OTHER_ODD, second << _COUNT_BITS
+        keys[piece, 0], keys[piece, 1] = first * OTHER_ODD, second << _COUNT_BITS
 
 
 @lean_kernel

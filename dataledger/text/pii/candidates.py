@@ -2,18 +2,20 @@
 
 import numpy as np
 
+from dataledger.text import vectors
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Bytes, Indexes, kernel, lean_kernel
+from dataledger.text.kernel import Bytes, Indexes, lean_kernel
+from dataledger.text.vectors import BLOCK
 
-NUMBER, AT_SIGN, HEX_COLONS, TOKEN, LABELLED = range(5)
-_DIGIT, _HEX, _WORDY, _JOINS, _TRIGGER, _VALUE, _BEFORE_VALUE = 1, 2, 4, 8, 16, 32, 64
+_KINDS = 5
+NUMBER, AT_SIGN, HEX_COLONS, TOKEN, LABELLED = range(_KINDS)
+_DIGIT, _HEX, _WORDY, _JOINS, _VALUE, _BEFORE_VALUE = 1, 2, 4, 8, 16, 32
 _CLASSES = np.zeros(256, np.uint8)
 for _flag, _members in (
     (_DIGIT, b"0123456789"),
     (_HEX, b"0123456789abcdefABCDEF:"),
     (_WORDY, bytes(c for c in range(128) if chr(c).isalnum() or chr(c) in "_-")),
     (_JOINS, b" -.()"),
-    (_TRIGGER, b"0123456789@:_-A="),
     (_VALUE, bytes(c for c in range(128) if chr(c).isalnum() or chr(c) in "_-+/~")),
     (_BEFORE_VALUE, b" :=\"'"),
 ):
@@ -34,17 +36,12 @@ for _part in _LABEL_PARTS.split():
 
 
 @lean_kernel
-def _next_trigger(text: Bytes, classes: Bytes, start: int) -> int:
-    """The first place from `start` with a _TRIGGER byte, or the end."""
-    at, size = np.uint64(start), np.uint64(len(text))
-    while at + np.uint64(4) <= size:
-        first = classes[text[at]] | classes[text[at + np.uint64(1)]]
-        if (first | classes[text[at + np.uint64(2)]] | classes[text[at + np.uint64(3)]]) & _TRIGGER:
-            break
-        at += np.uint64(4)
-    while at < size and not classes[text[at]] & _TRIGGER:
-        at += np.uint64(1)
-    return np.int64(at).item()
+def _triggers(text: Bytes, first: int) -> np.uint64:
+    """A bit for each byte of a block that is a digit or one of `:=@A_-`."""
+    block = vectors.load(text, first, BLOCK)
+    return vectors.bits(
+        (block - 48 <= 10) | (block - 64 <= 1) | (block == 61) | (block == 95) | (block == 45)
+    )
 
 
 @lean_kernel
@@ -118,43 +115,52 @@ def _labelled(text: Bytes, classes: Bytes, at: int) -> tuple[int, int, bool]:
     return start, end, False
 
 
-@kernel
-def _candidates(data: Bytes, starts: Indexes, classes: Bytes, out: Indexes) -> int:
+@lean_kernel
+def _around(text: Bytes, classes: Bytes, at: int, kind: int) -> tuple[int, int, bool]:
+    """The run of a kind around a trigger, and whether a finder must look at it."""
+    if kind == NUMBER and classes[text[at]] & _DIGIT:
+        return _number(text, classes, at)
+    if kind == HEX_COLONS and text[at] == 58:
+        return _run(text, classes, at, _HEX)
+    if kind == TOKEN and classes[text[at]] & _WORDY:
+        start, end, wanted = _run(text, classes, at, _WORDY)
+        return start, end, wanted and _has_lead(text, start, end)
+    if kind == LABELLED and text[at] != 64:
+        return _labelled(text, classes, at)
+    return at, at + 1, bool(kind == AT_SIGN and text[at] == 64)
+
+
+@lean_kernel
+def _candidates(data: Bytes, starts: Indexes, classes: Bytes, done: Indexes, out: Indexes) -> int:
     """Fill rows of text, kind, start and end; return how many, or -1 if `out` is too small.
 
     `done[kind]` is where that kind's last run ended, so no byte is read twice for one kind.
     """
-    found, done = 0, np.zeros(5, np.int64)
+    found = 0
     for index in range(len(starts) - 1):
         text, done[:] = data[starts[index] : starts[index + 1]], 0
-        at = _next_trigger(text, classes, 0)
-        while at < len(text):
-            for kind in range(5):
-                if at < done[kind]:
+        for first in range(0, len(text), BLOCK):
+            triggers = _triggers(text, first)
+            while triggers:
+                at = first + np.int64(vectors.lowest_bit(triggers)).item()
+                triggers &= triggers - np.uint64(1)
+                if classes[text[at]] & _DIGIT and at < min(done[NUMBER], done[TOKEN], done[LABELLED]):
                     continue
-                if kind == NUMBER and classes[text[at]] & _DIGIT:
-                    start, end, wanted = _number(text, classes, at)
-                elif kind == HEX_COLONS and text[at] == 58:
-                    start, end, wanted = _run(text, classes, at, _HEX)
-                elif kind == TOKEN and classes[text[at]] & _WORDY:
-                    start, end, wanted = _run(text, classes, at, _WORDY)
-                    wanted = wanted and _has_lead(text, start, end)
-                elif kind == LABELLED and text[at] != 64:
-                    start, end, wanted = _labelled(text, classes, at)
-                else:
-                    start, end, wanted = at, at + 1, kind == AT_SIGN and text[at] == 64
-                done[kind] = end
-                if wanted:
-                    if found == len(out):
-                        return -1
-                    out[found], found = (index, kind, start, end), found + 1
-            at = _next_trigger(text, classes, at + 1)
+                for kind in range(_KINDS):
+                    if at < done[kind]:
+                        continue
+                    start, done[kind], wanted = _around(text, classes, at, kind)
+                    if wanted:
+                        if found == len(out):
+                            return -1
+                        out[found, 0], out[found, 1] = index, kind
+                        out[found, 2], out[found, 3], found = start, done[kind], found + 1
     return found
 
 
 def candidates(texts: Texts) -> Indexes:
     """Rows of text, kind, start and end, for each place that a finder must look at."""
-    out = np.empty((1 << 13, 4), np.int64)
-    while (found := _candidates(texts.data, texts.offsets, _CLASSES, out)) < 0:
+    out, done = np.empty((1 << 13, 4), np.int64), np.empty(_KINDS, np.int64)
+    while (found := _candidates(texts.data, texts.offsets, _CLASSES, done, out)) < 0:
         out = np.empty((4 * len(out), 4), np.int64)
     return out[:found]
