@@ -71,18 +71,24 @@ def _spellings(text: str, fillings: Sequence[str]) -> Iterator[str]:
             yield whole
 
 
-def _derived(fields: pl.DataFrame) -> Iterator[tuple[int, str, int | None]]:
+def _respelled(fields: pl.DataFrame) -> Iterator[tuple[int, str, None]]:
     special = fields.filter(pl.col("text").str.contains(f"{_BLANK}|{_DOCSTRING}"), ~pl.col("split"))
     for row, text, answers, choices in special["field_row", "text", "answers", "choices"].rows():
         for spelling in _spellings(text, [*(answers or ()), *(choices or ())]):
             yield row, spelling, None
-    for row, text in fields.filter(pl.col("words") > LONG_WORDS)["field_row", "text"].rows():
-        if len(pieces := passages(text)) > 1:
-            yield from ((row, piece, number) for number, piece in enumerate(pieces))
 
 
 def _texts(column: pl.Series) -> Texts:
     return Texts.of_arrow(column.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()))
+
+
+def _passages(fields: pl.DataFrame) -> pl.DataFrame:
+    """Those of each field that has several."""
+    long = fields.filter(pl.col("words") > LONG_WORDS)
+    cut = passages(_texts(long["text"]))
+    rows = pl.DataFrame({"field_row": long["field_row"][cut.owners], "text": cut.texts.to_arrow()})
+    numbered = rows.with_columns(passage=pl.int_range(pl.len()).over("field_row"))
+    return numbered.filter(pl.len().over("field_row") > 1)
 
 
 def _answers(table: pl.DataFrame) -> tuple[Runs, Indexes]:
@@ -109,7 +115,7 @@ def _spelled(sets: Mapping[int, EvalSet]) -> Probes:
     fields = fields_of(sets)
     own = fields.select("field_row", "text", passage=pl.lit(None, pl.Int64))
     table = (
-        pl.concat([own, pl.DataFrame(list(_derived(fields)), _SCHEMA, orient="row")])
+        pl.concat([own, pl.DataFrame(list(_respelled(fields)), _SCHEMA, orient="row"), _passages(fields)])
         .join(fields["field_row", "set", "item", "is_passage", "answers"], "field_row")
         .sort("field_row", "passage", "text")
         .with_columns(probe=pl.int_range(pl.len()))

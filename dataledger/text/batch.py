@@ -68,12 +68,9 @@ class Texts:
     def take(self, rows: Indexes) -> "Texts":
         return Texts.of_arrow(self.to_arrow().take(rows))
 
-    def replaced(self, texts: Mapping[int, str]) -> "Texts":
+    def replaced(self, texts: Mapping[int, memoryview]) -> "Texts":
         """With new texts in some rows."""
-        views = self.views()
-        for row, text in texts.items():
-            views[row] = memoryview(text.encode())
-        return Texts.of_bytes(views)
+        return Texts.of_bytes([texts.get(row, old) for row, old in enumerate(self.views())])
 
     def views(self) -> list[memoryview]:
         whole = self.data.data

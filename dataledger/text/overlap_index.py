@@ -1,7 +1,6 @@
 """Build the Index of some evaluation sets, leaving out what their own items have in common."""
 
 import itertools
-from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,6 +28,15 @@ def changes(*columns: Indexes) -> Flags:
     return changed
 
 
+def _item_keys(field_keys: Hashes, items: Indexes) -> tuple[Hashes, Indexes]:
+    """A key of all the fields of each item, and each field's place among those items."""
+    _, firsts, owners, sizes = np.unique(
+        items, return_index=True, return_inverse=True, return_counts=True
+    )
+    # Unmixed, two fields would have the same key if they swapped the words where they meet.
+    return overlap.keys_at(field_keys ^ field_keys >> np.uint64(32), firsts, sizes), owners
+
+
 def _repeats(
     found: Runs, items: Indexes, sets: Indexes, shareable: Flags, short: Flags
 ) -> tuple[Flags, Indexes]:
@@ -36,24 +44,26 @@ def _repeats(
 
     Of items that are the same throughout, and of copies of a shareable field, the first counts.
     """
-    texts = [(int(sets[f]), hash(found[f].tobytes())) for f in range(len(found))]
-    whole: dict[int, list[tuple[tuple[int, int], bool]]] = {}
-    for item, text, is_short in zip(items.tolist(), texts, short.tolist(), strict=True):
-        whole.setdefault(item, []).append((text, is_short))
-    firsts = {tuple(fields): item for item, fields in reversed(whole.items())}
-    shared = Counter(text for fields in firsts for text in {text for text, _ in fields})
-    first_copies = {texts[field]: field for field in np.flatnonzero(shareable)[::-1].tolist()}
-    counted = np.isin(items, list(firsts.values())) & ~shareable
-    counted[list(first_copies.values())] = True
-    return counted, np.where(shareable, 1, [shared[text] for text in texts])
+    keys = _field_keys(found) + 2 * sets.astype(np.uint64)
+    item_keys, owners = _item_keys(keys + short, items)
+    of_first_item = np.isin(owners, np.unique(item_keys, return_index=True)[1])
+    texts = np.unique(keys, return_inverse=True)[1]
+    holdings = np.unique((texts * len(item_keys) + owners)[of_first_item]) // len(item_keys)
+    counted, copies = of_first_item & ~shareable, np.flatnonzero(shareable)
+    counted[copies[np.unique(texts[copies], return_index=True)[1]]] = True
+    return counted, np.where(shareable, 1, np.bincount(holdings, minlength=len(texts))[texts])
 
 
 def stable_order(keys: Hashes) -> Indexes:
-    """A stable argsort as two vectorised sorts, which together take a third of the time of one."""
-    order = np.argsort(keys)
-    ties = np.cumsum(changes(keys[order].view(np.int64))) * len(keys)
-    stable: Indexes = np.sort(ties + order) - ties
-    return stable
+    """A stable argsort of hashes, in a fifth of the time.
+
+    A vectorised sort of their leading bits with their places leaves very few out of order.
+    """
+    low_bits = np.uint64((1 << len(keys).bit_length()) - 1)
+    packed = keys & ~low_bits | np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    order = (packed & low_bits).view(np.int64)
+    return order[np.argsort(keys[order], kind="stable")]
 
 
 def empty_sieve(keys: int) -> Hashes:
@@ -70,7 +80,7 @@ def directory_of(keys: Hashes) -> Indexes:
     """Where the sorted keys with each value of their leading bits start."""
     leading = max(10, len(keys).bit_length() - 1)
     return offsets_of(
-        np.bincount((keys >> (64 - leading)).astype(np.int64), minlength=1 << leading)
+        np.bincount((keys >> (64 - leading)).view(np.int64), minlength=1 << leading)
     )
 
 
@@ -123,13 +133,8 @@ def sharings(texts: Texts, items: Indexes) -> tuple[Hashes, Hashes]:
     """
     found = words(texts)
     short, whole = is_brief(texts, found), _field_keys(found)
-    _, firsts, owners, sizes = np.unique(
-        items, return_index=True, return_inverse=True, return_counts=True
-    )
-    sharers, entries = (
-        overlap.keys_at(whole + short, firsts, sizes)[owners],
-        entries_of(found, short),
-    )
+    item_keys, owners = _item_keys(whole + short, items)
+    sharers, entries = item_keys[owners], entries_of(found, short)
     return np.append(entries.keys, whole), np.append(sharers[entries.fields], sharers)
 
 
@@ -140,10 +145,14 @@ def _begins_plain_run(hashes: Hashes) -> Flags:
     """
     plain = " ".join([*map(str, range(100)), "true", "false"])
     known = np.sort(words(Texts.of([plain])).hashes)
-    is_plain = np.isin(np.arange(1 << 16), known >> 48)[hashes >> 48]
-    is_plain[is_plain] = np.isin(hashes[is_plain], known)
-    totals = offsets_of(np.append(is_plain, np.zeros(SHINGLE_WORDS - 1, bool)))
-    return np.asarray(totals[SHINGLE_WORDS:] - totals[:-SHINGLE_WORDS] == SHINGLE_WORDS)
+    may_be_plain = np.zeros(1 << 16, bool)
+    may_be_plain[known >> 48] = True
+    places = np.flatnonzero(may_be_plain[(hashes >> 48).view(np.int64)])
+    places = places[known[known.searchsorted(hashes[places]) % len(known)] == hashes[places]]
+    firsts, lasts = places[: 1 - SHINGLE_WORDS], places[SHINGLE_WORDS - 1 :]
+    begins = np.zeros(len(hashes), bool)
+    begins[firsts[lasts - firsts == SHINGLE_WORDS - 1]] = True
+    return begins
 
 
 def build(
@@ -204,6 +213,7 @@ def build(
     is_plain = of_benchmark[fields]
     if is_plain.any():
         is_plain &= _begins_plain_run(found.hashes)[places]
+    distinct_keys = keys[firsts]
     index = Index(
         words=found.hashes.copy(),
         starts=starts,
@@ -211,13 +221,13 @@ def build(
         countable=countable,
         needed=needed.astype(np.int64),
         short=short,
-        keys=keys[firsts],
+        keys=distinct_keys,
         fields=fields[firsts],
-        anchors=np.where(anchor, places, -1)[firsts],
+        anchors=np.where(anchor[firsts], places[firsts], -1),
         telling=~is_plain[firsts],
         bounds=np.append(firsts, len(keys)),
         places=places,
-        directory=directory_of(keys[firsts]),
+        directory=directory_of(distinct_keys),
         sieve=_sieve(keys),
         narrow_sieve=_sieve(keys[lengths[fields] == LEAST_WORDS]),
     )

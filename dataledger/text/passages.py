@@ -1,12 +1,14 @@
 """Cut a long text into the passages by which an audit also judges it."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
+from dataledger.text.batch import Texts
 from dataledger.text.kernel import Bytes, Indexes, lean_kernel
 from dataledger.text.scripts import SENTENCE_ENDS
-from dataledger.text.words import word_spans
+from dataledger.text.words import placed_words
 
 TELLING_WORDS = 13
 """A shorter run of words turns up by chance."""
@@ -43,25 +45,42 @@ def _choose(ends: Bytes, starts: Indexes, firsts: Indexes) -> int:
     return found
 
 
-def _cuts(data: bytes, starts: Indexes) -> Indexes:
-    """The first word of each passage, given the byte at which each word starts."""
-    ends = np.frombuffer(bytearray(data).translate(_ENDS.data), np.uint8)
-    if not data.isascii():
-        ends[[end.start() for end in _OTHER_ENDS.finditer(data)]] = _SENTENCE
-    firsts = np.empty(len(starts) + 1, np.int64)
-    return firsts[: _choose(ends, np.ascontiguousarray(starts), firsts)]
+@lean_kernel
+def _choose_all(ends: Bytes, offsets: Indexes, starts: Indexes, words: Indexes, firsts: Indexes, counts: Indexes) -> None:
+    """Text i has the words from `words[i]`. Its passages follow the last one's in `firsts`."""
+    found = 0
+    for text in range(len(counts)):
+        own = starts[words[text] : words[text + 1]]
+        counts[text] = _choose(ends[offsets[text] : offsets[text + 1]], own, firsts[found:])
+        found += counts[text]
 
 
-def passages(text: str) -> list[str]:
-    """Pieces that end with a line or else a sentence, of TELLING_WORDS to about 50 words."""
-    data, spans = word_spans(text.encode())
-    starts = spans[_cuts(data, spans[:, 0]), 0].tolist()
-    return [data[a:b].decode() for a, b in zip(starts, [*starts[1:], len(data)], strict=True)]
+class Passages(NamedTuple):
+    """Those of some texts, in order: each one's text, its owner's row and its first word there."""
+
+    texts: Texts
+    owners: Indexes
+    first_words: Indexes
 
 
-def first_words(text: bytes) -> list[int]:
-    """The number of the word with which each of a text's `passages` begins."""
-    data, spans = word_spans(text)
-    starts = np.ascontiguousarray(spans[:, 0])
+def passages(texts: Texts) -> Passages:
+    """Pieces that end with a line or else a sentence, of TELLING_WORDS to about 50 words.
+
+    Each text must have a word.
+    """
+    placed = placed_words(texts)
+    offsets, starts = placed.texts.offsets, np.ascontiguousarray(placed.spans[:, 0])
+    data = placed.texts.data[: offsets[-1]].tobytes()
+    ends = np.frombuffer(bytearray(data.translate(_ENDS.data)), np.uint8)
+    ends[[end.start() for end in _OTHER_ENDS.finditer(data)]] = _SENTENCE
+    firsts, counts = np.empty(len(starts) + 1, np.int64), np.empty(len(texts), np.int64)
+    _choose_all(ends, offsets, starts, placed.firsts, firsts, counts)
+    owners = np.repeat(np.arange(len(texts)), counts)
+    starts = starts + np.repeat(offsets[:-1], np.diff(placed.firsts))
+    cuts = starts[firsts[: len(owners)] + placed.firsts[owners]]
+    # What stands before a text's first word lies between two passages, and is left out.
+    edges = np.insert(cuts, np.cumsum(counts), offsets[1:])
+    pieces = Texts(placed.texts.data, np.append(edges, offsets[-1]))
     # One character can fold to several words, and a passage then begins with the first of them.
-    return list(starts.searchsorted(starts[_cuts(data, starts)]).tolist())
+    first_words = starts.searchsorted(cuts) - placed.firsts[owners]
+    return Passages(pieces.take(np.arange(len(cuts)) + owners), owners, first_words)

@@ -15,7 +15,7 @@ from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import characters, vectors
 from dataledger.text.batch import Texts
 from dataledger.text.characters import ALONE, ALWAYS, AS_LETTER, AS_MARK, EXPANDS, JOINS, LETTER, ORDER, TAKES_SHIFT, VALUE_SHIFT, Table
-from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, lean_kernel
+from dataledger.text.kernel import Bytes, Codes, Flags, Hashes, Indexes, lean_kernel
 from dataledger.text.vectors import BELOW, BLOCK
 
 _START = np.uint64(0x243F6A8885A308D3)
@@ -23,6 +23,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FINAL = np.uint64(0xD6E8FEB86659FD93)
 _ONE, _SIX = np.uint64(1), np.uint64(6)
 _AT_ONCE, _LANES = 32, 4
+_PLACES = np.arange(_AT_ONCE, dtype=np.uint32)
 _STRETCH = 2048
 """So many characters are folded, and then hashed while they are in the nearest cache."""
 _MOST_FOLDED = 3 * 18
@@ -47,6 +48,15 @@ class Runs:
 
     def __getitem__(self, index: int) -> Hashes:
         return self.hashes[self.offsets[index] : self.offsets[index + 1]]
+
+
+class _Room(NamedTuple):
+    """Arrays to work in. Unless they are empty, the last two have the bytes behind `folded`."""
+
+    folded: Codes
+    states: Hashes
+    starts: Codes
+    ends: Codes
 
 
 @lean_kernel
@@ -80,34 +90,37 @@ def _joins(text: Bytes, start: np.uint64, point: np.uint64, table: Table) -> boo
 
 
 @lean_kernel
-def _fold_ascii(text: Bytes, at: np.uint64, folded: Codes, size: np.uint64) -> np.uint64:
+def _fold_ascii(text: Bytes, at: np.uint64, room: _Room, size: np.uint64) -> np.uint64:
     """Fold some bytes at once, and return how many of them come before one that is not ASCII."""
     block = vectors.load(text, at, _AT_ONCE)
     small = block | 32
     is_letter, is_digit = small - 97 < 26, block - 48 < 10
     kept = small & ~(vectors.converted(is_letter | is_digit, np.uint8) - 1)
-    vectors.store(folded, size, vectors.converted(kept, np.uint32))
+    vectors.store(room.folded, size, vectors.converted(kept, np.uint32))
+    if len(room.starts):
+        places = vectors.load(_PLACES, 0, _AT_ONCE) + np.int64(at).item()
+        vectors.store(room.starts, size, places)
+        vectors.store(room.ends, size, places + 1)
     plain = vectors.lowest_bit(vectors.bits(block >= 0x80) | _ONE << np.uint64(_AT_ONCE))
     return min(plain, np.uint64(len(text)) - at)
 
 
 @lean_kernel
-def _fold(
-    text: Bytes, start: int, table: Table, normal: bool, folded: Codes, origins: Indexes
-) -> tuple[int, int]:
-    """Fill `folded` with the text's characters from `start`, with 0 for each break between words.
+def _fold(text: Bytes, start: int, table: Table, normal: bool, room: _Room) -> tuple[int, int]:
+    """Fill `room.folded` with the characters from `start`, and 0 for each break between words.
 
-    Returns the place that was reached and the number written, or _MUST_NORMALISE unless the text
-    is known to be `normal`. If `origins` has rows, it gets the bytes that each came from.
+    Returns the place that was reached and the number written. The place is _MUST_NORMALISE if
+    NFKC would join characters, in a text that is not known to be `normal`.
     """
-    entries, expansions, tracks = table.entries, table.expansions, len(origins) > 0
-    at, size, room = np.uint64(start), np.uint64(0), np.uint64(len(folded) - _MOST_FOLDED - BLOCK)
-    while at < np.uint64(len(text)) and size < room:
-        if text[at] < 0x80 and not tracks:
-            plain = _fold_ascii(text, at, folded, size)
-            while plain == _AT_ONCE and size + plain < room:  # So no load waits for the last.
+    entries, expansions, folded = table.entries, table.expansions, room.folded
+    at, size, most = np.uint64(start), np.uint64(0), np.uint64(len(folded) - _MOST_FOLDED - BLOCK)
+    tracks = len(room.starts) > 0
+    while at < np.uint64(len(text)) and size < most:
+        if text[at] < 0x80:
+            plain = _fold_ascii(text, at, room, size)
+            while plain == _AT_ONCE and size + plain < most:  # So no load waits for the last.
                 at, size = at + np.uint64(_AT_ONCE), size + np.uint64(_AT_ONCE)
-                plain = _fold_ascii(text, at, folded, size)
+                plain = _fold_ascii(text, at, room, size)
             at, size = at + plain, size + plain
             continue
         first, before = at, size
@@ -116,7 +129,7 @@ def _fold(
         if entry & (LETTER | ALONE | EXPANDS | JOINS) == LETTER and not tracks:
             folded[size], size = entry >> VALUE_SHIFT, size + _ONE
             continue
-        if entry & JOINS and not normal and (tracks or _joins(text, first, point, table)):
+        if entry & JOINS and not normal and _joins(text, first, point, table):
             return _MUST_NORMALISE, 0
         expands, expansion = entry & EXPANDS, entry >> VALUE_SHIFT
         for step in range(np.int64(expansions[expansion]) if expands else 1):
@@ -126,7 +139,7 @@ def _fold(
             folded[size + alone] = entry >> VALUE_SHIFT if entry & (LETTER | ALONE) else 0
             size += _ONE + alone + alone
         for each in range(before, size if tracks else before):
-            origins[each, 0], origins[each, 1] = first, at
+            room.starts[each], room.ends[each] = first, at
     return np.int64(at).item(), np.int64(size).item()
 
 
@@ -159,21 +172,13 @@ def _hash(folded: Codes, size: int, state: np.uint64, states: Hashes) -> None:
             states[place] = state
 
 
-class _Room(NamedTuple):
-    """Arrays to work in."""
-
-    folded: Codes
-    states: Hashes
-    origins: Indexes
-
-
 @lean_kernel
 def _split(text: Bytes, table: Table, normal: bool, room: _Room, out: Hashes) -> int:
     """Write the hash of each word to `out`, and return how many there are, or _MUST_NORMALISE."""
     folded, states = room.folded, room.states
     at, found, state, inside = 0, np.uint64(0), _START, np.uint64(0)
     while at < len(text):
-        at, size = _fold(text, at, table, normal, folded, room.origins)
+        at, size = _fold(text, at, table, normal, room)
         if at == _MUST_NORMALISE:
             return _MUST_NORMALISE
         _hash(folded, size, state, states)
@@ -206,21 +211,30 @@ def _split_from(
 
 
 @lean_kernel
-def _place_words(text: Bytes, table: Table, normal: bool, room: _Room, spans: Indexes) -> int:
-    """Write the range of each word's bytes, and return how many there are, or _MUST_NORMALISE."""
-    at, found, inside = 0, 0, False
-    while at < len(text):
-        at, size = _fold(text, at, table, normal, room.folded, room.origins)
-        if at == _MUST_NORMALISE:
-            return _MUST_NORMALISE
-        for each in range(size):
-            is_letter = room.folded[each] > 0
-            if is_letter and not inside:
-                spans[found, 0], found = room.origins[each, 0], found + 1
-            if is_letter:
-                spans[found - 1, 1] = room.origins[each, 1]
-            inside = is_letter
-    return found
+def _place_words(
+    data: Bytes, starts: Indexes, table: Table, room: _Room, spans: Indexes, firsts: Indexes
+) -> None:
+    """Write the range of each word's bytes in its text, and each text's first word."""
+    begun = ended = 0
+    for index in range(len(starts) - 1):
+        text, at, inside = data[starts[index] : starts[index + 1]], 0, np.uint64(0)
+        while at < len(text):
+            at, size = _fold(text, at, table, True, room)
+            ended -= int(np.int64(inside & np.uint64(room.folded[0] > 0)))  # That word goes on.
+            room.folded[size] = 0
+            for first in range(0, size, BLOCK):
+                letters = vectors.bits(vectors.load(room.folded, first, BLOCK) != 0)
+                following = vectors.bits(vectors.load(room.folded, first + 1, BLOCK) != 0)
+                letters &= BELOW[min(size - first, BLOCK)]
+                heads, tails = letters & ~(letters << _ONE | inside), letters & ~following
+                while heads:
+                    spans[begun, 0] = room.starts[np.uint64(first) + vectors.lowest_bit(heads)]
+                    heads, begun = heads & heads - _ONE, begun + 1
+                while tails:
+                    spans[ended, 1] = room.ends[np.uint64(first) + vectors.lowest_bit(tails)]
+                    tails, ended = tails & tails - _ONE, ended + 1
+                inside = letters >> np.uint64(min(size - first, BLOCK) - 1)
+        firsts[index + 1] = begun
 
 
 @lean_kernel
@@ -249,9 +263,15 @@ def _joining_lines(text: Bytes, table: Table, every: bool, bounds: Indexes) -> i
     return found
 
 
-def _room(origins: int) -> _Room:
-    folded, states = np.empty(_STRETCH, np.uint32), np.empty(_STRETCH, np.uint64)
-    return _Room(folded, states, np.empty((origins, 2), np.int64))
+@lean_kernel
+def _with_joining(data: Bytes, starts: Indexes, table: Table, room: Indexes, out: Flags) -> None:
+    for index in range(len(out)):
+        out[index] = _joining_lines(data[starts[index] : starts[index + 1]], table, True, room) > 0
+
+
+def _room(tracks: bool) -> _Room:
+    starts, ends = np.empty((2, _STRETCH * tracks), np.uint32)
+    return _Room(np.empty(_STRETCH, np.uint32), np.empty(_STRETCH, np.uint64), starts, ends)
 
 
 def _normalised(text: bytes, every: bool) -> Bytes:
@@ -266,7 +286,7 @@ def _normalised(text: bytes, every: bool) -> Bytes:
 
 def words(texts: Texts) -> Runs:
     """The words of each text."""
-    table, room = characters.load(), _room(origins=0)
+    table, room = characters.load(), _room(tracks=False)
     sizes = np.diff(texts.offsets)
     out = np.empty(sizes.sum() // 3 + _MOST_WORDS_A_BYTE * sizes.max(initial=0) + 1, np.uint64)
     ends = np.zeros(len(texts) + 1, np.int64)
@@ -282,15 +302,33 @@ def words(texts: Texts) -> Runs:
         ends[at + 1] = ends[at] + found
 
 
+class Placed(NamedTuple):
+    """Texts, in NFKC on the lines that have combining characters, and where their words stand.
+
+    Text i has the rows of `spans` from `firsts[i]`. A row is the range of a word's bytes there.
+    """
+
+    texts: Texts
+    spans: Indexes
+    firsts: Indexes
+
+
+def placed_words(texts: Texts) -> Placed:
+    table, starts = characters.load(), texts.offsets
+    joining = np.zeros(len(texts), bool)
+    _with_joining(texts.data, starts, table, np.empty(np.diff(starts).max(initial=0) + 2, np.int64), joining)
+    if rows := np.flatnonzero(joining).tolist():
+        texts = texts.replaced({row: _normalised(texts[row], every=True).data for row in rows})
+    most = _MOST_WORDS_A_BYTE * (texts.offsets[-1] - texts.offsets[0]) + 1
+    spans, firsts = np.empty((most, 2), np.int64), np.zeros(len(texts) + 1, np.int64)
+    _place_words(texts.data, texts.offsets, table, _room(tracks=True), spans, firsts)
+    return Placed(texts, spans[: firsts[-1]], firsts)
+
+
 def word_spans(text: bytes) -> tuple[bytes, Indexes]:
-    """The text, in NFKC only where it has combining characters, and each word's bytes within it."""
-    table, room = characters.load(), _room(origins=_STRETCH)
-    spans = np.empty((_MOST_WORDS_A_BYTE * len(text) + 1, 2), np.int64)
-    found = _place_words(np.frombuffer(text, np.uint8), table, False, room, spans)
-    if found == _MUST_NORMALISE:
-        normal = _normalised(text, every=True)
-        text, found = normal.tobytes(), _place_words(normal, table, True, room, spans)
-    return text, spans[:found]
+    """As `placed_words`, of one text."""
+    placed = placed_words(Texts.of_bytes([text]))
+    return placed.texts[0], placed.spans
 
 
 @lean_kernel

@@ -6,6 +6,7 @@ import pytest
 from conftest import column
 
 from dataledger.inspection.differences import difference
+from dataledger.text.batch import Texts
 from dataledger.text.passages import passages
 from dataledger.text.sentences import sentences
 
@@ -31,7 +32,7 @@ def written(script, count, length=12):
 def test_sentences_and_passages_end_at_the_scripts_own_marks(script):
     made = written(script, 6, 22 if SCRIPTS[script][1] else 6)
     assert sentences("".join(made)) == made
-    assert len(passages("".join(made))) == 6
+    assert len(passages(Texts.of(["".join(made)])).texts) == 6
 
 
 @pytest.mark.parametrize("script", SCRIPTS)

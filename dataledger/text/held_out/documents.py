@@ -56,10 +56,11 @@ def text_keys(found: Runs) -> Hashes:
 
 def piece_cuts(texts: Texts, found: Runs) -> list[list[int]]:
     """For each text, the word with which each of its pieces begins."""
-    return [
-        passages.first_words(texts[row]) if length > passages.LONG_WORDS else [0]
-        for row, length in enumerate(found.lengths.tolist())
-    ]
+    long = np.flatnonzero(found.lengths > passages.LONG_WORDS)
+    cut, cuts = passages.passages(texts.take(long)), [[0] for _ in range(len(texts))]
+    for row, first in zip(long[cut.owners].tolist(), cut.first_words.tolist(), strict=True):
+        cuts[row] += [first] if first else []
+    return cuts
 
 
 def held_out(texts: Texts, splits: Indexes, pieces: list[list[int]]) -> HeldOut:

@@ -10,7 +10,7 @@ from dataledger.text.held_out.boilerplate import Covered, SharedKeys, Sharing, e
 from dataledger.text.held_out.documents import HeldOut
 from dataledger.text.kernel import Flags, Hashes, Indexes, kernel
 from dataledger.text.overlap import LEAST_MATCHED_WORDS
-from dataledger.text.overlap_index import changes, directory_of
+from dataledger.text.overlap_index import changes, directory_of, stable_order
 from dataledger.text.windows import window_hashes
 from dataledger.text.words import Runs
 
@@ -68,7 +68,7 @@ def windows_of(held: HeldOut, sharing: Sharing, ubiquitous: Flags) -> Windows:
     stock_words = stock.searchsorted(firsts + SPAN_WINDOW) - stock.searchsorted(firsts)
     kept = np.flatnonzero(2 * stock_words < SPAN_WINDOW)
     owners = held.starts.searchsorted(firsts[kept], "right") - 1
-    order = np.argsort(held.windows[kept])
+    order = stable_order(held.windows[kept])
     return Windows(held.windows[kept][order], owners[order])
 
 
