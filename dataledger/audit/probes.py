@@ -115,7 +115,9 @@ def _spelled(sets: Mapping[int, EvalSet]) -> Probes:
     fields = fields_of(sets)
     own = fields.select("field_row", "text", passage=pl.lit(None, pl.Int64))
     table = (
-        pl.concat([own, pl.DataFrame(list(_respelled(fields)), _SCHEMA, orient="row"), _passages(fields)])
+        pl.concat(
+            [own, pl.DataFrame(list(_respelled(fields)), _SCHEMA, orient="row"), _passages(fields)]
+        )
         .join(fields["field_row", "set", "item", "is_passage", "answers"], "field_row")
         .sort("field_row", "passage", "text")
         .with_columns(probe=pl.int_range(pl.len()))

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +35,12 @@ _SHARING_BYTES = 64
 _DOCUMENTS = ["uid", "doc_id", "split", "input", "is_proof"]
 
 
+def _unpickled(folder: Folder, name: str) -> Any:
+    """Each array is read straight into its place."""
+    with folder.open(name) as file:
+        return pickle.load(file)
+
+
 @dataclass(frozen=True)
 class Slice:
     """Some held-out documents, and the scratch files that are made of them."""
@@ -50,14 +56,17 @@ class Slice:
         return pa.concat_tables(each.table() for each in self.partitions).sort_by("uid")
 
     def write(self, name: str, value: object) -> None:
-        self.folder.write(name, pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+        with self.folder.draft() as path:
+            with path.open("wb") as file:
+                pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+            self.folder.place(path, name)
 
     def held_out(self) -> HeldOut:
-        found: HeldOut = pickle.loads(self.folder.read("documents"))
+        found: HeldOut = _unpickled(self.folder, "documents")
         return found
 
     def sharing(self) -> Sharing:
-        found: Sharing = pickle.loads(self.folder.read("sharing"))
+        found: Sharing = _unpickled(self.folder, "sharing")
         return found
 
     def index(self) -> tuple[Postings, Windows]:
@@ -66,7 +75,7 @@ class Slice:
 
 @functools.lru_cache(maxsize=1)
 def _index(folder: Folder) -> tuple[Postings, Windows]:
-    return pickle.loads(folder.read("postings")), pickle.loads(folder.read("windows"))
+    return _unpickled(folder, "postings"), _unpickled(folder, "windows")
 
 
 class Indexed(NamedTuple):
@@ -149,7 +158,7 @@ def _build_sieves(slices: Sequence[Slice], most_keys: int) -> None:
 @functools.lru_cache(maxsize=1)
 def sieves(first: Folder) -> tuple[Hashes, Hashes]:
     """Bloom filters of the keys of all the slices, given the first one's folder."""
-    found: tuple[Hashes, Hashes] = pickle.loads(first.read("sieves"))
+    found: tuple[Hashes, Hashes] = _unpickled(first, "sieves")
     return found
 
 

@@ -14,6 +14,7 @@ from dataledger.text.batch import Texts
 from dataledger.text.categories import WHITE_SPACE, categories
 from dataledger.text.kernel import Bytes, Codes, Flags, Hashes, Indexes, kernel
 from dataledger.text.scripts import SENTENCE_ENDS, WORD_SEPARATORS
+from dataledger.text.utf8 import decoded
 
 _SPACE, _LETTER, _LOWER, _UPPER, _DIGIT, _OPENS, _CLOSES, _QUOTE = (1 << bit for bit in range(8))
 _MARK, _DASH, _JOINT, _PICTURE, _STOP, _CURRENCY, _TERMINAL = (1 << bit for bit in range(8, 15))
@@ -60,15 +61,11 @@ def _traits() -> Codes:
 @kernel
 def _decode(text: Bytes, traits: Codes, points: Codes, kinds: Codes) -> int:
     """Write the characters and their traits, with a space after the last. Returns how many."""
-    at, size = 0, 0
+    at, size = np.uint64(0), 0
     while at < len(text):
-        point = np.int64(text[at])
-        more = int(point >= 0xC0) + int(point >= 0xE0) + int(point >= 0xF0)
-        point &= 0x3F >> more if more else 0x7F
-        for step in range(more):
-            point = (point << 6) | (text[at + 1 + step] & 0x3F)
+        point, at = decoded(text, at)
         points[size], kinds[size] = point, traits[point] if point < len(traits) else 0
-        at, size = at + 1 + more, size + 1
+        size += 1
     points[size], kinds[size] = 32, _SPACE
     return size
 

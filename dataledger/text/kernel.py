@@ -3,6 +3,9 @@
 Compiling a kernel takes a second or more, once for each install. Until it has been compiled, a
 kernel that is given little data runs as the Python that it is. So it must mean the same in both:
 its first argument is its data, and it widens a narrow integer before a sum or a shift.
+
+NumPy's reductions, such as `max` and `sum`, make a kernel slow to load. Those of an ingest and of
+an audit have loops in their place.
 """
 
 import importlib
@@ -20,7 +23,6 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
-from dataledger import lazy
 from dataledger.execution import OWN_PROCESS
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -56,22 +58,36 @@ def _say_compiling() -> None:
 
 @cache
 def _numba() -> Any:
-    """Numba, less the quarter second it spends importing SciPy for a BLAS that no kernel uses."""
-    with lazy.without("scipy.linalg"):
-        import numba.np.arraymath
-    from numba.core import event
+    """Numba, set to load a kernel without first filling its compiler's tables.
 
-    importlib.import_module("dataledger.text.vector_code")
+    Those take a fifth of a second, in every process. They are filled once something is compiled.
+    """
+    import numba
+    from numba.core import event, registry
+    from numba.core.runtime.nrt import rtsys
+
+    context = registry.cpu_target.target_context
+    fill_tables = context.refresh
+
+    def refresh() -> None:
+        if getattr(_calling, "is_loading", False):
+            rtsys.initialize(context)
+        else:
+            fill_tables()
 
     class Compiling(event.Listener):
         def on_start(self, _: object) -> None:
-            if getattr(_calling, "has_little_data", False):
-                raise _NotWorthCompiling
-            _say_compiling()
+            if getattr(_calling, "is_loading", False):
+                if _Kernel.most_items <= INTERPRETED_ITEMS:
+                    raise _NotWorthCompiling
+                _calling.is_loading = False
+                _say_compiling()
+                importlib.import_module("dataledger.text.vector_code")
 
         def on_end(self, _: object) -> None:
             """Nothing follows a compilation."""
 
+    context.refresh = refresh
     event.register("numba:compile", Compiling())  # type: ignore[no-untyped-call]
     return numba
 
@@ -81,7 +97,9 @@ def _functions(module: str, compiled: bool) -> dict[str, Any]:
     """A module's names, as its kernels see each other: all compiled, or all plain functions."""
     names = dict(vars(sys.modules[module]))
     for name, each in names.items():
-        if isinstance(each, _Kernel):
+        if isinstance(each, _Kernel) and each.module != module:
+            names[name] = _functions(each.module, compiled)[name]
+        elif isinstance(each, _Kernel):
             plain = each.within(names)
             names[name] = each.jit(plain, **_AS_HELPER) if compiled else plain
     return names
@@ -89,11 +107,17 @@ def _functions(module: str, compiled: bool) -> dict[str, Any]:
 
 @cache
 def _fingerprint(module: str) -> str:
-    """A hash of what a module's kernels take from other files, where Numba sees no change."""
+    """A hash of a module's code, and of the constants and kernels that it takes from others.
+
+    Numba itself sees no change but in a kernel's own file.
+    """
     digest = xxh3_64(Path(__file__).with_name("vector_code.py").read_bytes())
+    digest.update(Path(str(sys.modules[module].__file__)).read_bytes())
     for value in vars(sys.modules[module]).values():
         if isinstance(value, int | float | np.generic | np.ndarray):
             digest.update(np.asarray(value).tobytes())
+        elif isinstance(value, _Kernel) and value.module != module:
+            digest.update(_fingerprint(value.module).encode())
     return digest.hexdigest()
 
 
@@ -105,6 +129,7 @@ class _Kernel:
 
     def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
         self._function, self._allocates = function, allocates
+        self.module = function.__module__
         self._compiled: Any = None
         self._items = 0
 
@@ -116,30 +141,29 @@ class _Kernel:
 
     def interpreted(self, *arguments: Any) -> Any:
         with np.errstate(all="ignore"):
-            return self.within(_functions(self._function.__module__, False))(*arguments)
+            return self.within(_functions(self.module, False))(*arguments)
 
     def __call__(self, *arguments: Any) -> Any:
         with _setting_up:
             if not self._compiled:
-                module = self._function.__module__
-                function = self.within(_functions(module, True))
-                function.__qualname__ += f"_{_fingerprint(module)}"  # It names the cached files.
+                function = self.within(_functions(self.module, True))
+                function.__qualname__ += f"_{_fingerprint(self.module)}"  # It names the cache.
                 self._compiled = self.jit(function, cache=True)
         self._items += max(len(arguments[0]), _LEAST_ITEMS_A_CALL)
         _Kernel.most_items = max(_Kernel.most_items, self._items)
-        _calling.has_little_data = _Kernel.most_items <= INTERPRETED_ITEMS
+        _calling.is_loading = True
         try:
             return self._compiled(*arguments)
         except _NotWorthCompiling:
             return self.interpreted(*arguments)
         finally:
-            _calling.has_little_data = False
+            _calling.is_loading = False
 
 
 def kernel(function: F) -> F:
     """Compile on first use and cache on disk.
 
-    Numba checks only a kernel's own file for changes, so kernels call none in other files.
+    A kernel may call `vectors`, and the kernels that its module has or imports by name.
     """
     return cast(F, _Kernel(function, allocates=True))
 

@@ -14,6 +14,7 @@ from dataledger.text import vectors
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Bytes, Codes, Floats, Indexes, lean_kernel
 from dataledger.text.language_model import CLASSES, NO_FEATURE, ROWS, STEPS_A_NAT, Model, load
+from dataledger.text.utf8 import decoded
 from dataledger.text.vectors import BELOW, BLOCK
 
 WINDOW_BYTES = 128
@@ -77,7 +78,7 @@ def _copy(data: Bytes, start: int, end: int, window: Bytes) -> int:
     while at < end:
         block = vectors.load(data, at, BLOCK)
         vectors.store(window, size, block)
-        plain = min(np.int64(vectors.lowest_bit(vectors.bits(block == _COLON))), end - at)
+        plain = min(np.int64(vectors.lowest_bit(vectors.bits(block == _COLON))).item(), end - at)
         copied = BELOW[plain]
         is_capital, is_small = block - (_A - _CASE_BIT) < _LETTERS, block - _A < _LETTERS
         capitals += int(np.int64(vectors.bit_count(vectors.bits(is_capital) & copied)))
@@ -128,12 +129,10 @@ def _by_script(window: Bytes, scripts: NDArray[np.int32]) -> int:
         has_any = max(has_any, np.uint8((window[at] >= 0xDC) & (window[at] <= 0xE1)))
     for at in range(len(window) - 2 if has_any else 0):
         if 0xDC <= window[at] <= 0xE1:
-            lead, second = int(window[at]), int(window[at + 1] & 0x3F)
-            wide = (lead & 0xF) << 12 | second << 6 | int(window[at + 2] & 0x3F)
-            code = wide if lead >= 0xE0 else (lead & 0x1F) << 6 | second
+            code, end = decoded(window, np.uint64(at))
             for row in range(len(scripts)):
                 if scripts[row, 0] <= code <= scripts[row, 1]:
-                    held, language = held + 2 + (lead >= 0xE0), scripts[row, 2]
+                    held, language = held + np.int64(end).item() - at, scripts[row, 2]
     return language if 2 * held > len(window) else 0
 
 

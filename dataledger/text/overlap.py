@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.model.constants import SHINGLE_WORDS
+from dataledger.text import vectors
 from dataledger.text.kernel import Flags, Hashes, Indexes, kernel
 from dataledger.text.words import Runs
 
@@ -12,6 +13,7 @@ LEAKED_COVERAGE, PARTIAL_COVERAGE = 0.8, 0.5
 LEAST_MATCHED_WORDS = 8
 LEAST_WORDS, LEAST_BYTES = 4, 40
 """With both of these, a field under LEAST_MATCHED_WORDS is still looked for whole."""
+_AHEAD = 256
 _ODD = np.uint64(0xA0761D6478BD642F)
 
 
@@ -77,8 +79,8 @@ def fill_sieve(keys: Hashes, sieve: Hashes) -> None:
 def _sift_runs(text: Hashes, width: int, sieve: Hashes, places: Indexes, keys: Hashes) -> int:
     """List the keys of so many words that a sieve may hold. One with no cell holds none.
 
-    A key rolls on by losing its first word and gaining one. A miss is written and then
-    overwritten: with no branch on it, many cache misses can be under way at once.
+    A key rolls on by losing its first word and gaining one. All are made first, so that the cells
+    of a large sieve can be asked for long before they are tested.
     """
     if len(text) < width or not len(sieve):
         return 0
@@ -86,12 +88,16 @@ def _sift_runs(text: Hashes, width: int, sieve: Hashes, places: Indexes, keys: H
     for word in text[: width - 1]:
         key, weight = (key + word) * _ODD, weight * _ODD
     lasts = text[width - 1 :]
-    for at in range(len(lasts)):
-        key = (key + lasts[at]) * _ODD
-        cell, bits = _mark(key, len(sieve))
-        places[found], keys[found] = at, key
-        found += np.uint64(sieve[cell] & bits == bits)
-        key -= text[at] * weight
+    for first in range(0, len(lasts), _AHEAD):
+        some = range(np.uint64(first), np.uint64(min(first + _AHEAD, len(lasts))))
+        for at in some:
+            keys[at] = key = (key + lasts[at]) * _ODD
+            vectors.prefetch(sieve, _mark(key, len(sieve))[0])
+            key -= text[at] * weight
+        for at in some:
+            cell, bits = _mark(keys[at], len(sieve))
+            places[found], keys[found] = at, keys[at]
+            found += np.uint64(sieve[cell] & bits == bits)
     return np.int64(found).item()
 
 
@@ -222,6 +228,14 @@ def _best_window(index: Index, postings: Indexes, places: Indexes) -> tuple[int,
 
 
 @kernel
+def _any_tells(index: Index, postings: Indexes) -> bool:
+    tells = False
+    for posting in postings:
+        tells |= index.telling[posting]
+    return tells
+
+
+@kernel
 def _score(
     hits: Indexes, index: Index, words: Hashes, starts: Indexes, groups: Indexes, out: Indexes
 ) -> None:
@@ -234,7 +248,7 @@ def _score(
         at = _whole(index, words[starts[text] : starts[text + 1]], postings, places)
         if at >= 0:
             out[row] = (text, field, size, size, at, at + size)
-        elif index.needed[field] and index.telling[postings].any():
+        elif index.needed[field] and _any_tells(index, postings):
             matched, first, last = _best_window(index, postings, places)
             if matched >= index.needed[field]:
                 out[row] = (text, field, matched, index.countable[field], first, last)

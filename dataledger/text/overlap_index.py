@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import overlap
@@ -19,7 +20,7 @@ def sharing_limit(items: int) -> float:
     return max(3, min(10, items / 2))
 
 
-def changes(*columns: Indexes) -> Flags:
+def changes(*columns: NDArray[np.integer]) -> Flags:
     """Where any of some sorted columns differs from the row before."""
     changed = np.zeros(len(columns[0]), bool)
     changed[:1] = True
@@ -79,9 +80,7 @@ def _sieve(keys: Hashes) -> Hashes:
 def directory_of(keys: Hashes) -> Indexes:
     """Where the sorted keys with each value of their leading bits start."""
     leading = max(10, len(keys).bit_length() - 1)
-    return offsets_of(
-        np.bincount((keys >> (64 - leading)).view(np.int64), minlength=1 << leading)
-    )
+    return offsets_of(np.bincount((keys >> (64 - leading)).view(np.int64), minlength=1 << leading))
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,9 @@ def _choose(ends: Bytes, starts: Indexes, firsts: Indexes) -> int:
 
 
 @lean_kernel
-def _choose_all(ends: Bytes, offsets: Indexes, starts: Indexes, words: Indexes, firsts: Indexes, counts: Indexes) -> None:
+def _choose_all(
+    ends: Bytes, offsets: Indexes, starts: Indexes, words: Indexes, firsts: Indexes, counts: Indexes
+) -> None:
     """Text i has the words from `words[i]`. Its passages follow the last one's in `firsts`."""
     found = 0
     for text in range(len(counts)):

@@ -94,7 +94,9 @@ def _sweep(
     Returns the number of further buckets in which the cap hid a member.
     """
     bands, newest, before, filled_up = buckets.shape[1], links[0], links[1], 0
-    longest = (ranges[start:stop, 1] - ranges[start:stop, 0]).max()
+    longest = 0
+    for doc in range(start, stop):
+        longest = max(longest, ranges[doc, 1] - ranges[doc, 0])
     space = np.empty(max(_room(longest), _room(4095)), np.uint64)
     for doc in range(start, stop):
         own = hashes[ranges[doc, 0] : ranges[doc, 1]]

@@ -1,8 +1,8 @@
 """What a processor does in one step and Numba has no word for, such as comparing 64 bytes at once.
 
 A vector is a short NumPy array here, and a value in registers once its kernel is compiled. Vectors
-of one type and length take `+ - * & | ^ ~` and comparisons, with each other or with a Python integer on
-the right. `vector_code` has the compiled form of all this.
+of one type and length take `+ - * & | ^ ~` and comparisons, with each other or with a Python
+integer on the right. `vector_code` has the compiled form of all this.
 """
 
 from typing import Any
@@ -20,7 +20,7 @@ BELOW = np.array([(1 << place) - 1 for place in range(BLOCK + 1)], np.uint64)
 def load(array: NDArray[Any], start: int | np.integer, length: int) -> Vector:
     """So many items of a contiguous array, with zeros for those past its end.
 
-    Items count through all the rows. The length must be a constant.
+    Items count through all the rows. The length must be a constant, and a power of two.
     """
     vector, items = np.zeros(length, array.dtype), array.ravel()[start : int(start) + length]
     vector[: len(items)] = items

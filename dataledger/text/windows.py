@@ -66,12 +66,16 @@ def minimizers(words: Runs, window: int) -> tuple[Hashes, Indexes]:
 
 
 @kernel
-def window_hashes(words: Hashes, firsts: Indexes, counts: Indexes, window: int) -> Hashes:
-    """Those of the `counts[i]` windows from each word `firsts[i]`, end to end."""
-    out, at = np.empty(counts.sum(), np.uint64), 0
+def _roll_runs(words: Hashes, firsts: Indexes, counts: Indexes, window: int, out: Hashes) -> None:
+    at = 0
     for run in range(len(firsts)):
         _roll(words[firsts[run] : firsts[run] + counts[run] + window - 1], window, out[at:])
         at += counts[run]
+
+
+def window_hashes(words: Hashes, firsts: Indexes, counts: Indexes, window: int) -> Hashes:
+    """Those of the `counts[i]` windows from each word `firsts[i]`, end to end."""
+    _roll_runs(words, firsts, counts, window, out := np.empty(counts.sum(), np.uint64))
     return out
 
 

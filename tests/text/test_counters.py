@@ -163,6 +163,16 @@ def test_counts_equal_the_librarys(family):
     assert_agrees(own, texts)
 
 
+@pytest.mark.parametrize("family", list(FILES)[:9])
+def test_long_texts_and_long_pieces_are_counted_alike_twice(family):
+    """They cross the blocks that are read at once, and the second time their pieces are known."""
+    draw = random.Random(1)
+    units = [*random_texts(300, seed=2), *(char * draw.randint(12, 150) for char in ALPHABET)]
+    units += ["".join(draw.choices("selvta", k=size)) for size in range(12, 80)]
+    texts = ["".join(draw.choices(units, k=draw.randint(1, 25))) for _ in range(200)]
+    assert_agrees(tokenizer(family), texts * 2)
+
+
 @given(st.sampled_from(list(FILES)), st.lists(st.text() | st.text(ALPHABET), max_size=20))
 def test_any_characters(family, texts):
     assert_agrees(tokenizer(family), texts)
@@ -170,7 +180,7 @@ def test_any_characters(family, texts):
 
 def test_a_cache_that_is_full_of_other_pieces_changes_no_count():
     own = Tokenizer(byte_pairs())
-    own._encoder.counter._known[:] = 0, 9 << 56 | 2 << 48  # Two NULs, as nine tokens.
+    own._encoder.counter._known[1::2] = 9 << 56 | 2 << 48  # Two NULs, as nine tokens.
     assert_agrees(own, [text.replace("\0", "") for text in random_texts(500)] * 2)
 
 

@@ -108,7 +108,10 @@ def narrow(monkeypatch):
         names = vars(sys.modules[module]) | {"watched": watched}
         kernels = {name: each for name, each in names.items() if isinstance(each, kernel._Kernel)}
         names |= {
-            name: FunctionType(code_of(each._function), names) for name, each in kernels.items()
+            name: FunctionType(code_of(each._function), names)
+            if each.module == module
+            else functions(each.module)[name]
+            for name, each in kernels.items()
         }
         return names
 
@@ -131,7 +134,7 @@ def checked(monkeypatch):
         twins = writable_copy(arguments)
         result, plain = compiled(self, *arguments), self.interpreted(*twins)
         if self._function.__name__ == "split":  # Its marks of the texts' ends are set later.
-            twins[5][arguments[2]] = arguments[5][arguments[2]]
+            twins[4][arguments[1]] = arguments[4][arguments[1]]
         assert same(result, plain) and same(arguments, twins), self._function
         seen.add(self._function.__code__)
         return result
@@ -144,15 +147,17 @@ def unreached(checked):
     """The kernels that were neither called, nor are named by one that was."""
     every = {}
     for found in pkgutil.walk_packages(dataledger.text.__path__, "dataledger.text."):
-        for name, each in vars(importlib.import_module(found.name)).items():
+        for each in vars(importlib.import_module(found.name)).values():
             if isinstance(each, kernel._Kernel):
-                every[each._function.__code__.co_filename, name] = each._function.__code__
+                every[each._function.__code__] = each._function
     waiting = list(checked)
     while waiting:
-        code = waiting.pop()
-        every.pop((code.co_filename, code.co_name), None)
-        waiting += filter(None, (every.pop((code.co_filename, n), None) for n in code.co_names))
-    return sorted(code.co_name for code in every.values())
+        if function := every.pop(waiting.pop(), None):
+            named = map(function.__globals__.get, function.__code__.co_names)
+            waiting += [
+                each._function.__code__ for each in named if isinstance(each, kernel._Kernel)
+            ]
+    return sorted(code.co_name for code in every)
 
 
 @pytest.mark.slow

@@ -13,7 +13,8 @@ from scipy.sparse.csgraph import connected_components
 from dataledger import Recipe
 from dataledger.text import minhash, survivors
 from dataledger.text.batch import Texts
-from dataledger.text.words import shingles, word_spans, words
+from dataledger.text.overlap_index import stable_order
+from dataledger.text.words import placed_words, shingles, word_spans, words
 
 TRICKY = "aAbß İıﬁǅΣς.,- \n\u00a0\u0301\u0323\u0345é각\u1100\u1161\u11a8漢かｶﾞ゙ก่ำ㌀ﷺ½①≠\u0338👩\0"
 texts = st.text(TRICKY, max_size=40) | st.text(st.characters(exclude_categories=["Cs", "Cn"]))
@@ -42,6 +43,38 @@ def test_every_character_splits_as_in_the_twin():
     batch = [f"a{char}b" for char in known]
     found = words(Texts.of(batch))
     assert same_partition(found.hashes, [w for text in batch for w in reference.words(text)])
+
+
+def test_every_pair_that_composes_splits_as_in_the_twin():
+    """So do marks in either order, which the table alone must never fold."""
+    every = [chr(c) for c in range(0x20000) if unicodedata.category(chr(c)) not in ("Cs", "Cn")]
+    apart = [unicodedata.normalize("NFKD", char) for char in every]
+    batch = [unicodedata.normalize("NFC", each[:-1]) + each[-1] for each in apart if each[1:]]
+    marks = list({unicodedata.combining(char): char for char in every}.values())
+    batch += [base + a + b for base in ("a", "ệ") for a in marks for b in (*marks, "\u0301")]
+    batch += [unicodedata.normalize("NFKC", text) for text in batch]
+    found = words(Texts.of(batch))
+    assert same_partition(found.hashes, [w for text in batch for w in reference.words(text)])
+
+
+def test_long_texts_have_the_words_and_spans_of_their_pieces():
+    """They cross the stretches that are folded at once, and some words cross several lanes."""
+    draw = random.Random(0)
+    units = ["Word", "é", "ﬁx", "漢字", "㌀", "Ж" * 700, "a1" * 1500, " ", " ", ", ", "\n", "ﷺ"]
+    batch = ["".join(draw.choices(units, k=draw.randint(1, 60))) for _ in range(40)]
+    batch += [" ".join(reference.words(text)) for text in batch]
+    found, placed = words(Texts.of(batch)), placed_words(Texts.of(batch))
+    assert same_partition(found.hashes, [w for text in batch for w in reference.words(text)])
+    assert placed.firsts.tolist() == found.offsets.tolist()
+    for row in range(len(batch) // 2, len(batch)):
+        spans = placed.spans[placed.firsts[row] : placed.firsts[row + 1]]
+        assert [placed.texts[row][a:b].decode() for a, b in spans] == batch[row].split()
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3))))
+def test_stable_order_is_numpys(parts):
+    keys = np.array([high << 60 | low for high, low in parts], np.uint64)
+    assert stable_order(keys).tolist() == np.argsort(keys, kind="stable").tolist()
 
 
 def test_spans_point_at_the_words():

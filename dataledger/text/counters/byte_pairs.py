@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dataledger.model.values import JsonObject
 from dataledger.storage.kept_arrays import Arrays
 from dataledger.text.batch import Texts
-from dataledger.text.counters import UNSURE, merges, patterns, splitting
+from dataledger.text.counters import UNSURE, merges, patterns, pieces, splitting
 from dataledger.text.counters.patterns import Pattern
 from dataledger.text.counters.settings import Unsupported, parts_of
 from dataledger.text.kernel import Indexes
@@ -44,7 +44,7 @@ class BytePairCounter:
         self._is_nfc = cutting.is_nfc
         self._unsure_kinds = splitting.UNKNOWN | splitting.CONTROL * cutting.lacks_controls
         self._tables = merges.Tables(*(np.array(arrays[name]) for name in merges.Tables._fields))
-        self._known, self._lock = merges.empty_cache(), threading.Lock()
+        self._known, self._lock = pieces.empty_cache(), threading.Lock()
 
     def count(self, texts: Texts) -> Indexes:
         starts, eights = texts.offsets, texts.eights()
@@ -53,7 +53,7 @@ class BytePairCounter:
         splitting.split(texts.data, starts, self._rules, kinds, marks, met)
         marks[starts[-1] :] = splitting.BEGINS
         with self._lock:
-            counts = merges.count(texts, eights, marks, self._tables, self._known)
+            counts = pieces.count(texts, eights, marks, self._tables, self._known)
         counts[met & self._unsure_kinds > 0] = UNSURE
         for row in np.flatnonzero(met & splitting.MAY_COMPOSE).tolist() if self._is_nfc else ():
             if not unicodedata.is_normalized("NFC", texts[row].decode()):

@@ -12,6 +12,7 @@ from dataledger.text.batch import Texts
 from dataledger.text.categories import POINTS, WHITE_SPACE, categories
 from dataledger.text.counters.patterns import Pattern
 from dataledger.text.kernel import Bytes, Indexes, lean_kernel
+from dataledger.text.utf8 import decoded, width
 from dataledger.text.vectors import BLOCK
 
 BEGINS, ADDED, WITHIN_ADDED = 1, 3, 2
@@ -83,17 +84,10 @@ def _classify(text: Bytes, known: Bytes, kinds: Bytes) -> int:
         leads = vectors.bits(vectors.load(text, first, BLOCK) >= 0xC0)
         while leads:
             place, leads = np.uint64(first) + vectors.lowest_bit(leads), leads & leads - _ONE
-            lead, second = np.uint64(text[place]), np.uint64(text[place + _ONE] & 0x3F)
-            point, length = (lead & np.uint64(0x1F)) << np.uint64(6) | second, np.uint64(2)
-            if lead >= 0xE0:
-                point = point << np.uint64(6) | np.uint64(text[place + length] & 0x3F)
-                length += _ONE
-            if lead >= 0xF0:
-                point = point << np.uint64(6) | np.uint64(text[place + length] & 0x3F)
-                point, length = point & np.uint64(0x1FFFFF), length + _ONE
+            point, end = decoded(text, place)
             kind = known[point] if point < np.uint64(len(known)) else np.uint8(UNKNOWN)
             kinds[place] = kinds[place + _ONE] = kind
-            kinds[place + length - np.uint64(2)] = kinds[place + length - _ONE] = kind
+            kinds[end - np.uint64(2)] = kinds[end - _ONE] = kind
             met |= int(kind)
     return met
 
@@ -147,12 +141,7 @@ def _like_gpt2(text: Bytes, kinds: Bytes, met: int, lone_digits: bool, begins: B
         wide = vectors.bits((_some(text, first) >= 0xC0) & (_some(kinds, first) & _SPACE != 0))
         while wide:
             at, wide = first + np.int64(vectors.lowest_bit(wide)).item(), wide & wide - _ONE
-            begins[at] |= kinds[at + _width(text[at])] & ends == 0
-
-
-@lean_kernel
-def _width(lead: np.uint8) -> int:
-    return 1 + int(lead >= 0xC0) + int(lead >= 0xE0) + int(lead >= 0xF0)
+            begins[at] |= kinds[at + width(text[at])] & ends == 0
 
 
 @lean_kernel
@@ -180,7 +169,7 @@ def _spaces_end(text: Bytes, kinds: Bytes, at: int, whole_end: bool) -> int:
     """White space ends with its last line end, or leaves its last character to what follows."""
     end, lines_end, last = at, at, at
     while end < len(text) and kinds[end] & _SPACE:
-        last, end = end, end + _width(text[end])
+        last, end = end, end + width(text[end])
         lines_end = end if kinds[last] & _LINE_END else lines_end
     if lines_end > at and not (whole_end and end == len(text)):
         return lines_end
@@ -193,10 +182,10 @@ def _match_end(text: Bytes, kinds: Bytes, at: int, pattern: Pattern) -> int:
     kind, size = kinds[at], len(text)
     if kind & _NUMBER:
         for _ in range(pattern.digits):
-            at += _width(text[at]) if kinds[at] & _NUMBER else 0
+            at += width(text[at]) if kinds[at] & _NUMBER else 0
         return at
     is_led = not kind & (_LETTER | _LINE_END)
-    start = at + _width(text[at]) * is_led
+    start = at + width(text[at]) * is_led
     if pattern.by_case:
         end = _cased_word_end(kinds, start, is_led)
         if end > start or kind & _LOWER:
@@ -264,7 +253,7 @@ def _by_neighbours(text: Bytes, kinds: Bytes, pattern: Pattern, begins: Bytes) -
 def _like_llama(text: Bytes, kinds: Bytes, pattern: Pattern, begins: Bytes) -> None:
     """Mark the matches of a pattern that `leads_words`.
 
-    From the match before each doubt they are found in turn, until one ends where another was marked.
+    From the match before each doubt they are found in turn, until one ends at a marked one.
     """
     size = len(text)
     _by_neighbours(text, kinds, pattern, begins)

@@ -18,6 +18,7 @@ from dataledger.text.counters.settings import (
     parts_of,
 )
 from dataledger.text.kernel import Bytes, Floats, Hashes, Indexes, kernel, lean_kernel
+from dataledger.text.utf8 import decoded, width
 
 _CHANGED, _KEPT, _BETWEEN_WORDS = range(3)
 _MARK = np.frombuffer("▁".encode(), np.uint8)
@@ -64,11 +65,6 @@ def _grow(data: Bytes, starts: Indexes, edges: Hashes, nodes: Indexes) -> None:
 
 
 @lean_kernel
-def _width(lead: np.uint8) -> int:
-    return 1 + int(lead >= 0xC0) + int(lead >= 0xE0) + int(lead >= 0xF0)
-
-
-@lean_kernel
 def _likeliest(word: Bytes, model: _Model, best: Floats, tokens: Indexes) -> int:
     """The tokens of a word's likeliest cut, of which unknown characters in a row make one.
 
@@ -79,7 +75,7 @@ def _likeliest(word: Bytes, model: _Model, best: Floats, tokens: Indexes) -> int
         best[at] = -np.inf
     start, best[0], tokens[0] = 0, 0.0, 0
     while start < len(word):
-        node, following, is_known = np.uint64(0), start + _width(word[start]), False
+        node, following, is_known = np.uint64(0), start + width(word[start]), False
         for at in range(start, len(word)):
             node = model.edges[_slot(model.edges, node, word[at])] & _NODE
             if not node:
@@ -105,18 +101,15 @@ def _count(data: Bytes, starts: Indexes, longest: int, model: _Model, out: Index
     for index in range(len(out)):
         at, end, size = starts[index], starts[index + 1], len(_MARK)
         while at < end:
-            width = _width(data[at])
-            point = np.int64(data[at]) & (0xFF >> width)
-            for inner in range(at + 1, at + width):
-                point = point << 6 | np.int64(data[inner]) & 0x3F
+            point, following = decoded(data, np.uint64(at))[0], at + width(data[at])
             kind = model.kinds[point] if point < len(model.kinds) else _CHANGED
             is_one_space = point == 32 and size > len(_MARK) and at + 1 < end
             if kind == _CHANGED and not is_one_space:
                 out[index] = UNSURE
                 break
-            for inner in range(at, at + width if kind == _KEPT else at):
+            for inner in range(at, following if kind == _KEPT else at):
                 word[size], size = data[inner], size + 1
-            at += width
+            at = following
             if (kind != _KEPT or at == end) and size > len(_MARK):
                 out[index] += _likeliest(word[:size], model, best, tokens)
                 size = len(_MARK)

@@ -18,6 +18,7 @@ from dataledger.text.categories import categories
 from dataledger.text.counters.bytewise import MASKS, ODD, OTHER_ODD
 from dataledger.text.counters.settings import changes_only_spaces, has_plain_added_tokens, parts_of
 from dataledger.text.kernel import Bytes, Flags, Hashes, Indexes, lean_kernel
+from dataledger.text.utf8 import point_before
 
 _CACHE_BITS, _COUNT_BITS = 21, np.uint64(16)
 _MOST_CACHED_BYTES = 1024
@@ -51,12 +52,7 @@ def suits(settings: JsonObject) -> bool:
 
 @lean_kernel
 def _ends_a_word(data: Bytes, end: int, may_end: Flags) -> bool:
-    start = end - 1
-    while data[start] & 0xC0 == 0x80:
-        start -= 1
-    point = np.int64(data[start]) & (0xFF >> end - start)
-    for at in range(start + 1, end):
-        point = point << 6 | np.int64(data[at]) & 0x3F
+    point = point_before(data, np.uint64(end))
     return bool(point < len(may_end) and may_end[point])
 
 

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dataledger.model.constants import SPAN_WINDOW
 from dataledger.text import overlap_index, passages
-from dataledger.text.batch import Texts, offsets_of
+from dataledger.text.batch import Texts
 from dataledger.text.kernel import Flags, Hashes, Indexes
 from dataledger.text.overlap import keys_at
 from dataledger.text.overlap_index import changes
-from dataledger.text.windows import window_hashes
 from dataledger.text.words import Runs, words
 
 
@@ -18,6 +17,7 @@ from dataledger.text.words import Runs, words
 class HeldOut:
     """Places count words over all the documents. An entry is as in `overlap_index.Entries`."""
 
+    words: Hashes
     starts: Indexes
     """Document d has the places from `starts[d]` to `starts[d + 1]`."""
     splits: Indexes
@@ -30,10 +30,8 @@ class HeldOut:
     """A piece is a passage, or the whole of a document that has none."""
     keys: Hashes
     """By entry, sorted. Its split's number is added to a key: boilerplate is a split's own."""
-    places: Indexes
-    owners: Indexes
-    windows: Hashes
-    window_places: Indexes
+    places: NDArray[np.int32]
+    owners: NDArray[np.int32]
 
     @property
     def plain_keys(self) -> Hashes:
@@ -66,7 +64,7 @@ def piece_cuts(texts: Texts, found: Runs) -> list[list[int]]:
 def held_out(texts: Texts, splits: Indexes, pieces: list[list[int]]) -> HeldOut:
     """`pieces` are the texts' `piece_cuts`."""
     found = words(texts)
-    starts, lengths, short = found.offsets, found.lengths, overlap_index.is_brief(texts, found)
+    starts, short = found.offsets, overlap_index.is_brief(texts, found)
     cuts = list(map(tuple, pieces))
     alike = zip(splits.tolist(), short.tolist(), text_keys(found).tolist(), cuts, strict=True)
     firsts: dict[object, int] = {}
@@ -75,10 +73,8 @@ def held_out(texts: Texts, splits: Indexes, pieces: list[list[int]]) -> HeldOut:
     entries = overlap_index.entries_of(found, short)
     keys = entries.keys + splits[entries.fields].astype(np.uint64)
     order = overlap_index.stable_order(keys)
-    long = np.flatnonzero(lengths >= SPAN_WINDOW)
-    counts = lengths[long] - SPAN_WINDOW + 1
-    shifts = np.repeat(starts[long] - offsets_of(counts)[:-1], counts)
     return HeldOut(
+        words=found.hashes,
         starts=starts,
         splits=splits,
         short=short,
@@ -87,8 +83,6 @@ def held_out(texts: Texts, splits: Indexes, pieces: list[list[int]]) -> HeldOut:
         piece_starts=np.append(np.concatenate(cuts) + starts[piece_owners], starts[-1]),
         piece_owners=piece_owners,
         keys=keys[order],
-        places=entries.places[order],
-        owners=entries.fields[order],
-        windows=window_hashes(found.hashes, starts[long], counts, SPAN_WINDOW),
-        window_places=np.arange(len(shifts)) + shifts,
+        places=entries.places.astype(np.int32)[order],
+        owners=entries.fields.astype(np.int32)[order],
     )

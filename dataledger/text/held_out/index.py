@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataledger.model.constants import SHINGLE_WORDS, SPAN_WINDOW
+from dataledger.text.batch import offsets_of
 from dataledger.text.held_out.boilerplate import Covered, SharedKeys, Sharing, entries_among
 from dataledger.text.held_out.documents import HeldOut
 from dataledger.text.kernel import Flags, Hashes, Indexes, kernel
@@ -34,7 +35,7 @@ class Windows(NamedTuple):
     """The hash of each window of SPAN_WINDOW words, sorted, and the document that has it."""
 
     hashes: Hashes
-    owners: Indexes
+    owners: NDArray[np.int32]
 
     def holders(self, found: Hashes) -> Indexes:
         """The documents that have any of the sorted hashes."""
@@ -42,7 +43,7 @@ class Windows(NamedTuple):
         firsts, ends = self.hashes.searchsorted(found), self.hashes.searchsorted(found, "right")
         sizes = ends - firsts
         places = np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)
-        return np.unique(self.owners[places])
+        return np.unique(self.owners[places]).astype(np.int64)
 
 
 def postings_of(held: HeldOut, sharing: Sharing, shared: SharedKeys, common: Flags) -> Postings:
@@ -64,12 +65,18 @@ def postings_of(held: HeldOut, sharing: Sharing, shared: SharedKeys, common: Fla
 
 def windows_of(held: HeldOut, sharing: Sharing, ubiquitous: Flags) -> Windows:
     """All but the windows that are mostly the corpus's own header or footer."""
-    stock, firsts = sharing.places[sharing.uncounted(ubiquitous).in_document], held.window_places
-    stock_words = stock.searchsorted(firsts + SPAN_WINDOW) - stock.searchsorted(firsts)
-    kept = np.flatnonzero(2 * stock_words < SPAN_WINDOW)
-    owners = held.starts.searchsorted(firsts[kept], "right") - 1
-    order = stable_order(held.windows[kept])
-    return Windows(held.windows[kept][order], owners[order])
+    long = np.flatnonzero(sharing.sizes >= SPAN_WINDOW)
+    counts = sharing.sizes[long] - SPAN_WINDOW + 1
+    hashes = window_hashes(held.words, held.starts[long], counts, SPAN_WINDOW)
+    owners = np.repeat(long.astype(np.int32), counts)
+    if len(stock := sharing.places[sharing.uncounted(ubiquitous).in_document]):
+        firsts = np.arange(len(owners)) + np.repeat(
+            held.starts[long] - offsets_of(counts)[:-1], counts
+        )
+        stock_words = stock.searchsorted(firsts + SPAN_WINDOW) - stock.searchsorted(firsts)
+        hashes, owners = hashes[is_kept := 2 * stock_words < SPAN_WINDOW], owners[is_kept]
+    order = stable_order(hashes)
+    return Windows(hashes[order], owners[order])
 
 
 def suspect_windows(texts: Runs, places: Indexes) -> Hashes:

@@ -144,7 +144,9 @@ def _candidates(data: Bytes, starts: Indexes, classes: Bytes, done: Indexes, out
             while triggers:
                 at = first + np.int64(vectors.lowest_bit(triggers)).item()
                 triggers &= triggers - np.uint64(1)
-                if classes[text[at]] & _DIGIT and at < min(done[NUMBER], done[TOKEN], done[LABELLED]):
+                if classes[text[at]] & _DIGIT and at < min(
+                    done[NUMBER], done[TOKEN], done[LABELLED]
+                ):
                     continue
                 for kind in range(_KINDS):
                     if at < done[kind]:

@@ -5,11 +5,13 @@ dumps are no programs, so a value in them is redacted whether or not it has quot
 """
 
 import bisect
+import itertools
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 _SINGLE_LINE = rb""""(?:[^"\\\n]|\\\r\n|\\.)*+"|'(?:[^'\\\n]|\\\r\n|\\.)*+'"""
-_TRIPLE = rb"""(?P<quotes>"{3}|'{3})(?:[^\\]|\\.)*?(?:(?P=quotes)|\Z)"""
+_TRIPLE = b"|".join(rb"%b(?:[^\\]|\\.)*?(?:%b|\Z)" % (each, each) for each in (b'"' * 3, b"'" * 3))
 _PYTHON = re.compile(rb"#[^\n]*|%b|%b" % (_TRIPLE, _SINGLE_LINE), re.DOTALL)
 _LIKE_C = re.compile(
     rb"//[^\n]*|/\*.*?(?:\*/|\Z)|#(?=[ \t#!])(?![ \t]*(?:define|if|elif)\b)[^\n]*"
@@ -20,9 +22,10 @@ _LIKE_C = re.compile(
 )
 """Comments, strings, Perl's manuals, and regular expressions, which may hold a lone quote."""
 _PYTHON_LINE = re.compile(
-    rb"(?m)^[ \t]*(?:(?:def|class|if|for|with) .{1,200}:|from \S+ import .*|import [\w., ]+)\r?$"
+    rb"(?m)\n[ \t]*(?:(?:def|class|if|for|with) .{1,200}:|from \S+ import .*|import [\w., ]+)\r?$"
 )
-_C_LINE = re.compile(rb"(?m)[;{]\r?$|^[ \t]*(?://|/\*|#[ \t]*(?:include|define))")
+_C_LINE_START = re.compile(rb"\n[ \t]*(?://|/\*|#[ \t]*(?:include|define))")
+_C_LINE_ENDS = (b";\n", b"{\n", b";\r\n", b"{\r\n")
 _INTERPOLATED = re.compile(rb"(?<!\{)\{[^{}\n]{1,200}\}")
 _STATEMENT = re.compile(
     rb"(?m)^[ \t]*(?:(?:import|def|class|return|package|use|using|func|fn|pub|function|const|var"
@@ -44,6 +47,36 @@ _NO_PROGRAM = re.compile(rb"(?im)\bvalues ?\(|^\[[\w .-]{1,60}\]\r?\n[\w.-]+ ?="
 _LINES_FOR_ONE_OF_PROSE = 20
 
 
+def _is_like_python(text: bytes) -> bool:
+    framed = b"\n%b\n" % text  # A pattern that begins with a line end is found many times faster.
+    like_c = len(_C_LINE_START.findall(framed)) + sum(map(framed.count, _C_LINE_ENDS))
+    return not like_c or len(_PYTHON_LINE.findall(framed)) >= like_c
+
+
+def _stretches(text: bytes) -> Iterator[tuple[int, int]]:
+    """The ranges that would be code, if the text were a program."""
+    at = 0
+    for literal in (_PYTHON if _is_like_python(text) else _LIKE_C).finditer(text):
+        start, end = literal.span()
+        yield at, start
+        prefix = text[max(0, start - 2) : start].lower()
+        if text[start] == ord("`") or prefix.endswith((b"f", b"fr")):
+            yield from (each.span() for each in _INTERPOLATED.finditer(text, start, end))
+        at = end
+    yield at, len(text)
+
+
+def _lines(text: bytes, stretches: Iterable[tuple[int, int]]) -> Iterator[bytes]:
+    """The lines of the code, with `""` for each string or comment."""
+    open_line: list[bytes] = []
+    for start, end in stretches:
+        if (last := text.rfind(b"\n", start, end) + 1) > 0:
+            yield from b'""'.join([*open_line, text[start:last]]).splitlines()
+            open_line, start = [], last
+        open_line.append(text[start:end])
+    yield from b'""'.join(open_line).splitlines()
+
+
 @dataclass(frozen=True)
 class Code:
     """A program's code lies between its `bounds`: from the first to the second, and so on."""
@@ -52,26 +85,21 @@ class Code:
 
     @classmethod
     def of(cls, text: bytes) -> "Code | None":
-        """None if the text is no program."""
-        is_python = len(_PYTHON_LINE.findall(text)) >= len(_C_LINE.findall(text))
-        bounds = [0]
-        for literal in (_PYTHON if is_python else _LIKE_C).finditer(text):
-            start, end = literal.span()
-            bounds.append(start)
-            prefix = text[max(0, start - 2) : start].lower()
-            if text[start] == ord("`") or prefix.endswith((b"f", b"fr")):
-                for expression in _INTERPOLATED.finditer(text, start, end):
-                    bounds += expression.span()
-            bounds.append(end)
-        bounds.append(len(text))
-        code = b'""'.join(text[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True))
+        """None if the text is no program. Of prose, only enough is read to tell that."""
+        stretches, read_ahead = itertools.tee(_stretches(text))
+        most_statements = 1 + sum(map(text.count, (b"\n", b"\r", b"function", b"=>")))
+        lines = prose = 0
+        for line in _lines(text, read_ahead):
+            lines, prose = lines + 1, prose + bool(_PROSE.search(line))
+            if prose * _LINES_FOR_ONE_OF_PROSE > most_statements:
+                return None
+        ranges = list(stretches)
+        code = b'""'.join(text[start:end] for start, end in ranges)
         statements = len(_STATEMENT.findall(code))
-        lines = code.splitlines()
-        prose = sum(bool(_PROSE.search(line)) for line in lines)
-        is_program = statements > 3 * len(
-            _NO_PROGRAM.findall(code)
-        ) and prose * _LINES_FOR_ONE_OF_PROSE <= max(len(lines), statements)
-        return cls(bounds) if is_program else None
+        has_statements = statements > 3 * len(_NO_PROGRAM.findall(code))
+        if has_statements and prose * _LINES_FOR_ONE_OF_PROSE <= max(lines, statements):
+            return cls(list(itertools.chain.from_iterable(ranges)))
+        return None
 
     def holds(self, place: int) -> bool:
         return bisect.bisect_right(self.bounds, place) % 2 == 1
