@@ -6,16 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataledger.model.constants import SHINGLE_WORDS, SPAN_WINDOW
+from dataledger.text import vectors
 from dataledger.text.batch import offsets_of
 from dataledger.text.held_out.boilerplate import Covered, SharedKeys, Sharing, entries_among
 from dataledger.text.held_out.documents import HeldOut
-from dataledger.text.kernel import Flags, Hashes, Indexes, kernel
+from dataledger.text.kernel import Flags, Hashes, Indexes, lean_kernel
+from dataledger.text.vectors import BELOW, BLOCK
 from dataledger.text.overlap import LEAST_MATCHED_WORDS
 from dataledger.text.overlap_index import changes, directory_of, stable_order
 from dataledger.text.windows import window_hashes
 from dataledger.text.words import Runs
 
-_IN_DOCUMENT, _IN_PIECE, _FLAG_BITS = 1, 2, 2
+_ONE, _BLOCK = np.uint64(1), np.uint64(BLOCK)
 _LEAST_RUN = SPAN_WINDOW - SHINGLE_WORDS + 1
 
 
@@ -26,8 +28,12 @@ class Postings(NamedTuple):
     directory: Indexes
     spans: NDArray[np.int32]
     """A row of its first place, its words, and the length that a text must have to match, or 0."""
-    words: NDArray[np.int32]
-    """By place: the word's piece, above two bits for whether it counts there and in all."""
+    in_document: Hashes
+    in_piece: Hashes
+    """A bit for each place: whether its word counts in its document, and in its piece."""
+    pieces: NDArray[np.int32]
+    """By place."""
+    piece_starts: Indexes
     piece_owners: Indexes
 
 
@@ -46,6 +52,13 @@ class Windows(NamedTuple):
         return np.unique(self.owners[places]).astype(np.int64)
 
 
+def _all_but(left_out: Indexes, places: int) -> Hashes:
+    """A bit for each of so many places, and a block more."""
+    flags = np.ones((places // BLOCK + 2) * BLOCK, bool)
+    flags[left_out] = False
+    return np.packbits(flags, bitorder="little").view(np.uint64)
+
+
 def postings_of(held: HeldOut, sharing: Sharing, shared: SharedKeys, common: Flags) -> Postings:
     entries, numbers = entries_among(held, shared)
     is_kept = np.ones(len(held.keys), bool)
@@ -55,12 +68,17 @@ def postings_of(held: HeldOut, sharing: Sharing, shared: SharedKeys, common: Fla
     spans = np.empty((len(keys), 3), np.int32)
     spans[:, 0], spans[:, 1] = held.places[is_kept], widths[owners]
     spans[:, 2] = (sharing.sizes * held.short)[owners]
-    pieces = np.arange(len(held.piece_owners), dtype=np.int32) << _FLAG_BITS
-    words = np.repeat(pieces | _IN_DOCUMENT | _IN_PIECE, sharing.piece_sizes)
-    uncounted = sharing.uncounted(common)
-    words[sharing.places[uncounted.in_document]] &= ~_IN_DOCUMENT
-    words[sharing.places[uncounted.in_piece]] &= ~_IN_PIECE
-    return Postings(keys, directory_of(keys), spans, words, held.piece_owners)
+    uncounted, places = sharing.uncounted(common), len(held.words)
+    return Postings(
+        keys=keys,
+        directory=directory_of(keys),
+        spans=spans,
+        in_document=_all_but(sharing.places[uncounted.in_document], places),
+        in_piece=_all_but(sharing.places[uncounted.in_piece], places),
+        pieces=np.repeat(np.arange(len(held.piece_owners), dtype=np.int32), sharing.piece_sizes),
+        piece_starts=held.piece_starts,
+        piece_owners=held.piece_owners,
+    )
 
 
 def windows_of(held: HeldOut, sharing: Sharing, ubiquitous: Flags) -> Windows:
@@ -95,54 +113,87 @@ def matched_lengths(texts: Runs) -> Indexes:
     return np.where(texts.lengths < LEAST_MATCHED_WORDS, texts.lengths, 0)
 
 
-@kernel
-def _count(tallies: Indexes, probe: int, text: int) -> None:
-    """A row of `tallies` has the last text that covered a word, how many it did, and the most."""
-    tallies[probe, 1] = tallies[probe, 1] + 1 if tallies[probe, 0] == text else 1
-    tallies[probe, 0], tallies[probe, 2] = text, max(tallies[probe, 1], tallies[probe, 2])
+class _Tallies(NamedTuple):
+    """`covered` has a bit for each place that the text at hand covers, in the `touched` blocks.
+
+    A row of the others has the last text that covered a word, how many it did, and the most.
+    """
+
+    covered: Hashes
+    touched: Hashes
+    documents: Indexes
+    pieces: Indexes
 
 
-@kernel
-def _cover(
-    keys: Hashes,
-    postings: Postings,
-    starts: Indexes,
-    lengths: Indexes,
-    first_text: int,
-    covered_by: NDArray[np.int32],
-    documents: Indexes,
-    pieces: Indexes,
-) -> None:
-    """Count the words that each text's keys cover. `covered_by` has each word's last text."""
-    known, directory, spans, words = (
-        postings.keys,
-        postings.directory,
-        postings.spans,
-        postings.words,
-    )
-    shift = np.uint64(64 - round(np.log2(len(directory) - 1)))
-    firsts = np.empty(len(keys), np.int64)
-    for at in range(len(keys)):  # Loops of their own, so that their cache misses overlap.
-        firsts[at] = directory[np.int64(keys[at] >> shift)]
+@lean_kernel
+def _find(keys: Hashes, postings: Postings, firsts: Indexes) -> None:
+    """Come near each key's first posting, in loops of their own so that cache misses overlap."""
+    known, directory = postings.keys, postings.directory
+    shift = _BLOCK - vectors.lowest_bit(np.uint64(len(directory) - 1))
+    for at in range(len(keys)):
+        firsts[at] = directory[keys[at] >> shift]
+        vectors.prefetch(known, firsts[at])
     for at in range(len(keys)):
         for _ in range(3):
             firsts[at] += known[min(firsts[at], len(known) - 1)] < keys[at]
+        vectors.prefetch(postings.spans, 3 * firsts[at])
+
+
+@lean_kernel
+def _mark(keys: Hashes, firsts: Indexes, length: int, postings: Postings, tallies: _Tallies) -> int:
+    """Set the bits of the words that one text's keys cover. Returns how many blocks it touched."""
+    known, spans, covered, touched = postings.keys, postings.spans, tallies.covered, np.uint64(0)
+    for at in range(len(keys)):
+        posting = np.uint64(firsts[at])
+        while posting < np.uint64(len(known)) and known[posting] <= keys[at]:
+            first, needed = np.uint64(spans[posting, 0]), spans[posting, 2]
+            matches = (known[posting] == keys[at]) & ((needed == 0) | (needed == length))
+            bits = BELOW[np.uint64(spans[posting, 1])] * np.uint64(matches)
+            block, shift = first // _BLOCK, first % _BLOCK
+            for own in (bits << shift, bits >> _ONE >> _BLOCK - _ONE - shift):
+                tallies.touched[touched] = block
+                touched += np.uint64((covered[block] == 0) & (own != 0))
+                covered[block] |= own
+                block += _ONE
+            posting += _ONE
+    return np.int64(touched).item()
+
+
+@lean_kernel
+def _add(rows: Indexes, probe: int, text: int, bits: np.uint64) -> None:
+    words = np.int64(vectors.bit_count(bits)) + rows[probe, 1] * int(rows[probe, 0] == text)
+    rows[probe, 0], rows[probe, 1], rows[probe, 2] = text, words, max(words, rows[probe, 2])
+
+
+@lean_kernel
+def _count(block: np.uint64, text: int, postings: Postings, tallies: _Tallies) -> None:
+    """Add a block's covered words to their pieces and documents, and clear it."""
+    bits, first, tallies.covered[block] = tallies.covered[block], block * _BLOCK, 0
+    while bits:
+        piece = np.int64(postings.pieces[first + vectors.lowest_bit(bits)]).item()
+        own = bits & BELOW[min(np.uint64(postings.piece_starts[piece + 1]) - first, _BLOCK)]
+        document = postings.piece_owners[piece]
+        _add(tallies.documents, document, text, own & postings.in_document[block])
+        _add(tallies.pieces, piece, text, own & postings.in_piece[block])
+        bits &= ~own
+
+
+@lean_kernel
+def _cover(
+    keys: Hashes,
+    starts: Indexes,
+    lengths: Indexes,
+    first_text: int,
+    postings: Postings,
+    firsts: Indexes,
+    tallies: _Tallies,
+) -> None:
+    """Count the words that each text's keys cover."""
     for row in range(len(lengths)):
-        text = first_text + row
-        for at in range(starts[row], starts[row + 1]):
-            for posting in range(firsts[at], len(known)):
-                if known[posting] > keys[at]:
-                    break
-                if known[posting] < keys[at] or spans[posting, 2] not in (0, lengths[row]):
-                    continue
-                first, width = np.int64(spans[posting, 0]), spans[posting, 1]
-                for place in range(first, first + width):
-                    if covered_by[place] != text:
-                        covered_by[place], piece = text, words[place] >> _FLAG_BITS
-                        if words[place] & _IN_DOCUMENT:
-                            _count(documents, postings.piece_owners[piece], text)
-                        if words[place] & _IN_PIECE:
-                            _count(pieces, piece, text)
+        own = keys[starts[row] : starts[row + 1]]
+        _find(own, postings, firsts)
+        for block in tallies.touched[: _mark(own, firsts, lengths[row], postings, tallies)]:
+            _count(block, first_text + row, postings, tallies)
 
 
 class Coverage:
@@ -150,16 +201,20 @@ class Coverage:
 
     def __init__(self, postings: Postings) -> None:
         self._postings, self._texts = postings, 1
-        self._covered_by = np.zeros(len(postings.words), np.int32)
-        self._documents = np.zeros((postings.piece_owners[-1] + 1, 3), np.int64)
-        self._pieces = np.zeros((len(postings.piece_owners), 3), np.int64)
+        self._tallies = _Tallies(
+            covered=np.zeros_like(postings.in_piece),
+            touched=np.zeros_like(postings.in_piece),
+            documents=np.zeros((postings.piece_owners[-1] + 1, 3), np.int64),
+            pieces=np.zeros((len(postings.piece_owners), 3), np.int64),
+        )
 
     def add(self, keys: Runs, lengths: Indexes) -> None:
         """`lengths` are as `matched_lengths` gives them."""
-        tallies = self._covered_by, self._documents, self._pieces
-        _cover(keys.hashes, self._postings, keys.offsets, lengths, self._texts, *tallies)
+        if len(self._postings.keys):
+            firsts, own = np.empty(len(keys.hashes), np.int64), self._postings
+            _cover(keys.hashes, keys.offsets, lengths, self._texts, own, firsts, self._tallies)
         self._texts += len(keys)
 
     @property
     def best(self) -> Covered:
-        return Covered(self._documents[:, 2].copy(), self._pieces[:, 2].copy())
+        return Covered(self._tallies.documents[:, 2].copy(), self._tallies.pieces[:, 2].copy())
