@@ -16,7 +16,7 @@ from dataledger.store.shards import ShardFiles
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Hashes, Indexes
 from dataledger.text.overlap import LEAKED_COVERAGE, LEAST_MATCHED_WORDS, overlaps
-from dataledger.text.words import Runs, word_spans, words
+from dataledger.text.words import Runs, placed_words, words
 
 EXCERPT_BYTES = 2000
 ANSWER_GAP = 40
@@ -79,8 +79,12 @@ def _answer_end(text: Hashes, start: int, answers: list[Hashes]) -> int | None:
 
 
 def _finds(needles: Needles, texts: Texts, hashed: Runs) -> Iterator[_Find]:
-    spanned = -1
-    for row, probe, matched, counted, start, stop in overlaps(needles.index, hashed).tolist():
+    found = overlaps(needles.index, hashed)
+    rows, places = np.unique(found[:, 0], return_inverse=True)
+    placed = placed_words(texts.take(rows))
+    for place, (row, probe, matched, counted, start, stop) in zip(
+        places, found.tolist(), strict=True
+    ):
         own, answers = hashed[row], needles.answers_to(probe)
         end = _answer_end(own, stop, answers)
         if needles.needs_answer[probe] and matched < len(own):
@@ -90,9 +94,9 @@ def _finds(needles: Needles, texts: Texts, hashed: Runs) -> Iterator[_Find]:
             if not end:
                 continue
             stop = end
-        if row != spanned:
-            (text, spans), spanned = word_spans(texts[row]), row
-        excerpt = text[spans[start, 0] : spans[stop - 1, 1]][:EXCERPT_BYTES]
+        spans = placed.spans[placed.firsts[place] :]
+        text = placed.texts.data[placed.texts.offsets[place] :]
+        excerpt = text[spans[start, 0] : spans[stop - 1, 1]][:EXCERPT_BYTES].tobytes()
         answer_leaked = bool(end) if answers else None
         evidence = excerpt.decode(errors="ignore")
         yield _Find(probe, matched / counted, matched, answer_leaked, row, evidence)

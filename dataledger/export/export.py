@@ -133,10 +133,22 @@ def _tokenizer(store: Store, revision: Revision, settings: ExportSettings) -> Pi
     return pin
 
 
+def _refuse_opted_out(revision: Revision) -> None:
+    """`register` only counts such pages. Nobody chose to keep them, as `--opt-outs report` does."""
+    for *_, dataset in revision.lineages():
+        if dataset.is_registered and (pages := sum(each.kept for each in dataset.opt_outs)):
+            raise LedgerError(
+                f"{revision.ref} draws on registered files in which {pages:,} pages opt out of"
+                f" training. `dataledger derive {dataset.revision[:12]} --name NAME` stores a copy"
+                " without them. Export that, or mix it in their place."
+            )
+
+
 def _write(store: Store, settings: ExportSettings, folder: Path, execution: Execution) -> Export:
     revision = sources.of(store, ref := revisions.resolve(store, settings.ref))
     if not (shards := revision.shards()):
         raise LedgerError(f"{ref} holds no document.")
+    _refuse_opted_out(revision)
     pin = _tokenizer(store, revision, settings)
     counting.ensure_count(store, ref, pin, execution)
     with counting.counting_pass(store, shards, pin, execution, splits.__name__) as (

@@ -122,10 +122,8 @@ def _split_from(
 
 
 @lean_kernel
-def _place_words(
-    data: Bytes, starts: Indexes, table: Table, room: Room, spans: Indexes, firsts: Indexes
-) -> None:
-    """Write the range of each word's bytes in its text, and each text's first word."""
+def _place_words(data: Bytes, starts: Indexes, table: Table, room: Room, spans: Indexes) -> None:
+    """Write the range of each word's bytes in its text. NFKC must join nothing in them."""
     begun = ended = 0
     for index in range(len(starts) - 1):
         text, at, inside = data[starts[index] : starts[index + 1]], 0, np.uint64(0)
@@ -145,7 +143,6 @@ def _place_words(
                     spans[ended, 1] = room.ends[np.uint64(first) + vectors.lowest_bit(tails)]
                     tails, ended = tails & tails - _ONE, ended + 1
                 inside = letters >> np.uint64(min(size - first, BLOCK) - 1)
-        firsts[index + 1] = begun
 
 
 def words(texts: Texts) -> Runs:
@@ -179,10 +176,10 @@ class Placed(NamedTuple):
 
 def placed_words(texts: Texts) -> Placed:
     table, texts = characters.load(), with_marks_normalised(texts)
-    most = _MOST_WORDS_A_BYTE * (texts.offsets[-1] - texts.offsets[0]) + 1
-    spans, firsts = np.empty((most, 2), np.int64), np.zeros(len(texts) + 1, np.int64)
-    _place_words(texts.data, texts.offsets, table, room_for(tracks=True), spans, firsts)
-    return Placed(texts, spans[: firsts[-1]], firsts)
+    firsts = words(texts).offsets
+    spans = np.empty((firsts[-1], 2), np.int64)
+    _place_words(texts.data, texts.offsets, table, room_for(tracks=True), spans)
+    return Placed(texts, spans, firsts)
 
 
 def word_spans(text: bytes) -> tuple[bytes, Indexes]:

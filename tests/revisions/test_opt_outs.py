@@ -193,6 +193,19 @@ def test_the_stored_copy_of_a_registered_crawl_is_that_of_an_ingest(ledger, tmp_
     ledger.verify("copy")
 
 
+def test_no_export_has_the_registered_pages_that_opt_out(ledger, tmp_path):
+    crawl = write_crawl(tmp_path / "crawl.warc", [*FILES, *pages()])
+    theirs = ledger.register(crawl, "theirs", tokenizer="bytes").revision[:12]
+    ledger.ingest(jsonl(tmp_path / "books.jsonl", [prose("book")]), "books", **PLAIN)
+    ledger.mix({"theirs": 1, "books": 1}, "both", tokens=1000, audit=False)
+    for name in ("theirs", "both"):
+        with pytest.raises(LedgerError, match=f"12 pages opt out.*derive {theirs}"):
+            ledger.export(name, tmp_path / "out", "jsonl")
+    assert not (tmp_path / "out").exists()
+    ledger.derive(theirs, "copy")
+    assert ledger.export("copy", tmp_path / "out", "jsonl")["tokens"] > 0
+
+
 @pytest.mark.parametrize(
     ("header", "older", "newer"),
     [

@@ -11,9 +11,9 @@ from dataledger.text.batch import offsets_of
 from dataledger.text.held_out.boilerplate import Covered, SharedKeys, Sharing, entries_among
 from dataledger.text.held_out.documents import HeldOut
 from dataledger.text.kernel import Flags, Hashes, Indexes, lean_kernel
-from dataledger.text.vectors import BELOW, BLOCK
 from dataledger.text.overlap import LEAST_MATCHED_WORDS
 from dataledger.text.overlap_index import changes, directory_of, stable_order
+from dataledger.text.vectors import BELOW, BLOCK
 from dataledger.text.windows import window_hashes
 from dataledger.text.words import Runs
 
