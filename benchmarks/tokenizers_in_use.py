@@ -19,7 +19,7 @@ PUBLISHED = {
     "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac",
     "T5": "google-t5/t5-small@df1b051c49625cf57a3d0d8d3863ed4d13564fe4",
 }
-ROUNDS = 3
+ROUNDS = 5
 
 
 def on_smollm2(file, pattern, whole_matches, normalizer=None):

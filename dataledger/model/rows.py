@@ -106,3 +106,35 @@ class StageRow(TypedDict):
     tokens: int | None
     flops: float | None
     share: float | None
+
+
+class ListedAudit(KnownAudit):
+    """With what a page needs to link to its items."""
+
+    audit_id: str
+    inherited_from: str | None
+
+
+class LeakRow(TypedDict):
+    """An unchecked item has no document, and a takedown leaves no text."""
+
+    item: int
+    field: str | None
+    verdict: str
+    coverage: float | None
+    score: float | None
+    doc_id: str | None
+    source_id: str | None
+    evidence: str | None
+    item_text: str | None
+
+
+class RecordedPrediction(TypedDict):
+    run: str | None
+    law: str
+    predicted_loss: float | None
+    loss_low: float | None
+    loss_high: float | None
+    observed_loss: float | None
+    residual: float | None
+    before_run: bool | None

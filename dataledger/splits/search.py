@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import PARTITION, Partition, partition_of, range_of
+from dataledger.splits.slices import SENT_KEYS, Slice, sieves
 from dataledger.splits.slices import STAGE as INDEXING
-from dataledger.splits.slices import Slice, sieves
 from dataledger.storage.folder import Folder
 from dataledger.text import overlap
 from dataledger.text.batch import Texts
@@ -27,7 +27,8 @@ from dataledger.text.words import Runs, words
 _STAGE = "search train for them"
 _KEY_BYTES = 80
 """What a key takes in a task that joins or sorts it."""
-_KEYS_A_JOIN = 2
+_CHUNKS_A_JOIN = 8
+"""A join reads train's keys in chunks that are so many times smaller than the slices' own."""
 _WINDOW = -1
 """In place of a train document's uid: the key is a window's hash, whichever document has it."""
 Reader = Callable[[], Iterable[pa.Table]]
@@ -58,7 +59,7 @@ def _sifted(read: Reader, first: Slice) -> Iterator[_Sifted]:
 
 
 def _search_one_slice(read: Reader, own: Slice) -> Found:
-    postings, windows = own.index()
+    postings, windows = own.kept_index()
     coverage, suspects = Coverage(postings), [np.empty(0, np.uint64)]
     for each in _sifted(read, own):
         coverage.add(each.keys, each.lengths)
@@ -69,9 +70,12 @@ def _search_one_slice(read: Reader, own: Slice) -> Found:
 def _keys_of_slice(number: int, own: Slice, partitions: int) -> Iterator[pa.Table]:
     postings, windows = own.index()
     for keys in (postings.keys, windows.hashes):
-        keys = keys[changes(keys.view(np.int64))]
-        numbers = np.full(len(keys), number)
-        yield pa.table({"key": keys, "slice": numbers, PARTITION: range_of(keys, partitions)})
+        for first in range(0, len(keys), SENT_KEYS):
+            some = keys[first : first + SENT_KEYS]
+            is_new = changes(some.view(np.int64))
+            is_new[0] = not first or some[0] != keys[first - 1]
+            columns = {"key": some, "slice": np.full(len(some), number)}
+            yield pa.table(columns | {PARTITION: range_of(some, partitions)}).filter(is_new)
 
 
 def _keys_of_train(read: Reader, first: Slice, partitions: int) -> Iterator[pa.Table]:
@@ -89,7 +93,7 @@ def _join(of_slices: Partition, of_train: Partition, shares: int) -> Iterator[pa
     known = of_slices.table().sort_by("key")
     keys, slices = known["key"].to_numpy(), known["slice"].to_numpy()
     is_seen = np.zeros(len(keys), bool)
-    for rows in of_train.tables(max(of_slices.bytes // _KEYS_A_JOIN, 1 << 20)):
+    for rows in of_train.tables(max(of_slices.bytes // _CHUNKS_A_JOIN, 1 << 20)):
         rows = rows.take(np.argsort(rows["key"].to_numpy()))
         wanted, uids = rows["key"].to_numpy(), rows["uid"].to_numpy()
         firsts, ends = keys.searchsorted(wanted), keys.searchsorted(wanted, "right")

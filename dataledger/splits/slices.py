@@ -32,6 +32,8 @@ _BYTES_A_WORD = 120
 """What a held-out word takes in a task while it is indexed."""
 _LEAST_BYTES_A_WORD = 2
 _SHARING_BYTES = 64
+SENT_KEYS = 1 << 18
+"""A slice's keys enter a shuffle so many at a time, since that copies what it is given."""
 _DOCUMENTS = ["uid", "doc_id", "split", "input", "is_proof"]
 
 
@@ -72,10 +74,16 @@ class Slice:
     def index(self) -> tuple[Postings, Windows]:
         return _index(self.folder)
 
+    def kept_index(self) -> tuple[Postings, Windows]:
+        """For a slice that many tasks search. The worker holds it until it needs another."""
+        return _last_index(self.folder)
 
-@functools.lru_cache(maxsize=1)
+
 def _index(folder: Folder) -> tuple[Postings, Windows]:
     return _unpickled(folder, "postings"), _unpickled(folder, "windows")
+
+
+_last_index = functools.lru_cache(maxsize=1)(_index)
 
 
 class Indexed(NamedTuple):
@@ -123,8 +131,10 @@ def _prepare(
     is_unchecked = held.short | (np.diff(held.starts) == 0)
     yield _Described(number, rows.select(_DOCUMENTS).append_column("is_unchecked", [is_unchecked]))
     keys, splits, sharers = held.sharings()
-    columns = {"key": keys, "split": splits, "sharers": sharers}
-    yield pa.table(columns | {PARTITION: range_of(keys, partitions)}).filter(sharers >= least)
+    del rows, texts, held
+    shared = pa.table({"key": keys, "split": splits, "sharers": sharers}).filter(sharers >= least)
+    for some in map(pa.table, shared.to_batches(SENT_KEYS)):
+        yield some.append_column(PARTITION, [range_of(some["key"].to_numpy(), partitions)])
 
 
 def _shared_in(partition: Partition) -> pa.Table:

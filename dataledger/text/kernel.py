@@ -53,7 +53,10 @@ def _say_compiling() -> None:
     """Of a command's workers, which all compile at once, the first speaks."""
     name = multiprocessing.current_process().name
     if os.environ.get(OWN_PROCESS) and (name == "MainProcess" or name.endswith("-1")):
-        print("Compiling for this processor. That is done once, in some seconds.", file=sys.stderr)
+        print(
+            "Compiling for this processor. That is done once, and may take half a minute.",
+            file=sys.stderr,
+        )
 
 
 @cache

@@ -1,9 +1,8 @@
 """What the views say of a dataset: its lineage, funnel, duplicates and leaks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
-
-import msgspec
 
 from dataledger.errors import LedgerError
 from dataledger.inspection.differences import difference
@@ -11,8 +10,7 @@ from dataledger.inspection.summary import summarise
 from dataledger.model.constants import CUT_SPANS, DUPLICATES, NO_RECORDS, REPEATED_SPANS, SPLITS
 from dataledger.model.manifest import Cluster, Ref, RefLike
 from dataledger.model.results import Summary
-from dataledger.model.rows import KnownAudit
-from dataledger.model.values import Row
+from dataledger.model.rows import KnownAudit, LeakRow, ListedAudit
 from dataledger.query import Session
 from dataledger.store import revisions
 from dataledger.store.root import Store
@@ -71,6 +69,16 @@ class Example:
         return difference(self.removed.text or "", self.kept.text or "")[:_MOST_CHANGES]
 
 
+class ShownHit(LeakRow):
+    pieces: list[tuple[str, bool]]
+    """The evidence, and whether the item has each piece too."""
+
+
+class ShownAudit(ListedAudit):
+    dataset: str
+    hits: list[ShownHit]
+
+
 @dataclass(frozen=True)
 class Dataset:
     """`lineage` runs from the ingest to the revision itself; `audits` are those of any of them."""
@@ -78,7 +86,7 @@ class Dataset:
     lineage: list[Summary]
     funnel: list[Stage]
     clusters: list[Example]
-    audits: list[Row]
+    audits: list[ShownAudit]
     retired: bool
 
     @property
@@ -95,8 +103,7 @@ class Dataset:
 
     @property
     def own_audits(self) -> list[KnownAudit]:
-        own = [audit for audit in self.audits if audit["revision"] == self.summary.revision]
-        return msgspec.convert(own, list[KnownAudit])
+        return [audit for audit in self.audits if audit["revision"] == self.summary.revision]
 
 
 def summaries(store: Store, sql: Session, ref: Ref) -> list[Summary]:
@@ -177,15 +184,16 @@ def _clusters(store: Store, sql: Session, ingest: Summary, gate: Gate) -> list[E
     return [_example(records, sql, cluster, gate) for cluster in clusters]
 
 
-def _audits(sql: Session, each: Summary, gate: Gate) -> list[Row]:
-    audits = sql.ask("report.audits", revision=each.revision)
-    for audit in audits:
-        hits = sql.ask("report.hits", audit=audit["audit_id"], most=_MOST_HITS)
-        for hit in hits:
-            gate.admit_set(audit["eval_set"], audit["eval_sha256"])
-            hit["pieces"] = highlighted(hit["evidence"][:_EXCERPT], hit["item_text"] or "")
-        audit |= {"dataset": each.name, "hits": hits}
-    return audits
+def _hits(sql: Session, audit: ListedAudit, gate: Gate) -> Iterator[ShownHit]:
+    for hit in sql.typed(LeakRow, "report.hits", audit=audit["audit_id"], most=_MOST_HITS):
+        gate.admit_set(audit["eval_set"], audit["eval_sha256"])
+        evidence = (hit["evidence"] or "")[:_EXCERPT]
+        yield {**hit, "pieces": highlighted(evidence, hit["item_text"] or "")}
+
+
+def _audits(sql: Session, each: Summary, gate: Gate) -> Iterator[ShownAudit]:
+    for audit in sql.typed(ListedAudit, "report.audits", revision=each.revision):
+        yield {**audit, "dataset": each.name, "hits": list(_hits(sql, audit, gate))}
 
 
 def dataset(store: Store, sql: Session, given: RefLike | None, gate: Gate) -> Dataset | None:

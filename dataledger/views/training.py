@@ -9,10 +9,10 @@ from dataledger.errors import LedgerError, UsageError
 from dataledger.forecast.fitted_runs import LOSS, with_metric
 from dataledger.forecast.own_laws import Affinity, affinity, data_warning, own_fits, own_laws
 from dataledger.model.manifest import Ref
+from dataledger.model.rows import RecordedPrediction
 from dataledger.model.run import RunCheck, RunDetails
 from dataledger.model.run_row import ScoredRun
 from dataledger.model.scaling import Fit, Law
-from dataledger.model.values import Row
 from dataledger.query import Session
 from dataledger.runs.details import check, details, loss_basis
 from dataledger.runs.pinning import evaluated_by_texts
@@ -38,7 +38,7 @@ class Training:
     timed_others: int
     """Of the others, those that have their wall-clock time."""
     curves: list[tuple[RunDetails, RunCheck, Chart]]
-    recorded: list[Row]
+    recorded: list[RecordedPrediction]
     fit: Fit | None
     law: Law | None
     ablations: list[Fit]
@@ -110,7 +110,7 @@ def training(
     drawn = sql.ask("report.curves", most=most_curves) if most_curves else []
     shown = [details(sql, row["run"], with_curves=False) for row in drawn]
     charted = [(run, check(sql, run), _small_chart(sql, run, n)) for n, run in enumerate(shown)]
-    recorded = sql.ask("report.recorded") if most_curves else []
+    recorded = sql.typed(RecordedPrediction, "report.recorded") if most_curves else []
     timed = sum(bool(run["seconds"]) for run in runs) - sum(bool(p["seconds"]) for p in points)
     law = own_laws(store)[fit.name] if fit else None
     ablations = [event.fit for event in own_fits(store).values() if event.fit.comparisons]

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
 from dataledger.inspection.differences import stretches
-from dataledger.model.values import Row
 from dataledger.text.overlap_index import highlighted
 from dataledger.text.words import word_spans
 
@@ -51,7 +50,16 @@ def side_by_side(first: str, second: str) -> tuple[list[Piece], list[Piece]]:
     )
 
 
-def cuts_in_place(text: str, cuts: list[Row]) -> list[Piece]:
+class Cut(TypedDict):
+    """As the `detail` of a removal lists it. Only a passage has `words`."""
+
+    start: int
+    end: int
+    kept: str
+    words: NotRequired[int]
+
+
+def cuts_in_place(text: str, cuts: list[Cut]) -> list[Piece]:
     """A passage names the doc_id that keeps it, and a paragraph a source_id and a number."""
     pieces, at = [], 0
     for cut in sorted(cuts, key=lambda cut: cut["start"]):
