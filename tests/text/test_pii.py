@@ -1,5 +1,6 @@
 import ipaddress
 import json
+import random
 import re
 from collections import Counter
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from dataledger.text import pii
 from dataledger.text.batch import Texts
-from dataledger.text.pii import candidates
+from dataledger.text.pii import candidates, numbers, ordinary_numbers
 
 # Put together here, so that no scanner takes this file for a leak.
 PEM = (
@@ -95,6 +96,33 @@ def test_number_candidates_match_the_twin(texts):
 def test_a_serial_number_is_no_candidate_and_the_patterns_would_pass_it(serial):
     assert not len(candidates.candidates(Texts.of([serial])))
     assert redacted(f" {serial}") == f" {serial}"
+
+
+def test_the_patterns_find_nothing_in_an_ordinary_number():
+    draw = random.Random(0)
+    spelled = numbers._PHONE_CUE._pattern.pattern + numbers._PHONE_AFTER.pattern
+    cues = [
+        *re.findall(r"[a-z]{3,}|[가-힣]+", spelled.decode()),
+        "call me at",
+        "ssn",
+        "card",
+        "주민",
+    ]
+    marks = [" ", " ", "-", ".", "(", ")", "+", " - ", ": ", " ext. ", "x", "\n", "and so on", "é"]
+    whole = ["900101 - 1234567", "GB82 WEST 1234 5698 7654 32", "8.8.4.4", "02-123-4567", "NO93"]
+
+    def piece():
+        digits = "".join(draw.choices("0123456789", k=draw.choice([1, 2, 3, 3, 4, 4, 7, 8, 21])))
+        cue = draw.choice([str.upper, str.lower])(draw.choice(cues))
+        return draw.choices([digits, draw.choice(marks), cue, draw.choice(whole)], [20, 30, 3, 1])[
+            0
+        ]
+
+    texts = Texts.of(["".join(piece() for _ in range(draw.randint(1, 25))) for _ in range(20_000)])
+    every = candidates.candidates(texts)
+    passed = every[ordinary_numbers.among(every, texts)].tolist()
+    assert len(passed) > 2000
+    assert [texts[r] for r, _, a, b in passed if list(numbers.numbers(texts[r], a, b))] == []
 
 
 def test_ten_bare_digits_may_be_a_phone_number():

@@ -10,7 +10,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from dataledger.text.batch import Texts
-from dataledger.text.pii import addresses, candidates, labelled, numbers, percent_encoding, secrets
+from dataledger.text.pii import (
+    addresses,
+    candidates,
+    labelled,
+    numbers,
+    ordinary_numbers,
+    percent_encoding,
+    secrets,
+)
 from dataledger.text.pii.programs import Code
 from dataledger.text.pii.span import Span
 
@@ -25,7 +33,8 @@ _FINDERS = {
 
 def _spans(texts: Texts) -> dict[int, list[Span]]:
     found: defaultdict[int, list[Span]] = defaultdict(list)
-    rows = candidates.candidates(texts).tolist()
+    every = candidates.candidates(texts)
+    rows = every[~ordinary_numbers.among(every, texts)].tolist()
     for index, places in itertools.groupby(rows, operator.itemgetter(0)):
         text = texts[index]
         for _, kind, start, end in places:

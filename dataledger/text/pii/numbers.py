@@ -1,4 +1,7 @@
-"""Numbers that are known by their form and check digits, or by a word before them."""
+"""Numbers that are known by their form and check digits, or by a word before them.
+
+A new form of under nine digits, or a new word for a phone, must enter `ordinary_numbers` too.
+"""
 
 import re
 from collections.abc import Iterator
