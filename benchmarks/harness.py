@@ -49,6 +49,7 @@ def arguments(doc, **flags):
 
 def measured(command, env=None, codes=(0,)):
     """Wall time from start to exit, and the peak of the summed resident memory of its processes."""
+    os.sync()  # Or a run that flushes its own files would wait for the last one's too.
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start, peak, own = time.perf_counter(), 0, 0
         process = psutil.Popen(

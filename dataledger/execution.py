@@ -51,14 +51,6 @@ def tune_process() -> None:
         mallopt(_M_TRIM_THRESHOLD, 96 << 20)
 
 
-def give_back_memory(held_bytes: int) -> None:
-    """Once a worker holds more than its least share, glibc returns what is free amid its heap."""
-    if held_bytes > _LEAST_WORKER_BYTES and (
-        trim := getattr(ctypes.CDLL(None), "malloc_trim", None)
-    ):
-        trim(0)
-
-
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

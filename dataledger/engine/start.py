@@ -20,14 +20,7 @@ import pyarrow as pa
 from dataledger import lazy
 from dataledger.engine.executor import Executor, Outcome, Parallel, R, Task, Tasks, call
 from dataledger.errors import LedgerError, option
-from dataledger.execution import (
-    ENVIRONMENT,
-    ONE_THREAD,
-    OWN_PROCESS,
-    Execution,
-    give_back_memory,
-    tune_process,
-)
+from dataledger.execution import ENVIRONMENT, ONE_THREAD, OWN_PROCESS, Execution, tune_process
 
 with lazy.imports():
     import loky
@@ -53,7 +46,6 @@ def _call_and_collect(task: Task[R]) -> Outcome[R]:
     finally:
         gc.collect()
         gc.freeze()
-        give_back_memory(psutil.Process().memory_info().rss)
 
 
 def _start_worker(driver: int, module: str) -> None:

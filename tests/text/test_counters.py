@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import random
+import unicodedata
 from functools import cache
 
 import pyarrow as pa
@@ -182,6 +183,23 @@ def test_a_cache_that_is_full_of_other_pieces_changes_no_count():
     own = Tokenizer(byte_pairs())
     own._encoder.counter._known[1::2] = 9 << 56 | 2 << 48  # Two NULs, as nine tokens.
     assert_agrees(own, [text.replace("\0", "") for text in random_texts(500)] * 2)
+
+
+@pytest.mark.parametrize("normalized", [True, False])
+def test_an_added_token_that_nfc_would_break(normalized):
+    flags, nfc = {"normalized": normalized}, {"type": "NFC"}
+    own = Tokenizer(byte_pairs(tokens=["te", "se"], flags=flags, normalizer=nfc))
+    texts = ["ste\u0301l", "a\u1b05\u1b35 se\u0301", *random_texts(1000)]
+    unsure = own._encoder.counter.count(Texts.of(texts[:2])) == UNSURE
+    assert unsure.tolist() == [not normalized, True]
+    assert_agrees(own, texts)
+
+
+def test_every_character_that_nfc_changes():
+    every = (chr(point) for point in range(0x30000) if not 0xD800 <= point < 0xE000)
+    apart = {char: unicodedata.normalize("NFD", char) for char in every}
+    texts = [f"{char} a{parts}s" for char, parts in apart.items() if parts != char]
+    assert_agrees(tokenizer("neox"), texts[::3])
 
 
 def test_what_it_is_unsure_of_goes_to_the_library():

@@ -2,6 +2,7 @@
 
 import threading
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping
 
 import msgspec
@@ -28,8 +29,10 @@ class _Cutting(msgspec.Struct, frozen=True):
     pattern: Pattern
     added: list[str] = []
     is_nfc: bool = False
-    lacks_controls: bool = False
-    """The vocabulary lacks some of their bytes."""
+    lacking: bytes = b""
+    """The control characters that the vocabulary has no token for."""
+    adds_before_nfc: bool = False
+    """Its added tokens are looked for in the text as it was given."""
 
     def stored(self) -> Arrays:
         return {"cutting": np.frombuffer(msgspec.json.encode(self), np.uint8)}
@@ -41,12 +44,12 @@ class BytePairCounter:
     def __init__(self, arrays: Arrays) -> None:
         cutting = msgspec.json.decode(arrays["cutting"].tobytes(), type=_Cutting)
         self._rules = splitting.rules_of(cutting.pattern, [each.encode() for each in cutting.added])
-        self._is_nfc = cutting.is_nfc
-        self._unsure_kinds = splitting.UNKNOWN | splitting.CONTROL * cutting.lacks_controls
+        self._cutting = cutting
         self._tables = merges.Tables(*(np.array(arrays[name]) for name in merges.Tables._fields))
         self._known, self._lock = pieces.empty_cache(), threading.Lock()
 
-    def count(self, texts: Texts) -> Indexes:
+    def _as_given(self, texts: Texts) -> tuple[Indexes, Indexes]:
+        """Each text's count with no normalizer, and the kinds of characters that it has."""
         starts, eights = texts.offsets, texts.eights()
         marks, met = np.empty(starts[-1] + BLOCK, np.uint8), np.empty(len(texts), np.int64)
         kinds = np.empty(np.diff(starts).max() + BLOCK, np.uint8)
@@ -54,11 +57,31 @@ class BytePairCounter:
         marks[starts[-1] :] = splitting.BEGINS
         with self._lock:
             counts = pieces.count(texts, eights, marks, self._tables, self._known)
-        counts[met & self._unsure_kinds > 0] = UNSURE
-        for row in np.flatnonzero(met & splitting.MAY_COMPOSE).tolist() if self._is_nfc else ():
-            if not unicodedata.is_normalized("NFC", texts[row].decode()):
+        counts[met & splitting.UNKNOWN > 0] = UNSURE
+        for row in (
+            np.flatnonzero(met & splitting.CONTROL).tolist() if self._cutting.lacking else ()
+        ):
+            if any(map(texts[row].__contains__, self._cutting.lacking)):
                 counts[row] = UNSURE
+        return counts, met
+
+    def count(self, texts: Texts) -> Indexes:
+        counts, met = self._as_given(texts)
+        may_change = (met & splitting.MAY_COMPOSE > 0) & (counts != UNSURE) & self._cutting.is_nfc
+        for row in np.flatnonzero(may_change).tolist():
+            if not unicodedata.is_normalized("NFC", text := texts[row].decode()):
+                counts[row] = self._in_nfc(text)
         return counts
+
+    def _in_nfc(self, text: str) -> int:
+        """The library may know an earlier Unicode than Python, but all agree on that of 3.2."""
+        normal = unicodedata.normalize("NFC", text)
+        before, after = Counter(text), Counter(normal)
+        involved = {*(before - after), *(after - before), *filter(unicodedata.combining, before)}
+        if self._cutting.adds_before_nfc or "Cn" in map(unicodedata.ucd_3_2_0.category, involved):
+            return UNSURE
+        counts, _ = self._as_given(Texts.of([normal]))
+        return int(counts[0])
 
 
 def byte_symbols() -> list[str]:
@@ -125,7 +148,13 @@ def of_json(settings: JsonObject) -> Arrays:
     if not lacking <= _CONTROLS | _IN_NO_KNOWN_CHARACTER:
         raise Unsupported
     cutting = _Cutting(
-        _pattern(settings), _added(settings), bool(normalizers), bool(lacking & _CONTROLS)
+        _pattern(settings),
+        _added(settings),
+        is_nfc=bool(normalizers),
+        lacking=bytes(sorted(lacking & _CONTROLS)),
+        adds_before_nfc=not all(
+            token["special"] or token["normalized"] for token in settings.get("added_tokens") or ()
+        ),
     )
     known, byte_of = set(symbols), {ord(symbol): byte for byte, symbol in enumerate(symbols)}
     spelled = [token for token in model["vocab"] if token and known.issuperset(token)]
