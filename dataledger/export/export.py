@@ -134,7 +134,10 @@ def _tokenizer(store: Store, revision: Revision, settings: ExportSettings) -> Pi
 
 
 def _refuse_opted_out(revision: Revision) -> None:
-    """`register` only counts such pages. Nobody chose to keep them, as `--opt-outs report` does."""
+    """Refuse to export registered files in which some pages opt out of training.
+
+    An ingest keeps such pages only if it is told to. `register` always leaves them in the files.
+    """
     for *_, dataset in revision.lineages():
         if dataset.is_registered and (pages := sum(each.kept for each in dataset.opt_outs)):
             raise LedgerError(

@@ -23,7 +23,6 @@ from dataledger.scaling.recommending import Cluster
 from dataledger.settings.scaling import OnData, PlanSettings, PredictSettings
 from dataledger.store.root import Store
 
-_BULKY = ("samples", "residuals", "referee")
 _ENCODERS = {
     ".yaml": msgspec.yaml.encode,
     ".yml": msgspec.yaml.encode,
@@ -32,7 +31,11 @@ _ENCODERS = {
 
 
 def _listed(law: Law) -> LawRow:
-    own = {key: value for key, value in msgspec.structs.asdict(law).items() if key not in _BULKY}
+    own = {
+        key: value
+        for key, value in msgspec.structs.asdict(law).items()
+        if key in LawRow.__annotations__
+    }
     return cast(LawRow, own | {"constants": readable(law), "formula": FORMS[law.form].formula})
 
 

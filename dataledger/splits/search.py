@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from dataledger.engine.executor import Executor
 from dataledger.engine.shuffle import PARTITION, Partition, partition_of, range_of
-from dataledger.splits.slices import SENT_KEYS, Slice, sieves
 from dataledger.splits.slices import STAGE as INDEXING
+from dataledger.splits.slices import Slice, by_key, sieves
 from dataledger.storage.folder import Folder
 from dataledger.text import overlap
 from dataledger.text.batch import Texts
@@ -70,12 +70,9 @@ def _search_one_slice(read: Reader, own: Slice) -> Found:
 def _keys_of_slice(number: int, own: Slice, partitions: int) -> Iterator[pa.Table]:
     postings, windows = own.index()
     for keys in (postings.keys, windows.hashes):
-        for first in range(0, len(keys), SENT_KEYS):
-            some = keys[first : first + SENT_KEYS]
-            is_new = changes(some.view(np.int64))
-            is_new[0] = not first or some[0] != keys[first - 1]
-            columns = {"key": some, "slice": np.full(len(some), number)}
-            yield pa.table(columns | {PARTITION: range_of(some, partitions)}).filter(is_new)
+        distinct = keys[changes(keys.view(np.int64))]
+        rows = pa.table({"key": distinct, "slice": np.full(len(distinct), number)})
+        yield from by_key(rows, partitions)
 
 
 def _keys_of_train(read: Reader, first: Slice, partitions: int) -> Iterator[pa.Table]:

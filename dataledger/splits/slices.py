@@ -32,7 +32,7 @@ _BYTES_A_WORD = 120
 """What a held-out word takes in a task while it is indexed."""
 _LEAST_BYTES_A_WORD = 2
 _SHARING_BYTES = 64
-SENT_KEYS = 1 << 18
+_SENT_KEYS = 1 << 18
 """A slice's keys enter a shuffle so many at a time, since that copies what it is given."""
 _DOCUMENTS = ["uid", "doc_id", "split", "input", "is_proof"]
 
@@ -98,6 +98,12 @@ def split_sizes(splits: Indexes) -> Indexes:
     return np.bincount(splits, minlength=len(HELD_OUT))
 
 
+def by_key(rows: pa.Table, partitions: int) -> Iterator[pa.Table]:
+    """A slice's rows for a shuffle, each bound for the partition whose range has its `key`."""
+    for some in map(pa.table, rows.to_batches(_SENT_KEYS)):
+        yield some.append_column(PARTITION, [range_of(some["key"].to_numpy(), partitions)])
+
+
 def _gather(job: Job, part: Part, partitions: int) -> Iterator[pa.Table]:
     """Documents with the same words meet in one slice, where they count as one."""
     proofs = proofs_of(part)
@@ -133,8 +139,7 @@ def _prepare(
     keys, splits, sharers = held.sharings()
     del rows, texts, held
     shared = pa.table({"key": keys, "split": splits, "sharers": sharers}).filter(sharers >= least)
-    for some in map(pa.table, shared.to_batches(SENT_KEYS)):
-        yield some.append_column(PARTITION, [range_of(some["key"].to_numpy(), partitions)])
+    yield from by_key(shared, partitions)
 
 
 def _shared_in(partition: Partition) -> pa.Table:

@@ -49,9 +49,7 @@ class Documents:
         for row, text in texts.items():
             self.strings[row] = text
         if texts:
-            self.texts = self.texts.replaced(
-                {row: memoryview(texts[row].encode()) for row in texts}
-            )
+            self.texts = self.texts.replaced({row: text.encode() for row, text in texts.items()})
             vars(self).pop("words", None)
 
     def detect_languages(self) -> None:

@@ -68,7 +68,7 @@ class Texts:
     def take(self, rows: Indexes) -> "Texts":
         return Texts.of_arrow(self.to_arrow().take(rows))
 
-    def replaced(self, texts: Mapping[int, memoryview]) -> "Texts":
+    def replaced(self, texts: Mapping[int, bytes]) -> "Texts":
         """With new texts in some rows."""
         return Texts.of_bytes([texts.get(row, old) for row, old in enumerate(self.views())])
 

@@ -24,11 +24,11 @@ JOINS = 8
 VALUE_SHIFT = 4
 
 ORDER = 0xFF
-"""The bits of a bond that have the combining class with which its character ends."""
+"""A character's bond has, in these bits, the combining class of the last part of its NFKD."""
 AS_LETTER, AS_MARK, ALWAYS = 0x100, 0x200, 0x400
-"""The ways in which a character may join the one before it."""
+"""In these bits, it has the ways in which the character may combine with the one before it."""
 TAKES_SHIFT = 3
-"""A bond has the ways in which its character may be joined so many bits higher."""
+"""So many bits higher, it has the ways in which the next character may combine with this one."""
 
 
 class Table(NamedTuple):

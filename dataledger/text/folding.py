@@ -30,7 +30,7 @@ from dataledger.text.vectors import BLOCK
 
 _ONE, _AT_ONCE = np.uint64(1), 32
 _PLACES = np.arange(_AT_ONCE, dtype=np.uint32)
-STRETCH = 2048
+_STRETCH = 2048
 """So many characters are folded, and then hashed while they are in the nearest cache."""
 _MOST_FOLDED = 3 * 18
 """A character folds to at most 18, and each of those may stand between two breaks."""
@@ -38,7 +38,11 @@ MUST_NORMALISE = -1
 
 
 class Room(NamedTuple):
-    """Arrays to work in. Unless they are empty, the last two have the bytes behind `folded`."""
+    """Arrays to work in.
+
+    Where places are tracked, `folded[i]` came from the bytes `starts[i]` to `ends[i]`. Otherwise
+    those two are empty.
+    """
 
     folded: Codes
     states: Hashes
@@ -142,18 +146,21 @@ def _with_joining(data: Bytes, starts: Indexes, table: Table, room: Indexes, out
 
 
 def room_for(tracks: bool) -> Room:
-    starts, ends = np.empty((2, STRETCH * tracks), np.uint32)
-    return Room(np.empty(STRETCH, np.uint32), np.empty(STRETCH, np.uint64), starts, ends)
+    starts, ends = np.empty((2, _STRETCH * tracks), np.uint32)
+    return Room(np.empty(_STRETCH, np.uint32), np.empty(_STRETCH, np.uint64), starts, ends)
 
 
-def normalised(text: bytes, every: bool) -> Bytes:
-    """The text with NFKC applied to those lines that the character table cannot fold alone."""
+def normalised(text: bytes, every: bool) -> bytes:
+    """The text with NFKC applied to the lines that the character table cannot fold alone.
+
+    With `every`, it is applied to all the lines that have a JOINS character.
+    """
     bounds = np.empty(len(text) + 2, np.int64)
     found = _joining_lines(np.frombuffer(text, np.uint8), characters.load(), every, bounds)
     edges = [0, *bounds[:found].tolist(), len(text)]
     pieces = [text[start:end] for start, end in itertools.pairwise(edges)]
     pieces[1::2] = [unicodedata2.normalize("NFKC", each.decode()).encode() for each in pieces[1::2]]
-    return np.frombuffer(b"".join(pieces), np.uint8)
+    return b"".join(pieces)
 
 
 def with_marks_normalised(texts: Texts) -> Texts:
@@ -162,5 +169,5 @@ def with_marks_normalised(texts: Texts) -> Texts:
     joining = np.zeros(len(texts), bool)
     _with_joining(texts.data, texts.offsets, characters.load(), bounds, joining)
     if rows := np.flatnonzero(joining).tolist():
-        return texts.replaced({row: normalised(texts[row], every=True).data for row in rows})
+        return texts.replaced({row: normalised(texts[row], every=True) for row in rows})
     return texts

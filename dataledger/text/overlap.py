@@ -14,6 +14,7 @@ LEAST_MATCHED_WORDS = 8
 LEAST_WORDS, LEAST_BYTES = 4, 40
 """With both of these, a field under LEAST_MATCHED_WORDS is still looked for whole."""
 _AHEAD = 256
+"""So many keys are made, and their cells of a sieve fetched, before the first is tested."""
 _ODD = np.uint64(0xA0761D6478BD642F)
 
 
@@ -77,10 +78,9 @@ def fill_sieve(keys: Hashes, sieve: Hashes) -> None:
 
 @kernel
 def _sift_runs(text: Hashes, width: int, sieve: Hashes, places: Indexes, keys: Hashes) -> int:
-    """List the keys of so many words that a sieve may hold. One with no cell holds none.
+    """List the keys of each `width` words that a sieve may hold. An empty sieve holds none.
 
-    A key rolls on by losing its first word and gaining one. All are made first, so that the cells
-    of a large sieve can be asked for long before they are tested.
+    A key rolls on by losing its first word and gaining one.
     """
     if len(text) < width or not len(sieve):
         return 0

@@ -49,14 +49,15 @@ def _repeats(
     item_keys, owners = _item_keys(keys + short, items)
     of_first_item = np.isin(owners, np.unique(item_keys, return_index=True)[1])
     texts = np.unique(keys, return_inverse=True)[1]
-    holdings = np.unique((texts * len(item_keys) + owners)[of_first_item]) // len(item_keys)
+    texts_and_items = np.unique((texts * len(item_keys) + owners)[of_first_item])
+    holders = np.bincount(texts_and_items // len(item_keys), minlength=len(texts))
     counted, copies = of_first_item & ~shareable, np.flatnonzero(shareable)
     counted[copies[np.unique(texts[copies], return_index=True)[1]]] = True
-    return counted, np.where(shareable, 1, np.bincount(holdings, minlength=len(texts))[texts])
+    return counted, np.where(shareable, 1, holders[texts])
 
 
 def stable_order(keys: Hashes) -> Indexes:
-    """A stable argsort of hashes, in a fifth of the time.
+    """A stable argsort of hashes, quicker than NumPy's.
 
     A vectorised sort of their leading bits with their places leaves very few out of order.
     """

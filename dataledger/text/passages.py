@@ -49,7 +49,10 @@ def _choose(ends: Bytes, starts: Indexes, firsts: Indexes) -> int:
 def _choose_all(
     ends: Bytes, offsets: Indexes, starts: Indexes, words: Indexes, firsts: Indexes, counts: Indexes
 ) -> None:
-    """Text i has the words from `words[i]`. Its passages follow the last one's in `firsts`."""
+    """As `_choose`, for each text in turn, with how many passages it has in `counts`.
+
+    The words of text i are those of `starts` from `words[i]` to `words[i + 1]`.
+    """
     found = 0
     for text in range(len(counts)):
         own = starts[words[text] : words[text + 1]]

@@ -123,8 +123,6 @@ def _of_kind(vector: _Vector, kind: Any) -> _Vector:
 @_compiles(vectors.converted, _of_kind, _Vector, types.NumberClass)
 def _converted(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     old, new = signature.args[0], signature.return_type
-    if new.code.element.width < old.code.element.width:
-        return builder.trunc(arguments[0], new.code)
     widen = builder.sext if getattr(old.item, "signed", False) else builder.zext
     return widen(arguments[0], new.code)
 

@@ -38,6 +38,7 @@ def filled(value: np.integer, length: int) -> Vector:
 
 
 def converted(vector: Vector, kind: type[np.integer]) -> Vector:
+    """The same values in a wider type. The result of a comparison becomes ones and zeros."""
     return vector.astype(kind)
 
 

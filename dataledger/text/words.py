@@ -123,7 +123,7 @@ def _split_from(
 
 @lean_kernel
 def _place_words(data: Bytes, starts: Indexes, table: Table, room: Room, spans: Indexes) -> None:
-    """Write the range of each word's bytes in its text. NFKC must join nothing in them."""
+    """Write the range of each word's bytes in its text, whose marks are already normalised."""
     begun = ended = 0
     for index in range(len(starts) - 1):
         text, at, inside = data[starts[index] : starts[index + 1]], 0, np.uint64(0)
@@ -156,7 +156,7 @@ def words(texts: Texts) -> Runs:
         at = _split_from(texts.data, texts.offsets, at + 1, table, room, out, ends)
         if at == len(texts):
             return Runs(out[: ends[-1]], ends)
-        text = normalised(texts[at], every=False)
+        text = np.frombuffer(normalised(texts[at], every=False), np.uint8)
         if len(out) - ends[at] <= _MOST_WORDS_A_BYTE * len(text):
             out = np.resize(out, 2 * len(out) + _MOST_WORDS_A_BYTE * len(text))
         found = _split(text, table, True, room, out[ends[at] :])

@@ -114,9 +114,8 @@ def test_the_patterns_find_nothing_in_an_ordinary_number():
     def piece():
         digits = "".join(draw.choices("0123456789", k=draw.choice([1, 2, 3, 3, 4, 4, 7, 8, 21])))
         cue = draw.choice([str.upper, str.lower])(draw.choice(cues))
-        return draw.choices([digits, draw.choice(marks), cue, draw.choice(whole)], [20, 30, 3, 1])[
-            0
-        ]
+        kinds = [digits, draw.choice(marks), cue, draw.choice(whole)]
+        return draw.choices(kinds, [20, 30, 3, 1])[0]
 
     texts = Texts.of(["".join(piece() for _ in range(draw.randint(1, 25))) for _ in range(20_000)])
     every = candidates.candidates(texts)

@@ -58,11 +58,10 @@ class BytePairCounter:
         with self._lock:
             counts = pieces.count(texts, eights, marks, self._tables, self._known)
         counts[met & splitting.UNKNOWN > 0] = UNSURE
-        for row in (
-            np.flatnonzero(met & splitting.CONTROL).tolist() if self._cutting.lacking else ()
-        ):
-            if any(map(texts[row].__contains__, self._cutting.lacking)):
-                counts[row] = UNSURE
+        if lacking := self._cutting.lacking:
+            for row in np.flatnonzero(met & splitting.CONTROL).tolist():
+                if any(map(texts[row].__contains__, lacking)):
+                    counts[row] = UNSURE
         return counts, met
 
     def count(self, texts: Texts) -> Indexes:
@@ -74,11 +73,16 @@ class BytePairCounter:
         return counts
 
     def _in_nfc(self, text: str) -> int:
-        """The library may know an earlier Unicode than Python, but all agree on that of 3.2."""
+        """The count of a text that NFC changes, or UNSURE if the library may change it otherwise.
+
+        The library may know an earlier Unicode than Python. They agree on the characters of 3.2.
+        """
+        if self._cutting.adds_before_nfc:
+            return UNSURE
         normal = unicodedata.normalize("NFC", text)
         before, after = Counter(text), Counter(normal)
         involved = {*(before - after), *(after - before), *filter(unicodedata.combining, before)}
-        if self._cutting.adds_before_nfc or "Cn" in map(unicodedata.ucd_3_2_0.category, involved):
+        if "Cn" in map(unicodedata.ucd_3_2_0.category, involved):
             return UNSURE
         counts, _ = self._as_given(Texts.of([normal]))
         return int(counts[0])

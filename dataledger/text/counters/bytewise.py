@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from dataledger.text.vectors import BELOW
+
 ODD, OTHER_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 """The factors of their hashes."""
-MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+MASKS = BELOW[::8].copy()
 """By a number of bytes: the mask that keeps the first so many of eight."""

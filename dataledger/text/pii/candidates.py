@@ -144,9 +144,8 @@ def _candidates(data: Bytes, starts: Indexes, classes: Bytes, done: Indexes, out
             while triggers:
                 at = first + np.int64(vectors.lowest_bit(triggers)).item()
                 triggers &= triggers - np.uint64(1)
-                if classes[text[at]] & _DIGIT and at < min(
-                    done[NUMBER], done[TOKEN], done[LABELLED]
-                ):
+                is_in_runs = at < min(done[NUMBER], done[TOKEN], done[LABELLED])
+                if is_in_runs and classes[text[at]] & _DIGIT:  # A digit begins no other kind.
                     continue
                 for kind in range(_KINDS):
                     if at < done[kind]:

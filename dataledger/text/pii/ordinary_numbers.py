@@ -15,24 +15,9 @@ _REACH = 32
 """No word for a phone, and no IBAN's start, counts from further away."""
 _SPACE, _DASH, _DOT = b" -."
 _CASE_BIT = 32
+_PHONE_WORDS = "pho tel mob cel fax des cal wha off 화 처 폰"
 _PHONE_PARTS = np.array(
-    [
-        int.from_bytes(bytes(byte | _CASE_BIT for byte in part.encode()))
-        for part in (
-            "pho",
-            "tel",
-            "mob",
-            "cel",
-            "fax",
-            "des",
-            "cal",
-            "wha",
-            "off",
-            "화",
-            "처",
-            "폰",
-        )
-    ]
+    [int.from_bytes(bytes(b | _CASE_BIT for b in part.encode())) for part in _PHONE_WORDS.split()]
 )
 """Three bytes, in either case, of each word for a phone that `numbers` knows."""
 

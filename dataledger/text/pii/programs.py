@@ -87,6 +87,7 @@ class Code:
     def of(cls, text: bytes) -> "Code | None":
         """None if the text is no program. Of prose, only enough is read to tell that."""
         stretches, read_ahead = itertools.tee(_stretches(text))
+        # A statement begins a line, or has one of these words. So this bounds the lines too.
         most_statements = 1 + sum(map(text.count, (b"\n", b"\r", b"function", b"=>")))
         lines = prose = 0
         for line in _lines(text, read_ahead):
