@@ -51,7 +51,7 @@ def floor(data, work):
 
 def on_a_new_install(work):
     """The README's first ingest, with no kernel compiled and nothing in the user's cache."""
-    empty = {"NUMBA_CACHE_DIR": str(work / "kernels"), "XDG_CACHE_HOME": str(work / "cache-home")}
+    empty = {"XDG_CACHE_HOME": str(work / "cache-home")}
     samples = Path(__file__).parents[1] / "samples" / "corpus"
     flags = ["--name=demo", "--tokenizer=bytes", "--split=80/10/10", f"--ledger={work / 'first'}"]
     return measured([sys.executable, "-m", "dataledger", "ingest", samples, *flags], empty)

@@ -18,7 +18,7 @@ from dataledger.text import minhash
 from dataledger.text.batch import Texts
 from dataledger.text.hosts import on_domains
 from dataledger.text.kernel import Codes, Flags
-from dataledger.text.words import shingles, words
+from dataledger.text.words import words
 
 BLOCKED = pa.schema({"doc_id": pa.string(), "minhash": pa.binary(4 * PERMUTATIONS)})
 _SHARED = BLOCKED.append(pa.field("domain", pa.string()))
@@ -32,7 +32,7 @@ _FILE = "blocked"
 def _signatures(texts: Texts) -> tuple[Codes, Flags]:
     """Each text's, and whether it has a word."""
     found = words(texts)
-    return minhash.signatures(shingles(found)), found.lengths > 0
+    return minhash.signatures(found), found.lengths > 0
 
 
 def entries(column: pa.Array) -> pa.Table:

@@ -11,14 +11,14 @@ from dataledger.staging.parts import Job, Part
 from dataledger.text import minhash
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Hashes, Indexes
-from dataledger.text.words import Runs, shingles, words
+from dataledger.text.words import Runs, words
 
 
 def signed(recipe: Recipe, found: Runs) -> Hashes | None:
     """A row of band keys for each text with these words, if near duplicates are looked for."""
     if recipe.dedup != "near":
         return None
-    return minhash.band_keys(minhash.signatures(shingles(found)), *recipe.banding)
+    return minhash.band_keys(minhash.signatures(found), *recipe.banding)
 
 
 def as_lists(keys: Hashes) -> pa.Array:

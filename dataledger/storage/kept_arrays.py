@@ -36,7 +36,7 @@ def _digest(module: str, key: str) -> str:
 
 
 def kept(module: str, key: str, make: Callable[[], Arrays], home: Path | None = None) -> Arrays:
-    """What `make` returns, read-only. It must depend only on the `key` and the `module`'s code.
+    """What `make` returns, to be read only. It must depend only on the `key` and the `module`.
 
     By default they lie in the user's cache folder. They are made again if they are missing or
     damaged, so they may be deleted at any time.
@@ -57,6 +57,4 @@ def kept(module: str, key: str, make: Callable[[], Arrays], home: Path | None = 
                 checksums[name] = _checksum(draft)
                 draft.replace(folder / f"{name}.npy")
         files.overwrite(folder / _CHECKSUMS, msgspec.json.encode(checksums))
-    for array in arrays.values():
-        array.flags.writeable = False  # As a mapped one is, so that a kernel is compiled once.
     return arrays

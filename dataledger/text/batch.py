@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dataledger.text.kernel import Bytes, Hashes, Indexes
+from dataledger.text.kernel import Bytes, Indexes
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -21,20 +21,12 @@ def offsets_of(lengths: Sequence[int] | NDArray[np.integer]) -> Indexes:
     return offsets
 
 
-def by_eights(data: Bytes) -> Hashes:
-    """A view of the eight bytes from each place."""
-    return np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
-
-
 @dataclass(frozen=True)
 class Texts:
     """Text i is `data[offsets[i]:offsets[i + 1]]`, in valid UTF-8."""
 
     data: Bytes
     offsets: Indexes
-
-    def __post_init__(self) -> None:
-        self.data.flags.writeable = False  # One array type, so each kernel is compiled once.
 
     @classmethod
     def of_bytes(cls, encoded: Sequence[bytes | memoryview]) -> "Texts":
@@ -61,16 +53,21 @@ class Texts:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def eights(self) -> Hashes:
-        """The eight bytes from each place in the data, and from the eight places after its end."""
-        return by_eights(np.concatenate([self.data[: self.offsets[-1]], np.zeros(16, np.uint8)]))
-
     def take(self, rows: Indexes) -> "Texts":
         return Texts.of_arrow(self.to_arrow().take(rows))
 
     def replaced(self, texts: Mapping[int, bytes]) -> "Texts":
         """With new texts in some rows."""
-        return Texts.of_bytes([texts.get(row, old) for row, old in enumerate(self.views())])
+        if not texts:
+            return self
+        whole, sizes = self.data.data, np.diff(self.offsets)
+        pieces: list[bytes | memoryview] = []
+        at = self.offsets[0]
+        for row, text in sorted(texts.items()):
+            pieces += [whole[at : self.offsets[row]], text]
+            at, sizes[row] = self.offsets[row + 1], len(text)
+        data = b"".join([*pieces, whole[at : self.offsets[-1]]])
+        return Texts(np.frombuffer(data, np.uint8), offsets_of(sizes))
 
     def views(self) -> list[memoryview]:
         whole = self.data.data

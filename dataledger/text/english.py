@@ -6,11 +6,12 @@ between letters. An abbreviation keeps its full stop, a URL stays whole, and "do
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dataledger.text.batch import Texts
+from dataledger.text.batch import Texts, offsets_of
 from dataledger.text.categories import WHITE_SPACE, categories
 from dataledger.text.kernel import Bytes, Codes, Flags, Hashes, Indexes, kernel
 from dataledger.text.scripts import SENTENCE_ENDS, WORD_SEPARATORS
@@ -101,8 +102,11 @@ def _closing(points: Codes, kinds: Codes, start: int, end: int, abbreviations: H
             dots += 1
         if dots > 1:
             return dots
-        if end - start < 8 and (abbreviations == _hash(points, start, end - 1)).any():
-            return 0
+        if end - start < 8:
+            word = _hash(points, start, end - 1)
+            for abbreviation in abbreviations:
+                if abbreviation == word:
+                    return 0
         is_capitals = end - start > 2 and before & kinds[end - 3] & _UPPER > 0
         return int(before & (_LOWER | _DIGIT | _STOP) > 0 or is_capitals)
     if kinds[end - 1] & _CLOSES:
@@ -189,20 +193,28 @@ def _cut(
         at += max(size, 1)
 
 
+class _Characters(NamedTuple):
+    """Room for a text's code points, their traits, and whether a token begins at each."""
+
+    points: Codes
+    kinds: Codes
+    begins: Flags
+
+
 @kernel
 def _tokenize(
     data: Bytes,
     starts: Indexes,
     traits: Codes,
     abbreviations: Hashes,
+    room: _Characters,
     hashes: Hashes,
     shapes: Codes,
     ends: Indexes,
 ) -> None:
     """A row of `shapes` has a token's length, the traits of any character, and those of all."""
-    room = np.max(starts[1:] - starts[:-1]) + 2
-    points, kinds = np.zeros(room, np.uint32), np.zeros(room, np.uint32)
-    begins, found = np.zeros(room, np.bool_), 0
+    points, kinds, begins = room
+    found = 0
     for index in range(len(starts) - 1):
         size = _decode(data[starts[index] : starts[index + 1]], traits, points, kinds)
         begins[: size + 1], start = False, 0
@@ -254,18 +266,32 @@ class Tokens:
         return np.diff(np.concatenate([[0], np.cumsum(values, dtype=np.int64)])[self.offsets])
 
 
+@kernel
+def _hash_each(points: Codes, starts: Indexes, out: Hashes) -> None:
+    for index in range(len(out)):
+        out[index] = _hash(points, starts[index], starts[index + 1])
+
+
 def _hashes_of(words: str) -> Hashes:
-    points = (np.array(list(map(ord, word)), np.uint32) for word in words.split())
-    return np.array([_hash(word, 0, len(word)) for word in points], np.uint64)
+    listed = words.split()
+    points, out = (
+        np.array(list(map(ord, "".join(listed))), np.uint32),
+        np.empty(len(listed), np.uint64),
+    )
+    _hash_each(points, offsets_of(list(map(len, listed))), out)
+    return out
 
 
 def tokens(texts: Texts) -> Tokens:
     room, ends = int(texts.offsets[-1] - texts.offsets[0]), np.zeros(len(texts) + 1, np.int64)
     hashes, shapes = np.empty(room, np.uint64), np.empty((room, 3), np.uint32)
-    if len(texts):
-        _tokenize(
-            texts.data, texts.offsets, _traits(), _hashes_of(_ABBREVIATIONS), hashes, shapes, ends
-        )
+    longest = np.diff(texts.offsets).max(initial=0)
+    points, kinds = np.zeros((2, longest + 2), np.uint32)
+    characters, abbreviations = (
+        _Characters(points, kinds, np.zeros(longest + 2, bool)),
+        _hashes_of(_ABBREVIATIONS),
+    )
+    _tokenize(texts.data, texts.offsets, _traits(), abbreviations, characters, hashes, shapes, ends)
     return Tokens(hashes[: ends[-1]], shapes[: ends[-1]], ends)
 
 
@@ -289,25 +315,30 @@ def sentences(found: Tokens) -> Indexes:
     )
 
 
+class _Ngrams(NamedTuple):
+    """Room for a text's n-grams, and for an open-addressed table that counts them."""
+
+    keys: Hashes
+    places: Indexes
+    slots: Indexes
+    table: Hashes
+    counts: NDArray[np.int32]
+
+
 @kernel
 def _ngrams(
-    hashes: Hashes, lengths: Codes, starts: Indexes, top: Indexes, repeated: Indexes
+    hashes: Hashes, lengths: Codes, starts: Indexes, room: _Ngrams, top: Indexes, repeated: Indexes
 ) -> None:
     """An n-gram can repeat only where the shorter one does, so each length has fewer places."""
-    room = np.max(starts[1:] - starts[:-1]) + 1
-    keys, places, slots = (
-        np.empty(room, np.uint64),
-        np.empty(room, np.int64),
-        np.empty(room, np.int64),
-    )
-    table, counts = np.empty(4 * room, np.uint64), np.empty(4 * room, np.int32)
+    keys, places, slots, table, counts = room
     for index in range(len(starts) - 1):
         own, sizes = (
             hashes[starts[index] : starts[index + 1]],
             lengths[starts[index] : starts[index + 1]],
         )
         live = len(own)
-        keys[:live], places[:live] = own, np.arange(live)
+        for at in range(live):
+            keys[at], places[at] = own[at], at
         for n in range(2, _LONGEST_NGRAM + 1):
             live -= live > 0 and places[live - 1] + n > len(own)
             mask = 1
@@ -342,5 +373,9 @@ def ngram_characters(found: Tokens) -> tuple[Indexes, Indexes]:
     spaces; and those of the n-grams that were met before, none of them overlapping.
     """
     top, repeated = np.zeros((2, len(found.counts), _LONGEST_NGRAM + 1), np.int64)
-    _ngrams(found.hashes, np.ascontiguousarray(found.lengths), found.offsets, top, repeated)
+    most = found.counts.max(initial=0) + 1
+    places, slots = np.empty((2, most), np.int64)
+    table, counts = np.empty(4 * most, np.uint64), np.empty(4 * most, np.int32)
+    room = _Ngrams(np.empty(most, np.uint64), places, slots, table, counts)
+    _ngrams(found.hashes, np.ascontiguousarray(found.lengths), found.offsets, room, top, repeated)
     return top, repeated

@@ -24,13 +24,13 @@ from dataledger.text.characters import (
     VALUE_SHIFT,
     Table,
 )
-from dataledger.text.kernel import Bytes, Codes, Flags, Hashes, Indexes, lean_kernel
+from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel
 from dataledger.text.utf8 import decoded, point_before
 from dataledger.text.vectors import BLOCK
 
 _ONE, _AT_ONCE = np.uint64(1), 32
 _PLACES = np.arange(_AT_ONCE, dtype=np.uint32)
-_STRETCH = 2048
+STRETCH = 2048
 """So many characters are folded, and then hashed while they are in the nearest cache."""
 _MOST_FOLDED = 3 * 18
 """A character folds to at most 18, and each of those may stand between two breaks."""
@@ -50,7 +50,7 @@ class Room(NamedTuple):
     ends: Codes
 
 
-@lean_kernel
+@kernel
 def _joins(text: Bytes, start: np.uint64, point: np.uint64, table: Table) -> bool:
     """Whether NFKC may change the character at `start` together with the one before it."""
     before = point_before(text, start) if start else np.uint64(0)
@@ -59,7 +59,7 @@ def _joins(text: Bytes, start: np.uint64, point: np.uint64, table: Table) -> boo
     return bool(composes or 0 < own & ORDER < last & ORDER)
 
 
-@lean_kernel
+@kernel
 def _fold_ascii(text: Bytes, at: np.uint64, room: Room, size: np.uint64) -> np.uint64:
     """Fold some bytes at once, and return how many of them come before one that is not ASCII."""
     block = vectors.load(text, at, _AT_ONCE)
@@ -75,7 +75,7 @@ def _fold_ascii(text: Bytes, at: np.uint64, room: Room, size: np.uint64) -> np.u
     return min(plain, np.uint64(len(text)) - at)
 
 
-@lean_kernel
+@kernel
 def fold(text: Bytes, start: int, table: Table, normal: bool, room: Room) -> tuple[int, int]:
     """Fill `room.folded` with the characters from `start`, and 0 for each break between words.
 
@@ -113,7 +113,7 @@ def fold(text: Bytes, start: int, table: Table, normal: bool, room: Room) -> tup
     return np.int64(at).item(), np.int64(size).item()
 
 
-@lean_kernel
+@kernel
 def _joining_lines(text: Bytes, table: Table, every: bool, bounds: Indexes) -> int:
     """Write where each run of lines that NFKC may join starts and ends; return how many bounds.
 
@@ -139,35 +139,37 @@ def _joining_lines(text: Bytes, table: Table, every: bool, bounds: Indexes) -> i
     return found
 
 
-@lean_kernel
-def _with_joining(data: Bytes, starts: Indexes, table: Table, room: Indexes, out: Flags) -> None:
-    for index in range(len(out)):
-        out[index] = _joining_lines(data[starts[index] : starts[index + 1]], table, True, room) > 0
+@kernel
+def _all_joining_lines(
+    data: Bytes, starts: Indexes, table: Table, every: bool, bounds: Indexes, ends: Indexes
+) -> None:
+    """The bounds of text i are those from `ends[i]` to `ends[i + 1]`."""
+    for index in range(len(starts) - 1):
+        text, first = data[starts[index] : starts[index + 1]], ends[index]
+        ends[index + 1] = first + _joining_lines(text, table, every, bounds[first:])
 
 
 def room_for(tracks: bool) -> Room:
-    starts, ends = np.empty((2, _STRETCH * tracks), np.uint32)
-    return Room(np.empty(_STRETCH, np.uint32), np.empty(_STRETCH, np.uint64), starts, ends)
+    starts, ends = np.empty((2, STRETCH * tracks), np.uint32)
+    return Room(np.empty(STRETCH, np.uint32), np.empty(STRETCH, np.uint64), starts, ends)
 
 
-def normalised(text: bytes, every: bool) -> bytes:
-    """The text with NFKC applied to the lines that the character table cannot fold alone.
-
-    With `every`, it is applied to all the lines that have a JOINS character.
-    """
-    bounds = np.empty(len(text) + 2, np.int64)
-    found = _joining_lines(np.frombuffer(text, np.uint8), characters.load(), every, bounds)
-    edges = [0, *bounds[:found].tolist(), len(text)]
-    pieces = [text[start:end] for start, end in itertools.pairwise(edges)]
+def _with_nfkc(text: bytes, bounds: list[int]) -> bytes:
+    pieces = [text[start:end] for start, end in itertools.pairwise([0, *bounds, len(text)])]
     pieces[1::2] = [unicodedata2.normalize("NFKC", each.decode()).encode() for each in pieces[1::2]]
     return b"".join(pieces)
 
 
-def with_marks_normalised(texts: Texts) -> Texts:
-    """With NFKC applied to every line that has a JOINS character."""
-    bounds = np.empty(np.diff(texts.offsets).max(initial=0) + 2, np.int64)
-    joining = np.zeros(len(texts), bool)
-    _with_joining(texts.data, texts.offsets, characters.load(), bounds, joining)
-    if rows := np.flatnonzero(joining).tolist():
-        return texts.replaced({row: normalised(texts[row], every=True) for row in rows})
-    return texts
+def normalised(texts: Texts, every: bool) -> Texts:
+    """The texts with NFKC applied to the lines that the character table cannot fold alone.
+
+    With `every`, it is applied to all the lines that have a JOINS character.
+    """
+    bounds = np.empty(texts.offsets[-1] - texts.offsets[0], np.int64)
+    ends = np.zeros_like(texts.offsets)
+    _all_joining_lines(texts.data, texts.offsets, characters.load(), every, bounds, ends)
+    changed = {
+        row: _with_nfkc(texts[row], bounds[ends[row] : ends[row + 1]].tolist())
+        for row in np.flatnonzero(np.diff(ends)).tolist()
+    }
+    return texts.replaced(changed)

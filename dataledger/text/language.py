@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dataledger.text import vectors
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Bytes, Codes, Floats, Indexes, lean_kernel
+from dataledger.text.kernel import Bytes, Codes, Floats, Indexes, kernel
 from dataledger.text.language_model import CLASSES, NO_FEATURE, ROWS, STEPS_A_NAT, Model, load
 from dataledger.text.utf8 import decoded
 from dataledger.text.vectors import BELOW, BLOCK
@@ -60,7 +60,7 @@ class Detected(NamedTuple):
     confidences: Floats
 
 
-@lean_kernel
+@kernel
 def _boundary(data: Bytes, place: int, end: int) -> int:
     """The start of the next word if that is near, and otherwise of a character."""
     for at in range(place, min(place + WINDOW_BYTES // 4, end)):
@@ -71,7 +71,7 @@ def _boundary(data: Bytes, place: int, end: int) -> int:
     return place
 
 
-@lean_kernel
+@kernel
 def _copy(data: Bytes, start: int, end: int, window: Bytes) -> int:
     """Copy a window less its links, which read as English. Text in capitals is made small."""
     size, capitals, small, at = 0, 0, 0, start
@@ -99,7 +99,7 @@ def _copy(data: Bytes, start: int, end: int, window: Bytes) -> int:
     return size
 
 
-@lean_kernel
+@kernel
 def _running_text(window: Bytes) -> float:
     """Its bytes of letters. Those of names, code and short table cells count for little."""
     letters, running, stretch, is_name = 0, 0, 0, False
@@ -121,7 +121,7 @@ def _running_text(window: Bytes) -> float:
     return running + (letters - running) * _NAME_WEIGHT
 
 
-@lean_kernel
+@kernel
 def _by_script(window: Bytes, scripts: NDArray[np.int32]) -> int:
     """The language that has most of the window's bytes in its own script, or 0."""
     held, language, has_any = 0, 0, np.uint8(0)
@@ -148,7 +148,7 @@ class _Room(NamedTuple):
     sums: NDArray[np.int32]
 
 
-@lean_kernel
+@kernel
 def _walk(model: Model, size: int, room: _Room) -> None:
     """Set `room.ending` to the feature that ends at each byte of the window.
 
@@ -165,13 +165,13 @@ def _walk(model: Model, size: int, room: _Room) -> None:
             room.ending[at], rows[lane] = divmod(np.uint64(move), np.uint64(ROWS))
 
 
-@lean_kernel
+@kernel
 def _some_classes(likelihoods: Bytes, feature: np.uint32, first: int) -> vectors.Vector:
-    own = vectors.load(likelihoods, np.int64(feature) * CLASSES + first, _AT_ONCE)
+    own = vectors.load_inside(likelihoods, np.int64(feature) * CLASSES + first, _AT_ONCE)
     return vectors.converted(own, np.uint16)
 
 
-@lean_kernel
+@kernel
 def _likelihoods(model: Model, size: int, room: _Room) -> bool:
     """Set `room.sums` to each class's log probability, and say if the window has any feature.
 
@@ -204,7 +204,7 @@ def _likelihoods(model: Model, size: int, room: _Room) -> bool:
     return bool(has_any)
 
 
-@lean_kernel
+@kernel
 def _vote(room: _Room, languages: Codes, size: int, weight: float, votes: Floats) -> None:
     """Share the weight by the model's probabilities, tempered by the window's size as it does."""
     sums, likely, most = room.sums, room.distinct, 0
@@ -224,7 +224,7 @@ def _vote(room: _Room, languages: Codes, size: int, weight: float, votes: Floats
         votes[languages[column]] += weight / total * share
 
 
-@lean_kernel
+@kernel
 def _leader(votes: Floats) -> tuple[int, float]:
     """The language with the most votes, and by how many it leads the next."""
     best, most, second = 1, votes[1], 0.0
@@ -236,7 +236,7 @@ def _leader(votes: Floats) -> tuple[int, float]:
     return best, most - second
 
 
-@lean_kernel
+@kernel
 def _detect(
     data: Bytes,
     offsets: Indexes,
@@ -256,6 +256,9 @@ def _detect(
         votes[:] = 0
         for turn in range(min(windows, MOST_WINDOWS)):
             number = (windows // 2 + turn * stride) % windows
+            following = start + (end - start) * ((number + stride) % windows) // windows
+            for line in range(0, _ROOM_BYTES - BLOCK, _CACHE_LINE):
+                vectors.prefetch(data, following + line)
             first = _boundary(data, start + (end - start) * number // windows, end)
             last = _boundary(data, start + (end - start) * (number + 1) // windows, end)
             window = room.window[: _copy(data, first if number else start, last, room.window)]

@@ -5,13 +5,19 @@ from functools import cache
 import numpy as np
 
 from dataledger import lazy
-from dataledger.model.constants import PERMUTATION_SEED, PERMUTATIONS
+from dataledger.model.constants import PERMUTATION_SEED, PERMUTATIONS, SHINGLE_WORDS
+from dataledger.text import vectors
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Codes, Hashes, Indexes, lean_kernel
-from dataledger.text.words import Runs, shingles, words
+from dataledger.text.kernel import Codes, Hashes, Indexes, kernel
+from dataledger.text.words import Runs, shingle, words
 
 with lazy.imports():
     import datasketch
+
+_AT_ONCE = 32
+"""So many permutations stay in registers, with their least values."""
+_STRETCH = 1024
+"""So many shingles are made, and then permuted while they are in the nearest cache."""
 
 
 @cache
@@ -22,7 +28,7 @@ def _permutations() -> tuple[Codes, Codes]:
     return odd, random.randint(0, 1 << 32, PERMUTATIONS, dtype=np.uint32)
 
 
-@lean_kernel
+@kernel
 def _premix(hashes: Hashes, out: Codes) -> None:
     """MurmurHash3's 32-bit finaliser, which `affine32` applies before it permutes."""
     for index in range(len(hashes)):
@@ -32,29 +38,35 @@ def _premix(hashes: Hashes, out: Codes) -> None:
         out[index] = value ^ (value >> np.uint32(16))
 
 
-@lean_kernel
-def _sign(mixed: Codes, starts: Indexes, a: Codes, b: Codes, out: Codes) -> None:
-    """`out[text, k]` is the least `a[k] * h + b[k]` mod 2**32 over the text's shingles h.
+@kernel
+def _permute(mixed: Codes, a: Codes, b: Codes, least: Codes) -> None:
+    """Lower `least[k]` to the least `a[k] * h + b[k]` mod 2**32 over the shingles h."""
+    for k in range(0, PERMUTATIONS, _AT_ONCE):
+        factors, terms = vectors.load(a, k, _AT_ONCE), vectors.load(b, k, _AT_ONCE)
+        own = vectors.load(least, k, _AT_ONCE)
+        for value in mixed:
+            own = vectors.minimum(own, factors * int(value) + terms)
+        vectors.store(least, k, own)
 
-    The loop over permutations vectorises; four shingles a pass quarter its loads and stores.
-    """
+
+@kernel
+def _sign(
+    hashes: Hashes, starts: Indexes, a: Codes, b: Codes, shingles: Hashes, mixed: Codes, out: Codes
+) -> None:
+    """`shingles` and `mixed` have room for a stretch."""
     for index in range(len(starts) - 1):
-        least, last = out[index], starts[index + 1] - 1
-        for at in range(starts[index], last + 1, 4):
-            h0, h1 = mixed[at], mixed[min(at + 1, last)]
-            h2, h3 = mixed[min(at + 2, last)], mixed[min(at + 3, last)]
-            for k in range(len(a)):
-                low = min(np.uint32(a[k] * h0 + b[k]), np.uint32(a[k] * h1 + b[k]))
-                high = min(np.uint32(a[k] * h2 + b[k]), np.uint32(a[k] * h3 + b[k]))
-                least[k] = min(least[k], min(low, high))
+        text = hashes[starts[index] : starts[index + 1]]
+        for first in range(0, max(len(text) - SHINGLE_WORDS + 1, 1), _STRETCH):
+            count = shingle(text[first : first + _STRETCH + SHINGLE_WORDS - 1], shingles)
+            _premix(shingles[:count], mixed)
+            _permute(mixed[:count], a, b, out[index])
 
 
-def signatures(shingles: Runs) -> Codes:
-    """One row of PERMUTATIONS values for each text."""
-    mixed = np.empty(len(shingles.hashes), np.uint32)
-    _premix(shingles.hashes, mixed)
-    out = np.full((len(shingles), PERMUTATIONS), 0xFFFFFFFF, np.uint32)
-    _sign(mixed, shingles.offsets, *_permutations(), out)
+def signatures(found: Runs) -> Codes:
+    """One row of PERMUTATIONS values for each text with these words."""
+    out = np.full((len(found), PERMUTATIONS), 0xFFFFFFFF, np.uint32)
+    shingles, mixed = np.empty(_STRETCH, np.uint64), np.empty(_STRETCH, np.uint32)
+    _sign(found.hashes, found.offsets, *_permutations(), shingles, mixed, out)
     return out
 
 
@@ -75,7 +87,7 @@ def to_datasketch(stored: bytes) -> "datasketch.MinHash":
 
 
 def of_texts(texts: Texts) -> Codes:
-    return signatures(shingles(words(texts)))
+    return signatures(words(texts))
 
 
 def of_text(text: str) -> "datasketch.MinHash":

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import vectors
@@ -51,12 +52,17 @@ class Index(NamedTuple):
 
 
 @kernel
+def _keys_at(words: Hashes, places: Indexes, widths: Indexes, out: Hashes) -> None:
+    for index in range(len(places)):
+        key = np.uint64(0)
+        for word in words[places[index] : places[index] + widths[index]]:
+            key = (key + word) * _ODD
+        out[index] = key
+
+
 def keys_at(words: Hashes, places: Indexes, widths: Indexes) -> Hashes:
     """The key of the `widths[i]` words from each `places[i]`."""
-    out = np.zeros(len(places), np.uint64)
-    for index in range(len(places)):
-        for at in range(places[index], places[index] + widths[index]):
-            out[index] = (out[index] + words[at]) * _ODD
+    _keys_at(words, places, widths, out := np.empty(len(places), np.uint64))
     return out
 
 
@@ -116,38 +122,62 @@ def _sift(text: Hashes, wide: Hashes, narrow: Hashes, places: Indexes, keys: Has
 
 @kernel
 def _sift_all(
-    words: Hashes, starts: Indexes, wide: Hashes, narrow: Hashes, places: Indexes, keys: Hashes
-) -> Indexes:
-    """Sift each text. Returns where each one's keys start; places count words over all texts."""
-    ends = np.zeros(len(starts), np.int64)
+    words: Hashes,
+    starts: Indexes,
+    wide: Hashes,
+    narrow: Hashes,
+    places: Indexes,
+    keys: Hashes,
+    ends: Indexes,
+) -> None:
+    """Sift each text, and note where its keys end. Places count words over all texts."""
     for text in range(len(starts) - 1):
         first, own = ends[text], words[starts[text] : starts[text + 1]]
         ends[text + 1] = first + _sift(own, wide, narrow, places[first:], keys[first:])
         for each in range(first, ends[text + 1]):
             places[each] += starts[text]
-    return ends
 
 
 def sifted(texts: Runs, wide: Hashes, narrow: Hashes) -> tuple[Runs, Indexes]:
     """The keys of each text that the sieves may hold, and the word at which each starts."""
     room = 2 * len(texts.hashes) + len(texts) + 2
     places, keys = np.empty(room, np.int64), np.empty(room, np.uint64)
-    ends = _sift_all(texts.hashes, texts.offsets, wide, narrow, places, keys)
+    ends = np.zeros_like(texts.offsets)
+    _sift_all(texts.hashes, texts.offsets, wide, narrow, places, keys, ends)
     return Runs(keys[: ends[-1]], ends), places[: ends[-1]]
 
 
+class _Room(NamedTuple):
+    """Arrays to work in: three for a text's sifted keys, one by field and one by posting."""
+
+    places: Indexes
+    keys: Hashes
+    ranges: Indexes
+    reach: Indexes
+    seen: NDArray[np.int32]
+
+
+def _room_for(index: Index, texts: Runs) -> _Room:
+    most = 2 * texts.lengths.max(initial=0) + 2
+    return _Room(
+        places=np.empty(most, np.int64),
+        keys=np.empty(most, np.uint64),
+        ranges=np.empty((most, 2), np.int64),
+        reach=np.zeros(len(index.needed), np.int64),
+        seen=np.zeros(len(index.keys), np.int32),
+    )
+
+
 @kernel
-def _collect(words: Hashes, starts: Indexes, index: Index, longest: int, hits: Indexes) -> int:
+def _collect(words: Hashes, starts: Indexes, index: Index, room: _Room, hits: Indexes) -> int:
     """Fill `hits` with rows of text, posting and place; return how many, or -1 if it is too small.
 
     `reach[f]` bounds the words of field f that a text covers; hits that cannot suffice are dropped.
     """
-    places, keys = np.empty(2 * longest + 2, np.int64), np.empty(2 * longest + 2, np.uint64)
-    ranges = np.empty((len(places), 2), np.int64)
+    places, keys, ranges, reach, seen = room
     known, directory, fields, bounds = index.keys, index.directory, index.fields, index.bounds
-    needed, reach = index.needed, np.zeros(len(index.needed), np.int64)
-    seen = np.zeros(len(known), np.int32)
-    shift, kept = np.uint64(64 - round(np.log2(len(directory) - 1))), 0
+    needed, kept = index.needed, 0
+    shift = np.uint64(64) - vectors.lowest_bit(np.uint64(len(directory) - 1))
     for text in range(len(starts) - 1):
         own, first, found = words[starts[text] : starts[text + 1]], kept, kept
         sifted = _sift(own, index.sieve, index.narrow_sieve, places, keys)
@@ -200,14 +230,17 @@ def _whole(index: Index, text: Hashes, postings: Indexes, places: Indexes) -> in
 
 
 @kernel
-def _best_window(index: Index, postings: Indexes, places: Indexes) -> tuple[int, int, int]:
+def _best_window(
+    index: Index, postings: Indexes, places: Indexes, room: NDArray[np.int32]
+) -> tuple[int, int, int]:
     """The most countable words that hits within twice the field's length cover, and their span.
 
     `cover[w]` is the number of shingles over the field's word w that the window holds.
     """
     field = index.fields[postings[0]]
     start, size = index.starts[field], index.starts[field + 1] - index.starts[field]
-    cover, held = np.zeros(size, np.int32), np.zeros(size, np.int32)
+    cover, held = room[0], room[1]
+    cover[:size], held[:size] = 0, 0
     bounds, firsts, counts = index.bounds, index.places, index.counts
     covered, best, tail, head = 0, (0, 0, 0), 0, 0
     while head < len(postings):
@@ -237,7 +270,13 @@ def _any_tells(index: Index, postings: Indexes) -> bool:
 
 @kernel
 def _score(
-    hits: Indexes, index: Index, words: Hashes, starts: Indexes, groups: Indexes, out: Indexes
+    hits: Indexes,
+    index: Index,
+    words: Hashes,
+    starts: Indexes,
+    groups: Indexes,
+    room: NDArray[np.int32],
+    out: Indexes,
 ) -> None:
     """Score each group of hits (text, posting, place in the text), all of one text and field."""
     for row in range(len(groups)):
@@ -247,11 +286,16 @@ def _score(
         size = index.starts[field + 1] - index.starts[field]
         at = _whole(index, words[starts[text] : starts[text + 1]], postings, places)
         if at >= 0:
-            out[row] = (text, field, size, size, at, at + size)
+            matched, countable, first, last = size, size, at, at + size
         elif index.needed[field] and _any_tells(index, postings):
-            matched, first, last = _best_window(index, postings, places)
-            if matched >= index.needed[field]:
-                out[row] = (text, field, matched, index.countable[field], first, last)
+            matched, first, last = _best_window(index, postings, places, room)
+            countable = index.countable[field]
+            if matched < index.needed[field]:
+                continue
+        else:
+            continue
+        for column, value in enumerate((text, field, matched, countable, first, last)):
+            out[row, column] = value
 
 
 def overlaps(index: Index, texts: Runs) -> Indexes:
@@ -259,13 +303,16 @@ def overlaps(index: Index, texts: Runs) -> Indexes:
 
     A row is: text, field, matched words, words that count, and the span of words in the text.
     """
-    hits, longest = np.empty((1 << 18, 3), np.int64), int(texts.lengths.max(initial=0))
-    while (found := _collect(texts.hashes, texts.offsets, index, longest, hits)) < 0:
+    hits = np.empty((1 << 18, 3), np.int64)
+    while (
+        found := _collect(texts.hashes, texts.offsets, index, _room_for(index, texts), hits)
+    ) < 0:
         hits = np.empty((4 * len(hits), 3), np.int64)
     pairs = hits[:found, 0] * len(index.countable) + index.fields[hits[:found, 1]]
     order = np.lexsort((hits[:found, 2], pairs))
     firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
     groups = np.column_stack([firsts, np.append(firsts, found)[1:]])
     out = np.zeros((len(groups), 6), np.int64)
-    _score(hits[order], index, texts.hashes, texts.offsets, groups, out)
+    room = np.empty((2, np.diff(index.starts).max(initial=0)), np.int32)
+    _score(hits[order], index, texts.hashes, texts.offsets, groups, room, out)
     return out[out[:, 2] > 0]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Bytes, Indexes, lean_kernel
+from dataledger.text.kernel import Bytes, Indexes, kernel
 from dataledger.text.scripts import SENTENCE_ENDS
 from dataledger.text.words import placed_words
 
@@ -25,7 +25,7 @@ _ENDS[list(b".!?")], _ENDS[ord("\n")] = _SENTENCE, _LINE
 _OTHER_ENDS = re.compile("|".join(SENTENCE_ENDS).encode())
 
 
-@lean_kernel
+@kernel
 def _choose(ends: Bytes, starts: Indexes, firsts: Indexes) -> int:
     """List each passage's first word, and return how many. `ends` marks the bytes that end one.
 
@@ -45,7 +45,7 @@ def _choose(ends: Bytes, starts: Indexes, firsts: Indexes) -> int:
     return found
 
 
-@lean_kernel
+@kernel
 def _choose_all(
     ends: Bytes, offsets: Indexes, starts: Indexes, words: Indexes, firsts: Indexes, counts: Indexes
 ) -> None:

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataledger.text.batch import offsets_of
-from dataledger.text.kernel import Floats, Hashes, Indexes, kernel
+from dataledger.text.kernel import Flags, Floats, Hashes, Indexes, kernel
 from dataledger.text.words import Runs
 
 BUCKET_BITS = 20
@@ -56,9 +57,17 @@ def queries_of(texts: Runs, counts: Indexes) -> Queries:
 
 
 @kernel
+def _worst(scores: Floats) -> int:
+    worst = 0
+    for each in range(len(scores)):
+        worst = each if scores[each] < scores[worst] else worst
+    return worst
+
+
+@kernel
 def _offer(scores: Floats, places: Indexes, score: float, row: int, word: int, reach: int) -> None:
     """Keep a place among a query's best, in place of a worse one beside it or else of the worst."""
-    slot = int(scores.argmin())
+    slot = _worst(scores)
     for each in range(len(scores)):
         if places[each, 0] == row and word - places[each, 1] < reach:
             slot = each
@@ -67,20 +76,18 @@ def _offer(scores: Floats, places: Indexes, score: float, row: int, word: int, r
 
 
 @kernel
-def scan(
+def _scan(
     buckets: Indexes,
     queries: Queries,
     starts: Indexes,
     rows: Indexes,
     scores: Floats,
     places: Indexes,
+    last_seen: NDArray[np.int32],
+    floors: Floats,
 ) -> None:
-    """Update each query's best places, as a text's row and a word, and their `scores`.
-
-    A score is the share of the query's weight that stands within its reach before that word.
-    """
+    """`last_seen` is by bucket. `floors` has the score that a place must beat, by query."""
     terms, weights, bounds = queries.terms, queries.weights, queries.bounds
-    last_seen, floors = np.full(len(weights), -1, np.int32), np.zeros(len(scores))
     for text in range(len(starts) - 1):
         for at in range(starts[text], starts[text + 1]):
             last_seen[buckets[at]] = at
@@ -100,19 +107,37 @@ def scan(
                         word,
                         queries.reaches[query],
                     )
-                    floors[query] = scores[query].min()
+                    floors[query] = scores[query, _worst(scores[query])]
+
+
+def scan(
+    buckets: Indexes,
+    queries: Queries,
+    starts: Indexes,
+    rows: Indexes,
+    scores: Floats,
+    places: Indexes,
+) -> None:
+    """Update each query's best places, as a text's row and a word, and their `scores`.
+
+    A score is the share of the query's weight that stands within its reach before that word.
+    """
+    last_seen, floors = np.full(len(queries.weights), -1, np.int32), np.zeros(len(scores))
+    _scan(buckets, queries, starts, rows, scores, places, last_seen, floors)
 
 
 @kernel
-def cosines(buckets: Indexes, queries: Queries, query: int, starts: Indexes) -> Floats:
-    """`[i, j]` is the cosine of the query and sentences i to j, as sets of weighted words."""
-    terms = queries.terms[queries.starts[query] : queries.starts[query + 1]]
-    count, order = len(starts) - 1, np.argsort(buckets, kind="mergesort")
-    earlier, out = np.full(len(buckets), -1), np.zeros((count, count))
-    for at in range(1, len(order)):
-        if buckets[order[at]] == buckets[order[at - 1]]:
-            earlier[order[at]] = order[at - 1]
-    is_term = terms[np.minimum(np.searchsorted(terms, buckets), len(terms) - 1)] == buckets
+def _cosines(
+    buckets: Indexes,
+    queries: Queries,
+    query: int,
+    starts: Indexes,
+    earlier: Indexes,
+    is_term: Flags,
+    out: Floats,
+) -> None:
+    """For each word, `earlier` has the last one before it in the same bucket, or -1."""
+    count = len(out)
     for first in range(count):
         shared, total = 0.0, 1e-9
         for last in range(first, count):
@@ -123,4 +148,14 @@ def cosines(buckets: Indexes, queries: Queries, query: int, starts: Indexes) -> 
             out[first, last] = shared / np.sqrt(total * queries.totals[query])
             if starts[last + 1] - starts[first] > queries.reaches[query]:
                 break
+
+
+def cosines(buckets: Indexes, queries: Queries, query: int, starts: Indexes) -> Floats:
+    """`[i, j]` is the cosine of the query and sentences i to j, as sets of weighted words."""
+    terms = queries.terms[queries.starts[query] : queries.starts[query + 1]]
+    order, earlier = np.argsort(buckets, kind="stable"), np.full(len(buckets), -1)
+    repeats = np.flatnonzero(np.diff(buckets[order]) == 0)
+    earlier[order[repeats + 1]] = order[repeats]
+    out = np.zeros((len(starts) - 1, len(starts) - 1))
+    _cosines(buckets, queries, query, starts, earlier, np.isin(buckets, terms), out)
     return out

@@ -6,11 +6,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dataledger.text.batch import by_eights, offsets_of
-from dataledger.text.kernel import Codes, Hashes, Indexes, lean_kernel
+from dataledger.text import vectors
+from dataledger.text.batch import offsets_of
+from dataledger.text.kernel import Bytes, Codes, Indexes, kernel
+
+_AT_ONCE = 16
 
 
-@lean_kernel
+@kernel
 def _measure(ids: Codes, documents: Indexes, sizes: Codes, ends: Indexes) -> None:
     """`ends[d + 1]` becomes the bytes of the documents up to and with d."""
     total = 0
@@ -20,15 +23,15 @@ def _measure(ids: Codes, documents: Indexes, sizes: Codes, ends: Indexes) -> Non
         ends[document + 1] = total
 
 
-@lean_kernel
-def _spell(ids: Codes, sizes: Codes, starts: Codes, pieces: Hashes, out: Hashes) -> None:
-    """Copy eight bytes at a time. What is copied past a piece's end, the next one covers."""
+@kernel
+def _spell(ids: Codes, sizes: Codes, starts: Codes, pieces: Bytes, out: Bytes) -> None:
+    """Copy some bytes at a time. What is copied past a piece's end, the next one covers."""
     at = np.uint64(0)
     for id in ids:
-        out[at], done = pieces[starts[id]], np.uint64(8)
+        done = np.uint64(0)
         while done < sizes[id]:
-            out[at + done] = pieces[starts[id] + done]
-            done += np.uint64(8)
+            vectors.store(out, at + done, vectors.load_inside(pieces, starts[id] + done, _AT_ONCE))
+            done += np.uint64(_AT_ONCE)
         at += sizes[id]
 
 
@@ -36,7 +39,7 @@ class Speller:
     def __init__(self, pieces: Sequence[bytes]) -> None:
         self._sizes = np.array(list(map(len, pieces)), np.uint32)
         self._starts = offsets_of(self._sizes).astype(np.uint32)
-        self._pieces = by_eights(np.frombuffer(b"".join(pieces) + bytes(8), np.uint8))
+        self._pieces = np.frombuffer(b"".join(pieces) + bytes(_AT_ONCE), np.uint8)
 
     def texts(self, documents: Sequence[NDArray[np.integer]]) -> pa.Array:
         """Every id must be in the vocabulary. A broken character becomes U+FFFD."""
@@ -45,8 +48,8 @@ class Speller:
             raise IndexError("an id is beyond the vocabulary")
         ends = np.zeros(len(documents) + 1, np.int64)
         _measure(ids, offsets_of(list(map(len, documents))), self._sizes, ends)
-        data = np.empty(ends[-1] + 8, np.uint8)
-        _spell(ids, self._sizes, self._starts, self._pieces, by_eights(data))
+        data = np.empty(ends[-1] + _AT_ONCE, np.uint8)
+        _spell(ids, self._sizes, self._starts, self._pieces, data)
         buffers = [None, pa.py_buffer(ends), pa.py_buffer(data)]
         spelled = pa.Array.from_buffers(pa.large_binary(), len(documents), buffers)
         try:

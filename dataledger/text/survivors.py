@@ -9,6 +9,7 @@ from dataledger.text.kernel import Codes, Flags, Floats, Hashes, Indexes, kernel
 from dataledger.text.words import Runs
 
 _ONE = np.uint64(1)
+_SMALL_SET = 4096
 
 
 @kernel
@@ -25,15 +26,20 @@ def _slot(table: Hashes, value: np.uint64) -> np.uint64:
 def _room(size: int) -> int:
     """A power of two with space to spare: probes for absent values must end early."""
     room = 16
-    while room < size * (8 if size < 4096 else 2):
+    while room < size * (8 if size < _SMALL_SET else 2):
         room *= 2
     return room
 
 
+def _space_for(sizes: Indexes) -> Hashes:
+    """Enough for the table of a set of any of these sizes."""
+    return np.empty(max(4 * int(sizes.max(initial=0)), 8 * _SMALL_SET), np.uint64)
+
+
 @kernel
-def _distinct(hashes: Hashes, starts: Indexes, longest: int, out: Hashes, ends: Indexes) -> None:
+def _distinct(hashes: Hashes, starts: Indexes, space: Hashes, out: Hashes, ends: Indexes) -> None:
     """Copy each run without its repeats. The low bit is set, so that 0 can mean a free slot."""
-    space, found = np.empty(max(_room(longest), _room(4095)), np.uint64), 0
+    found = 0
     for index in range(len(starts) - 1):
         table = space[: _room(starts[index + 1] - starts[index])]
         table[:] = 0
@@ -48,7 +54,7 @@ def _distinct(hashes: Hashes, starts: Indexes, longest: int, out: Hashes, ends: 
 def shingle_sets(shingles: Runs) -> Runs:
     """Each text's distinct shingles, in the form that `survivors` compares."""
     out, ends = np.empty_like(shingles.hashes), np.zeros_like(shingles.offsets)
-    _distinct(shingles.hashes, shingles.offsets, int(shingles.lengths.max(initial=0)), out, ends)
+    _distinct(shingles.hashes, shingles.offsets, _space_for(shingles.lengths), out, ends)
     return Runs(out[: ends[-1]], ends)
 
 
@@ -80,6 +86,7 @@ def _sweep(
     cap: int,
     start: int,
     stop: int,
+    space: Hashes,
     links: Codes,
     met: Codes,
     full: Flags,
@@ -94,10 +101,6 @@ def _sweep(
     Returns the number of further buckets in which the cap hid a member.
     """
     bands, newest, before, filled_up = buckets.shape[1], links[0], links[1], 0
-    longest = 0
-    for doc in range(start, stop):
-        longest = max(longest, ranges[doc, 1] - ranges[doc, 0])
-    space = np.empty(max(_room(longest), _room(4095)), np.uint64)
     for doc in range(start, stop):
         own = hashes[ranges[doc, 0] : ranges[doc, 1]]
         table, filled, matches[doc] = space[: _room(len(own))], False, -1
@@ -164,10 +167,11 @@ def survivors(
     links, met = paged.zeros((2, *keys.shape), np.uint32), paged.zeros(count, np.uint32)
     full = paged.zeros(keys.shape, np.bool_)
     matches, similarities = paged.zeros(count, np.int64), paged.zeros(count, np.float64)
-    full_buckets = sum(
-        _sweep(*given, rows.start, rows.stop, links, met, full, matches, similarities)
-        for rows in paged.slices(count)
-    )
+    full_buckets = 0
+    for rows in paged.slices(count):
+        space = _space_for(ranges[rows, 1] - ranges[rows, 0])
+        state = (links, met, full, matches, similarities)
+        full_buckets += _sweep(*given, rows.start, rows.stop, space, *state)
     return Verdicts(matches, similarities, full_buckets)
 
 

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from dataledger.text.kernel import Bytes, lean_kernel
+from dataledger.text.kernel import Bytes, kernel
 
 _ONE, _SIX = np.uint64(1), np.uint64(6)
 
 
-@lean_kernel
+@kernel
 def width(lead: np.uint8) -> int:
     """The bytes of the character that begins with this one."""
     return 1 + int(lead >= 0xC0) + int(lead >= 0xE0) + int(lead >= 0xF0)
 
 
-@lean_kernel
+@kernel
 def decoded(text: Bytes, at: np.uint64) -> tuple[np.uint64, np.uint64]:
     """The code point that starts at a place, and the place after it."""
     point = lead = np.uint64(text[at])
@@ -27,7 +27,7 @@ def decoded(text: Bytes, at: np.uint64) -> tuple[np.uint64, np.uint64]:
     return point, at
 
 
-@lean_kernel
+@kernel
 def point_before(text: Bytes, end: np.uint64) -> np.uint64:
     """The code point that ends at a place."""
     start = end - _ONE

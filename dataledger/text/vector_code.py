@@ -92,6 +92,12 @@ def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.load(builder.bitcast(source, kind.code.as_pointer()), align=1)
 
 
+@_compiles(vectors.load_inside, _loaded, types.Array, types.Integer, types.IntegerLiteral)
+def _load_inside(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address = _place(context, builder, signature, arguments)[0]
+    return builder.load(builder.bitcast(address, signature.return_type.code.as_pointer()), align=1)
+
+
 @_compiles(vectors.store, lambda *_: types.none, types.Array, types.Integer, _Vector)
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     address, vector = _place(context, builder, signature, arguments)[0], arguments[2]
@@ -125,6 +131,16 @@ def _converted(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     old, new = signature.args[0], signature.return_type
     widen = builder.sext if getattr(old.item, "signed", False) else builder.zext
     return widen(arguments[0], new.code)
+
+
+@_compiles(vectors.minimum, lambda first, _: first, _Vector, _Vector)
+def _minimum(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("<", *arguments), *arguments)
+
+
+@_compiles(vectors.as_number, lambda _: types.uint64, _Vector)
+def _as_number(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+    return builder.bitcast(*arguments, _INT64)
 
 
 @_compiles(vectors.bits, lambda _: types.uint64, _Vector)

@@ -27,6 +27,11 @@ def load(array: NDArray[Any], start: int | np.integer, length: int) -> Vector:
     return vector
 
 
+def load_inside(array: NDArray[Any], start: int | np.integer, length: int) -> Vector:
+    """As `load`, and quicker, where the items are known to be in the array."""
+    return array.ravel()[int(start) + np.arange(length)]
+
+
 def store(array: NDArray[Any], start: int | np.integer, vector: Vector) -> None:
     """Write a vector into a contiguous array, which must have room for it."""
     array.ravel()[start : int(start) + len(vector)] = vector
@@ -40,6 +45,16 @@ def filled(value: np.integer, length: int) -> Vector:
 def converted(vector: Vector, kind: type[np.integer]) -> Vector:
     """The same values in a wider type. The result of a comparison becomes ones and zeros."""
     return vector.astype(kind)
+
+
+def minimum(first: Vector, second: Vector) -> Vector:
+    """The lesser of each two items, which have no sign."""
+    return np.where(first < second, first, second)
+
+
+def as_number(eight_bytes: Vector) -> np.uint64:
+    """The number whose lowest byte is the first of them."""
+    return np.uint64(int.from_bytes(eight_bytes.tobytes(), "little"))
 
 
 def bits(flags: Vector) -> np.uint64:

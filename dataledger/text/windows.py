@@ -32,13 +32,15 @@ def _roll(words: Hashes, width: int, out: Hashes) -> None:
 
 
 @kernel
-def _minimize(words: Hashes, starts: Indexes, window: int, keys: Hashes, runs: Indexes) -> int:
+def _minimize(
+    words: Hashes, starts: Indexes, window: int, grams: Hashes, keys: Hashes, runs: Indexes
+) -> int:
     """List each stretch of windows whose least run stands at one place, the last of equal ones.
 
     A row of `runs` is the text, the first window and the number of windows.
     """
     width, found = (window + 1) // 2, 0
-    reach, grams = window - width, np.empty(len(words), np.uint64)
+    reach = window - width
     for text in range(len(starts) - 1):
         own, least = words[starts[text] : starts[text + 1]], -1
         if len(own) < window:
@@ -61,7 +63,8 @@ def _minimize(words: Hashes, starts: Indexes, window: int, keys: Hashes, runs: I
 def minimizers(words: Runs, window: int) -> tuple[Hashes, Indexes]:
     """Each minimizer, and a row of its text, its first window and its number of windows."""
     keys, runs = np.empty_like(words.hashes), np.empty((len(words.hashes), 3), np.int64)
-    found = _minimize(words.hashes, words.offsets, window, keys, runs)
+    grams = np.empty(words.lengths.max(initial=0), np.uint64)
+    found = _minimize(words.hashes, words.offsets, window, grams, keys, runs)
     return keys[:found].copy(), runs[:found].copy()
 
 
@@ -80,12 +83,11 @@ def window_hashes(words: Hashes, firsts: Indexes, counts: Indexes, window: int) 
 
 
 @kernel
-def earliest(hashes: Hashes, order: Indexes, ranks: Hashes) -> tuple[Indexes, Indexes]:
-    """For each row, the one with its hash and the least row of `ranks`, and how many have it.
-
-    `order` sorts the hashes.
-    """
-    firsts, sizes, start = np.empty_like(order), np.empty_like(order), 0
+def _earliest(
+    hashes: Hashes, order: Indexes, ranks: Hashes, firsts: Indexes, sizes: Indexes
+) -> None:
+    """`order` sorts the hashes."""
+    start = 0
     while start < len(order):
         best, end = order[start], start + 1
         while end < len(order) and hashes[order[end]] == hashes[best]:
@@ -97,6 +99,12 @@ def earliest(hashes: Hashes, order: Indexes, ranks: Hashes) -> tuple[Indexes, In
         for at in range(start, end):
             firsts[order[at]], sizes[order[at]] = best, end - start
         start = end
+
+
+def earliest(hashes: Hashes, ranks: Hashes) -> tuple[Indexes, Indexes]:
+    """For each row, the one with its hash and the least row of `ranks`, and how many have it."""
+    firsts, sizes = np.empty((2, len(hashes)), np.int64)
+    _earliest(hashes, np.argsort(hashes), ranks, firsts, sizes)
     return firsts, sizes
 
 

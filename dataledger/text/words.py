@@ -11,23 +11,20 @@ import numpy as np
 
 from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import characters, vectors
-from dataledger.text.batch import Texts
+from dataledger.text.batch import Texts, offsets_of
 from dataledger.text.characters import Table
-from dataledger.text.folding import (
-    MUST_NORMALISE,
-    Room,
-    fold,
-    normalised,
-    room_for,
-    with_marks_normalised,
-)
-from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, lean_kernel
+from dataledger.text.folding import MUST_NORMALISE, STRETCH, Room, fold, normalised, room_for
+from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel
 from dataledger.text.vectors import BELOW, BLOCK
 
 _START = np.uint64(0x243F6A8885A308D3)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FINAL = np.uint64(0xD6E8FEB86659FD93)
-_ONE, _LANES = np.uint64(1), 4
+_ONE, _LANES = np.uint64(1), 6
+_FULL_LANE = (STRETCH - BLOCK) // _LANES + 1
+"""The lanes of a whole stretch have this length. With a constant they take fewer registers."""
+_USUAL_WORDS = 14
+"""So many are taken from each block at once, with no test that it has them."""
 _MOST_WORDS_A_BYTE = 2  # One three-byte squared katakana word folds to six characters.
 
 
@@ -49,32 +46,33 @@ class Runs:
         return self.hashes[self.offsets[index] : self.offsets[index + 1]]
 
 
-@lean_kernel
+@kernel
 def _absorb(state: np.uint64, value: np.uint64) -> np.uint64:
     return vectors.rotated((state ^ value) * _ODD, 29)
 
 
-@lean_kernel
+@kernel
 def _step(folded: Codes, states: Hashes, at: np.uint64, state: np.uint64) -> np.uint64:
     states[at], value = state, np.uint64(folded[at])
     return vectors.chosen(value != 0, _absorb(state, value), _START)
 
 
-@lean_kernel
-def _hash(folded: Codes, size: int, state: np.uint64, states: Hashes) -> None:
+@kernel
+def _hash(folded: Codes, size: int, length: np.uint64, state: np.uint64, states: Hashes) -> None:
     """Set `states[i]` to the hash of the word so far, before `folded[i]`, for i up to `size`.
 
-    Each hash waits for the last, so four lanes go at once. All but the first begin as if at a
-    break, and are then corrected up to the first break that they have.
+    Each hash waits for the last, so six lanes of some `length` go at once. All but the first begin
+    as if at a break, and are then corrected up to the first break that they have.
     """
-    length = np.uint64(size // _LANES + 1)
-    second = third = fourth = _START
+    second = third = fourth = fifth = sixth = _START
     for at in range(length):
         place = np.uint64(at)
         state = _step(folded, states, place, state)
         second = _step(folded, states, place + length, second)
         third = _step(folded, states, place + np.uint64(2) * length, third)
         fourth = _step(folded, states, place + np.uint64(3) * length, fourth)
+        fifth = _step(folded, states, place + np.uint64(4) * length, fifth)
+        sixth = _step(folded, states, place + np.uint64(5) * length, sixth)
     for lane in range(1, _LANES):
         place = np.uint64(lane) * length - _ONE
         state = states[place]
@@ -83,7 +81,17 @@ def _hash(folded: Codes, size: int, state: np.uint64, states: Hashes) -> None:
             states[place] = state
 
 
-@lean_kernel
+@kernel
+def _take(states: Hashes, ends: np.uint64, out: Hashes) -> None:
+    """Copy the states at the places of some bits. What follows them in `out` is spoilt."""
+    for word in range(_USUAL_WORDS):
+        out[word], ends = states[vectors.lowest_bit(ends)], ends & ends - _ONE
+    word = _USUAL_WORDS
+    while ends:
+        out[word], ends, word = states[vectors.lowest_bit(ends)], ends & ends - _ONE, word + 1
+
+
+@kernel
 def _split(text: Bytes, table: Table, normal: bool, room: Room, out: Hashes) -> int:
     """Write the hash of each word to `out`, and return how many there are, or MUST_NORMALISE."""
     folded, states = room.folded, room.states
@@ -92,36 +100,46 @@ def _split(text: Bytes, table: Table, normal: bool, room: Room, out: Hashes) -> 
         at, size = fold(text, at, table, normal, room)
         if at == MUST_NORMALISE:
             return MUST_NORMALISE
-        _hash(folded, size, state, states)
+        if size > STRETCH - 2 * BLOCK:
+            _hash(folded, size, np.uint64(_FULL_LANE), state, states)
+        else:
+            _hash(folded, size, np.uint64(size // _LANES + 1), state, states)
         for first in range(0, size, BLOCK):
             letters = vectors.bits(vectors.load(folded, first, BLOCK) != 0)
             ends = (letters << _ONE | inside) & ~letters & BELOW[min(size - first, BLOCK)]
-            while ends:
-                out[found] = states[np.uint64(first) + vectors.lowest_bit(ends)]
-                ends, found = ends & ends - _ONE, found + _ONE
+            _take(states[first:], ends, out[found:])
+            found += vectors.bit_count(ends)
             inside = letters >> np.uint64(BLOCK - 1)
         state, inside = states[size], np.uint64(folded[size - 1] > 0)
     out[found] = state
     return np.int64(found + inside).item()
 
 
-@lean_kernel
-def _split_from(
-    data: Bytes, starts: Indexes, first: int, table: Table, room: Room, out: Hashes, ends: Indexes
+@kernel
+def _split_all(
+    data: Bytes,
+    starts: Indexes,
+    table: Table,
+    normal: bool,
+    room: Room,
+    out: Hashes,
+    counts: Indexes,
 ) -> int:
-    """Split texts from `first` on; stop at, and return, one that needs normalising or more room."""
-    for index in range(first, len(starts) - 1):
+    """Write the words of one text after another, and each text's count or MUST_NORMALISE.
+
+    Returns how many words there are, or -1 if `out` may be too small.
+    """
+    found = 0
+    for index in range(len(counts)):
         text = data[starts[index] : starts[index + 1]]
-        if len(out) - ends[index] <= _MOST_WORDS_A_BYTE * len(text):
-            return index
-        found = _split(text, table, False, room, out[ends[index] :])
-        if found == MUST_NORMALISE:
-            return index
-        ends[index + 1] = ends[index] + found
-    return len(starts) - 1
+        if len(out) - found < _MOST_WORDS_A_BYTE * len(text) + _USUAL_WORDS:
+            return -1
+        counts[index] = _split(text, table, normal, room, out[found:])
+        found += max(counts[index], 0)
+    return found
 
 
-@lean_kernel
+@kernel
 def _place_words(data: Bytes, starts: Indexes, table: Table, room: Room, spans: Indexes) -> None:
     """Write the range of each word's bytes in its text, whose marks are already normalised."""
     begun = ended = 0
@@ -145,22 +163,25 @@ def _place_words(data: Bytes, starts: Indexes, table: Table, room: Room, spans: 
                 inside = letters >> np.uint64(min(size - first, BLOCK) - 1)
 
 
+def _words(texts: Texts, normal: bool) -> tuple[Hashes, Indexes]:
+    """The words of the texts that need no normalising, and each text's count or MUST_NORMALISE."""
+    table, room, sizes = characters.load(), room_for(tracks=False), np.diff(texts.offsets)
+    spare = _MOST_WORDS_A_BYTE * sizes.max(initial=0) + _USUAL_WORDS
+    out, counts = np.empty(sizes.sum() // 3 + spare, np.uint64), np.empty(len(texts), np.int64)
+    while (found := _split_all(texts.data, texts.offsets, table, normal, room, out, counts)) < 0:
+        out = np.empty(2 * len(out), np.uint64)
+    return out[:found], counts
+
+
 def words(texts: Texts) -> Runs:
     """The words of each text."""
-    table, room = characters.load(), room_for(tracks=False)
-    sizes = np.diff(texts.offsets)
-    out = np.empty(sizes.sum() // 3 + _MOST_WORDS_A_BYTE * sizes.max(initial=0) + 1, np.uint64)
-    ends = np.zeros(len(texts) + 1, np.int64)
-    at = -1
-    while True:
-        at = _split_from(texts.data, texts.offsets, at + 1, table, room, out, ends)
-        if at == len(texts):
-            return Runs(out[: ends[-1]], ends)
-        text = np.frombuffer(normalised(texts[at], every=False), np.uint8)
-        if len(out) - ends[at] <= _MOST_WORDS_A_BYTE * len(text):
-            out = np.resize(out, 2 * len(out) + _MOST_WORDS_A_BYTE * len(text))
-        found = _split(text, table, True, room, out[ends[at] :])
-        ends[at + 1] = ends[at] + found
+    hashes, counts = _words(texts, normal=False)
+    if len(rows := np.flatnonzero(counts == MUST_NORMALISE)):
+        others = np.split(hashes, np.cumsum(counts.clip(0))[rows])
+        own, counts[rows] = _words(normalised(texts.take(rows), every=False), normal=True)
+        pairs = zip(others, np.split(own, np.cumsum(counts[rows])), strict=True)
+        hashes = np.concatenate([piece for pair in pairs for piece in pair])
+    return Runs(hashes, offsets_of(counts))
 
 
 class Placed(NamedTuple):
@@ -175,7 +196,7 @@ class Placed(NamedTuple):
 
 
 def placed_words(texts: Texts) -> Placed:
-    table, texts = characters.load(), with_marks_normalised(texts)
+    table, texts = characters.load(), normalised(texts, every=True)
     firsts = words(texts).offsets
     spans = np.empty((firsts[-1], 2), np.int64)
     _place_words(texts.data, texts.offsets, table, room_for(tracks=True), spans)
@@ -188,32 +209,44 @@ def word_spans(text: bytes) -> tuple[bytes, Indexes]:
     return placed.texts[0], placed.spans
 
 
-@lean_kernel
+@kernel
 def _finish(state: np.uint64) -> np.uint64:
     state = (state ^ (state >> np.uint64(32))) * _FINAL
     return state ^ (state >> np.uint64(32))
 
 
-@lean_kernel
-def _shingle(hashes: Hashes, starts: Indexes, out: Hashes, ends: Indexes) -> None:
-    """Hash each window of five words; a text with fewer, but some, is one window.
+@kernel
+def shingle(text: Hashes, out: Hashes) -> int:
+    """Hash each window of five words, and return how many. A text with fewer is one window.
 
     `three` is the state after the last three words. Carrying those along keeps the loop scalar,
     which on Intel cores is twice as fast as their vector multiply.
     """
+    one = two = three = four = _START
+    for word in text[: SHINGLE_WORDS - 1]:
+        four, three = _absorb(three, word), _absorb(two, word)
+        two, one = _absorb(one, word), _absorb(_START, word)
+    if 0 < len(text) < SHINGLE_WORDS:
+        out[0] = _finish((one, two, three, four)[len(text) - 1])
+        return 1
+    lasts = text[SHINGLE_WORDS - 1 :]
+    for at in range(np.uint64(len(lasts))):
+        word = lasts[at]
+        out[at] = _finish(_absorb(four, word))
+        four, three = _absorb(three, word), _absorb(two, word)
+        two, one = _absorb(one, word), _absorb(_START, word)
+    return len(lasts)
+
+
+@kernel
+def _shingles(hashes: Hashes, starts: Indexes, out: Hashes, ends: Indexes) -> None:
     for index in range(len(starts) - 1):
-        text, found = hashes[starts[index] : starts[index + 1]], np.uint64(ends[index])
-        one = two = three = four = _START
-        for at, word in enumerate(text):
-            out[found] = _finish(_absorb(four, word))
-            four, three = _absorb(three, word), _absorb(two, word)
-            two, one = _absorb(one, word), _absorb(_START, word)
-            found += np.uint64(at + 1 >= min(SHINGLE_WORDS, len(text)))
-        ends[index + 1] = found
+        text = hashes[starts[index] : starts[index + 1]]
+        ends[index + 1] = ends[index] + shingle(text, out[ends[index] :])
 
 
 def shingles(found: Runs) -> Runs:
     """The shingles of each text in order, repeats included; shingle i starts at word i."""
     out, ends = np.empty(len(found.hashes), np.uint64), np.zeros(len(found) + 1, np.int64)
-    _shingle(found.hashes, found.offsets, out, ends)
+    _shingles(found.hashes, found.offsets, out, ends)
     return Runs(out[: ends[-1]], ends)

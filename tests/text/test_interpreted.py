@@ -18,7 +18,7 @@ from conftest import ROOT, SAMPLES, jsonl, leaky, prose
 
 import dataledger.text
 from dataledger.text import english, kernel, retrieval
-from dataledger.text.batch import Texts, by_eights
+from dataledger.text.batch import Texts
 from dataledger.text.spelling import Speller
 from dataledger.text.tokens import Tokenizer
 from dataledger.text.words import words
@@ -47,10 +47,6 @@ def same(a, b):
 
 
 def writable_copy(value):
-    if isinstance(value, np.ndarray) and value.strides == (1,) and value.itemsize == 8:
-        return by_eights(
-            np.lib.stride_tricks.as_strided(value[:1].view(np.uint8), (len(value) + 7,)).copy()
-        )
     if isinstance(value, np.ndarray):
         return value.copy() if value.flags.writeable else value
     if isinstance(value, tuple):
@@ -135,7 +131,7 @@ def checked(monkeypatch):
         result, plain = compiled(self, *arguments), self.interpreted(*twins)
         if self._function.__name__ == "split":  # Its marks of the texts' ends are set later.
             twins[4][arguments[1]] = arguments[4][arguments[1]]
-        assert same(result, plain) and same(arguments, twins), self._function
+        assert result == (plain or 0) and same(arguments, twins), self._function
         seen.add(self._function.__code__)
         return result
 
@@ -185,10 +181,7 @@ def test_every_kernel_gives_the_same_arrays(checked, narrow, ingest, ledger, tmp
 
 @pytest.mark.slow
 def test_the_first_command_compiles_nothing(ingest, tmp_path):
-    empty = {
-        "NUMBA_CACHE_DIR": str(tmp_path / "kernels"),
-        "XDG_CACHE_HOME": str(tmp_path / "cache"),
-    }
+    empty = {"XDG_CACHE_HOME": str(tmp_path / "cache")}
 
     def first(*words):
         command = [sys.executable, "-m", "dataledger", "--ledger", tmp_path / "new", "ingest"]
@@ -199,4 +192,4 @@ def test_the_first_command_compiles_nothing(ingest, tmp_path):
 
     done = first("samples/corpus")
     assert ingest(SAMPLES / "corpus", split="80/10/10").revision[:12] in done.stdout
-    assert (done.stderr, list(tmp_path.glob("kernels/**/*.nbc"))) == ("", [])
+    assert (done.stderr, list(tmp_path.glob("cache/dataledger/kernels/*"))) == ("", [])

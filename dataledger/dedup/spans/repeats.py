@@ -119,7 +119,7 @@ def _later(partition: Partition, homes: Homes) -> Iterator[pa.Table]:
     rows = partition.table()
     keys = rows["key"].to_numpy()
     ranks = np.column_stack([rows[name].to_numpy().astype(np.uint64) for name in _RANK])
-    earliest, occurrences = windows.earliest(keys, np.argsort(keys), ranks)
+    earliest, occurrences = windows.earliest(keys, ranks)
     later = np.flatnonzero(earliest != np.arange(len(keys)))
     kept = ranks[earliest[later]]
     found = {

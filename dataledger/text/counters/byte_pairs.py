@@ -50,13 +50,13 @@ class BytePairCounter:
 
     def _as_given(self, texts: Texts) -> tuple[Indexes, Indexes]:
         """Each text's count with no normalizer, and the kinds of characters that it has."""
-        starts, eights = texts.offsets, texts.eights()
+        starts = texts.offsets
         marks, met = np.empty(starts[-1] + BLOCK, np.uint8), np.empty(len(texts), np.int64)
         kinds = np.empty(np.diff(starts).max() + BLOCK, np.uint8)
         splitting.split(texts.data, starts, self._rules, kinds, marks, met)
         marks[starts[-1] :] = splitting.BEGINS
         with self._lock:
-            counts = pieces.count(texts, eights, marks, self._tables, self._known)
+            counts = pieces.count(texts, marks, self._tables, self._known)
         counts[met & splitting.UNKNOWN > 0] = UNSURE
         if lacking := self._cutting.lacking:
             for row in np.flatnonzero(met & splitting.CONTROL).tolist():

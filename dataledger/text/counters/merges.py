@@ -6,15 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.storage import kept_arrays
+from dataledger.text import vectors
 from dataledger.text.batch import Texts
-from dataledger.text.counters.bytewise import MASKS, ODD
-from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel, lean_kernel
+from dataledger.text.counters.bytewise import ODD, eight, hash_of
+from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel
 
 MOST_PIECE_BYTES = 1024
+_AT_ONCE = 8
 _ID_BITS = 21
 _NO_MERGE = (1 << _ID_BITS) - 1
 _FREE = np.uint64(1 << 63)
-_ONE, _EIGHT = np.uint64(1), np.uint64(8)
+_PLACE_BITS = np.uint64(MOST_PIECE_BYTES.bit_length() - 1)
+_ONE = np.uint64(1)
 
 
 class Tables(NamedTuple):
@@ -30,38 +33,33 @@ class Tables(NamedTuple):
     """Open-addressed: the tokens that no merge makes, but that a whole match may be, by hash."""
 
 
-@lean_kernel
-def _slot(merges: Hashes, left: np.uint32, right: np.uint32) -> np.uint64:
+@kernel
+def _pair(left: np.uint32, right: np.uint32) -> np.uint64:
+    return np.uint64(left) << np.uint64(_ID_BITS) | np.uint64(right)
+
+
+@kernel
+def _first_slot(merges: Hashes, pair: np.uint64) -> np.uint64:
+    return (pair * ODD) >> np.uint64(36) & np.uint64(len(merges) - 1)
+
+
+@kernel
+def _slot(merges: Hashes, pair: np.uint64) -> np.uint64:
     """Where the table has a pair of ids, or else a free entry."""
-    pair, mask = (
-        np.uint64(left) << np.uint64(_ID_BITS) | np.uint64(right),
-        np.uint64(len(merges) - 1),
-    )
-    slot = (pair * ODD) >> np.uint64(36) & mask
+    slot = _first_slot(merges, pair)
     while (merges[slot] >> np.uint64(_ID_BITS) != pair) & (merges[slot] < _FREE):
-        slot = (slot + _ONE) & mask
+        slot = (slot + _ONE) & np.uint64(len(merges) - 1)
     return slot
 
 
-@lean_kernel
+@kernel
 def _index(rules: Codes, merges: Hashes) -> None:
     for rule in range(len(rules)):
-        left, right = rules[rule, 0], rules[rule, 1]
-        pair = np.int64(left) << _ID_BITS | np.int64(right)
-        merges[_slot(merges, left, right)] = pair << _ID_BITS | np.int64(rules[rule, 2])
+        pair = _pair(rules[rule, 0], rules[rule, 1])
+        merges[_slot(merges, pair)] = pair << np.uint64(_ID_BITS) | np.uint64(rules[rule, 2])
 
 
-@lean_kernel
-def hash_of(eights: Hashes, start: np.uint64, size: np.uint64, factor: np.uint64) -> np.uint64:
-    """Of some bytes. It is never 0."""
-    state, end = size * factor, start + size
-    while start < end:
-        state = (state ^ eights[start] & MASKS[min(end - start, _EIGHT)]) * factor
-        state, start = (state ^ state >> np.uint64(32)) * factor, start + _EIGHT
-    return state | _ONE
-
-
-@lean_kernel
+@kernel
 def _place(table: Hashes, key: np.uint64) -> np.uint64:
     """Where an open-addressed table has a hash, or else a free entry."""
     mask = np.uint64(len(table) - 1)
@@ -71,69 +69,82 @@ def _place(table: Hashes, key: np.uint64) -> np.uint64:
     return place
 
 
-@lean_kernel
+@kernel
 def merged(
-    eights: Hashes, start: np.uint64, length: np.uint64, tables: Tables, ids: Codes, ranks: Codes
+    data: Bytes, start: np.uint64, length: np.uint64, tables: Tables, ids: Codes, ranks: Codes
 ) -> int:
     """The tokens left by merging the pair of lowest rank, leftmost first, until none is left."""
     size, merges, mask = length, tables.merges, np.uint64(_NO_MERGE)
     for at in range(size):
-        two = eights[start + at] & np.uint64(0xFFFF)
+        two = eight(data, start + at) & np.uint64(0xFFFF)
         ids[at], ranks[at] = tables.byte_ids[two & np.uint64(0xFF)], tables.byte_ranks[two]
     while size > _ONE:
-        least = mask << np.uint64(32)
+        least = mask << _PLACE_BITS
         for at in range(size - _ONE):
-            least = min(least, np.uint64(ranks[at]) << np.uint64(32) | at)
-        best, rank = least & np.uint64(0xFFFF), least >> np.uint64(32)
+            least = min(least, np.uint64(ranks[at]) << _PLACE_BITS | at)
+        best, rank = least % np.uint64(MOST_PIECE_BYTES), least >> _PLACE_BITS
         if rank == mask:
             break
-        ids[best], size = tables.merged_ids[rank], size - _ONE
-        for at in range(best + _ONE, size):
-            ids[at], ranks[at] = ids[at + _ONE], ranks[at + _ONE]
+        made, size = tables.merged_ids[rank], size - _ONE
+        before, after = (
+            _pair(ids[max(best, _ONE) - _ONE], made),
+            _pair(made, ids[best + _ONE + _ONE]),
+        )
+        vectors.prefetch(merges, _first_slot(merges, before))
+        vectors.prefetch(merges, _first_slot(merges, after))
+        ids[best] = made
+        for at in range(best + _ONE, size, np.uint64(_AT_ONCE)):
+            vectors.store(ids, at, vectors.load_inside(ids, np.uint64(at) + _ONE, _AT_ONCE))
+            vectors.store(ranks, at, vectors.load_inside(ranks, np.uint64(at) + _ONE, _AT_ONCE))
         if best:
-            ranks[best - _ONE] = merges[_slot(merges, ids[best - _ONE], ids[best])] & mask
+            ranks[best - _ONE] = merges[_slot(merges, before)] & mask
         if best + _ONE < size:
-            ranks[best] = merges[_slot(merges, ids[best], ids[best + _ONE])] & mask
+            ranks[best] = merges[_slot(merges, after)] & mask
     return np.int64(size).item()
 
 
-@lean_kernel
-def is_unreached(eights: Hashes, start: np.uint64, size: np.uint64, tables: Tables) -> bool:
+def room_to_merge() -> Codes:
+    """A row for the `ids` of any piece, and one for its `ranks`."""
+    return np.zeros((2, MOST_PIECE_BYTES + _AT_ONCE), np.uint32)
+
+
+@kernel
+def is_unreached(data: Bytes, start: np.uint64, size: np.uint64, tables: Tables) -> bool:
     """Whether some bytes are a token that no merge makes."""
     table = tables.unreached
-    return len(table) > 1 and bool(table[_place(table, hash_of(eights, start, size, ODD))])
+    return len(table) > 1 and bool(table[_place(table, hash_of(data, start, size, ODD))])
 
 
-@lean_kernel
-def _unreached(starts: Indexes, eights: Hashes, tables: Tables, room: Codes, out: Hashes) -> None:
+@kernel
+def _unreached(starts: Indexes, data: Bytes, tables: Tables, room: Codes, out: Hashes) -> None:
     """The hash of each token whose bytes do not merge into it, and 0 for the others."""
     for token in range(len(out)):
         start, size = np.uint64(starts[token]), np.uint64(starts[token + 1] - starts[token])
-        if merged(eights, start, size, tables, room[0], room[1]) > 1:
-            out[token] = hash_of(eights, start, size, ODD)
+        if merged(data, start, size, tables, room[0], room[1]) > 1:
+            out[token] = hash_of(data, start, size, ODD)
 
 
-@lean_kernel
+@kernel
 def _fill(keys: Hashes, table: Hashes) -> None:
     for key in keys:
         table[_place(table, key)] = key
 
 
 @kernel
-def _splits(starts: Indexes, eights: Hashes, table: Hashes, out: Codes) -> int:
+def _splits(starts: Indexes, data: Bytes, table: Hashes, owners: Codes, out: Codes) -> int:
     """List each way to cut a token into two tokens, as those two and itself; return how many."""
-    found, owners = 0, np.zeros(len(table), np.uint32)
+    found = 0
     for token in range(len(starts) - 1):
         key = hash_of(
-            eights, np.uint64(starts[token]), np.uint64(starts[token + 1] - starts[token]), ODD
+            data, np.uint64(starts[token]), np.uint64(starts[token + 1] - starts[token]), ODD
         )
         owners[_place(table, key)] = token
         table[_place(table, key)] = key
     for token in range(len(starts) - 1):
         start, end = starts[token], starts[token + 1]
         for cut in range(start + 1, end):
-            left = _place(table, hash_of(eights, np.uint64(start), np.uint64(cut - start), ODD))
-            right = _place(table, hash_of(eights, np.uint64(cut), np.uint64(end - cut), ODD))
+            left = _place(table, hash_of(data, np.uint64(start), np.uint64(cut - start), ODD))
+            right = _place(table, hash_of(data, np.uint64(cut), np.uint64(end - cut), ODD))
             if table[left] and table[right]:
                 out[found, 0], out[found, 1], out[found, 2] = owners[left], owners[right], token
                 found += 1
@@ -144,7 +155,8 @@ def every_split(tokens: Texts) -> Codes:
     """The merges of tiktoken, which joins any two tokens that make a third, by that one's rank."""
     out = np.empty((len(tokens.data), 3), np.uint32)
     table = np.zeros(1 << (2 * len(tokens)).bit_length(), np.uint64)
-    return out[: _splits(tokens.offsets, tokens.eights(), table, out)]
+    owners = np.zeros(len(table), np.uint32)
+    return out[: _splits(tokens.offsets, tokens.data, table, owners, out)]
 
 
 def tables_of(tokens: Texts, rules: Codes, ranks: Codes, whole_matches: bool) -> kept_arrays.Arrays:
@@ -169,8 +181,8 @@ def tables_of(tokens: Texts, rules: Codes, ranks: Codes, whole_matches: bool) ->
     byte_ids[data[starts[sizes == 1]]] = np.flatnonzero(sizes == 1)
     tables = Tables(apart, byte_ranks, byte_ids, merges, merged_ids, np.zeros(1, np.uint64))
     if whole_matches:
-        keys, room = np.zeros_like(sizes, np.uint64), np.empty((2, MOST_PIECE_BYTES), np.uint32)
-        _unreached(tokens.offsets, tokens.eights(), tables, room, keys)
+        keys, room = np.zeros_like(sizes, np.uint64), room_to_merge()
+        _unreached(tokens.offsets, tokens.data, tables, room, keys)
         for token in map(tokens.__getitem__, np.flatnonzero(keys).tolist()):
             apart[[first | second << 8 for first, second in itertools.pairwise(token)]] = 0
         keys = keys[keys > 0]

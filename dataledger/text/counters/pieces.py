@@ -11,10 +11,16 @@ import numpy as np
 from dataledger.text import vectors
 from dataledger.text.batch import Texts
 from dataledger.text.counters import UNSURE
-from dataledger.text.counters.bytewise import MASKS, ODD, OTHER_ODD
-from dataledger.text.counters.merges import MOST_PIECE_BYTES, Tables, hash_of, is_unreached, merged
+from dataledger.text.counters.bytewise import MASKS, ODD, OTHER_ODD, eight, hash_of
+from dataledger.text.counters.merges import (
+    MOST_PIECE_BYTES,
+    Tables,
+    is_unreached,
+    merged,
+    room_to_merge,
+)
 from dataledger.text.counters.splitting import BEGINS, WITHIN_ADDED
-from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, lean_kernel
+from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel
 from dataledger.text.vectors import BELOW, BLOCK
 
 _CACHED_BYTES = 14
@@ -34,7 +40,7 @@ def empty_cache() -> Hashes:
     return np.zeros(2 << _CACHE_BITS, np.uint64)
 
 
-@lean_kernel
+@kernel
 def _neighbour(
     known: Hashes, row: np.uint64, low: np.uint64, high: np.uint64
 ) -> tuple[np.uint64, int]:
@@ -61,12 +67,12 @@ class _Room(NamedTuple):
     ranks: Codes
 
 
-@lean_kernel
+@kernel
 def _row(low: np.uint64, high: np.uint64) -> np.uint64:
     return (low * ODD + high * OTHER_ODD) >> np.uint64(64 - _CACHE_BITS)
 
 
-@lean_kernel
+@kernel
 def _next_cut(cuts: Hashes, start: np.uint64) -> np.uint64:
     block = start // _BLOCK
     later = cuts[block] & ~BELOW[start % _BLOCK]
@@ -76,9 +82,9 @@ def _next_cut(cuts: Hashes, start: np.uint64) -> np.uint64:
     return block * _BLOCK + vectors.lowest_bit(later)
 
 
-@lean_kernel
+@kernel
 def _of_missed(
-    eights: Hashes, marks: Bytes, piece: np.uint64, tables: Tables, known: Hashes, room: _Room
+    text: Bytes, marks: Bytes, piece: np.uint64, tables: Tables, known: Hashes, room: _Room
 ) -> int:
     """The tokens of a piece that was not in its own row of the cache, which then has it."""
     first = np.uint64(4) * piece
@@ -88,22 +94,22 @@ def _of_missed(
         size = _next_cut(room.cuts, start + _ONE) - start
         if size > MOST_PIECE_BYTES:
             return UNSURE
-        low = hash_of(eights, start, size, ODD)
-        high = hash_of(eights, start, size, OTHER_ODD) >> np.uint64(16) | _HASHED << _SIZE_SHIFT
+        low = hash_of(text, start, size, ODD)
+        high = hash_of(text, start, size, OTHER_ODD) >> np.uint64(16) | _HASHED << _SIZE_SHIFT
     row, tokens = _neighbour(known, _row(low, high), low, high)
     if tokens:
         return tokens
-    tokens = merged(eights, start, size, tables, room.ids, room.ranks)
-    if tokens > 1 and is_unreached(eights, start, size, tables):
+    tokens = merged(text, start, size, tables, room.ids, room.ranks)
+    if tokens > 1 and is_unreached(text, start, size, tables):
         return 1 if marks[start] & marks[start + size] & BEGINS else tokens
     if tokens <= _MOST_CACHED_TOKENS:
         known[row + row], known[row + row + _ONE] = low, high | np.uint64(tokens) << _TOKENS_SHIFT
     return tokens
 
 
-@lean_kernel
+@kernel
 def _look_up(
-    eights: Hashes, marks: Bytes, listed: np.uint64, tables: Tables, known: Hashes, room: _Room
+    text: Bytes, marks: Bytes, listed: np.uint64, tables: Tables, known: Hashes, room: _Room
 ) -> int:
     """The tokens of the listed pieces, or UNSURE."""
     pieces, missed, cached = room.pieces, np.uint64(0), np.uint64(0)
@@ -117,15 +123,15 @@ def _look_up(
         missed += differs
     total = np.int64(cached).item()
     for miss in range(missed):
-        tokens = _of_missed(eights, marks, room.missed[miss], tables, known, room)
+        tokens = _of_missed(text, marks, room.missed[miss], tables, known, room)
         if tokens == UNSURE:
             return UNSURE
         total += tokens
     return total
 
 
-@lean_kernel
-def _cut(text: Bytes, eights: Hashes, marks: Bytes, size: int, apart: Bytes, cuts: Hashes) -> int:
+@kernel
+def _cut(text: Bytes, marks: Bytes, size: int, apart: Bytes, cuts: Hashes) -> int:
     """Set the bit of each piece's start, and of the text's end. Returns the bytes WITHIN_ADDED.
 
     Words of ASCII repeat often enough as they are, and are not cut further.
@@ -140,15 +146,15 @@ def _cut(text: Bytes, eights: Hashes, marks: Bytes, size: int, apart: Bytes, cut
         doubtful = (wide | wide << _ONE | was_wide) & inside & ~bits
         while doubtful:
             place = vectors.lowest_bit(doubtful)
-            two = eights[np.uint64(first) + place - _ONE] & np.uint64(0xFFFF)
+            two = eight(text, np.uint64(first) + place - _ONE) & np.uint64(0xFFFF)
             bits, doubtful = bits | np.uint64(apart[two]) << place, doubtful & doubtful - _ONE
         cuts[block], cuts[block + 1], was_wide = bits, 0, wide >> np.uint64(BLOCK - 1)
     return np.int64(within_added).item()
 
 
-@lean_kernel
+@kernel
 def _tokens(
-    eights: Hashes, marks: Bytes, size: int, tables: Tables, known: Hashes, room: _Room
+    text: Bytes, marks: Bytes, size: int, tables: Tables, known: Hashes, room: _Room
 ) -> int:
     """Of a text that has been cut, or UNSURE. A piece of one byte is one token."""
     pieces, listed, total = room.pieces, np.uint64(0), 0
@@ -163,25 +169,24 @@ def _tokens(
             following = ends >> place | later_ends << np.uint64(BLOCK - 1) - place
             length = vectors.lowest_bit(following | _ONE << np.uint64(_CACHED_BYTES)) + _ONE
             start, free = np.uint64(first) + place, np.uint64(4) * listed
-            low = eights[start] & _LOW_MASKS[length]
-            high = eights[start + _EIGHT] & _HIGH_MASKS[length] | length << _SIZE_SHIFT
+            low = eight(text, start) & _LOW_MASKS[length]
+            high = eight(text, start + _EIGHT) & _HIGH_MASKS[length] | length << _SIZE_SHIFT
             row = _row(low, high)
             vectors.prefetch(known, row + row)
             pieces[free], pieces[free + _ONE] = low, high
             pieces[free + np.uint64(2)], pieces[free + np.uint64(3)] = row, start
             starts, listed = starts & starts - _ONE, listed + _ONE
         if listed >= _LOOKUPS or first + BLOCK >= size:
-            tokens = _look_up(eights, marks, listed, tables, known, room)
+            tokens = _look_up(text, marks, listed, tables, known, room)
             if tokens == UNSURE:
                 return UNSURE
             total, listed = total + tokens, np.uint64(0)
     return total
 
 
-@lean_kernel
+@kernel
 def _count(
     data: Bytes,
-    eights: Hashes,
     marks: Bytes,
     starts: Indexes,
     tables: Tables,
@@ -192,20 +197,20 @@ def _count(
     """Each byte of an added token is a piece, and so all but its first are taken off again."""
     for index in range(len(out)):
         start, size = starts[index], starts[index + 1] - starts[index]
-        own, wide = marks[start:], eights[start:]
-        within_added = _cut(data[start:], wide, own, size, tables.apart, room.cuts)
-        tokens = _tokens(wide, own, size, tables, known, room)
+        own, text = marks[start:], data[start:]
+        within_added = _cut(text, own, size, tables.apart, room.cuts)
+        tokens = _tokens(text, own, size, tables, known, room)
         out[index] = UNSURE if tokens == UNSURE else tokens - within_added
 
 
 def _room(longest: int) -> _Room:
-    ids, ranks = np.empty((2, MOST_PIECE_BYTES), np.uint32)
+    ids, ranks = room_to_merge()
     cuts, missed = np.empty(longest // BLOCK + 2, np.uint64), np.empty(_LOOKUPS + BLOCK, np.uint64)
     return _Room(cuts, np.empty(4 * len(missed), np.uint64), missed, ids, ranks)
 
 
-def count(texts: Texts, eights: Hashes, marks: Bytes, tables: Tables, known: Hashes) -> Indexes:
+def count(texts: Texts, marks: Bytes, tables: Tables, known: Hashes) -> Indexes:
     """The tokens of each text. `marks` are `splitting.split`'s, with one more at the end."""
     out, room = np.empty(len(texts), np.int64), _room(np.diff(texts.offsets).max())
-    _count(texts.data, eights, marks, texts.offsets, tables, known, room, out)
+    _count(texts.data, marks, texts.offsets, tables, known, room, out)
     return out

@@ -11,7 +11,7 @@ from dataledger.text import vectors
 from dataledger.text.batch import Texts
 from dataledger.text.categories import POINTS, WHITE_SPACE, categories
 from dataledger.text.counters.patterns import Pattern
-from dataledger.text.kernel import Bytes, Indexes, lean_kernel
+from dataledger.text.kernel import Bytes, Indexes, kernel
 from dataledger.text.utf8 import decoded, width
 from dataledger.text.vectors import BLOCK
 
@@ -66,7 +66,7 @@ def rules_of(pattern: Pattern, added: Sequence[bytes]) -> Rules:
     return Rules(pattern, kinds, tokens.data, tokens.offsets, openings)
 
 
-@lean_kernel
+@kernel
 def _classify(text: Bytes, known: Bytes, kinds: Bytes) -> int:
     """Give each byte its character's kind. Returns those of all that are not ASCII, together."""
     controls = np.uint8(0)
@@ -92,7 +92,7 @@ def _classify(text: Bytes, known: Bytes, kinds: Bytes) -> int:
     return met
 
 
-@lean_kernel
+@kernel
 def _find(array: Bytes, value: int, start: int, end: int) -> int:
     """The first place from `start` that has a value, or else `end`."""
     for first in range(start, end, BLOCK):
@@ -102,7 +102,7 @@ def _find(array: Bytes, value: int, start: int, end: int) -> int:
     return end
 
 
-@lean_kernel
+@kernel
 def _contraction(text: Bytes, at: int, case_bit: int) -> int:
     """The bytes after the apostrophe at `at`, if they are s, t, m, d, re, ve or ll; else 0."""
     first = np.int64(text[at + 1]) | case_bit if at + 1 < len(text) else 0
@@ -116,7 +116,7 @@ def _contraction(text: Bytes, at: int, case_bit: int) -> int:
     return 0
 
 
-@lean_kernel
+@kernel
 def _like_gpt2(text: Bytes, kinds: Bytes, met: int, lone_digits: bool, begins: Bytes) -> None:
     """Mark the matches of GPT-2's pattern.
 
@@ -144,7 +144,7 @@ def _like_gpt2(text: Bytes, kinds: Bytes, met: int, lone_digits: bool, begins: B
             begins[at] |= kinds[at + width(text[at])] & ends == 0
 
 
-@lean_kernel
+@kernel
 def _run_end(kinds: Bytes, at: int, flag: int) -> int:
     """Where the bytes with a flag end. The kind after the text is _SPACE alone."""
     while kinds[np.uint64(at)] & flag:
@@ -152,7 +152,7 @@ def _run_end(kinds: Bytes, at: int, flag: int) -> int:
     return at
 
 
-@lean_kernel
+@kernel
 def _cased_word_end(kinds: Bytes, start: int, is_led: bool) -> int:
     """Where o200k's word from `start` ends, or `start`. A mark that `is_led` by nothing is one."""
     capitals = _run_end(kinds, start, _UPPER)
@@ -164,7 +164,7 @@ def _cased_word_end(kinds: Bytes, start: int, is_led: bool) -> int:
     return end if end > start or (is_led and kinds[start - 1] & _LOWER) else capitals
 
 
-@lean_kernel
+@kernel
 def _spaces_end(text: Bytes, kinds: Bytes, at: int, whole_end: bool) -> int:
     """White space ends with its last line end, or leaves its last character to what follows."""
     end, lines_end, last = at, at, at
@@ -176,7 +176,7 @@ def _spaces_end(text: Bytes, kinds: Bytes, at: int, whole_end: bool) -> int:
     return end if end == len(text) or last == at else last
 
 
-@lean_kernel
+@kernel
 def _match_end(text: Bytes, kinds: Bytes, at: int, pattern: Pattern) -> int:
     """Where the match from `at` ends, in a pattern that `leads_words`."""
     kind, size = kinds[at], len(text)
@@ -205,12 +205,12 @@ def _match_end(text: Bytes, kinds: Bytes, at: int, pattern: Pattern) -> int:
     return end
 
 
-@lean_kernel
+@kernel
 def _some(array: Bytes, start: int) -> vectors.Vector:
     return vectors.load(array, start, _AT_ONCE)
 
 
-@lean_kernel
+@kernel
 def _by_neighbours(text: Bytes, kinds: Bytes, pattern: Pattern, begins: Bytes) -> None:
     """Mark the matches of a pattern that `leads_words` as far as the nearest bytes tell them.
 
@@ -249,7 +249,7 @@ def _by_neighbours(text: Bytes, kinds: Bytes, pattern: Pattern, begins: Bytes) -
         vectors.store(begins, at, marks)
 
 
-@lean_kernel
+@kernel
 def _like_llama(text: Bytes, kinds: Bytes, pattern: Pattern, begins: Bytes) -> None:
     """Mark the matches of a pattern that `leads_words`.
 
@@ -273,7 +273,7 @@ def _like_llama(text: Bytes, kinds: Bytes, pattern: Pattern, begins: Bytes) -> N
         at = _find(begins, _DOUBTFUL, at, size)
 
 
-@lean_kernel
+@kernel
 def _next_added(text: Bytes, start: int, rules: Rules) -> tuple[int, int]:
     """Where the first added token from `start` begins and ends; the text's end if it has none."""
     added, starts, openings = rules.added, rules.starts, rules.openings
@@ -294,7 +294,7 @@ def _next_added(text: Bytes, start: int, rules: Rules) -> tuple[int, int]:
     return len(text), len(text)
 
 
-@lean_kernel
+@kernel
 def split(
     data: Bytes, starts: Indexes, rules: Rules, kinds: Bytes, begins: Bytes, met: Indexes
 ) -> None:

@@ -17,7 +17,7 @@ from dataledger.text.counters.settings import (
     has_plain_added_tokens,
     parts_of,
 )
-from dataledger.text.kernel import Bytes, Floats, Hashes, Indexes, kernel, lean_kernel
+from dataledger.text.kernel import Bytes, Floats, Hashes, Indexes, kernel
 from dataledger.text.utf8 import decoded, width
 
 _CHANGED, _KEPT, _BETWEEN_WORDS = range(3)
@@ -39,7 +39,7 @@ class _Model(NamedTuple):
     """By node: its token's log probability, or NaN. The root has that of an unknown character."""
 
 
-@lean_kernel
+@kernel
 def _slot(edges: Hashes, node: np.uint64, byte: np.uint8) -> np.uint64:
     """Where the trie has an edge, or else a free entry."""
     key, mask = node << np.uint64(8) | np.uint64(byte), np.uint64(len(edges) - 1)
@@ -49,7 +49,7 @@ def _slot(edges: Hashes, node: np.uint64, byte: np.uint8) -> np.uint64:
     return slot
 
 
-@lean_kernel
+@kernel
 def _grow(data: Bytes, starts: Indexes, edges: Hashes, nodes: Indexes) -> None:
     """Put each token in the trie, and note its node."""
     made = np.uint64(0)
@@ -64,7 +64,7 @@ def _grow(data: Bytes, starts: Indexes, edges: Hashes, nodes: Indexes) -> None:
         nodes[token] = node
 
 
-@lean_kernel
+@kernel
 def _likeliest(word: Bytes, model: _Model, best: Floats, tokens: Indexes) -> int:
     """The tokens of a word's likeliest cut, of which unknown characters in a row make one.
 
@@ -92,11 +92,17 @@ def _likeliest(word: Bytes, model: _Model, best: Floats, tokens: Indexes) -> int
 
 
 @kernel
-def _count(data: Bytes, starts: Indexes, longest: int, model: _Model, out: Indexes) -> None:
-    """A word is read after the mark of a space."""
-    word, size = np.empty(longest + 4, np.uint8), len(_MARK)
-    best, tokens = np.empty(longest + 4), np.empty(longest + 4, np.int64)
-    for at in range(size):
+def _count(
+    data: Bytes,
+    starts: Indexes,
+    model: _Model,
+    word: Bytes,
+    best: Floats,
+    tokens: Indexes,
+    out: Indexes,
+) -> None:
+    """A word is read after the mark of a space. It, `best` and `tokens` have room for any."""
+    for at in range(len(_MARK)):
         word[at] = _MARK[at]
     for index in range(len(out)):
         at, end, size = starts[index], starts[index + 1], len(_MARK)
@@ -122,8 +128,9 @@ class UnigramCounter:
         self._model = _Model(*(np.array(arrays[name]) for name in _Model._fields))
 
     def count(self, texts: Texts) -> Indexes:
-        out, longest = np.zeros(len(texts), np.int64), int(np.diff(texts.offsets).max())
-        _count(texts.data, texts.offsets, longest, self._model, out)
+        out, room = np.zeros(len(texts), np.int64), np.diff(texts.offsets).max() + len(_MARK) + 1
+        word, best, tokens = np.empty(room, np.uint8), np.empty(room), np.empty(room, np.int64)
+        _count(texts.data, texts.offsets, self._model, word, best, tokens, out)
         return out
 
 

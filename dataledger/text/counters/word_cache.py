@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from dataledger.model.values import JsonObject
 from dataledger.text.batch import Texts
 from dataledger.text.categories import categories
-from dataledger.text.counters.bytewise import MASKS, ODD, OTHER_ODD
+from dataledger.text.counters.bytewise import ODD, OTHER_ODD, hash_of
 from dataledger.text.counters.settings import changes_only_spaces, has_plain_added_tokens, parts_of
-from dataledger.text.kernel import Bytes, Flags, Hashes, Indexes, lean_kernel
+from dataledger.text.kernel import Bytes, Flags, Hashes, Indexes, kernel
 from dataledger.text.utf8 import point_before
 
 _CACHE_BITS, _COUNT_BITS = 21, np.uint64(16)
@@ -50,13 +50,13 @@ def suits(settings: JsonObject) -> bool:
     return is_merged and is_plain and "▁" in model["vocab"] and joins_no_words(model["vocab"])
 
 
-@lean_kernel
+@kernel
 def _ends_a_word(data: Bytes, end: int, may_end: Flags) -> bool:
     point = point_before(data, np.uint64(end))
     return bool(point < len(may_end) and may_end[point])
 
 
-@lean_kernel
+@kernel
 def _cut(data: Bytes, starts: Indexes, may_end: Flags, edges: Indexes, firsts: Indexes) -> None:
     """List where each piece starts, and where the last ends, and each text's first piece."""
     found = 0
@@ -73,20 +73,16 @@ def _cut(data: Bytes, starts: Indexes, may_end: Flags, edges: Indexes, firsts: I
     firsts[-1], edges[found] = found, starts[-1]
 
 
-@lean_kernel
-def _hash(edges: Indexes, eights: Hashes, keys: Hashes) -> None:
+@kernel
+def _hash(data: Bytes, edges: Indexes, keys: Hashes) -> None:
     """Two hashes of each piece. The second leaves room for a count."""
     for piece in range(len(keys)):
-        size = edges[piece + 1] - edges[piece]
-        first = second = np.uint64(size + 1) * ODD
-        for at in range(0, size, 8):
-            eight = eights[edges[piece] + at] & MASKS[min(size - at, 8)]
-            first, second = (first ^ eight) * ODD, (second + eight) * OTHER_ODD
-            first, second = first ^ first >> np.uint64(32), second ^ second >> np.uint64(29)
-        keys[piece, 0], keys[piece, 1] = first * OTHER_ODD, second << _COUNT_BITS
+        start, size = np.uint64(edges[piece]), np.uint64(edges[piece + 1] - edges[piece])
+        keys[piece, 0] = hash_of(data, start, size, ODD)
+        keys[piece, 1] = hash_of(data, start, size, OTHER_ODD) >> _COUNT_BITS << _COUNT_BITS
 
 
-@lean_kernel
+@kernel
 def _look_up(keys: Hashes, known: Hashes, counts: Indexes) -> None:
     """Set each piece's count, or -1. A row of `known` is two hashes, the second with the count."""
     for piece in range(len(keys)):
@@ -124,7 +120,7 @@ class WordCache:
         _cut(texts.data, starts, self._may_end, edges, firsts := np.empty_like(starts))
         pieces, firsts = Texts(texts.data, edges[: firsts[-1] + 1]), firsts[:-1]
         keys, counts = np.empty((len(pieces), 2), np.uint64), np.empty(len(pieces), np.int64)
-        _hash(pieces.offsets, texts.eights(), keys)
+        _hash(texts.data, pieces.offsets, keys)
         with self._lock:
             _look_up(keys, self._known, counts)
             counts[firsts] = self._count(pieces.take(firsts))

@@ -10,7 +10,7 @@ from dataledger.text import vectors
 from dataledger.text.batch import offsets_of
 from dataledger.text.held_out.boilerplate import Covered, SharedKeys, Sharing, entries_among
 from dataledger.text.held_out.documents import HeldOut
-from dataledger.text.kernel import Flags, Hashes, Indexes, lean_kernel
+from dataledger.text.kernel import Flags, Hashes, Indexes, kernel
 from dataledger.text.overlap import LEAST_MATCHED_WORDS
 from dataledger.text.overlap_index import changes, directory_of, stable_order
 from dataledger.text.vectors import BELOW, BLOCK
@@ -125,7 +125,7 @@ class _Tallies(NamedTuple):
     pieces: Indexes
 
 
-@lean_kernel
+@kernel
 def _find(keys: Hashes, postings: Postings, firsts: Indexes) -> None:
     """Come near each key's first posting, in loops of their own so that cache misses overlap."""
     known, directory = postings.keys, postings.directory
@@ -139,7 +139,7 @@ def _find(keys: Hashes, postings: Postings, firsts: Indexes) -> None:
         vectors.prefetch(postings.spans, 3 * firsts[at])
 
 
-@lean_kernel
+@kernel
 def _mark(keys: Hashes, firsts: Indexes, length: int, postings: Postings, tallies: _Tallies) -> int:
     """Set the bits of the words that one text's keys cover. Returns how many blocks it touched."""
     known, spans, covered, touched = postings.keys, postings.spans, tallies.covered, np.uint64(0)
@@ -159,13 +159,13 @@ def _mark(keys: Hashes, firsts: Indexes, length: int, postings: Postings, tallie
     return np.int64(touched).item()
 
 
-@lean_kernel
+@kernel
 def _add(rows: Indexes, probe: int, text: int, bits: np.uint64) -> None:
     words = np.int64(vectors.bit_count(bits)) + rows[probe, 1] * int(rows[probe, 0] == text)
     rows[probe, 0], rows[probe, 1], rows[probe, 2] = text, words, max(words, rows[probe, 2])
 
 
-@lean_kernel
+@kernel
 def _count(block: np.uint64, text: int, postings: Postings, tallies: _Tallies) -> None:
     """Add a block's covered words to their pieces and documents, and clear it."""
     bits, first, tallies.covered[block] = tallies.covered[block], block * _BLOCK, 0
@@ -178,7 +178,7 @@ def _count(block: np.uint64, text: int, postings: Postings, tallies: _Tallies) -
         bits &= ~own
 
 
-@lean_kernel
+@kernel
 def _cover(
     keys: Hashes,
     starts: Indexes,

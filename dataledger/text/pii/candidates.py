@@ -4,7 +4,7 @@ import numpy as np
 
 from dataledger.text import vectors
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Bytes, Indexes, lean_kernel
+from dataledger.text.kernel import Bytes, Indexes, kernel
 from dataledger.text.vectors import BLOCK
 
 _KINDS = 5
@@ -35,7 +35,7 @@ for _part in _LABEL_PARTS.split():
 """A hash of three bytes, in either case, from each label that the module `labelled` knows."""
 
 
-@lean_kernel
+@kernel
 def _triggers(text: Bytes, first: int) -> np.uint64:
     """A bit for each byte of a block that is a digit or one of `:=@A_-`."""
     block = vectors.load(text, first, BLOCK)
@@ -44,7 +44,7 @@ def _triggers(text: Bytes, first: int) -> np.uint64:
     )
 
 
-@lean_kernel
+@kernel
 def _number(text: Bytes, classes: Bytes, start: int) -> tuple[int, int, bool]:
     """A run of digits with gaps of up to two _JOINS bytes, and whether it is long enough.
 
@@ -59,7 +59,7 @@ def _number(text: Bytes, classes: Bytes, start: int) -> tuple[int, int, bool]:
     return start, end, (digits >= 7 or dots >= 3) and not is_serial
 
 
-@lean_kernel
+@kernel
 def _run(text: Bytes, classes: Bytes, at: int, member: int) -> tuple[int, int, bool]:
     """The run of _HEX or _WORDY bytes around a place, and if it may be an address or a key."""
     start, end, colons = at, at, 0
@@ -73,7 +73,7 @@ def _run(text: Bytes, classes: Bytes, at: int, member: int) -> tuple[int, int, b
     return start, end, end - start >= 20 or armour
 
 
-@lean_kernel
+@kernel
 def _has_lead(text: Bytes, start: int, end: int) -> bool:
     for at in range(start, end - 2):
         if at == start or text[at - 1] == 45 or text[at - 1] == 95:
@@ -84,7 +84,7 @@ def _has_lead(text: Bytes, start: int, end: int) -> bool:
     return False
 
 
-@lean_kernel
+@kernel
 def _labelled(text: Bytes, classes: Bytes, at: int) -> tuple[int, int, bool]:
     """The run of _VALUE bytes around a place, or after a : or =, and if a label may precede it.
 
@@ -115,7 +115,7 @@ def _labelled(text: Bytes, classes: Bytes, at: int) -> tuple[int, int, bool]:
     return start, end, False
 
 
-@lean_kernel
+@kernel
 def _around(text: Bytes, classes: Bytes, at: int, kind: int) -> tuple[int, int, bool]:
     """The run of a kind around a trigger, and whether a finder must look at it."""
     if kind == NUMBER and classes[text[at]] & _DIGIT:
@@ -130,7 +130,7 @@ def _around(text: Bytes, classes: Bytes, at: int, kind: int) -> tuple[int, int, 
     return at, at + 1, bool(kind == AT_SIGN and text[at] == 64)
 
 
-@lean_kernel
+@kernel
 def _candidates(data: Bytes, starts: Indexes, classes: Bytes, done: Indexes, out: Indexes) -> int:
     """Fill rows of text, kind, start and end; return how many, or -1 if `out` is too small.
 

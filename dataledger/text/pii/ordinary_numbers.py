@@ -7,7 +7,7 @@ of an IBAN, or as the date in a resident's number that has spaces around its das
 import numpy as np
 
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Bytes, Flags, Indexes, lean_kernel
+from dataledger.text.kernel import Bytes, Flags, Indexes, kernel
 from dataledger.text.pii.candidates import NUMBER
 
 _MOST_CUED_DIGITS, _MOST_CARD_DIGITS, _LEAST_IBAN_BYTES = 8, 19, 8
@@ -22,7 +22,7 @@ _PHONE_PARTS = np.array(
 """Three bytes, in either case, of each word for a phone that `numbers` knows."""
 
 
-@lean_kernel
+@kernel
 def _is_ordinary(text: Bytes, start: int, end: int) -> bool:
     digits = dots = 0
     for byte in text[start:end]:
@@ -45,7 +45,7 @@ def _is_ordinary(text: Bytes, start: int, end: int) -> bool:
     return not is_cued
 
 
-@lean_kernel
+@kernel
 def _mark(rows: Indexes, data: Bytes, starts: Indexes, out: Flags) -> None:
     for row in range(len(rows)):
         text = data[starts[rows[row, 0]] : starts[rows[row, 0] + 1]]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataledger.text.batch import Texts
-from dataledger.text.kernel import Bytes, Codes, lean_kernel
+from dataledger.text.kernel import Bytes, Codes, kernel
 from dataledger.text.pii.span import Span
 
 _REACH, _STRETCH = 200, 256
@@ -52,7 +52,7 @@ def _visible(data: bytes | memoryview) -> int:
     return found.end() if found else 0
 
 
-@lean_kernel
+@kernel
 def _marks(data: Bytes, out: Codes) -> int:
     """List each % and +. The test of a whole stretch vectorises."""
     found = 0
