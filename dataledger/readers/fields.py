@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from msgspec import Struct
+
 from dataledger.errors import option
 from dataledger.model.values import Json
 from dataledger.readers.delimited import key
@@ -152,7 +154,9 @@ class _Plan:
 
     text: tuple[str, ...]
     id: str | None
-    labels: tuple[str | None, ...]
+    source: str | None
+    license: str | None
+    url: str | None
     nests: tuple[str, ...]
     other_url: str | None
     is_shape: bool
@@ -174,13 +178,16 @@ def _plan(names: tuple[str, ...], text_fields: tuple[str, ...], id_field: str | 
     shapes = (shape for shape in _SHAPES if all(name in own for name in shape))
     text = tuple(map(spelled, text_fields or ((found,) if found else next(shapes, ()))))
     labels = (first(wanted) for wanted in _LABEL_NAMES.values())
+    source, license, url = (None if name in text else name for name in labels)
     return _Plan(
-        text,
-        spelled(id_field) if id_field else first(ID_NAMES),
-        tuple(None if name in text else name for name in labels),
-        tuple(own[name] for name in _NESTS if name in own),
-        first(_OTHER_URL_NAMES[1:]),
-        not text_fields and not found,
+        text=text,
+        id=spelled(id_field) if id_field else first(ID_NAMES),
+        source=source,
+        license=license,
+        url=url,
+        nests=tuple(own[name] for name in _NESTS if name in own),
+        other_url=first(_OTHER_URL_NAMES[1:]),
+        is_shape=not text_fields and not found,
     )
 
 
@@ -209,8 +216,7 @@ def _nested_label(nest: Record, names: tuple[str, ...]) -> str | None:
     return next(filter(None, (label(nest[own[n]]) for n in names if n in own)), None)
 
 
-@dataclass(slots=True)
-class Document:
+class Document(Struct):
     """A record taken apart. `meta` is whatever no other attribute holds."""
 
     text: str
@@ -247,7 +253,7 @@ def document(
             f"there is no text field; name it with {option('--text-field')}. The fields found are: "
             f"{listed(record)}"
         )
-    meta = dict(record)
+    meta = record.copy()
     if len(paths) > 1 or type(text := meta.pop(paths[0], None)) is not str:
         pieces = []
         for path in paths:
@@ -264,8 +270,9 @@ def document(
             if plan.id in meta
             else required(record, plan.id, option("--id-field"))[0]
         )
-    labels = [label(meta.pop(name, None)) if name else None for name in plan.labels]
-    source, license, url = labels
+    source = label(meta.pop(plan.source, None)) if plan.source else None
+    license = label(meta.pop(plan.license, None)) if plan.license else None
+    url = label(meta.pop(plan.url, None)) if plan.url else None
     for outer in plan.nests:
         if isinstance(nest := unpacked(record[outer]), dict):
             source = source or _nested_label(nest, _LABEL_NAMES["source"])

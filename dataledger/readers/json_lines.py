@@ -4,9 +4,9 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import IO, AnyStr
 
 import msgspec
-import numpy as np
 
 from dataledger.errors import InputError
 from dataledger.readers.json_values import CHUNK, as_record, malformed
@@ -50,17 +50,13 @@ def _parse_lines(
             yield Fault(found, before + number, offset) if isinstance(found, str) else found
 
 
-def _pass_line(stream: io.BufferedReader) -> None:
-    while (piece := stream.readline(CHUNK)) and not piece.endswith(b"\n"):
-        pass
-
-
-def _lines(stream: io.BufferedReader) -> Iterator[bytes]:
+def _lines(stream: IO[AnyStr], end: AnyStr) -> Iterator[AnyStr]:
     """Lines; one past the limit is cut there, and the rest of it is read only if needed."""
     while line := stream.readline(MAX_RECORD_BYTES + 1):
         yield line
-        if len(line) > MAX_RECORD_BYTES and not line.endswith(b"\n"):
-            _pass_line(stream)
+        if len(line) > MAX_RECORD_BYTES:
+            while line and not line.endswith(end):
+                line = stream.readline(CHUNK)
 
 
 def seeking_blocks(source: Source, options: Options) -> Iterator[Block]:
@@ -69,7 +65,7 @@ def seeking_blocks(source: Source, options: Options) -> Iterator[Block]:
     def within(stream: io.BufferedReader, at: int, end: int) -> Iterator[bytes]:
         if at >= end:
             return
-        for line in _lines(stream):
+        for line in _lines(stream, b"\n"):
             yield line
             if (at := at + len(line)) >= end:
                 return
@@ -87,39 +83,27 @@ def seeking_blocks(source: Source, options: Options) -> Iterator[Block]:
         yield partial(read, start)
 
 
-def chunks(source: Source, options: Options) -> Iterator[bytes]:
-    """The content in UTF-8; a byte that was bad in its own encoding is still bad."""
+def _streamed_lines(source: Source, options: Options) -> Iterator[bytes]:
+    """The lines in UTF-8; a byte that was bad in its own encoding is still bad."""
     if options.encoding == "utf-8":
         with source.binary() as stream:
-            yield from iter(partial(stream.read1, CHUNK), b"")
+            yield from _lines(stream, b"\n")
     else:
         with source.text(options) as text:
-            while piece := text.read(CHUNK):
-                yield piece.encode(errors="surrogatepass")
+            yield from (line.encode(errors="surrogatepass") for line in _lines(text, "\n"))
 
 
 def streamed_blocks(source: Source, options: Options) -> Iterator[Block]:
     """Cut a stream at the first line end after each BLOCK_BYTES."""
-    held, before = io.BytesIO(), 0
-
-    def take() -> Block:
-        nonlocal held, before
-        data, first, held = held.getvalue(), before, io.BytesIO()
-        before += int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))  # 5x bytes.count.
-        return lambda: _parse_lines(io.BytesIO(data), options, first)
-
-    open_line = 0  # The bytes held of a line that has not ended.
+    held: list[bytes] = []
+    size = before = 0
     try:
-        for chunk in chunks(source, options):
-            if cut := chunk.find(b"\n", max(BLOCK_BYTES - held.tell(), 0)) + 1:
-                held.write(chunk[:cut])
-                yield take()
-                open_line, chunk = 0, chunk[cut:]
-            if (ended := chunk.rfind(b"\n") + 1) or open_line <= MAX_RECORD_BYTES:
-                open_line = len(chunk) - ended + (0 if ended else open_line)
-                held.write(chunk)
+        for line in _streamed_lines(source, options):
+            held.append(line)
+            if (size := size + len(line)) > BLOCK_BYTES:
+                yield partial(_parse_lines, held, options, before)
+                held, size, before = [], 0, before + len(held)
     except InputError as error:
-        held.truncate(held.tell() - open_line)
-        yield take()
-        raise InputError(f"line {before + 1}: {error.message}") from None
-    yield take()
+        yield partial(_parse_lines, held, options, before)
+        raise InputError(f"line {before + len(held) + 1}: {error.message}") from None
+    yield partial(_parse_lines, held, options, before)

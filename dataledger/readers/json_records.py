@@ -6,17 +6,29 @@ The standard parser reads what others refuse or change: bare NaN, lone surrogate
 import codecs
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from dataledger.errors import InputError
-from dataledger.readers.json_lines import chunks, seeking_blocks, streamed_blocks
+from dataledger.readers.json_lines import seeking_blocks, streamed_blocks
 from dataledger.readers.json_values import CHUNK, whole_values
 from dataledger.readers.source import BLOCK_BYTES, Block, Options, Source, in_blocks
+
+
+def _chunks(source: Source, options: Options) -> Iterator[bytes]:
+    """The content in UTF-8."""
+    if options.encoding == "utf-8":
+        with source.binary() as stream:
+            yield from iter(partial(stream.read1, CHUNK), b"")
+    else:
+        with source.text(options) as text:
+            while piece := text.read(CHUNK):
+                yield piece.encode(errors="surrogatepass")
 
 
 def _is_lines(source: Source, options: Options) -> bool:
     head = b""
     try:
-        for chunk in chunks(source, options):
+        for chunk in _chunks(source, options):
             head = (head + chunk).removeprefix(codecs.BOM_UTF8).lstrip()
             if len(head) >= 4 * CHUNK or re.search(rb"\n\s*\S", head):
                 break

@@ -106,19 +106,24 @@ class _Checked(io.RawIOBase):
     def __init__(self, stream: Any, limit: int) -> None:
         self._stream, self._limit, self._count = stream, limit, 0
 
+    @property
+    def _place(self) -> str:
+        return f"after {self._count:,} bytes of content"
+
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        place = f"after {self._count:,} bytes of content"
         try:
             size: int = self._stream.readinto1(buffer)
         except EOFError:
-            raise InputError(f"the compressed file is cut short {place}; fetch it again") from None
+            raise InputError(
+                f"the compressed file is cut short {self._place}; fetch it again"
+            ) from None
         except (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
             if getattr(error, "errno", None):
                 raise
-            raise InputError(f"the compressed data is damaged {place} ({error})") from None
+            raise InputError(f"the compressed data is damaged {self._place} ({error})") from None
         self._count += size
         if self._count > self._limit:
             raise InputError(TOO_PACKED)

@@ -25,6 +25,8 @@ from dataledger.text.overlap_index import changes
 from dataledger.text.words import Runs, words
 
 _STAGE = "search train for them"
+_SIFTED_BYTES = 3 << 20
+"""The words of so much text stay in the processor's cache."""
 _KEY_BYTES = 80
 """What a key takes in a task that joins or sorts it."""
 _CHUNKS_A_JOIN = 8
@@ -52,10 +54,11 @@ class _Sifted(NamedTuple):
 
 def _sifted(read: Reader, first: Slice) -> Iterator[_Sifted]:
     for rows in read():
-        found = words(Texts.of_arrow(rows["text"]))
-        keys, places = overlap.sifted(found, *sieves(first.folder))
-        windows = suspect_windows(found, places)
-        yield _Sifted(rows["uid"].to_numpy(), keys, matched_lengths(found), windows)
+        texts, uids = Texts.of_arrow(rows["text"]), rows["uid"].to_numpy()
+        for some in texts.stretches(_SIFTED_BYTES):
+            found = words(texts.within(some))
+            keys, places = overlap.sifted(found, *sieves(first.folder))
+            yield _Sifted(uids[some], keys, matched_lengths(found), suspect_windows(found, places))
 
 
 def _search_one_slice(read: Reader, own: Slice) -> Found:

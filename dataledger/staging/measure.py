@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from dataledger.model.constants import SITE_RULES, SPLITS, TAKEN_DOWN
@@ -33,8 +33,7 @@ _BYTES_A_FILE = 150
 _DESCRIBING = ("source", "license", "language", "url", "meta", "input")
 
 
-@dataclass(slots=True)
-class Read:
+class Read(Struct):
     """A record as it was read. With a `fault`, its document is blank.
 
     `place` finds it in its file again. One of a token file had so many `tokens` there.

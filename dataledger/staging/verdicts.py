@@ -17,6 +17,7 @@ from dataledger.engine.shuffle import Partition
 from dataledger.model.constants import LEAKS_TO_TRAIN, SPLITS
 from dataledger.model.manifest import Cluster
 from dataledger.staging.parts import Homes, Job, Part, at_home, keys_of, placed
+from dataledger.store.shards import rows_where
 from dataledger.text.kernel import Indexes
 
 CLAIMS = pa.schema(
@@ -171,8 +172,9 @@ def kept_documents(
     tables: Iterable[pa.Table]
     if not part.shard:
         tables = (
-            rows.select([*columns, "uid"]).filter(
-                pc.and_(rows["reason"].is_null(), pc.is_in(rows["split"], pa.array(splits)))
+            rows_where(
+                rows.select([*columns, "uid"]),
+                pc.and_(rows["reason"].is_null(), pc.is_in(rows["split"], pa.array(splits))),
             )
             for rows in judged_rows(job, part, columns)
         )

@@ -16,7 +16,7 @@ from dataledger.staging.counting import MOST_DOMAINS, TALLY, ShardCounter, Tally
 from dataledger.staging.parts import ROWS, Job, Part, placed
 from dataledger.staging.score_tables import score_rows
 from dataledger.staging.verdicts import judged, judged_rows
-from dataledger.store.shards import DOCUMENTS, ShardFiles, ShardWriter, conformed
+from dataledger.store.shards import DOCUMENTS, ShardFiles, ShardWriter, conformed, rows_where
 from dataledger.text.kernel import Flags
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 32 << 20, 1 << 30
@@ -64,7 +64,7 @@ def write_rows(
                         ShardWriter(shard_files, home, pin.revision, cleanup, files),
                         Tally(home),
                     )
-                rows = table.filter(pc.equal(homes, home))
+                rows = rows_where(table, pc.equal(homes, home))
                 private = pc.or_(forget, pc.is_in(rows["reason"], pa.array([TAKEN_DOWN])))
                 writers[home][0].write(forgotten(rows, private) if home == REMOVED else rows)
                 writers[home][1].add(rows)

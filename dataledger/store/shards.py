@@ -31,7 +31,8 @@ with lazy.imports():
     from dataledger.readers import rereading
 
 FAN_IN, SMALL_TIERS = 8, 3
-_ROW_GROUP_BYTES = 2 << 20
+_LONG_RUN_BYTES = 32 << 10
+_ROW_GROUP_BYTES = 3 << 20
 _PAGE_BYTES, _PAGE_STEP_ROWS = 128 << 10, 32
 """Pages that stay in the processor's cache are written and read a fifth faster."""
 _LABELS = ["source", "license", "language", "domain", "input"]
@@ -87,6 +88,19 @@ def text_sizes(rows: pa.Table) -> pa.ChunkedArray:
     """The bytes of each row's text, whether that is here or in the user's file."""
     sizes = pc.binary_length(rows["text"]).cast(pa.int64())
     return pc.coalesce(sizes, rows["bytes"]) if "bytes" in rows.schema.names else sizes
+
+
+def rows_where(rows: pa.Table, which: pa.ChunkedArray | NDArray[np.bool_]) -> pa.Table:
+    """As `rows.filter`, but that long runs of text stay where they lie, as chunks of the column."""
+    runs = np.flatnonzero(np.diff(np.asarray(which), prepend=False, append=False)).reshape(-1, 2)
+    if "text" not in rows.schema.names or len(runs) * _LONG_RUN_BYTES > rows["text"].nbytes:
+        return rows.filter(which)
+    texts, place = rows["text"], rows.schema.get_field_index("text")
+    chunks = [
+        chunk for start, end in runs.tolist() for chunk in texts.slice(start, end - start).chunks
+    ]
+    others = rows.remove_column(place).filter(which)
+    return others.add_column(place, rows.field(place), pa.chunked_array(chunks, texts.type))
 
 
 def with_columns(rows: pa.Table, columns: Mapping[str, pa.ChunkedArray]) -> pa.Table:
@@ -273,7 +287,9 @@ class ShardWriter:
 
     def _flush(self) -> None:
         if self._pending:
-            self._writer.write_table(pa.concat_tables(self._pending))
+            rows = pa.concat_tables(self._pending)
+            groups = max(self._pending_bytes // _ROW_GROUP_BYTES, 1)
+            self._writer.write_table(rows, row_group_size=math.ceil(len(rows) / groups) or None)
         self._pending, self._pending_bytes = [], 0
 
     def finish(self) -> Shard:

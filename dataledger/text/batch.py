@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +52,15 @@ class Texts:
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    def stretches(self, size: int) -> Iterator[slice]:
+        """The rows in order, about so many bytes at a time."""
+        sizes = np.arange(self.offsets[0], self.offsets[-1], size)
+        edges = sorted({0, *self.offsets.searchsorted(sizes).tolist(), len(self)})
+        return itertools.starmap(slice, itertools.pairwise(edges))
+
+    def within(self, rows: slice) -> "Texts":
+        return Texts(self.data, self.offsets[rows.start : rows.stop + 1])
 
     def take(self, rows: Indexes) -> "Texts":
         return Texts.of_arrow(self.to_arrow().take(rows))

@@ -34,7 +34,6 @@ STRETCH = 2048
 """So many characters are folded, and then hashed while they are in the nearest cache."""
 _MOST_FOLDED = 3 * 18
 """A character folds to at most 18, and each of those may stand between two breaks."""
-MUST_NORMALISE = -1
 
 
 class Room(NamedTuple):
@@ -76,11 +75,10 @@ def _fold_ascii(text: Bytes, at: np.uint64, room: Room, size: np.uint64) -> np.u
 
 
 @kernel
-def fold(text: Bytes, start: int, table: Table, normal: bool, room: Room) -> tuple[int, int]:
+def fold(text: Bytes, start: int, table: Table, room: Room) -> tuple[int, int]:
     """Fill `room.folded` with the characters from `start`, and 0 for each break between words.
 
-    Returns the place that was reached and the number written. The place is MUST_NORMALISE if
-    NFKC would join characters, in a text that is not known to be `normal`.
+    The text must be `normalised`. Returns the place that was reached and the number written.
     """
     entries, expansions, folded = table.entries, table.expansions, room.folded
     at, size, most = np.uint64(start), np.uint64(0), np.uint64(len(folded) - _MOST_FOLDED - BLOCK)
@@ -96,11 +94,9 @@ def fold(text: Bytes, start: int, table: Table, normal: bool, room: Room) -> tup
         first, before = at, size
         point, at = decoded(text, first)
         entry = np.int64(entries[point])
-        if entry & (LETTER | ALONE | EXPANDS | JOINS) == LETTER and not tracks:
+        if entry & (LETTER | ALONE | EXPANDS) == LETTER and not tracks:
             folded[size], size = entry >> VALUE_SHIFT, size + _ONE
             continue
-        if entry & JOINS and not normal and _joins(text, first, point, table):
-            return MUST_NORMALISE, 0
         expands, expansion = entry & EXPANDS, entry >> VALUE_SHIFT
         for step in range(np.int64(expansions[expansion]) if expands else 1):
             entry = np.int64(expansions[expansion + 1 + step]) if expands else entry
@@ -114,14 +110,25 @@ def fold(text: Bytes, start: int, table: Table, normal: bool, room: Room) -> tup
 
 
 @kernel
-def _joining_lines(text: Bytes, table: Table, every: bool, bounds: Indexes) -> int:
+def _may_begin_joining(text: Bytes, first: int) -> np.uint64:
+    """A bit for each byte of a block that leads a character, unless none with that lead JOINS.
+
+    So Latin, Cyrillic, Han and most of Hangul are passed over.
+    """
+    lead = vectors.load(text, first, BLOCK)
+    is_cyrillic, is_han, is_hangul = lead - 0xD0 < 2, lead - 0xE4 < 6, lead - 0xEB < 3
+    return vectors.bits((lead >= 0xCC) & ~(is_cyrillic | is_han | is_hangul))
+
+
+@kernel
+def _joining_lines(text: Bytes, table: Table, every: bool, bounds: Codes) -> int:
     """Write where each run of lines that NFKC may join starts and ends; return how many bounds.
 
     With `every`, those are all the lines that have a JOINS character.
     """
     found, line, end = 0, 0, 0
     for first in range(0, len(text), BLOCK):
-        leads = vectors.bits(vectors.load(text, first, BLOCK) >= 0xC0)
+        leads = _may_begin_joining(text, first)
         while leads:
             at, leads = np.uint64(first) + vectors.lowest_bit(leads), leads & leads - _ONE
             point = decoded(text, at)[0]
@@ -133,7 +140,7 @@ def _joining_lines(text: Bytes, table: Table, every: bool, bounds: Indexes) -> i
                     line -= 1
                 while end < len(text) and text[end] != 10:
                     end += 1
-                if not found or bounds[found - 1] + 2 < line:
+                if not found or np.int64(bounds[found - 1]) + 2 < line:
                     bounds[found], found = line, found + 2
                 bounds[found - 1] = end
     return found
@@ -141,7 +148,7 @@ def _joining_lines(text: Bytes, table: Table, every: bool, bounds: Indexes) -> i
 
 @kernel
 def _all_joining_lines(
-    data: Bytes, starts: Indexes, table: Table, every: bool, bounds: Indexes, ends: Indexes
+    data: Bytes, starts: Indexes, table: Table, every: bool, bounds: Codes, ends: Indexes
 ) -> None:
     """The bounds of text i are those from `ends[i]` to `ends[i + 1]`."""
     for index in range(len(starts) - 1):
@@ -160,16 +167,15 @@ def _with_nfkc(text: bytes, bounds: list[int]) -> bytes:
     return b"".join(pieces)
 
 
-def normalised(texts: Texts, every: bool) -> Texts:
-    """The texts with NFKC applied to the lines that the character table cannot fold alone.
+def normalised(texts: Texts, every: bool) -> dict[int, bytes]:
+    """By row, each text that has lines which the table cannot fold alone, with NFKC on those.
 
     With `every`, it is applied to all the lines that have a JOINS character.
     """
-    bounds = np.empty(texts.offsets[-1] - texts.offsets[0], np.int64)
+    bounds = np.empty(texts.offsets[-1] - texts.offsets[0], np.uint32)
     ends = np.zeros_like(texts.offsets)
     _all_joining_lines(texts.data, texts.offsets, characters.load(), every, bounds, ends)
-    changed = {
+    return {
         row: _with_nfkc(texts[row], bounds[ends[row] : ends[row + 1]].tolist())
         for row in np.flatnonzero(np.diff(ends)).tolist()
     }
-    return texts.replaced(changed)

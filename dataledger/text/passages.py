@@ -1,6 +1,5 @@
 """Cut a long text into the passages by which an audit also judges it."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Bytes, Indexes, kernel
 from dataledger.text.scripts import SENTENCE_ENDS
+from dataledger.text.utf8 import decoded
 from dataledger.text.words import placed_words
 
 TELLING_WORDS = 13
@@ -22,7 +22,18 @@ _SENTENCE_WORDS, _MOST_PASSAGE_WORDS = 20, 50
 _SENTENCE, _LINE = 1, 2
 _ENDS = np.zeros(256, np.uint8)
 _ENDS[list(b".!?")], _ENDS[ord("\n")] = _SENTENCE, _LINE
-_OTHER_ENDS = re.compile("|".join(SENTENCE_ENDS).encode())
+_OTHER_ENDS = np.array(sorted(map(ord, SENTENCE_ENDS)), np.uint64)
+
+
+@kernel
+def _mark_ends(data: Bytes, ends: Bytes) -> None:
+    """Mark each byte that ends a line, or begins a character that ends a sentence."""
+    for at in range(np.uint64(len(data))):
+        ends[at] = _ENDS[data[at]]
+        if data[at] >= 0xC0:
+            point = decoded(data, np.uint64(at))[0]
+            for end in _OTHER_ENDS:
+                ends[at] |= _SENTENCE * int(point == end)
 
 
 @kernel
@@ -75,9 +86,8 @@ def passages(texts: Texts) -> Passages:
     """
     placed = placed_words(texts)
     offsets, starts = placed.texts.offsets, np.ascontiguousarray(placed.spans[:, 0])
-    data = placed.texts.data[: offsets[-1]].tobytes()
-    ends = np.frombuffer(bytearray(data.translate(_ENDS.data)), np.uint8)
-    ends[[end.start() for end in _OTHER_ENDS.finditer(data)]] = _SENTENCE
+    ends = np.zeros(offsets[-1], np.uint8)
+    _mark_ends(placed.texts.data[offsets[0] : offsets[-1]], ends[offsets[0] :])
     firsts, counts = np.empty(len(starts) + 1, np.int64), np.empty(len(texts), np.int64)
     _choose_all(ends, offsets, starts, placed.firsts, firsts, counts)
     owners = np.repeat(np.arange(len(texts)), counts)

@@ -11,9 +11,9 @@ import numpy as np
 
 from dataledger.model.constants import SHINGLE_WORDS
 from dataledger.text import characters, vectors
-from dataledger.text.batch import Texts, offsets_of
+from dataledger.text.batch import Texts
 from dataledger.text.characters import Table
-from dataledger.text.folding import MUST_NORMALISE, STRETCH, Room, fold, normalised, room_for
+from dataledger.text.folding import STRETCH, Room, fold, normalised, room_for
 from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel
 from dataledger.text.vectors import BELOW, BLOCK
 
@@ -92,14 +92,12 @@ def _take(states: Hashes, ends: np.uint64, out: Hashes) -> None:
 
 
 @kernel
-def _split(text: Bytes, table: Table, normal: bool, room: Room, out: Hashes) -> int:
-    """Write the hash of each word to `out`, and return how many there are, or MUST_NORMALISE."""
+def _split(text: Bytes, table: Table, room: Room, out: Hashes) -> int:
+    """Write the hash of each word to `out`, and return how many there are."""
     folded, states = room.folded, room.states
     at, found, state, inside = 0, np.uint64(0), _START, np.uint64(0)
     while at < len(text):
-        at, size = fold(text, at, table, normal, room)
-        if at == MUST_NORMALISE:
-            return MUST_NORMALISE
+        at, size = fold(text, at, table, room)
         if size > STRETCH - 2 * BLOCK:
             _hash(folded, size, np.uint64(_FULL_LANE), state, states)
         else:
@@ -119,24 +117,25 @@ def _split(text: Bytes, table: Table, normal: bool, room: Room, out: Hashes) -> 
 def _split_all(
     data: Bytes,
     starts: Indexes,
+    normal: Bytes,
+    normal_starts: Indexes,
     table: Table,
-    normal: bool,
     room: Room,
     out: Hashes,
-    counts: Indexes,
+    ends: Indexes,
 ) -> int:
-    """Write the words of one text after another, and each text's count or MUST_NORMALISE.
+    """Write each text's words and where they end. Returns how many, or -1 if `out` is too small.
 
-    Returns how many words there are, or -1 if `out` may be too small.
+    A text that has a `normal` form is read in that.
     """
-    found = 0
-    for index in range(len(counts)):
-        text = data[starts[index] : starts[index + 1]]
-        if len(out) - found < _MOST_WORDS_A_BYTE * len(text) + _USUAL_WORDS:
+    for index in range(len(starts) - 1):
+        text = normal[normal_starts[index] : normal_starts[index + 1]]
+        if not len(text):
+            text = data[starts[index] : starts[index + 1]]
+        if len(out) - ends[index] < _MOST_WORDS_A_BYTE * len(text) + _USUAL_WORDS:
             return -1
-        counts[index] = _split(text, table, normal, room, out[found:])
-        found += max(counts[index], 0)
-    return found
+        ends[index + 1] = ends[index] + _split(text, table, room, out[ends[index] :])
+    return int(ends[-1])
 
 
 @kernel
@@ -146,7 +145,7 @@ def _place_words(data: Bytes, starts: Indexes, table: Table, room: Room, spans: 
     for index in range(len(starts) - 1):
         text, at, inside = data[starts[index] : starts[index + 1]], 0, np.uint64(0)
         while at < len(text):
-            at, size = fold(text, at, table, True, room)
+            at, size = fold(text, at, table, room)
             ended -= int(np.int64(inside & np.uint64(room.folded[0] > 0)))  # That word goes on.
             room.folded[size] = 0
             for first in range(0, size, BLOCK):
@@ -163,25 +162,16 @@ def _place_words(data: Bytes, starts: Indexes, table: Table, room: Room, spans: 
                 inside = letters >> np.uint64(min(size - first, BLOCK) - 1)
 
 
-def _words(texts: Texts, normal: bool) -> tuple[Hashes, Indexes]:
-    """The words of the texts that need no normalising, and each text's count or MUST_NORMALISE."""
-    table, room, sizes = characters.load(), room_for(tracks=False), np.diff(texts.offsets)
-    spare = _MOST_WORDS_A_BYTE * sizes.max(initial=0) + _USUAL_WORDS
-    out, counts = np.empty(sizes.sum() // 3 + spare, np.uint64), np.empty(len(texts), np.int64)
-    while (found := _split_all(texts.data, texts.offsets, table, normal, room, out, counts)) < 0:
-        out = np.empty(2 * len(out), np.uint64)
-    return out[:found], counts
-
-
 def words(texts: Texts) -> Runs:
     """The words of each text."""
-    hashes, counts = _words(texts, normal=False)
-    if len(rows := np.flatnonzero(counts == MUST_NORMALISE)):
-        others = np.split(hashes, np.cumsum(counts.clip(0))[rows])
-        own, counts[rows] = _words(normalised(texts.take(rows), every=False), normal=True)
-        pairs = zip(others, np.split(own, np.cumsum(counts[rows])), strict=True)
-        hashes = np.concatenate([piece for pair in pairs for piece in pair])
-    return Runs(hashes, offsets_of(counts))
+    none = Texts(texts.data[:0], np.zeros_like(texts.offsets))
+    normal, sizes = none.replaced(normalised(texts, every=False)), np.diff(texts.offsets)
+    given = (texts.data, texts.offsets, normal.data, normal.offsets, characters.load())
+    spare = _MOST_WORDS_A_BYTE * sizes.max(initial=0) + _USUAL_WORDS
+    out, ends = np.empty(sizes.sum() // 3 + spare, np.uint64), np.zeros_like(texts.offsets)
+    while (found := _split_all(*given, room_for(tracks=False), out, ends)) < 0:
+        out = np.empty(2 * len(out), np.uint64)
+    return Runs(out[:found], ends)
 
 
 class Placed(NamedTuple):
@@ -196,7 +186,7 @@ class Placed(NamedTuple):
 
 
 def placed_words(texts: Texts) -> Placed:
-    table, texts = characters.load(), normalised(texts, every=True)
+    table, texts = characters.load(), texts.replaced(normalised(texts, every=True))
     firsts = words(texts).offsets
     spans = np.empty((firsts[-1], 2), np.int64)
     _place_words(texts.data, texts.offsets, table, room_for(tracks=True), spans)

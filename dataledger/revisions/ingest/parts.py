@@ -21,9 +21,9 @@ from dataledger.staging.measure import Read, measure, rewrites_files, staging
 from dataledger.staging.parts import Job, Part
 from dataledger.text import site_rules
 
-_BATCH_CHARACTERS = 4 << 20
+_BATCH_CHARACTERS = 8 << 20
 """Enough that the tokenizer's and the other steps' tables stay in the cache for a while."""
-_BATCH_RECORDS = 4096
+_BATCH_RECORDS = 8192
 _SORTS = re.compile(r"\d*(\.\d+)?|\d{4}-\d\d-\d\d.*")
 _SKIP_ADVICE = (
     f" To count such records as unreadable and go on, pass {option('--on-error', 'skip')}."

@@ -127,7 +127,8 @@ def _around(text: Bytes, classes: Bytes, at: int, kind: int) -> tuple[int, int, 
         return start, end, wanted and _has_lead(text, start, end)
     if kind == LABELLED and text[at] != 64:
         return _labelled(text, classes, at)
-    return at, at + 1, bool(kind == AT_SIGN and text[at] == 64)
+    is_at_sign = kind == AT_SIGN and text[at] == 64 and 0 < at < len(text) - 1
+    return at, at + 1, bool(is_at_sign and classes[text[at - 1]] & classes[text[at + 1]] & _VALUE)
 
 
 @kernel

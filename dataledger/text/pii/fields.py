@@ -66,8 +66,14 @@ def _mapped(value: Json, change: Callable[[str], str], cue: str = "") -> Json:
 
 
 def _replacements(strings: Sequence[str | None], redact: Redact) -> dict[int, str]:
-    texts = Texts.of([text or "" for text in strings])
-    return {row: redact(texts[row], spans).decode() for row, spans in pii.find(texts).items()}
+    """The new strings, by their rows. Each distinct one is searched once."""
+    distinct = list(filter(None, set(strings)))
+    found = {distinct[place]: spans for place, spans in pii.find(Texts.of(distinct)).items()}
+    return {
+        row: redact(text.encode(), found[text]).decode()
+        for row, text in enumerate(strings if found else ())
+        if text and text in found
+    }
 
 
 def redacted_texts(

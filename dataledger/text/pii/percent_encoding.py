@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dataledger.text import vectors
 from dataledger.text.batch import Texts
 from dataledger.text.kernel import Bytes, Codes, kernel
 from dataledger.text.pii.span import Span
+from dataledger.text.vectors import BLOCK
 
-_REACH, _STRETCH = 200, 256
+_PERCENT, _PLUS, _ZERO = b"%+0"
+_REACH = 200
 _CUE = 24
 """An escape this near before a match may be what hid it, or its label."""
 _ESCAPE = re.compile(rb"%(?:25){0,3}(2[0-46-9A-Fa-f]|3[A-Fa-f]|40|5[Ff])|(?<=[\d)])\+(?=\d{3})")
@@ -54,15 +57,14 @@ def _visible(data: bytes | memoryview) -> int:
 
 @kernel
 def _marks(data: Bytes, out: Codes) -> int:
-    """List each % and +. The test of a whole stretch vectorises."""
+    """List each % and + that a digit follows."""
     found = 0
-    for first in range(0, len(data), _STRETCH):
-        stretch, least = data[first : first + _STRETCH], np.uint8(1)
-        for at in range(len(stretch)):
-            least = min(least, np.uint8(stretch[at] ^ 37), np.uint8(stretch[at] ^ 43))
-        for at in range(0 if least else len(stretch)):
-            out[found] = first + at
-            found += int((stretch[at] == 37) | (stretch[at] == 43))
+    for first in range(0, len(data), BLOCK):
+        own, following = vectors.load(data, first, BLOCK), vectors.load(data, first + 1, BLOCK)
+        marks = vectors.bits(((own == _PERCENT) | (own == _PLUS)) & (following - _ZERO < 10))
+        while marks:
+            out[found], found = np.uint64(first) + vectors.lowest_bit(marks), found + 1
+            marks &= marks - np.uint64(1)
     return found
 
 
@@ -70,7 +72,7 @@ def decoded_runs(texts: Texts) -> Iterator[Decoded]:
     """Each run of visible ASCII that has an escape. A plus counts only after an =."""
     first, whole = int(texts.offsets[0]), texts.data.data
     data = texts.data[first : texts.offsets[-1]]
-    room = np.empty(len(data) + 1, np.uint32)
+    room = np.empty(len(data) // 2, np.uint32)
     marks = room[: _marks(data, room)].astype(np.int64) + first
     done = 0
     for at in marks.tolist():
