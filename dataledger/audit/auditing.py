@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 import msgspec
 import polars as pl
 
+from dataledger import lazy
 from dataledger.audit import gathering, leaks
 from dataledger.audit import sets as eval_sets
 from dataledger.audit.erased_items import erased_items, leaks_without
@@ -25,7 +26,7 @@ from dataledger.engine.start import started
 from dataledger.errors import InputError, LedgerError, option
 from dataledger.execution import Execution
 from dataledger.model.constants import SPLITS
-from dataledger.model.events import AccessEvent, AuditEvent, Event
+from dataledger.model.events import AccessEvent, AuditEvent, EvalSetEvent, Event
 from dataledger.model.listings import Hit
 from dataledger.model.manifest import Ref
 from dataledger.model.results import SetResult
@@ -38,7 +39,9 @@ from dataledger.store.root import SET_INDEXES, Store
 from dataledger.store.scratch import scratch
 from dataledger.store.shards import ShardFiles
 from dataledger.store.tables import put_table
-from dataledger.text import pii
+
+with lazy.imports():
+    from dataledger.text import pii
 
 log = logging.getLogger(__name__)
 
@@ -181,17 +184,14 @@ def check(
     purpose = f"audit of {ref}" + (f": {purpose}" if purpose else "")
     uses = [AccessEvent.of(each.name, purpose, each.ref, each.sha256) for each in found]
 
-    def events() -> list[Event]:
+    def events(frozen: list[EvalSetEvent]) -> list[Event]:
         known = {event.audit_id for event in store.journal.events(AuditEvent)}
-        frozen = [
-            event
-            for each, items in zip(found, erased, strict=True)
-            for event in eval_sets.freezing(store, each, items)
-        ]
-        return [*frozen, *(event for _, event in judged if event.audit_id not in known), *uses]
+        new_sets = [event for event in frozen if not eval_sets.is_recorded(store, event)]
+        return [*new_sets, *(event for _, event in judged if event.audit_id not in known), *uses]
 
     if store.writable:
-        store.journal.commit(events)
+        frozen = list(map(partial(eval_sets.frozen, store), found, erased))
+        store.journal.commit(partial(events, frozen))
     else:
         log.warning(
             "You may only read this ledger: the audit is not kept, and access was not logged."

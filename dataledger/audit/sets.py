@@ -16,7 +16,7 @@ from dataledger.audit import roles
 from dataledger.audit.erased_items import set_without
 from dataledger.audit.items import ID_NAMES, QUESTION_NAMES, Item, items_of
 from dataledger.errors import InputError, option
-from dataledger.model.events import AuditEvent, EvalSetEvent, Event
+from dataledger.model.events import AuditEvent, EvalSetEvent
 from dataledger.model.manifest import Ref
 from dataledger.readers import fields as record_fields
 from dataledger.readers import remote
@@ -245,8 +245,8 @@ def in_order(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.concat_tables(wide).sort_by([("doc_id", "ascending"), ("source_id", "ascending")])
 
 
-def freezing(store: Store, each: EvalSet, erased: Collection[int]) -> list[Event]:
-    """The event that records a set, unless the ledger has it. A dataset is frozen already.
+def frozen(store: Store, each: EvalSet, erased: Collection[int]) -> EvalSetEvent:
+    """Store a set, and give the event that records it. A dataset is stored already.
 
     The text of the `erased` items is left out.
     """
@@ -254,9 +254,7 @@ def freezing(store: Store, each: EvalSet, erased: Collection[int]) -> list[Event
     if erased:
         table = set_without(pl.DataFrame(table), erased).to_arrow().cast(table.schema)
     files = [] if each.ref else [put_table(store, table, "evalsets")]
-    if store.journal.events(EvalSetEvent, eval_set=each.name, sha256=each.sha256, files=files):
-        return []
-    event = EvalSetEvent(
+    return EvalSetEvent(
         eval_set=each.name,
         sha256=each.sha256,
         items=each.items,
@@ -267,7 +265,11 @@ def freezing(store: Store, each: EvalSet, erased: Collection[int]) -> list[Event
         encoding=each.encoding,
         files=files,
     )
-    return [event]
+
+
+def is_recorded(store: Store, event: EvalSetEvent) -> bool:
+    same = {"eval_set": event.eval_set, "sha256": event.sha256, "files": event.files}
+    return bool(store.journal.events(EvalSetEvent, **same))
 
 
 def has_changed(store: Store, each: EvalSet) -> bool:

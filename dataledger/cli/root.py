@@ -30,6 +30,12 @@ class _Root(click.Group):
     def commands(self, commands: MutableMapping[str, click.Command]) -> None:
         self._commands = commands
 
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """One that has a module of its name needs no other."""
+        if cmd_name in MODULES:
+            importlib.import_module(f"dataledger.cli.{cmd_name}")
+        return self._commands.get(cmd_name) or self.commands.get(cmd_name)
+
     def add_command(self, cmd: click.Command, name: str | None = None) -> None:
         self._commands[str(name or cmd.name)] = cmd
 

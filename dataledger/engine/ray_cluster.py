@@ -2,7 +2,6 @@
 
 import logging
 import os
-import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
@@ -39,8 +38,8 @@ def _attempt(task: Task[R]) -> Outcome[R] | Exception:
 
 @lru_cache(maxsize=1)
 def _fetched(reference: Any) -> Any:
-    """Unpickled once a worker. Ray's own arrays are read-only, which would recompile kernels."""
-    return pickle.loads(ray.get(reference))
+    """A worker unpacks a shared value once."""
+    return ray.get(reference)
 
 
 class _Cluster(Parallel):
@@ -51,7 +50,7 @@ class _Cluster(Parallel):
         self._remote: Any = ray.remote(max_retries=_RETRIES, runtime_env=own)(_attempt)
 
     def share(self, value: T) -> Shared[T]:
-        return Shared(partial(_fetched, ray.put(pickle.dumps(value))))
+        return Shared(partial(_fetched, ray.put(value)))
 
     def _start(self, task: Task[R]) -> Any:
         return self._remote.remote(task)

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from dataledger import lazy
 from dataledger.audit import auditing
 from dataledger.audit.auditing import Checked
 from dataledger.audit.clean_items import clean_paths, write_clean
@@ -23,13 +24,13 @@ from dataledger.model.manifest import Derivation, MixturePlan, Ref
 from dataledger.model.results import Audit, Child, SetResult
 from dataledger.readers.in_memory import paths_and_tables
 from dataledger.readers.source import Source
-from dataledger.revisions.derive.clean_splits import leaking_held_out
-from dataledger.revisions.derive.stored_copy import stored_copy
-from dataledger.revisions.derive.subset import Drop, Selection, write_child
-from dataledger.revisions.mixtures.making import mix_by_plan
 from dataledger.settings.datasets import AuditSettings
 from dataledger.store import revisions, sources
 from dataledger.store.root import Store
+
+with lazy.imports():
+    from dataledger.revisions.derive import clean_splits, stored_copy, subset
+    from dataledger.revisions.mixtures import making
 
 
 def _is_own_split(each: EvalSet, ref: Ref) -> bool:
@@ -46,20 +47,25 @@ def _own_splits(store: Store, ref: Ref, sets: list[EvalSet]) -> list[int]:
     return [number for number, each in enumerate(sets) if may_change and _is_own_split(each, ref)]
 
 
-def _to_drop(splits: Splits, ref: Ref, sets: list[EvalSet], hits: pl.DataFrame) -> Selection:
+def _to_drop(
+    splits: Splits, ref: Ref, sets: list[EvalSet], hits: pl.DataFrame
+) -> "subset.Selection":
     """The audited split loses what leaks a benchmark. Held-out splits lose what has leaked."""
     store = splits.store
     own = _own_splits(store, ref, sets)
     flagged = hits.filter(~pl.col("set").is_in(own)).group_by("shard").agg("row").rows()
     rows = {shard: np.unique(some) for shard, some in flagged}
-    drops, derivation = [Drop(rows, CONTAMINATED, "it holds an evaluation item")], Derivation()
+    drops, derivation = (
+        [subset.Drop(rows, CONTAMINATED, "it holds an evaluation item")],
+        Derivation(),
+    )
     if benchmarks := [each for number, each in enumerate(sets) if number not in own]:
         hashes = sorted({each.questions_sha256 or each.sha256 for each in benchmarks})
         derivation = Derivation(drop=hashes, rule=1)  # Fixed by format 1: the id covers the rows.
     if hits["set"].is_in(own).any():
-        drops.append(leaking_held_out(store, ref.of(None), splits.executor.execution))
+        drops.append(clean_splits.leaking_held_out(store, ref.of(None), splits.executor.execution))
         derivation["clean_splits"] = True
-    return Selection(drops, derivation)
+    return subset.Selection(drops, derivation)
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,7 @@ class _Auditor:
         cleans = plan.clean_splits or hits["set"].is_in(own).any()
         plan = msgspec.structs.replace(plan, parts=parts, clean_splits=cleans)
         pin = revisions.manifest(store, ref.revision).tokenizer
-        return mix_by_plan(store, name, plan, pin, self.splits.executor.execution)
+        return making.mix_by_plan(store, name, plan, pin, self.splits.executor.execution)
 
     def cleaned(
         self, ref: Ref, name: str, sets: list[EvalSet], found: Checked
@@ -115,14 +121,14 @@ class _Auditor:
         store, execution = self.splits.store, self.splits.executor.execution
         manifest = revisions.manifest(store, ref.revision)
         if manifest.is_registered:
-            copy = stored_copy(store, ref.of(None), name, execution).of(ref.split)
+            copy = stored_copy.stored_copy(store, ref.of(None), name, execution).of(ref.split)
             if not (sets := self._of_child(sets, ref, copy)):
                 return copy, []
             return self.cleaned(copy, name, sets, self.check(copy, sets))
         if (plan := manifest.mixture) and len(found.hits):
             made = self._mixed_again(ref, name, plan, sets, found.hits)
         else:
-            made = write_child(
+            made = subset.write_child(
                 store, ref, name, _to_drop(self.splits, ref, sets, found.hits), execution
             )
         if made.revision == ref.revision:

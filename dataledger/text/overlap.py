@@ -154,7 +154,7 @@ class _Room(NamedTuple):
     keys: Hashes
     ranges: Indexes
     reach: Indexes
-    seen: NDArray[np.int32]
+    seen: Flags
 
 
 def _room_for(index: Index, texts: Runs) -> _Room:
@@ -164,7 +164,7 @@ def _room_for(index: Index, texts: Runs) -> _Room:
         keys=np.empty(most, np.uint64),
         ranges=np.empty((most, 2), np.int64),
         reach=np.zeros(len(index.needed), np.int64),
-        seen=np.zeros(len(index.keys), np.int32),
+        seen=np.zeros(len(index.keys), bool),
     )
 
 
@@ -200,10 +200,11 @@ def _collect(words: Hashes, starts: Indexes, index: Index, room: _Room, hits: In
         for hit in range(first, found):
             posting = hits[hit, 1]
             hits[hit, 0] = field = fields[posting]
-            if seen[posting] != text + 1:
-                seen[posting] = text + 1
+            if not seen[posting]:
+                seen[posting] = True
                 reach[field] += SHINGLE_WORDS * (bounds[posting + 1] - bounds[posting])
         for hit in range(first, found):
+            seen[hits[hit, 1]] = False
             if reach[hits[hit, 0]] >= needed[hits[hit, 0]]:
                 hits[kept, 1], hits[kept, 2], kept = hits[hit, 1], hits[hit, 2], kept + 1
         for hit in range(first, found):

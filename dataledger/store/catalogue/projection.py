@@ -223,7 +223,8 @@ def project(db: Connection, store: Store, before: Stamp | None, stamp: Stamp) ->
         row["run"] for relation in ("run_history", "internal.recorded") for row in rows[relation]
     }
     has_sample = any(row["kind"] == "windows" for row in rows["journal"])
-    rows |= run_projection.project_runs(db, store, changed, live, has_new_sample=has_sample)
+    if changed or live or has_sample:
+        rows |= run_projection.project_runs(db, store, changed, live, has_new_sample=has_sample)
     for relation, found in rows.items():
         if found:
             _insert(db, relation, found)

@@ -39,7 +39,7 @@ def project_runs(
     `live` has the keys of the runs whose unsealed files have changed. A new sample of some data
     concerns the runs that were measured, and have no comparison yet.
     """
-    latest = runs.latest(store) if names or live or has_new_sample else {}
+    latest = runs.latest(store)
     names = names | {name for name in latest if live and runs.log_key(name) in live}
     if has_new_sample:
         names |= {

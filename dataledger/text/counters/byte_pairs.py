@@ -45,7 +45,7 @@ class BytePairCounter:
         cutting = msgspec.json.decode(arrays["cutting"].tobytes(), type=_Cutting)
         self._rules = splitting.rules_of(cutting.pattern, [each.encode() for each in cutting.added])
         self._cutting = cutting
-        self._tables = merges.Tables(*(np.array(arrays[name]) for name in merges.Tables._fields))
+        self._tables = merges.Tables(*(arrays[name] for name in merges.Tables._fields))
         self._known, self._lock = pieces.empty_cache(), threading.Lock()
 
     def _as_given(self, texts: Texts) -> tuple[Indexes, Indexes]:

@@ -125,7 +125,7 @@ class UnigramCounter:
     """It is made of what `of_json` returns."""
 
     def __init__(self, arrays: Arrays) -> None:
-        self._model = _Model(*(np.array(arrays[name]) for name in _Model._fields))
+        self._model = _Model(*(arrays[name] for name in _Model._fields))
 
     def count(self, texts: Texts) -> Indexes:
         out, room = np.zeros(len(texts), np.int64), np.diff(texts.offsets).max() + len(_MARK) + 1
