@@ -44,9 +44,7 @@ FACTS = [
     "SELECT documents FROM takedowns",
 ]
 _forks = multiprocessing.get_context("forkserver")  # So that few kills fall within the imports.
-_forks.set_forkserver_preload(
-    ["soak", "numba", "polars", "duckdb", "dataledger.ledger", "soak_kernels"]
-)
+_forks.set_forkserver_preload(["soak", "polars", "duckdb", "dataledger.ledger", "soak_kernels"])
 
 
 def commands(folder):

@@ -1,4 +1,4 @@
-"""Importing this loads Numba and the commands, once for all the processes that the soak forks."""
+"""Importing this loads LLVM and the commands, once for all the processes that the soak forks."""
 
 import importlib
 

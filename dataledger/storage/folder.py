@@ -167,21 +167,14 @@ class Folder:
     def batches(
         self, name: str, columns: Sequence[str] = (), only: Sequence[int] | None = None
     ) -> Iterator[pa.RecordBatch]:
-        """Read an Arrow file, touching only the columns and the batches that are asked for.
-
-        One on a disk is mapped, so that only the rows which are used are read.
-        """
-        traffic.count_open()
-        system, path = self.locate(name)
-        with pa.memory_map(path) if self.is_local else system.open_input_file(path) as file:
-            fields = None
-            if columns and not self.is_local:  # Arrow would copy these out of a mapped file.
-                fields = list(map(pa.ipc.open_file(file).schema.get_field_index, columns))
+        """Read an Arrow file, touching only the columns and the batches that are asked for."""
+        with self.open(name) as file:
+            names = pa.ipc.open_file(file).schema.names if columns else []
+            fields = [names.index(column) for column in columns] or None
             options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
             reader = pa.ipc.open_file(file, options=options)
             for index in range(reader.num_record_batches) if only is None else only:
-                batch = reader.get_batch(index)
-                yield batch.select(columns) if columns else batch
+                yield reader.get_batch(index)
 
     def table(self, name: str) -> pa.Table:
         with self.open(name) as file:

@@ -30,8 +30,10 @@ def helper(function: FunctionType) -> Any:
 
 def _numba_type(kind: Kind) -> Any:
     if isinstance(kind, ArrayKind):
-        item, layout = numba.from_dtype(kind.dtype), "C" if kind.is_contiguous else "A"
-        return types.Array(item, kind.dimensions, layout, aligned=kind.is_aligned)
+        item = numba.from_dtype(kind.dtype)
+        return types.Array(
+            item, kind.dimensions, "C" if kind.is_contiguous else "A", aligned=kind.is_aligned
+        )
     if isinstance(kind, TupleKind):
         return types.BaseTuple.from_types(list(map(_numba_type, kind.items)), kind.made_by)
     return _NUMBERS[kind]

@@ -6,6 +6,7 @@ sizes, its address, its shape and its strides.
 
 import ctypes
 import functools
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from llvmlite import binding as llvm
 from msgspec import Struct
 
 _NO_OWNER = 0
-_IN_C = {"double": ctypes.c_double, "i8": ctypes.c_int8}
+_IN_C: dict[str, Any] = {"double": ctypes.c_double, "i8": ctypes.c_int8}
 """By their names in LLVM. Any other parameter is an address or an integer of 64 bits."""
 
 
@@ -56,7 +57,9 @@ def flatten(value: Any, numbers: list[float]) -> Kind:
 @functools.cache
 def processor() -> str:
     """Machine code serves only where this is the same."""
-    features = llvm.get_host_cpu_features().flatten()
+    features = ""
+    with suppress(RuntimeError):  # LLVM lists none on a Mac, where the processor's name tells them.
+        features = llvm.get_host_cpu_features().flatten()
     return f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {features}"
 
 

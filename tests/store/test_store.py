@@ -5,12 +5,16 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from conftest import SAMPLES, column
+from conftest import SAMPLES, column, prose
 
 from dataledger import Ledger, LedgerError
 from dataledger.model.events import AccessEvent
 from dataledger.store.journal import Journal
+from dataledger.store.shards import rows_where
 
 
 def in_another_process(database, query):
@@ -135,3 +139,22 @@ def test_references(ingest, ledger):
     assert column(ledger, "SELECT revision FROM datasets WHERE is_latest") == [old]
     with pytest.raises(LedgerError, match="The datasets are: web"):
         ledger.show("wbe")
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.9, 1])
+def test_rows_are_chosen_alike_whether_or_not_their_text_is_copied(share):
+    draw = np.random.default_rng(0)
+    texts = [None if n % 17 == 0 else str(n) * draw.integers(30_000) for n in range(100)]
+    rows = pa.table(
+        {"id": range(100), "text": pa.chunked_array([texts[:41], texts[41:]]), "n": range(100)}
+    )
+    which = draw.random(100) < share
+    assert rows_where(rows, which).equals(rows.filter(which))
+
+
+def test_a_large_batch_is_written_as_several_row_groups(ingest, ledger):
+    texts = [prose(n, 20) * 900 for n in range(70)]
+    ingest(texts, dedup="off", pii="off", split="100/0/0")
+    [shard] = (ledger.path / "shards").glob("*.parquet")
+    stored = pq.ParquetFile(shard)
+    assert (stored.num_row_groups, stored.read()["text"].to_pylist()) == (2, texts)

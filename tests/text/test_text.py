@@ -11,9 +11,10 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from dataledger import Recipe
-from dataledger.text import minhash, survivors
+from dataledger.text import characters, minhash, survivors
 from dataledger.text.batch import Texts
-from dataledger.text.overlap_index import stable_order
+from dataledger.text.folding import normalised
+from dataledger.text.overlap_index import sharings, stable_order
 from dataledger.text.words import placed_words, shingles, word_spans, words
 
 TRICKY = "aAbß İıﬁǅΣς.,- \n\u00a0\u0301\u0323\u0345é각\u1100\u1161\u11a8漢かｶﾞ゙ก่ำ㌀ﷺ½①≠\u0338👩\0"
@@ -55,6 +56,40 @@ def test_every_pair_that_composes_splits_as_in_the_twin():
     batch += [unicodedata.normalize("NFKC", text) for text in batch]
     found = words(Texts.of(batch))
     assert same_partition(found.hashes, [w for text in batch for w in reference.words(text)])
+
+
+def test_no_character_that_may_join_is_passed_over():
+    joining = np.flatnonzero(characters.load().entries & characters.JOINS).tolist()
+    found = normalised(Texts.of([f"line\n{chr(point)}" for point in joining]), every=True)
+    assert list(found) == list(range(len(joining)))
+
+
+def test_texts_with_more_words_than_room_was_made_for():
+    batch = ["a b", "㌀" * 9, "e\u0301 ﷺ"] * 300
+    found = words(Texts.of(batch))
+    assert same_partition(found.hashes, [w for text in batch for w in reference.words(text)])
+
+
+@given(st.lists(texts, max_size=8), st.integers(1, 60), st.data())
+def test_stretches_and_replacements_keep_every_text_in_its_row(batch, size, data):
+    whole = Texts.of(["before", *batch]).within(slice(1, len(batch) + 1))
+    pieces = [whole.within(rows).to_arrow().to_pylist() for rows in whole.stretches(size)]
+    assert [text for piece in pieces for text in piece] == batch
+    assert all(len("".join(piece[:-1]).encode()) <= size for piece in pieces)
+    new = {row: data.draw(texts) for row in range(len(batch)) if data.draw(st.booleans())}
+    replaced = whole.replaced({row: text.encode() for row, text in reversed(new.items())})
+    assert replaced.to_arrow().to_pylist() == [new.get(*each) for each in enumerate(batch)]
+
+
+def test_items_whose_fields_swap_the_words_where_they_meet_are_two_sharers():
+    fields = [
+        "one two three four",
+        "five six seven eight",
+        "one two three five",
+        "four six seven eight",
+    ]
+    _, sharers = sharings(Texts.of(fields), np.array([0, 0, 1, 1]))
+    assert len(set(sharers.tolist())) == 2
 
 
 def test_long_texts_have_the_words_and_spans_of_their_pieces():
