@@ -55,10 +55,8 @@ def _to_drop(
     own = _own_splits(store, ref, sets)
     flagged = hits.filter(~pl.col("set").is_in(own)).group_by("shard").agg("row").rows()
     rows = {shard: np.unique(some) for shard, some in flagged}
-    drops, derivation = (
-        [subset.Drop(rows, CONTAMINATED, "it holds an evaluation item")],
-        Derivation(),
-    )
+    drops = [subset.Drop(rows, CONTAMINATED, "it holds an evaluation item")]
+    derivation = Derivation()
     if benchmarks := [each for number, each in enumerate(sets) if number not in own]:
         hashes = sorted({each.questions_sha256 or each.sha256 for each in benchmarks})
         derivation = Derivation(drop=hashes, rule=1)  # Fixed by format 1: the id covers the rows.

@@ -32,6 +32,7 @@ with lazy.imports():
 
 FAN_IN, SMALL_TIERS = 8, 3
 _LONG_RUN_BYTES = 32 << 10
+"""A shorter run of text is copied sooner than a chunk is made of it."""
 _ROW_GROUP_BYTES = 3 << 20
 _PAGE_BYTES, _PAGE_STEP_ROWS = 128 << 10, 32
 """Pages that stay in the processor's cache are written and read a fifth faster."""

@@ -79,12 +79,14 @@ def _functions(module: str, compiled: bool) -> dict[str, Any]:
 
 @cache
 def _fingerprint(module: str) -> str:
-    """A hash of a module's code, and of the constants and kernels that it takes from others."""
+    """A hash of a module's code, and of the constants, tuples and kernels that it imports."""
     digest = xxh3_64(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_CODE))
     digest.update(Path(str(sys.modules[module].__file__)).read_bytes())
     for value in vars(sys.modules[module]).values():
         if isinstance(value, int | float | np.generic | np.ndarray):
             digest.update(np.asarray(value).tobytes())
+        elif isinstance(value, type) and issubclass(value, tuple):
+            digest.update(repr(getattr(value, "_fields", ())).encode())
         elif isinstance(value, _Kernel) and value.module != module:
             digest.update(_fingerprint(value.module).encode())
     return digest.hexdigest()

@@ -305,9 +305,8 @@ def overlaps(index: Index, texts: Runs) -> Indexes:
     A row is: text, field, matched words, words that count, and the span of words in the text.
     """
     hits = np.empty((1 << 18, 3), np.int64)
-    while (
-        found := _collect(texts.hashes, texts.offsets, index, _room_for(index, texts), hits)
-    ) < 0:
+    given = (texts.hashes, texts.offsets, index)
+    while (found := _collect(*given, _room_for(index, texts), hits)) < 0:
         hits = np.empty((4 * len(hits), 3), np.int64)
     pairs = hits[:found, 0] * len(index.countable) + index.fields[hits[:found, 1]]
     order = np.lexsort((hits[:found, 2], pairs))
