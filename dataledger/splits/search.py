@@ -21,7 +21,7 @@ from dataledger.text.batch import Texts
 from dataledger.text.held_out.boilerplate import Covered
 from dataledger.text.held_out.index import Coverage, matched_lengths, suspect_windows
 from dataledger.text.kernel import Hashes, Indexes
-from dataledger.text.overlap_index import changes
+from dataledger.text.overlap_index import changes, stable_order
 from dataledger.text.words import Runs, words
 
 _STAGE = "search train for them"
@@ -90,15 +90,21 @@ def _keys_of_train(read: Reader, first: Slice, partitions: int) -> Iterator[pa.T
 
 def _join(of_slices: Partition, of_train: Partition, shares: int) -> Iterator[pa.Table]:
     """Send each of train's keys to the slices that have it: a document's to one of their shares."""
-    known = of_slices.table().sort_by("key")
-    keys, slices = known["key"].to_numpy(), known["slice"].to_numpy()
-    is_seen = np.zeros(len(keys), bool)
+    known = of_slices.table()
+    order = np.argsort(known["key"].to_numpy(), kind="stable")  # It merges the slices' sorted runs.
+    keys, slices = known["key"].to_numpy()[order], known["slice"].to_numpy()[order]
+    run_starts = np.flatnonzero(changes(keys.view(np.int64)))
+    keys, run_starts = keys[run_starts], np.append(run_starts, len(keys))
+    is_seen = np.zeros(len(slices), bool)
+    del known, order
     for rows in of_train.tables(max(of_slices.bytes // _CHUNKS_A_JOIN, 1 << 20)):
-        rows = rows.take(np.argsort(rows["key"].to_numpy()))
-        wanted, uids = rows["key"].to_numpy(), rows["uid"].to_numpy()
-        firsts, ends = keys.searchsorted(wanted), keys.searchsorted(wanted, "right")
+        order = stable_order(wanted := rows["key"].to_numpy())
+        runs = keys.searchsorted(wanted[order]).clip(max=len(keys) - 1)
+        is_known = keys[runs] == wanted[order]
+        rows, runs = rows.take(order[is_known]), runs[is_known]
+        uids, firsts, ends = rows["uid"].to_numpy(), run_starts[runs], run_starts[runs + 1]
         # A window needs to be sent only once, however many slices and train documents have it.
-        windows = np.flatnonzero((uids == _WINDOW) & (firsts < ends))
+        windows = np.flatnonzero(uids == _WINDOW)
         repeated = windows[is_seen[firsts[windows]] | ~changes(firsts[windows])]
         is_seen[firsts[windows]], ends[repeated] = True, firsts[repeated]
         sent = np.repeat(np.arange(len(rows)), ends - firsts)

@@ -24,7 +24,7 @@ from dataledger.text.held_out.boilerplate import LEAST_SHARERS, SharedKeys, Shar
 from dataledger.text.held_out.documents import HeldOut, held_out, piece_cuts, text_keys
 from dataledger.text.held_out.index import Postings, Windows, postings_of, windows_of
 from dataledger.text.kernel import Hashes, Indexes
-from dataledger.text.overlap_index import empty_sieve
+from dataledger.text.overlap_index import changes, empty_sieve
 from dataledger.text.words import words
 
 STAGE = "index held-out splits"
@@ -143,9 +143,17 @@ def _prepare(
 
 
 def _shared_in(partition: Partition) -> pa.Table:
-    sums = partition.table().group_by(["key", "split"], use_threads=False)
-    summed = sums.aggregate([("sharers", "sum")]).select(["key", "split", "sharers_sum"])
-    return summed.filter(pc.field("sharers_sum") >= LEAST_SHARERS).sort_by("key")
+    """A key has its split's number added, so the rows of one key are of one split."""
+    rows = partition.table()
+    rows = rows.take(np.argsort(rows["key"].to_numpy(), kind="stable"))
+    firsts = np.flatnonzero(changes(rows["key"].to_numpy().view(np.int64)))
+    sharers = np.add.reduceat(rows["sharers"].to_numpy(), firsts)
+    is_shared = sharers >= LEAST_SHARERS
+    return (
+        rows.select(["key", "split"])
+        .take(firsts[is_shared])
+        .append_column("sharers", [sharers[is_shared]])
+    )
 
 
 def _build_postings(own: Slice, shared: SharedKeys, sizes: Indexes) -> None:
