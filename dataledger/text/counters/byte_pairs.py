@@ -1,9 +1,11 @@
 """The counter of a byte-level BPE, from a tokenizer.json or from tiktoken's ranks."""
 
+import itertools
 import threading
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -21,6 +23,8 @@ from dataledger.text.vectors import BLOCK
 
 _MOST_ADDED = 256
 _CONTROLS, _IN_NO_KNOWN_CHARACTER = {*range(9), *range(14, 32)}, {0xC0, 0xC1, *range(0xF1, 256)}
+_nfc = partial(unicodedata.normalize, "NFC")
+_is_nfc = partial(unicodedata.is_normalized, "NFC")
 
 
 class _Cutting(msgspec.Struct, frozen=True):
@@ -68,23 +72,24 @@ class BytePairCounter:
         counts, met = self._as_given(texts)
         may_change = (met & splitting.MAY_COMPOSE > 0) & (counts != UNSURE) & self._cutting.is_nfc
         for row in np.flatnonzero(may_change).tolist():
-            if not unicodedata.is_normalized("NFC", text := texts[row].decode()):
+            if not _is_nfc(text := texts[row].decode()):
                 counts[row] = self._in_nfc(text)
         return counts
 
     def _in_nfc(self, text: str) -> int:
         """The count of a text that NFC changes, or UNSURE if the library may change it otherwise.
 
-        The library may know an earlier Unicode than Python. They agree on the characters of 3.2.
+        The library may know an earlier Unicode than Python. They agree on the characters of 3.2,
+        and on the words that NFC leaves as they are.
         """
         if self._cutting.adds_before_nfc:
             return UNSURE
-        normal = unicodedata.normalize("NFC", text)
-        before, after = Counter(text), Counter(normal)
+        changed = " ".join(itertools.filterfalse(_is_nfc, text.split(" ")))
+        before, after = Counter(changed), Counter(_nfc(changed))
         involved = {*(before - after), *(after - before), *filter(unicodedata.combining, before)}
         if "Cn" in map(unicodedata.ucd_3_2_0.category, involved):
             return UNSURE
-        counts, _ = self._as_given(Texts.of([normal]))
+        counts, _ = self._as_given(Texts.of([_nfc(text)]))
         return int(counts[0])
 
 
