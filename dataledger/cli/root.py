@@ -31,7 +31,7 @@ class _Root(click.Group):
         self._commands = commands
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        """One that has a module of its name needs no other."""
+        """Import only the module that is named for a command, if that defines it."""
         if cmd_name in MODULES:
             importlib.import_module(f"dataledger.cli.{cmd_name}")
         return self._commands.get(cmd_name) or self.commands.get(cmd_name)

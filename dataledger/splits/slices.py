@@ -143,7 +143,10 @@ def _prepare(
 
 
 def _shared_in(partition: Partition) -> pa.Table:
-    """A key has its split's number added, so the rows of one key are of one split."""
+    """Sum each key's sharers over the slices, and give the keys that have LEAST_SHARERS, sorted.
+
+    A key has its split's number added, so the rows of one key are of one split.
+    """
     rows = partition.table()
     rows = rows.take(np.argsort(rows["key"].to_numpy(), kind="stable"))
     firsts = np.flatnonzero(changes(rows["key"].to_numpy().view(np.int64)))

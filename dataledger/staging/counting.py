@@ -87,7 +87,7 @@ def _after_cuts(rows: pa.Table) -> dict[int, str]:
     if "reason" not in rows.schema.names:
         return {}
     places = pc.indices_nonzero(pc.is_in(rows["reason"], pa.array(list(_WITHOUT))))
-    if not len(places):
+    if not len(places):  # Taking even no row would copy all the chunks of the text.
         return {}
     places = places.filter(rows["text"].take(places).is_valid())
     cut = rows.select(["reason", "text", "detail"]).take(places).to_pylist()

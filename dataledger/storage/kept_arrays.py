@@ -36,10 +36,10 @@ def _digest(module: str, key: str) -> str:
 
 
 def kept(module: str, key: str, make: Callable[[], Arrays], home: Path | None = None) -> Arrays:
-    """What `make` returns, to be read only. It must depend only on the `key` and the `module`.
+    """The arrays that `make` returns, which callers must not change.
 
-    By default they lie in the user's cache folder. They are made again if they are missing or
-    damaged, so they may be deleted at any time.
+    They must depend only on the `key` and the `module`'s code. By default they lie in the user's
+    cache folder. They are made again if missing or damaged, so they may be deleted at any time.
     """
     folder = home or user_cache_path("dataledger")
     folder /= f"{module.rpartition('.')[2]}-{_digest(module, key)}"

@@ -32,7 +32,7 @@ with lazy.imports():
 
 FAN_IN, SMALL_TIERS = 8, 3
 _LONG_RUN_BYTES = 32 << 10
-"""A shorter run of text is copied sooner than a chunk is made of it."""
+"""Copying a shorter run of text is quicker than making a chunk of it."""
 _ROW_GROUP_BYTES = 3 << 20
 _PAGE_BYTES, _PAGE_STEP_ROWS = 128 << 10, 32
 """Pages that stay in the processor's cache are written and read a fifth faster."""
@@ -92,7 +92,7 @@ def text_sizes(rows: pa.Table) -> pa.ChunkedArray:
 
 
 def rows_where(rows: pa.Table, which: pa.ChunkedArray | NDArray[np.bool_]) -> pa.Table:
-    """As `rows.filter`, but that long runs of text stay where they lie, as chunks of the column."""
+    """Filter rows without copying their text, where the chosen ones lie in long runs."""
     runs = np.flatnonzero(np.diff(np.asarray(which), prepend=False, append=False)).reshape(-1, 2)
     if "text" not in rows.schema.names or len(runs) * _LONG_RUN_BYTES > rows["text"].nbytes:
         return rows.filter(which)

@@ -54,12 +54,13 @@ class Texts:
         return len(self.offsets) - 1
 
     def stretches(self, size: int) -> Iterator[slice]:
-        """The rows in order, about so many bytes at a time."""
-        sizes = np.arange(self.offsets[0], self.offsets[-1], size)
-        edges = sorted({0, *self.offsets.searchsorted(sizes).tolist(), len(self)})
+        """Cut the rows into consecutive ranges that each have about `size` bytes of text."""
+        places = np.arange(self.offsets[0], self.offsets[-1], size)
+        edges = sorted({0, *self.offsets.searchsorted(places).tolist(), len(self)})
         return itertools.starmap(slice, itertools.pairwise(edges))
 
     def within(self, rows: slice) -> "Texts":
+        """A range of the texts, with none of them copied."""
         return Texts(self.data, self.offsets[rows.start : rows.stop + 1])
 
     def take(self, rows: Indexes) -> "Texts":

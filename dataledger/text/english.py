@@ -274,10 +274,8 @@ def _hash_each(points: Codes, starts: Indexes, out: Hashes) -> None:
 
 def _hashes_of(words: str) -> Hashes:
     listed = words.split()
-    points, out = (
-        np.array(list(map(ord, "".join(listed))), np.uint32),
-        np.empty(len(listed), np.uint64),
-    )
+    points = np.array(list(map(ord, "".join(listed))), np.uint32)
+    out = np.empty(len(listed), np.uint64)
     _hash_each(points, offsets_of(list(map(len, listed))), out)
     return out
 
@@ -287,10 +285,8 @@ def tokens(texts: Texts) -> Tokens:
     hashes, shapes = np.empty(room, np.uint64), np.empty((room, 3), np.uint32)
     longest = np.diff(texts.offsets).max(initial=0)
     points, kinds = np.zeros((2, longest + 2), np.uint32)
-    characters, abbreviations = (
-        _Characters(points, kinds, np.zeros(longest + 2, bool)),
-        _hashes_of(_ABBREVIATIONS),
-    )
+    characters = _Characters(points, kinds, np.zeros(longest + 2, bool))
+    abbreviations = _hashes_of(_ABBREVIATIONS)
     _tokenize(texts.data, texts.offsets, _traits(), abbreviations, characters, hashes, shapes, ends)
     return Tokens(hashes[: ends[-1]], shapes[: ends[-1]], ends)
 

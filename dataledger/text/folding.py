@@ -111,9 +111,9 @@ def fold(text: Bytes, start: int, table: Table, room: Room) -> tuple[int, int]:
 
 @kernel
 def _may_begin_joining(text: Bytes, first: int) -> np.uint64:
-    """A bit for each byte of a block that leads a character, unless none with that lead JOINS.
+    """A bit for each byte of a block that could be the first of a JOINS character.
 
-    So Latin, Cyrillic, Han and most of Hangul are passed over.
+    The first bytes of Latin, of common Cyrillic, of Han and of most Hangul never are.
     """
     lead = vectors.load(text, first, BLOCK)
     is_cyrillic, is_han, is_hangul = lead - 0xD0 < 2, lead - 0xE4 < 6, lead - 0xEB < 3

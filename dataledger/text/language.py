@@ -257,7 +257,7 @@ def _detect(
         for turn in range(min(windows, MOST_WINDOWS)):
             number = (windows // 2 + turn * stride) % windows
             following = start + (end - start) * ((number + stride) % windows) // windows
-            for line in range(0, _ROOM_BYTES - BLOCK, _CACHE_LINE):
+            for line in range(0, 2 * WINDOW_BYTES, _CACHE_LINE):
                 vectors.prefetch(data, following + line)
             first = _boundary(data, start + (end - start) * number // windows, end)
             last = _boundary(data, start + (end - start) * (number + 1) // windows, end)

@@ -14,8 +14,9 @@ from llvmlite import binding as llvm
 from msgspec import Struct
 
 _NO_OWNER = 0
+"""In place of the two addresses by which Numba would keep an array alive."""
 _IN_C: dict[str, Any] = {"double": ctypes.c_double, "i8": ctypes.c_int8}
-"""By their names in LLVM. Any other parameter is an address or an integer of 64 bits."""
+"""The C type of a parameter, by its LLVM type. Any other is an address or a 64-bit integer."""
 
 
 class MachineCode(Struct, frozen=True):
@@ -56,7 +57,7 @@ def flatten(value: Any, numbers: list[float]) -> Kind:
 
 @functools.cache
 def processor() -> str:
-    """Machine code serves only where this is the same."""
+    """Describe this processor. Machine code is used only where the description is the same."""
     features = ""
     with suppress(RuntimeError):  # LLVM lists none on a Mac, where the processor's name tells them.
         features = llvm.get_host_cpu_features().flatten()

@@ -53,7 +53,7 @@ def _permute(mixed: Codes, a: Codes, b: Codes, least: Codes) -> None:
 def _sign(
     hashes: Hashes, starts: Indexes, a: Codes, b: Codes, shingles: Hashes, mixed: Codes, out: Codes
 ) -> None:
-    """`shingles` and `mixed` have room for a stretch."""
+    """Sign each text, a stretch at a time. `shingles` and `mixed` are arrays to work in."""
     for index in range(len(starts) - 1):
         text = hashes[starts[index] : starts[index + 1]]
         for first in range(0, max(len(text) - SHINGLE_WORDS + 1, 1), _STRETCH):

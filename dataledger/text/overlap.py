@@ -270,6 +270,12 @@ def _any_tells(index: Index, postings: Indexes) -> bool:
 
 
 @kernel
+def _put(row: Indexes, values: tuple[int, ...]) -> None:
+    for column, value in enumerate(values):
+        row[column] = value
+
+
+@kernel
 def _score(
     hits: Indexes,
     index: Index,
@@ -287,16 +293,11 @@ def _score(
         size = index.starts[field + 1] - index.starts[field]
         at = _whole(index, words[starts[text] : starts[text + 1]], postings, places)
         if at >= 0:
-            matched, countable, first, last = size, size, at, at + size
+            _put(out[row], (text, field, size, size, at, at + size))
         elif index.needed[field] and _any_tells(index, postings):
             matched, first, last = _best_window(index, postings, places, room)
-            countable = index.countable[field]
-            if matched < index.needed[field]:
-                continue
-        else:
-            continue
-        for column, value in enumerate((text, field, matched, countable, first, last)):
-            out[row, column] = value
+            if matched >= index.needed[field]:
+                _put(out[row], (text, field, matched, index.countable[field], first, last))
 
 
 def overlaps(index: Index, texts: Runs) -> Indexes:

@@ -22,7 +22,7 @@ _SENTENCE_WORDS, _MOST_PASSAGE_WORDS = 20, 50
 _SENTENCE, _LINE = 1, 2
 _ENDS = np.zeros(256, np.uint8)
 _ENDS[list(b".!?")], _ENDS[ord("\n")] = _SENTENCE, _LINE
-_OTHER_ENDS = np.array(sorted(map(ord, SENTENCE_ENDS)), np.uint64)
+_OTHER_ENDS = np.array(list(map(ord, SENTENCE_ENDS)), np.uint64)
 
 
 @kernel

@@ -58,6 +58,7 @@ def queries_of(texts: Runs, counts: Indexes) -> Queries:
 
 @kernel
 def _worst(scores: Floats) -> int:
+    """The place of the least score. NumPy's `min` does not compile without Numba's runtime."""
     worst = 0
     for each in range(len(scores)):
         worst = each if scores[each] < scores[worst] else worst
@@ -86,7 +87,10 @@ def _scan(
     last_seen: NDArray[np.int32],
     floors: Floats,
 ) -> None:
-    """`last_seen` is by bucket. `floors` has the score that a place must beat, by query."""
+    """Do the work of `scan`.
+
+    `last_seen` has each bucket's latest word, and `floors` the score to beat for each query.
+    """
     terms, weights, bounds = queries.terms, queries.weights, queries.bounds
     for text in range(len(starts) - 1):
         for at in range(starts[text], starts[text + 1]):
@@ -136,7 +140,7 @@ def _cosines(
     is_term: Flags,
     out: Floats,
 ) -> None:
-    """For each word, `earlier` has the last one before it in the same bucket, or -1."""
+    """Fill `out` for `cosines`. `earlier` has each word's last forerunner in its bucket, or -1."""
     count = len(out)
     for first in range(count):
         shared, total = 0.0, 1e-9

@@ -32,7 +32,7 @@ def _room(size: int) -> int:
 
 
 def _space_for(sizes: Indexes) -> Hashes:
-    """Enough for the table of a set of any of these sizes."""
+    """An array that is as long as the `_room` of any of these sizes."""
     return np.empty(max(4 * int(sizes.max(initial=0)), 8 * _SMALL_SET), np.uint64)
 
 
@@ -167,10 +167,10 @@ def survivors(
     links, met = paged.zeros((2, *keys.shape), np.uint32), paged.zeros(count, np.uint32)
     full = paged.zeros(keys.shape, np.bool_)
     matches, similarities = paged.zeros(count, np.int64), paged.zeros(count, np.float64)
+    state = (links, met, full, matches, similarities)
     full_buckets = 0
     for rows in paged.slices(count):
         space = _space_for(ranges[rows, 1] - ranges[rows, 0])
-        state = (links, met, full, matches, similarities)
         full_buckets += _sweep(*given, rows.start, rows.stop, space, *state)
     return Verdicts(matches, similarities, full_buckets)
 

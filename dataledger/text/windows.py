@@ -86,7 +86,7 @@ def window_hashes(words: Hashes, firsts: Indexes, counts: Indexes, window: int) 
 def _earliest(
     hashes: Hashes, order: Indexes, ranks: Hashes, firsts: Indexes, sizes: Indexes
 ) -> None:
-    """`order` sorts the hashes."""
+    """Fill `firsts` and `sizes` for `earliest`, given the `order` that sorts the hashes."""
     start = 0
     while start < len(order):
         best, end = order[start], start + 1

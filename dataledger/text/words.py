@@ -24,7 +24,7 @@ _ONE, _LANES = np.uint64(1), 6
 _FULL_LANE = (STRETCH - BLOCK) // _LANES + 1
 """The lanes of a whole stretch have this length. With a constant they take fewer registers."""
 _USUAL_WORDS = 14
-"""So many are taken from each block at once, with no test that it has them."""
+"""So many words are copied from every block, which spares a branch that is hard to predict."""
 _MOST_WORDS_A_BYTE = 2  # One three-byte squared katakana word folds to six characters.
 
 
@@ -83,7 +83,7 @@ def _hash(folded: Codes, size: int, length: np.uint64, state: np.uint64, states:
 
 @kernel
 def _take(states: Hashes, ends: np.uint64, out: Hashes) -> None:
-    """Copy the states at the places of some bits. What follows them in `out` is spoilt."""
+    """Copy the state at each bit of `ends` to `out`, and overwrite at least _USUAL_WORDS there."""
     for word in range(_USUAL_WORDS):
         out[word], ends = states[vectors.lowest_bit(ends)], ends & ends - _ONE
     word = _USUAL_WORDS
@@ -126,7 +126,7 @@ def _split_all(
 ) -> int:
     """Write each text's words and where they end. Returns how many, or -1 if `out` is too small.
 
-    A text that has a `normal` form is read in that.
+    A text is read from `normal` if its row there is not empty.
     """
     for index in range(len(starts) - 1):
         text = normal[normal_starts[index] : normal_starts[index + 1]]
@@ -164,8 +164,9 @@ def _place_words(data: Bytes, starts: Indexes, table: Table, room: Room, spans: 
 
 def words(texts: Texts) -> Runs:
     """The words of each text."""
-    none = Texts(texts.data[:0], np.zeros_like(texts.offsets))
-    normal, sizes = none.replaced(normalised(texts, every=False)), np.diff(texts.offsets)
+    blanks = Texts(texts.data[:0], np.zeros_like(texts.offsets))
+    normal = blanks.replaced(normalised(texts, every=False))  # The other texts are not copied.
+    sizes = np.diff(texts.offsets)
     given = (texts.data, texts.offsets, normal.data, normal.offsets, characters.load())
     spare = _MOST_WORDS_A_BYTE * sizes.max(initial=0) + _USUAL_WORDS
     out, ends = np.empty(sizes.sum() // 3 + spare, np.uint64), np.zeros_like(texts.offsets)

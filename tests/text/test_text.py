@@ -117,7 +117,7 @@ def test_spans_point_at_the_words():
     assert [text[a:b].decode() for a, b in spans] == ["Héllo", "ＷＯＲＬＤ", "漢", "字"]
 
 
-@pytest.mark.parametrize("length", [0, 1, 4, 5, 6, 9, 500, 1028, 1029, 2100])
+@pytest.mark.parametrize("length", [0, 1, 4, 5, 6, 7, 8, 9, 500, 1028, 1029, 2100])
 def test_signatures_equal_datasketch(length):
     found = words(Texts.of(["x y", " ".join(f"w{i}" for i in range(length))]))
     expected = MinHash(num_perm=128, seed=1, hashfunc=int)

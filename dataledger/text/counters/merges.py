@@ -13,10 +13,10 @@ from dataledger.text.kernel import Bytes, Codes, Hashes, Indexes, kernel
 
 MOST_PIECE_BYTES = 1024
 _AT_ONCE = 8
+"""After a merge, the tokens behind it move up so many at a time."""
 _ID_BITS = 21
 _NO_MERGE = (1 << _ID_BITS) - 1
 _FREE = np.uint64(1 << 63)
-_PLACE_BITS = np.uint64(MOST_PIECE_BYTES.bit_length() - 1)
 _ONE = np.uint64(1)
 
 
@@ -79,17 +79,15 @@ def merged(
         two = eight(data, start + at) & np.uint64(0xFFFF)
         ids[at], ranks[at] = tables.byte_ids[two & np.uint64(0xFF)], tables.byte_ranks[two]
     while size > _ONE:
-        least = mask << _PLACE_BITS
+        least = mask << np.uint64(32)
         for at in range(size - _ONE):
-            least = min(least, np.uint64(ranks[at]) << _PLACE_BITS | at)
-        best, rank = least % np.uint64(MOST_PIECE_BYTES), least >> _PLACE_BITS
+            least = min(least, np.uint64(ranks[at]) << np.uint64(32) | at)
+        best, rank = least & np.uint64(0xFFFF), least >> np.uint64(32)
         if rank == mask:
             break
         made, size = tables.merged_ids[rank], size - _ONE
-        before, after = (
-            _pair(ids[max(best, _ONE) - _ONE], made),
-            _pair(made, ids[best + _ONE + _ONE]),
-        )
+        before = _pair(ids[max(best, _ONE) - _ONE], made)
+        after = _pair(made, ids[best + _ONE + _ONE])
         vectors.prefetch(merges, _first_slot(merges, before))
         vectors.prefetch(merges, _first_slot(merges, after))
         ids[best] = made
@@ -104,7 +102,7 @@ def merged(
 
 
 def room_to_merge() -> Codes:
-    """A row for the `ids` of any piece, and one for its `ranks`."""
+    """The `ids` and the `ranks` that `merged` works in, long enough for any piece."""
     return np.zeros((2, MOST_PIECE_BYTES + _AT_ONCE), np.uint32)
 
 

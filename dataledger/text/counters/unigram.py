@@ -101,7 +101,10 @@ def _count(
     tokens: Indexes,
     out: Indexes,
 ) -> None:
-    """A word is read after the mark of a space. It, `best` and `tokens` have room for any."""
+    """Count each text's tokens, reading every word after the mark of a space.
+
+    `word`, `best` and `tokens` are arrays to work in, each longer than any text.
+    """
     for at in range(len(_MARK)):
         word[at] = _MARK[at]
     for index in range(len(out)):

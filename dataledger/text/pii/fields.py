@@ -67,7 +67,7 @@ def _mapped(value: Json, change: Callable[[str], str], cue: str = "") -> Json:
 
 def _replacements(strings: Sequence[str | None], redact: Redact) -> dict[int, str]:
     """The new strings, by their rows. Each distinct one is searched once."""
-    distinct = list(filter(None, set(strings)))
+    distinct = list(filter(None, dict.fromkeys(strings)))
     found = {distinct[place]: spans for place, spans in pii.find(Texts.of(distinct)).items()}
     return {
         row: redact(text.encode(), found[text]).decode()
