@@ -49,7 +49,7 @@ def indexed(sets: Mapping[int, EvalSet], home: Path | None) -> Indexed:
     if not home or sum(each.table.nbytes for each in sets.values()) < LEAST_BYTES:
         return probes_of(sets)
     key = " ".join([str(AUDIT_RULE), *map(_digest, sets.values())])
-    arrays = kept_arrays.kept(audit.__name__, key, partial(_as_arrays, sets), home)
+    arrays = kept_arrays.kept(audit.__name__, key, partial(_as_arrays, sets), [home])
     table = pl.DataFrame({name: arrays[f"probes.{name}"] for name in _COLUMNS})
     needles = Needles(
         Index(*(arrays[name] for name in Index._fields)),

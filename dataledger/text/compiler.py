@@ -23,6 +23,11 @@ _RESULT_AND_EXCEPTION = 2
 """The addresses of these are a function's first parameters."""
 
 
+def is_turned_off() -> bool:
+    """Whether $NUMBA_DISABLE_JIT asks for plain Python."""
+    return bool(vars(numba.config)["DISABLE_JIT"])
+
+
 def helper(function: FunctionType) -> Any:
     """A kernel as others call it: it is compiled into each of them."""
     return numba.njit(function, forceinline=True, **_OPTIONS)

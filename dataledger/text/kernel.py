@@ -49,8 +49,8 @@ _SHARED_CODE = ("compiler.py", "machine_code.py", "vector_code.py")
 _setting_up = threading.Lock()
 
 
-class _NotWorthCompiling(Exception):
-    """No machine code is kept for a kernel, and it has little to do."""
+class _NotCompiled(Exception):
+    """No machine code is kept for a kernel, and it has little to do or Numba is turned off."""
 
 
 @cache
@@ -112,8 +112,8 @@ class _Kernel:
 
     def _load(self, kinds: "tuple[machine_code.Kind, ...]", numbers: int) -> "machine_code.Loaded":
         def compiled() -> kept_arrays.Arrays:
-            if _Kernel.most_items <= INTERPRETED_ITEMS:
-                raise _NotWorthCompiling
+            if _Kernel.most_items <= INTERPRETED_ITEMS or compiler.is_turned_off():
+                raise _NotCompiled
             _say_compiling()
             code = compiler.compiled(self.within(_functions(self.module, True)), kinds, numbers)
             return {"code": np.frombuffer(msgspec.msgpack.encode(code), np.uint8)}
@@ -121,7 +121,7 @@ class _Kernel:
         settings = sorted(each for each in os.environ.items() if each[0].startswith("NUMBA_"))
         own = [self._function.__name__, _fingerprint(self.module), kinds]
         key = repr([*own, machine_code.processor(), settings])
-        kept = kept_arrays.kept(self.module, key, compiled, _HOME)["code"]
+        kept = kept_arrays.kept(self.module, key, compiled, kept_arrays.with_spare(_HOME))["code"]
         return machine_code.Loaded(msgspec.msgpack.decode(kept.data, type=machine_code.MachineCode))
 
     def __call__(self, *arguments: Any) -> Any:
@@ -133,7 +133,7 @@ class _Kernel:
             with _setting_up:
                 if kinds not in self._loaded:
                     self._loaded[kinds] = self._load(kinds, len(numbers))
-        except _NotWorthCompiling:
+        except _NotCompiled:
             return self.interpreted(*arguments)
         return self._loaded[kinds].call(numbers)
 

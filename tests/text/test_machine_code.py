@@ -71,19 +71,41 @@ def test_an_exception_in_a_kernel_is_not_lost():
         refusing(np.ones(1))
 
 
-@pytest.mark.slow
-def test_code_is_compiled_again_only_if_it_changed_or_was_lost(tmp_path):
-    def run(cache):
-        environment = os.environ | {"XDG_CACHE_HOME": str(cache), "PYTHONDONTWRITEBYTECODE": "1"}
-        command = [sys.executable, "-c", PROGRAM]
+@pytest.fixture
+def run(tmp_path):
+    """Gives the sum that the program prints with some cache folder, and whether it loaded Numba."""
+    (tmp_path / "own_kernels.py").write_text(KERNELS.format(step=1))
+    (tmp_path / "runtime").mkdir(mode=0o700)
+
+    def run(cache, **more):
+        folders = {"XDG_CACHE_HOME": str(cache), "XDG_RUNTIME_DIR": str(tmp_path / "runtime")}
+        environment = os.environ | folders | {"PYTHONDONTWRITEBYTECODE": "1", **more}
+        command = [sys.executable, "-W", "error", "-c", PROGRAM]
         return subprocess.check_output(command, env=environment, cwd=tmp_path, text=True).split()
 
-    source, cache = tmp_path / "own_kernels.py", tmp_path / "cache"
-    source.write_text(KERNELS.format(step=1))
+    return run
+
+
+@pytest.mark.slow
+def test_code_is_compiled_again_only_if_it_changed_or_was_lost(run, tmp_path):
+    cache = tmp_path / "cache"
     assert [run(cache), run(cache)] == [["200000", "True"], ["200000", "False"]]
-    [code] = cache.rglob("code.npy")
+    [code] = tmp_path.rglob("code.npy")
+    assert code.is_relative_to(cache)
     code.write_bytes(code.read_bytes()[:-100] + bytes(100))
     assert [run(cache), run(cache)] == [["200000", "True"], ["200000", "False"]]
-    source.write_text(KERNELS.format(step=3))
+    (tmp_path / "own_kernels.py").write_text(KERNELS.format(step=3))
     assert run(cache) == ["600000", "True"]
-    assert run(source / "no folder can be made in a file") == ["600000", "True"]
+
+
+@pytest.mark.slow
+def test_code_is_kept_though_the_cache_folder_takes_no_files(run, tmp_path):
+    cache = tmp_path / "own_kernels.py" / "no folder can be made in a file"
+    assert [run(cache), run(cache)] == [["200000", "True"], ["200000", "False"]]
+    assert len(list((tmp_path / "runtime").rglob("code.npy"))) == 1
+
+
+@pytest.mark.slow
+def test_with_numba_turned_off_a_kernel_runs_as_python(run, tmp_path):
+    assert run(tmp_path / "cache", NUMBA_DISABLE_JIT="1")[0] == "200000"
+    assert not list(tmp_path.rglob("code.npy"))
