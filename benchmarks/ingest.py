@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +14,10 @@ from harness import CORES, arguments, dataledger, finish, measured, median, peer
 from dataledger import Ledger
 
 REPEATS = 3
+ROUNDS = 7
+"""A machine's speed drifts, so daft runs between the two ingests that it is compared with."""
+DEDUPLICATION_ALONE = ["--pii=off", "--tokenizer=bytes", "--split=100/0/0"]
+"""This still detects languages, which no flag turns off."""
 
 
 def accuracy(data, removed):
@@ -32,16 +37,9 @@ def ids(paths):
     return {json.loads(line)["id"] for line in lines if line}
 
 
-def ours(data, work, rounds):
-    command = ["ingest", data / "corpus", "--name", "web", "--workers", CORES]
-    return [dataledger(work / f"ledger{n}", *command) for n in rounds]
-
-
-def deduplication_alone(data, work):
-    """It still detects languages, which no flag turns off."""
-    flags = ["--pii=off", "--tokenizer=bytes", "--split=100/0/0", f"--workers={CORES}"]
-    command = ["ingest", data / "corpus", "--name=web", *flags]
-    return median([dataledger(work / f"alone{n}", *command) for n in range(REPEATS)])
+def ours(data, work, number, *flags):
+    command = ["ingest", data / "corpus", "--name=web", f"--workers={CORES}", *flags]
+    return dataledger(work / f"ledger{number}", *command)
 
 
 def floor(data, work):
@@ -91,16 +89,26 @@ def datatrove(data, work):
     return run, ids((work / "datatrove" / "removed").iterdir())
 
 
-def daft(data, work):
+def daft(data, work, number):
     python = peer("daft", "daft==0.7.26", "numpy", "scipy")
     command = [python, Path(__file__).with_name("peer_daft.py"), data / "corpus"]
     quiet = {"DO_NOT_TRACK": "true", "DAFT_PROGRESS_BAR": "0"}
-    runs = [measured([*command, work / f"daft{n}", CORES], quiet) for n in range(REPEATS)]
+    return measured([*command, work / f"daft{number}", CORES], quiet)
+
+
+def removed_by_daft(data, work):
     kept = set(pq.read_table(work / "daft0", columns=["id"])["id"].to_pylist())
-    return median(runs), ids((data / "corpus").iterdir()) - kept
+    return ids((data / "corpus").iterdir()) - kept
 
 
-PEERS = {"daft": daft, "text-dedup": text_dedup, "datatrove": datatrove}
+def times_as_fast(runs, peers_runs):
+    """The median of the rounds' ratios."""
+    pairs = zip(runs, peers_runs, strict=True)
+    return statistics.median(peers.seconds / own.seconds for own, peers in pairs)
+
+
+SLOW_PEERS = {"text-dedup": (text_dedup, 20), "datatrove": (datatrove, 50)}
+"""Each with how many times as fast the ingest should be."""
 
 
 def main():
@@ -108,14 +116,18 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         data, work = given.data, Path(folder)
         dataledger(work / "warm", "ingest", *sorted((data / "corpus").iterdir())[:2], "--name", "w")
-        runs, peers = ours(data, work, range(REPEATS)), {}
-        append, first = appended(data, work), on_a_new_install(work)
-        alone, least = deduplication_alone(data, work), floor(data, work)
+        runs, dafts, alone, peers = [], [], [], {}
+        for number in range(ROUNDS):
+            runs.append(ours(data, work, number))
+            if not given.no_peers:
+                dafts.append(daft(data, work, number))
+                alone.append(ours(data, work, f"{number}-alone", *DEDUPLICATION_ALONE))
+        append, first, least = appended(data, work), on_a_new_install(work), floor(data, work)
         helps = [measured([sys.executable, "-m", "dataledger", "--help"]) for _ in range(5)]
-        chosen = {} if given.no_peers else {"daft": daft} if given.quick else PEERS
-        for name, tool in chosen.items():
-            peers[name] = tool(data, work)
-            runs += ours(data, work, range(len(runs), len(runs) + 2))  # A machine's speed drifts.
+        if dafts:
+            peers["daft"] = median(dafts), removed_by_daft(data, work)
+        if dafts and not given.quick:
+            peers |= {name: tool(data, work) for name, (tool, _) in SLOW_PEERS.items()}
         removed = Ledger(work / "ledger0").sql("FROM removed WHERE similarity NOTNULL")
     results = {"dataledger": (median(runs), {row["source_id"] for row in removed}), **peers}
     print("| tool | seconds | peak GB | removed | precision | recall |\n" + "|---" * 6 + "|")
@@ -140,15 +152,12 @@ def main():
     target("append over ingest", append.seconds / run.seconds, most=1 / 3)
     target("the first ingest on a new install, seconds", first.seconds, most=4)
     print(f"floor: {least.seconds:.2f} s; the ingest: {run.seconds / least.seconds:.1f} times that")
-    for name, times in {"daft": 1.25, "text-dedup": 20, "datatrove": 50}.items():
-        if name in results:
-            target(f"times as fast as {name}", results[name][0].seconds / run.seconds, least=times)
-    if "daft" in results:
-        target(
-            "deduplication alone, times as fast as daft",
-            results["daft"][0].seconds / alone.seconds,
-            least=2,
-        )
+    if dafts:
+        target("times as fast as daft", times_as_fast(runs, dafts), least=1.25)
+        target("deduplication alone, times as fast as daft", times_as_fast(alone, dafts), least=2)
+    for name, (_, times) in SLOW_PEERS.items():
+        if name in peers:
+            target(f"times as fast as {name}", peers[name][0].seconds / run.seconds, least=times)
     finish()
 
 
