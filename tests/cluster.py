@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.request import urlopen
 
+from platformdirs import user_cache_dir
+
 ISOLATED = ["unshare", "--map-root-user", "--net"]
 KEY, SECRET = "test-key", "test-secret"
 
@@ -25,6 +27,7 @@ def environment(home):
     proxies = {name for name in os.environ if name.lower().endswith("_proxy")}
     return {name: value for name, value in os.environ.items() if name not in proxies} | {
         "HOME": str(home),
+        "XDG_CACHE_HOME": user_cache_dir(),  # Or the nodes would compile every kernel again.
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
