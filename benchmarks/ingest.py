@@ -101,14 +101,14 @@ def removed_by_daft(data, work):
     return ids((data / "corpus").iterdir()) - kept
 
 
-def times_as_fast(runs, peers_runs):
+def times_as_fast(own_runs, daft_runs):
     """The median of the rounds' ratios."""
-    pairs = zip(runs, peers_runs, strict=True)
-    return statistics.median(peers.seconds / own.seconds for own, peers in pairs)
+    rounds = zip(own_runs, daft_runs, strict=True)
+    return statistics.median(theirs.seconds / own.seconds for own, theirs in rounds)
 
 
 SLOW_PEERS = {"text-dedup": (text_dedup, 20), "datatrove": (datatrove, 50)}
-"""Each with how many times as fast the ingest should be."""
+"""By name: the function that runs a peer, and how many times as fast the ingest should be."""
 
 
 def main():

@@ -37,7 +37,10 @@ def _digest(module: str, key: str) -> str:
 
 
 def with_spare(home: Path) -> Iterator[Path]:
-    """A folder in the user's cache, and then a private temporary one for when it takes no files."""
+    """The folders to try in turn: `home`, and then a private temporary one.
+
+    The second is made only once it is asked for, and is left out if that fails.
+    """
     yield home
     try:
         with warnings.catch_warnings(action="ignore"):  # It warns if $XDG_RUNTIME_DIR is not set.
@@ -69,9 +72,9 @@ def _write(folder: Path, arrays: Arrays) -> None:
 def kept(module: str, key: str, make: Callable[[], Arrays], homes: Iterable[Path] = ()) -> Arrays:
     """The arrays that `make` returns, which callers must not change.
 
-    They must depend only on the `key` and the `module`'s code. They lie in the first of the `homes`
-    that takes them, by default the user's cache folder. They are made again if missing or damaged,
-    so they may be deleted at any time.
+    They must depend only on the `key` and the `module`'s code. They are written to the first of
+    the `homes` that can be written: by default the user's cache folder, or else its spare. They are
+    made again if missing or damaged, so they may be deleted at any time.
     """
     name, folders = f"{module.rpartition('.')[2]}-{_digest(module, key)}", []
     for home in homes or with_spare(user_cache_path("dataledger")):

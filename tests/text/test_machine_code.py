@@ -106,6 +106,14 @@ def test_code_is_kept_though_the_cache_folder_takes_no_files(run, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_kernel_runs_though_its_code_can_be_kept_nowhere(run, tmp_path):
+    (tmp_path / "runtime" / "dataledger").touch()
+    cache = tmp_path / "own_kernels.py" / "no folder can be made in a file"
+    assert run(cache) == ["200000", "True"]
+    assert not list(tmp_path.rglob("code.npy"))
+
+
+@pytest.mark.slow
 def test_with_numba_turned_off_a_kernel_runs_as_python(run, tmp_path):
     assert run(tmp_path / "cache", NUMBA_DISABLE_JIT="1")[0] == "200000"
     assert not list(tmp_path.rglob("code.npy"))
